@@ -1,0 +1,1 @@
+"""The mechanisms that methods share. Private: nothing here names a method."""

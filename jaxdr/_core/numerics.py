@@ -1,0 +1,74 @@
+"""Arithmetic that stays right in float32, and quick on a CPU."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, sum_blocks
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` at full precision: GPUs and TPUs round the factors by default."""
+    return jnp.matmul(a, b, precision="highest")
+
+
+def take(array: Array, indices: Array) -> Array:
+    """`array[indices]` for indices known to be in range, without the cost of checking."""
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def top_k(values: Array, k: int) -> tuple[Array, Array]:
+    """The `k` largest along the last axis, and their positions. Ties go to the first."""
+    # Without the barrier, XLA turns a top_k whose result is sliced into a full sort.
+    largest, positions = lax.optimization_barrier(lax.top_k(values, k))
+    return largest, positions
+
+
+def arg_min(values: Array, axis: int = -1) -> tuple[Array, Array]:
+    """The least value and its first position, by two plain minima: a CPU's argmin is scalar."""
+    size = values.shape[axis]
+    least = values.min(axis, keepdims=True)
+    dtype = values.dtype if size <= 2**24 else jnp.int32
+    positions = lax.broadcasted_iota(dtype, values.shape, axis % values.ndim)
+    first = jnp.where(values == least, positions, size - 1).min(axis)
+    return least.squeeze(axis), first.astype(jnp.int32)
+
+
+def safe_sqrt(value: Array) -> Array:
+    """The square root, with value and derivative 0 at and below 0. NaN stays NaN."""
+    is_zero = value <= 0
+    return jnp.where(is_zero, 0, jnp.sqrt(jnp.where(is_zero, 1, value)))
+
+
+def safe_divide(numerator: Any, denominator: Array) -> Array:
+    """The quotient, with value and derivative 0 where the denominator is 0."""
+    is_zero = denominator == 0
+    return jnp.where(is_zero, 0, numerator / jnp.where(is_zero, 1, denominator))
+
+
+def power_of_two(size: Array) -> Array:
+    """A power of two near `size` (1 for 0). Dividing by it is exact, and keeps squares in range."""
+    limit = jnp.finfo(size.dtype).maxexp - 2
+    exponent = jnp.clip(jnp.frexp(lax.stop_gradient(size))[1], -limit, limit)
+    return jnp.ldexp(jnp.ones_like(size), exponent)
+
+
+def rough_center(x: Array) -> Array:
+    """A point amid the rows, to subtract before squaring. Exact in a constant column."""
+    sample = lax.stop_gradient(x[:: max(len(x) // 256, 1)])
+    is_constant = (sample == sample[0]).all(axis=0)
+    return jnp.where(is_constant, sample[0], (sample / len(sample)).sum(axis=0))
+
+
+def column_mean(x: Array, weights: Array | None = None) -> Array:
+    """The (weighted) mean of each column, summed in blocks about a rough centre."""
+    center = rough_center(x)
+    weights = jnp.ones(len(x), x.dtype) if weights is None else weights
+
+    def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
+        rows, shares = block
+        return matmul(shares * is_new, rows - center)
+
+    size = min(block_rows(x.shape[1]), 2**14)
+    return center + sum_blocks(block_sum, (x, weights / weights.sum()), size)

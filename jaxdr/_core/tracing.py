@@ -1,0 +1,21 @@
+"""Telling concrete calls from traced ones, and choosing shapes that rarely recompile."""
+
+from typing import Any
+
+import jax
+
+
+def is_concrete(*trees: Any) -> bool:
+    """Whether Python can read the value of every leaf."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def ceil_div(numerator: Any, denominator: Any) -> Any:
+    """Integer division that rounds up."""
+    return (numerator + denominator - 1) // denominator
+
+
+def bucket(size: int, per_octave: int = 2) -> int:
+    """Round a size read off the data up to one of `per_octave` values between powers of two."""
+    step = max(2 ** (max(size, 1).bit_length() - 1) // per_octave, 1)
+    return max(ceil_div(size, step) * step, 1)

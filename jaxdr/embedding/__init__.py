@@ -1,0 +1,1 @@
+"""Methods that place rows in a few dimensions."""

@@ -1,0 +1,48 @@
+"""How a method joins test_rules.py: one `Method(...)` line in its family's cases.py."""
+
+import dataclasses
+from collections.abc import Callable
+from types import ModuleType
+
+import jax
+import numpy as np
+
+
+def table(seed):
+    """Small whole numbers, so that every dtype holds the same values, with no constant column."""
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(3, 5)) * [20, 14, 9, 5, 3]
+    rows = centers[np.arange(60) % 3] + rng.normal(size=(60, 5)) * [22, 16, 10, 6, 4]
+    return (np.float32(np.clip(np.round(rows + 128), 0, 255)),)
+
+
+@dataclasses.dataclass
+class Method:
+    module: ModuleType
+    size: tuple = ()
+    """Positional arguments of `fit` after the data."""
+    settings: dict = dataclasses.field(default_factory=dict)
+    result: str = "embedding"
+    """The float field that the rules compare."""
+    new_rows: str | None = "transform"
+    """The traceable function for new rows."""
+    random: bool = False
+    differentiable: bool = False
+    data: Callable = table
+    """From a seed to the data arguments of `fit`, rows first."""
+    tolerance: float = 1e-3
+    """Relative to the result's largest entry."""
+
+    @property
+    def name(self):
+        return self.module.__name__.rsplit(".", 1)[-1]
+
+    @property
+    def is_iterative(self):
+        return hasattr(self.module, "step")
+
+    def keyed(self, seed=0):
+        return {"key": jax.random.key(seed)} if self.random else {}
+
+    def fit(self, *data, **more):
+        return self.module.fit(*data, *self.size, **{**self.settings, **self.keyed(), **more})

@@ -1,0 +1,210 @@
+"""The rules that every method follows."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import jaxdr
+
+TESTS = Path(__file__).parent
+METHODS = {
+    method.name: method
+    for path in sorted(TESTS.glob("**/cases.py"))
+    for method in importlib.import_module(
+        ".".join(path.relative_to(TESTS.parent).with_suffix("").parts)
+    ).METHODS
+}
+
+# Short runs keep the tests quick; whether they converge is not what these rules are about.
+pytestmark = pytest.mark.filterwarnings("ignore:.*before it converged:jaxdr.FitWarning")
+
+
+def for_methods(wanted=lambda method: True):
+    """One worker takes all of a method's tests, so that they share its compiled code."""
+    cases = [
+        pytest.param(method, id=name, marks=pytest.mark.xdist_group(name))
+        for name, method in METHODS.items()
+        if wanted(method)
+    ]
+    return pytest.mark.parametrize("method", cases)
+
+
+@functools.cache
+def fitted(name, seed=0):
+    return METHODS[name].fit(*METHODS[name].data(seed))
+
+
+@functools.cache
+def batched(name):
+    """One traced fit of three data sets: two clean, and one with a NaN."""
+    method = METHODS[name]
+    data = [np.stack(parts) for parts in zip(*map(method.data, (0, 1, 0)), strict=True)]
+    data[0][2, 3, 1] = np.nan
+    return jax.jit(jax.vmap(method.fit))(*data)
+
+
+def assert_close(method, got, expected):
+    scale = np.abs(expected).max()
+    assert scale > 0
+    np.testing.assert_allclose(got, expected, rtol=0, atol=method.tolerance * scale)
+
+
+def assert_same_bits(model, other):
+    for a, b in zip(jax.tree.leaves(model), jax.tree.leaves(other), strict=True):
+        if jax.default_backend() == "cpu":
+            assert jnp.array_equal(a, b)
+        elif jnp.issubdtype(a.dtype, jnp.floating):
+            np.testing.assert_allclose(a, b, atol=1e-2 * np.abs(b).max(initial=0))
+
+
+@contextlib.contextmanager
+def compilations():
+    events = []
+
+    def listen(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def test_the_compilation_counter_counts():
+    with compilations() as events:
+        jax.jit(lambda x: x + 1)(1.0)
+    assert events
+
+
+@for_methods()
+def test_jit_equals_eager(method):
+    model = jax.jit(method.fit)(*method.data(0))
+    assert_close(method, getattr(model, method.result), getattr(fitted(method.name), method.result))
+
+
+@for_methods()
+def test_vmap_equals_a_loop(method):
+    for seed in (0, 1):
+        expected = getattr(fitted(method.name, seed), method.result)
+        assert_close(method, getattr(batched(method.name), method.result)[seed], expected)
+
+
+@for_methods()
+def test_traced_nan_is_flagged_and_spoils_only_its_own_result(method):
+    models = batched(method.name)
+    assert models.status.non_finite.tolist() == [False, False, True]
+    assert np.isnan(getattr(models, method.result)[2]).all()
+    with pytest.raises(ValueError, match=r"batch members 2 \(of 3\).*NaN"):
+        jaxdr.check(models)
+
+
+@for_methods()
+def test_the_same_call_gives_the_same_bits_and_compiles_nothing(method):
+    first = fitted(method.name)
+    with compilations() as events:
+        again = method.fit(*method.data(0))
+    assert not events
+    assert_same_bits(first, again)
+
+
+@for_methods(lambda method: method.random)
+def test_randomness_needs_a_key(method):
+    with pytest.raises(ValueError, match="key"):
+        method.fit(*method.data(0), key=None)
+
+
+@for_methods(lambda method: method.is_iterative)
+def test_an_own_loop_equals_fit(method):
+    module, model = method.module, fitted(method.name)
+    problem = module.prepare(*method.data(0), *method.size, **method.settings)
+    state = module.init(problem, **method.keyed())
+
+    def advance(state, _):
+        return module.step(problem, state), None
+
+    state, _ = jax.lax.scan(advance, state, length=int(model.n_iter))
+    own = module.finish(problem, state)
+    assert_close(method, getattr(own, method.result), getattr(model, method.result))
+    assert_close(method, module.loss(problem, state.params), model.loss)
+
+
+@for_methods(lambda method: method.is_iterative)
+def test_a_callback_can_stop_the_run(method):
+    model = method.fit(*method.data(0), callback=lambda state: state.n_iter >= 1)
+    assert model.n_iter == 1
+    with pytest.raises(ValueError, match="max_time and callback"):
+        jax.eval_shape(functools.partial(method.fit, max_time=1.0), *method.data(0))
+
+
+@for_methods()
+def test_every_kind_of_input_gives_the_same_model(method):
+    x, *rest = method.data(0)
+    kinds = [jnp.asarray(x), x.tolist(), np.asfortranarray(x, float), pd.DataFrame(x)]
+    kinds.append(pl.DataFrame(x, orient="row"))
+    if (x == x.astype(np.uint8)).all():
+        kinds.append(x.astype(np.uint8))
+    expected = getattr(fitted(method.name), method.result)
+    for kind in kinds:
+        got = getattr(method.fit(kind, *rest), method.result)
+        assert got.dtype == np.float32
+        assert_close(method, got, expected)
+
+
+@for_methods()
+def test_the_input_is_neither_changed_nor_shared(method):
+    x, *rest = method.data(0)
+    model = method.fit(x, *rest)
+    np.testing.assert_array_equal(x, method.data(0)[0])
+    jax.block_until_ready(model)
+    x[:] = 7
+    assert_same_bits(model, fitted(method.name))
+
+
+@for_methods()
+def test_bad_input_names_its_cause(method):
+    x, *rest = method.data(0)
+    frame = pd.DataFrame(x).add_prefix("c")
+    with pytest.raises(TypeError, match="'c1'"):
+        method.fit(frame.assign(c1="?"), *rest)
+    with pytest.raises(ValueError, match=r"NaN.*'c2'"):
+        method.fit(frame.assign(c2=frame.c2.where(frame.index != 4)), *rest)
+    with pytest.raises(ValueError, match="too few rows"):
+        method.fit(x[:0], *[part[:0] for part in rest])
+    with pytest.raises(ValueError, match="two axes"):
+        method.fit(x[:, 0], *rest)
+
+
+@for_methods(lambda method: method.new_rows)
+def test_a_new_row_does_not_depend_on_its_company(method):
+    apply = functools.partial(getattr(method.module, method.new_rows), fitted(method.name))
+    rows = method.data(1)[0][:8]
+    others = np.concatenate([method.data(2)[0][:5], rows[:3]])
+    assert_close(method, apply(others)[5:], apply(rows)[:3])
+    with pytest.raises(ValueError, match="columns"):
+        apply(rows[:, :-1])
+
+
+@for_methods()
+def test_a_model_is_frozen_and_has_a_short_repr(method):
+    model = fitted(method.name)
+    assert len(repr(model)) < 500
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        setattr(model, method.result, None)
+
+
+@for_methods(lambda method: not method.differentiable)
+def test_a_fit_without_a_derivative_refuses(method):
+    x, *rest = method.data(0)
+    with pytest.raises(TypeError, match="has no derivative"):
+        jax.eval_shape(jax.grad(lambda x: getattr(method.fit(x, *rest), method.result).sum()), x)
