@@ -1,0 +1,40 @@
+"""Word counts as input."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.sparse import SparseRows, as_sparse, entries, locate, sum_chunks
+from jaxdr._core.status import NON_FINITE, Status, Trouble, any_non_finite, status_of
+from jaxdr._core.tracing import is_concrete
+
+_REMEDY = "Pass word counts, not centred or standardised data."
+NEGATIVE = Trouble("negative_counts", f"counts has negative values. {_REMEDY}", fatal=True)
+
+
+def as_counts(counts: ArrayLike, n_words: int | None = None) -> SparseRows:
+    """Documents by words. Concrete negative values raise; traced ones are for the status."""
+    if hasattr(counts, "vocabulary") or hasattr(counts, "idf"):
+        field = "counts" if hasattr(counts, "vocabulary") else "weights"
+        raise TypeError(f"counts must be a matrix, but is {type(counts).__name__}. Pass .{field}.")
+    if isinstance(counts, list | tuple) and counts and isinstance(counts[0], str):
+        raise TypeError("counts must be a matrix, but holds text. Count it with corpus first.")
+    counts = as_sparse(counts, "counts", n_words)
+    if is_concrete(counts) and (is_negative := np.asarray(entries(counts)[0]) < 0).any():
+        raise ValueError(f"counts has negative values {locate(counts, is_negative)}. {_REMEDY}")
+    return counts
+
+
+def status_of_counts(counts: SparseRows) -> Status:
+    """What `as_counts` could not check."""
+    values = entries(counts)[0]
+    return status_of({NON_FINITE: any_non_finite(values), NEGATIVE: (values < 0).any()})
+
+
+def nan_if_invalid(counts: SparseRows) -> Array:
+    """A factor for each document: NaN if it holds a count that `as_counts` refuses, or else 1."""
+    values = entries(counts)[0]
+    is_invalid = (~jnp.isfinite(values) | (values < 0)).any(axis=1)
+    n_invalid = sum_chunks(counts, is_invalid.astype(jnp.int32))
+    return jnp.where(n_invalid > 0, jnp.nan, 1).astype(counts.dtype)

@@ -1,0 +1,168 @@
+"""Online LDA over batches that arrive one at a time."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.numerics import safe_divide
+from jaxdr._core.records import record
+from jaxdr._core.settings import as_count, as_key
+from jaxdr._core.sparse import SparseRows, entries, with_values
+from jaxdr._core.status import NON_FINITE, Status, any_non_finite, checked, failed, spoil, status_of
+from jaxdr.text._counts import NEGATIVE, as_counts, status_of_counts
+from jaxdr.text.lda import _variational
+from jaxdr.text.lda._dirichlet import WARM_UP, newton_step
+from jaxdr.text.lda._records import (
+    NO_WORDS,
+    TOO_LARGE,
+    Lda,
+    Settings,
+    as_settings,
+    beta_of,
+    status_of_settings,
+)
+
+
+@record
+class Stream:
+    """What online LDA has learned so far. Its size does not grow with the batches."""
+
+    word_counts: Array
+    alpha: Array
+    n_iter: Array
+    n_documents: Array
+    n_tokens: Array
+    loss: Array
+    status: Status
+    _settings: Settings
+    _corpus_size: Array
+
+
+def init_stream(
+    n_words: int,
+    n_topics: int,
+    *,
+    key: Array | None = None,
+    n_documents: int | None = None,
+    alpha: ArrayLike = 0.1,
+    learn_alpha: bool = True,
+    eta: float | Array = 0.01,
+    learning_offset: float | Array = 10.0,
+    learning_decay: float | Array = 0.7,
+) -> Stream:
+    """The state before the first batch, for `update` and then `finish_stream`.
+
+    Memory is O(n_words · n_topics), beside one batch. Hoffman, Blei and Bach (2010), "Online
+    learning for latent Dirichlet allocation".
+
+    Args:
+        n_words: The number of columns in every batch.
+        n_documents: The size of the whole corpus, which weighs the counts against `eta`. By
+            default, the number of documents seen so far. The other arguments are those of `fit`.
+
+    Example:
+        >>> from jaxdr.text import lda
+        >>> state = lda.init_stream(4, 2, key=jax.random.key(0))
+        >>> for batch in [[[3, 1, 0, 0], [0, 0, 2, 2]]] * 20:
+        ...     state = lda.update(state, batch)
+        >>> print(lda.finish_stream(state).mean_length)
+        4.0
+    """
+    n_words, n_topics = as_count(n_words, "n_words"), as_count(n_topics, "n_topics")
+    size = 0 if n_documents is None else as_count(n_documents, "n_documents")
+    settings = as_settings(
+        n_topics, jnp.result_type(float), alpha, learn_alpha, eta, learning_offset, learning_decay
+    )
+    return _init_stream(as_key(key, "lda.init_stream"), settings, float(size), n_words)
+
+
+def update(state: Stream, batch: ArrayLike) -> Stream:
+    """Learn from one batch of counts, (documents, n_words), sparse or dense. It scans.
+
+    Batches of a few hundred documents in random order work best. Each new number of rows
+    compiles once, as does each step of about 10% in the number of nonzeros.
+    """
+    return checked(_update(state, as_counts(batch, len(state.word_counts))))
+
+
+def finish_stream(state: Stream) -> Lda:
+    """The model so far. The state can go on learning.
+
+    A stream keeps no documents, so `document_topics` has no rows: use `transform`. `history` is
+    empty, `n_iter` counts batches, `converged` is False, and `loss` is the negated bound for
+    each token of the last batch, before that batch was learned from.
+    """
+    return checked(_finish_stream(state))
+
+
+@jax.jit(static_argnames="n_words")
+def _init_stream(key: Array, settings: Settings, corpus_size: Array, n_words: int) -> Stream:
+    alpha, zero = settings.alpha, jnp.zeros_like(settings.eta)
+    return Stream(
+        word_counts=_variational.random_word_counts(key, n_words, len(alpha), alpha.dtype),
+        alpha=alpha,
+        n_iter=jnp.zeros((), jnp.int32),
+        n_documents=zero,
+        n_tokens=zero,
+        loss=zero,
+        status=status_of({NON_FINITE: False, NEGATIVE: False}, status_of_settings(settings)),
+        _settings=settings,
+        _corpus_size=zero + corpus_size,
+    )
+
+
+@jax.jit
+def _update(state: Stream, batch: SparseRows) -> Stream:
+    settings, alpha = state._settings, state.alpha
+    batch = with_values(batch, entries(batch)[0].astype(alpha.dtype))
+    batch_tokens = entries(batch)[0].sum()
+    n_documents, n_tokens = state.n_documents + len(batch), state.n_tokens + batch_tokens
+    corpus_tokens = n_tokens * jnp.where(
+        state._corpus_size > 0, state._corpus_size / n_documents, 1
+    )
+    # A batch smaller than the mean, as the last often is, gets a smaller say.
+    say = jnp.minimum(safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
+    rate = say * _variational.learning_rate(settings, state.n_iter)
+    word_counts, document_counts = _variational.learn_batch(
+        settings, state.word_counts, alpha, batch, corpus_tokens, rate
+    )
+    beta = beta_of(state.word_counts, settings.eta)
+    bound = _variational.document_bounds(batch, beta, alpha, document_counts + alpha).sum()
+    if settings.learn_alpha:
+        alpha += jnp.where(state.n_iter < WARM_UP, 0, rate) * (
+            newton_step(alpha, document_counts) - alpha
+        )
+    return dataclasses.replace(
+        state,
+        word_counts=word_counts,
+        alpha=alpha,
+        n_iter=state.n_iter + 1,
+        n_documents=n_documents,
+        n_tokens=n_tokens,
+        loss=jnp.where(batch_tokens > 0, safe_divide(-bound, batch_tokens), state.loss),
+        status=status_of({}, state.status, status_of_counts(batch)),
+    )
+
+
+@jax.jit
+def _finish_stream(state: Stream) -> Lda:
+    topics = beta_of(state.word_counts, state._settings.eta).T
+    results = topics, state.alpha, safe_divide(state.n_tokens, state.n_documents), state.loss
+    is_too_large = any_non_finite(results) & ~failed(state.status)
+    status = status_of({NO_WORDS: state.n_tokens == 0, TOO_LARGE: is_too_large}, state.status)
+    topics, alpha, mean_length, loss = spoil(results, failed(status))
+    return Lda(
+        topics=topics,
+        document_topics=jnp.zeros((0, len(alpha)), alpha.dtype),
+        alpha=alpha,
+        mean_length=mean_length,
+        history=jnp.zeros(0, alpha.dtype),
+        loss=loss,
+        n_iter=state.n_iter,
+        converged=jnp.zeros((), bool),
+        status=status,
+        method="online",
+    )

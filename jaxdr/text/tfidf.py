@@ -1,0 +1,118 @@
+"""Weigh word counts by how well each word tells documents apart."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core import sparse
+from jaxdr._core.derivatives import refuse_derivative
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.numerics import power_of_two, safe_divide, safe_sqrt
+from jaxdr._core.records import record, static
+from jaxdr._core.settings import as_choice
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.status import Status, checked, failed, spoil
+from jaxdr.text._counts import as_counts, nan_if_invalid, status_of_counts
+
+__all__ = ["Tfidf", "fit", "transform"]
+
+
+@record
+class Tfidf:
+    """Weighted documents, and what is needed to weigh new ones.
+
+    Attributes:
+        weights: The training documents, (documents, words).
+        idf: Each word's inverse document frequency; 0 for a word in no training document.
+        status: Flags `non_finite` and `negative_counts`.
+    """
+
+    weights: SparseRows
+    idf: Array
+    status: Status
+    _largest_counts: Array
+    _tf: str = static()
+    _norm: str | None = static()
+
+
+def fit(
+    counts: ArrayLike, *, tf: str = "count", idf: str | None = "smooth", norm: str | None = "l2"
+) -> Tfidf:
+    """Weigh each count c by tf(c) · idf(word), then scale each document to unit norm.
+
+    The defaults equal scikit-learn's. Time and memory are linear in the number of nonzeros.
+    Spärck Jones (1972), "A statistical interpretation of term specificity and its application in
+    retrieval".
+
+    Args:
+        counts: (documents, words), sparse or dense.
+        tf: `"count"` is c; `"binary"` is 1 where c > 0; `"log"` is 1 + ln c (and c itself below
+            1); `"document_max"` is c over the document's largest count; `"corpus_max"` is c over
+            that word's largest count in any training document.
+        idf: For a word in Nw of N documents, `"plain"` is ln(N / Nw), `"smooth"` is
+            ln((1 + N) / (1 + Nw)) + 1, and None is 1. It is always 0 where Nw = 0.
+        norm: `"l2"`, `"l1"` or None. An empty document stays 0.
+
+    Example:
+        >>> from jaxdr.text import tfidf
+        >>> model = tfidf.fit([[2, 0], [4, 3]], tf="corpus_max", idf="plain", norm=None)
+        >>> print(model.weights.todense().round(3))
+        [[0.    0.   ]
+         [0.    0.693]]
+    """
+    tf = as_choice(tf, "tf", ("count", "binary", "log", "document_max", "corpus_max"))
+    idf = as_choice(idf, "idf", ("smooth", "plain", None))
+    norm = as_choice(norm, "norm", ("l2", "l1", None))
+    return checked(_fit(refuse_derivative(as_counts(counts), "tfidf.fit"), tf, idf, norm))
+
+
+def transform(model: Tfidf, counts: ArrayLike) -> SparseRows:
+    """Weigh new documents by the training documents' statistics, (documents, words)."""
+    counts = as_counts(counts, model.weights.shape[1])
+    return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
+
+
+@jax.jit(static_argnames=("tf", "idf", "norm"))
+def _fit(counts: SparseRows, tf: str, idf: str | None, norm: str | None) -> Tfidf:
+    values, words, _ = sparse.entries(counts)
+    frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
+    largest = jnp.zeros(counts.shape[1], counts.dtype).at[words].max(values)
+    status = status_of_counts(counts)
+    factors = spoil(_inverse_frequency(frequency, len(counts), idf, counts.dtype), failed(status))
+    return Tfidf(_weigh(counts, factors, largest, tf, norm), factors, status, largest, tf, norm)
+
+
+@jax.jit(static_argnames=("tf", "norm"))
+def _weigh(counts: SparseRows, idf: Array, largest: Array, tf: str, norm: str | None) -> SparseRows:
+    weights = sparse.scale_columns(_term_frequency(counts, largest, tf), idf)
+    if norm is not None:
+        weights = sparse.scale_rows(weights, 1 / power_of_two(sparse.row_sizes(weights)))
+        sizes = safe_sqrt(sparse.row_squares(weights)) if norm == "l2" else sparse.row_sums(weights)
+        weights = sparse.scale_rows(weights, safe_divide(1, sizes))
+    return sparse.scale_rows(weights, nan_if_invalid(counts))
+
+
+def _term_frequency(counts: SparseRows, largest: Array, tf: str) -> SparseRows:
+    values = sparse.entries(counts)[0]
+    match tf:
+        case "binary":
+            return sparse.with_values(counts, jnp.sign(values))
+        case "log":
+            logs = 1 + jnp.log(jnp.where(values > 1, values, 1))
+            return sparse.with_values(counts, jnp.where(values > 1, logs, values))
+        case "document_max":
+            return sparse.scale_rows(counts, safe_divide(1, sparse.row_sizes(counts)))
+        case "corpus_max":
+            return sparse.scale_columns(counts, safe_divide(1, largest))
+    return counts
+
+
+def _inverse_frequency(frequency: Array, n: int, idf: str | None, dtype: jnp.dtype) -> Array:
+    # As ln(1 + without / with), which stays accurate for a word that nearly every document holds.
+    n_with, n_without = frequency.astype(dtype), (n - frequency).astype(dtype)
+    factors = {
+        "plain": jnp.log1p(safe_divide(n_without, n_with)),
+        "smooth": jnp.log1p(n_without / (1 + n_with)) + 1,
+        None: jnp.ones_like(n_with),
+    }
+    return jnp.where(frequency > 0, factors[idf], 0)
