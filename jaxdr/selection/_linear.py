@@ -1,0 +1,191 @@
+"""Linear models on standardised columns: their losses, and the losses' derivatives.
+
+Weights `w` have a row for each column of the design, the intercept first. They have one column
+for regression or two classes, and otherwise one for each class.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, sum_blocks
+from jaxdr._core.numerics import column_mean, matmul
+from jaxdr._core.records import record, static
+from jaxdr.selection._target import Target
+
+
+@record
+class Design:
+    z: Array
+    """A column of ones, then the standardised columns. A constant column is all zeros."""
+    y: Array
+    """The standardised target, or indicators of the classes."""
+    shares: Array
+    """Each row's weight in the loss."""
+    is_logistic: bool = static()
+
+
+@record
+class Units:
+    """What standardising took away. No result depends on it, so it carries no derivative."""
+
+    center: Array
+    scale: Array
+    y_center: Array
+    y_scale: Array
+
+    def restore(self, w: Array, is_penalized: Array | bool = False) -> tuple[Array, Array]:
+        """Coefficients and intercept for the user's columns.
+
+        A softmax ignores a shift of all classes, so what no penalty pins is made to sum to 0.
+        """
+        if w.shape[1] > 1:
+            w = w - jnp.where(is_penalized, 0, w.mean(axis=1, keepdims=True))
+        coef = w[1:].T / self.scale * self.y_scale
+        intercept = self.y_center + w[0] * self.y_scale - matmul(coef, self.center)
+        if len(coef) == 1:
+            return coef[0], intercept[0]
+        return coef, intercept - intercept.mean()
+
+
+def design_of(x: Array, target: Target, shares: Array) -> tuple[Design, Units]:
+    """Standardise, so that solvers see the same problem whatever the columns' units."""
+    z, center, scale = _standardized(x, shares)
+    z = jnp.pad(z, ((0, 0), (1, 0)), constant_values=1)
+    if target.n_classes:
+        y = _as_columns(target, x.dtype)
+        y_center, y_scale = jnp.zeros((), x.dtype), jnp.ones((), x.dtype)
+    else:
+        y, (y_center,), (y_scale,) = _standardized(_as_columns(target, x.dtype), shares)
+    return Design(z, y, shares, target.n_classes > 0), Units(center, scale, y_center, y_scale)
+
+
+def _as_columns(target: Target, dtype: jnp.dtype) -> Array:
+    if target.n_classes > 2:
+        return jax.nn.one_hot(target.values, target.n_classes, dtype=dtype)
+    return target.values.astype(dtype)[:, None]
+
+
+def _standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
+    fixed, shares = lax.stop_gradient((x, shares))
+    one_row = fixed[shares.argmax()]
+    reach = jnp.where(shares[:, None] > 0, abs(fixed - one_row), 0).max(axis=0)
+    is_constant = reach == 0
+    center = jnp.where(is_constant, one_row, column_mean(fixed, shares))
+    reach = jnp.where(is_constant, 1, reach)  # dividing by it keeps the squares in range
+    spread = reach * jnp.sqrt(matmul(shares, ((fixed - center) / reach) ** 2))
+    scale = jnp.where(is_constant, 1, spread)
+    return (x - center) / scale, center, scale
+
+
+def is_copy(x: Array) -> Array:
+    """Which columns repeat an earlier one exactly. Sorting by a hash brings copies together."""
+    x = lax.stop_gradient(x)
+    bits = lax.bitcast_convert_type(x.astype(jnp.float32), jnp.uint32)
+    mixed = (bits ^ (bits >> 15)) * (2 * jnp.arange(len(x), dtype=jnp.uint32)[:, None] + 1)
+    mixed = mixed * jnp.uint32(2654435761)
+    order = jnp.argsort((mixed ^ (mixed >> 13)).sum(axis=0, dtype=jnp.uint32))
+    previous = jnp.zeros_like(order).at[order].set(jnp.roll(order, 1))
+    return (x == x[:, previous]).all(axis=0) & (previous < jnp.arange(len(order)))
+
+
+def compressed(design: Design) -> Design:
+    """The same squared loss from about as many rows as columns: the R of a QR factorisation."""
+    rows = jnp.hstack([design.z, design.y]) * jnp.sqrt(design.shares)[:, None]
+    r = jnp.linalg.qr(rows, mode="r")
+    return Design(r[:, :-1], r[:, -1:], jnp.ones(len(r), r.dtype), is_logistic=False)
+
+
+def probabilities(scores: Array) -> tuple[Array, Array]:
+    """p and 1 - p, each accurate when it is tiny."""
+    n_outputs = scores.shape[-1]
+    if n_outputs == 1:
+        return jax.nn.sigmoid(scores), jax.nn.sigmoid(-scores)
+    p = jax.nn.softmax(scores)
+    return p, matmul(p, 1 - jnp.eye(n_outputs, dtype=p.dtype))
+
+
+def row_errors(design: Design, scores: Array) -> Array:
+    """Each row's squared error, or its negative log-likelihood."""
+    if not design.is_logistic:
+        return ((scores - design.y) ** 2)[:, 0]
+    if scores.shape[1] == 1:
+        return jax.nn.softplus(scores * (1 - 2 * design.y))[:, 0]
+    return -(design.y * jax.nn.log_softmax(scores)).sum(axis=1)
+
+
+def errors_of(x: Array, target: Target, coef: Array, intercept: Array) -> Array:
+    """`row_errors` of a model in the user's units."""
+    raw = Design(x, _as_columns(target, x.dtype), jnp.ones(len(x)), target.n_classes > 0)
+    return row_errors(raw, matmul(x, jnp.atleast_2d(coef).T) + intercept)
+
+
+def mean_loss(design: Design, scores: Array) -> Array:
+    """Half the mean squared error, or the mean negative log-likelihood."""
+    return (design.shares * row_errors(design, scores)).sum() / (1 if design.is_logistic else 2)
+
+
+def residuals(design: Design, scores: Array) -> Array:
+    """Prediction minus target: the derivative of each row's loss in its scores."""
+    if not design.is_logistic:
+        return scores - design.y
+    p, rest = probabilities(scores)
+    return jnp.where(design.y > 0, -rest, p)
+
+
+def gradient(design: Design, scores: Array) -> Array:
+    """The loss's gradient in `w`."""
+    pulls = design.shares[:, None] * residuals(design, scores)
+
+    def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
+        return matmul(block[1].T * is_new, block[0]).T
+
+    return sum_blocks(block_sum, (design.z, pulls), 2**13)  # blocks keep long sums accurate
+
+
+def hessian(design: Design, scores: Array, entries: Array | None = None) -> Array:
+    """The loss's Hessian in some entries of `w.ravel()`, or in all."""
+    n_outputs = scores.shape[1]
+    is_plain = entries is None and n_outputs == 1
+    entries = jnp.arange(design.z.shape[1] * n_outputs) if entries is None else entries
+    columns, outputs = jnp.divmod(entries, n_outputs)
+
+    def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
+        z, scores, shares = block
+        z, shares = z if is_plain else z[:, columns], (shares * is_new)[:, None]
+        if not design.is_logistic:
+            return matmul(z.T, shares * z)
+        p, rest = probabilities(scores)
+        if n_outputs == 1:
+            return matmul(z.T, shares * p * rest * z)
+        zp = z * p[:, outputs]
+        within, between = matmul(z.T, shares * rest[:, outputs] * zp), matmul(zp.T, shares * zp)
+        return jnp.where(outputs[:, None] == outputs, within, -between)
+
+    size = max(block_rows(len(entries)), 2**12)
+    return sum_blocks(block_sum, (design.z, scores, design.shares), size)
+
+
+def null_weights(design: Design) -> Array:
+    """The best model with an intercept alone."""
+    w = jnp.zeros((design.z.shape[1], design.y.shape[1]), design.z.dtype)
+    if not design.is_logistic:
+        return w
+
+    def log_share(indicators: Array) -> Array:
+        return jnp.log(jnp.maximum(matmul(design.shares, indicators), 1e-20))
+
+    return w.at[0].set(log_share(design.y) - (log_share(1 - design.y) if w.shape[1] == 1 else 0))
+
+
+def null_scores(design: Design, w: Array) -> Array:
+    """The scores of a model with an intercept alone."""
+    return jnp.broadcast_to(w[0], design.y.shape)
+
+
+def is_separated(design: Design, w: Array) -> Array:
+    """Whether the model tells some class from the others without a doubt on any row."""
+    if not design.is_logistic:
+        return jnp.asarray(False)
+    misses = abs(residuals(design, matmul(design.z, w))) * (design.shares[:, None] > 0)
+    return (misses < (0.5 if w.shape[1] == 1 else 0.01)).all(axis=0).any()

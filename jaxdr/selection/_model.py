@@ -1,0 +1,99 @@
+"""What the selectors' models share: applying them to new rows."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.inputs import ArrayLike, as_matrix
+from jaxdr._core.numerics import matmul
+from jaxdr._core.records import record
+from jaxdr._core.status import Trouble
+from jaxdr._core.tracing import is_concrete
+from jaxdr.selection._linear import probabilities
+from jaxdr.selection._target import Classes
+
+SEPARABLE = Trouble(
+    "separable",
+    "The chosen features separate a class perfectly, so the unpenalised logistic model has no "
+    "finite optimum. Its predicted labels hold, but the size of its coefficients is arbitrary and "
+    "its probabilities are too sure. For those, use lasso.fit with alpha above 0 and no refit.",
+)
+OUT_OF_RANGE = Trouble(
+    "overflow",
+    "The values of x or y are so large or so small that the coefficients or the losses overflow. "
+    "Rescale them, for example with standardize.fit.",
+    fatal=True,
+)
+
+
+@record
+class Selection:
+    """Chosen columns, and a linear model on them."""
+
+    support: Array
+    coef: Any
+    intercept: Any
+    _classes: Classes | None
+
+    @property
+    def classes(self) -> Any:
+        """The sorted class labels, or None for regression."""
+        return None if self._classes is None else self._classes.labels
+
+
+def transform(model: Selection, x: ArrayLike) -> Array:
+    """The chosen columns of `x`, in their original order: (m, D) to (m, number chosen).
+
+    The width depends on the model's values, so the model cannot be traced; `x` can.
+    """
+    if not is_concrete(model.support):
+        raise TypeError(
+            "transform's width depends on the model's values, so the model cannot be traced. "
+            "Use x * model.support, which keeps the shape, or predict."
+        )
+    return _as_rows(model, x)[:, np.flatnonzero(model.support)]
+
+
+def predict(model: Selection, x: ArrayLike) -> Any:
+    """The prediction for each row of `x`: `x·coef + intercept`, or the likeliest class's label.
+
+    Labels that JAX cannot hold, such as strings, come back as a NumPy array, and not under a trace.
+    """
+    if model._classes is None:
+        return _scores(*_line(model), _as_rows(model, x))
+    return model._classes.of_rows(predict_proba(model, x))
+
+
+def predict_proba(model: Selection, x: ArrayLike) -> Array:
+    """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
+    if model._classes is None:
+        raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")
+    return _probabilities(*_line(model), _as_rows(model, x))
+
+
+def _as_rows(model: Selection, x: ArrayLike) -> Array:
+    if model.support.ndim != 1:
+        raise ValueError("This is a batch of models. Apply it with jax.vmap, one at a time.")
+    return as_matrix(x, n_columns=len(model.support))
+
+
+def _line(model: Selection) -> tuple[Array, Array]:
+    if model.coef is None:
+        raise ValueError(
+            "Features chosen by your own loss come without a model. Fit one to transform(model, x)."
+        )
+    return model.coef, model.intercept
+
+
+@jax.jit
+def _scores(coef: Array, intercept: Array, x: Array) -> Array:
+    return matmul(x, coef.T) + intercept
+
+
+@jax.jit
+def _probabilities(coef: Array, intercept: Array, x: Array) -> Array:
+    p, rest = probabilities(_scores(jnp.atleast_2d(coef), intercept, x))
+    return jnp.hstack([rest, p]) if coef.ndim == 1 else p
