@@ -60,7 +60,7 @@ def fit(
     eta: float | Array = 0.01,
     method: str = "auto",
     max_iter: int = 200,
-    tol: float | Array = 1e-3,
+    tol: float | Array = 2e-3,
     batch_size: int = 256,
     learning_offset: float | Array = 10.0,
     learning_decay: float | Array = 0.7,
@@ -88,8 +88,8 @@ def fit(
             the same steps on mini-batches. `"auto"` is the first if it fits in `max_bytes`, or
             else the second.
         max_iter: The most passes over the documents.
-        tol: Stop once a pass changes the objective by less than this for each token. That is
-            about the relative change of the training perplexity.
+        tol: Stop once a pass changes the objective by less than this for each token (about the
+            relative change of the training perplexity), and α by less than 5 · tol · max(Σα, 1).
         batch_size: The mean number of documents in a mini-batch of the online method.
         learning_offset: Its step t has size (learning_offset + t) ** -learning_decay.
         learning_decay: See above.
@@ -121,8 +121,15 @@ def fit(
         max_bytes=max_bytes,
     )
     problem = refuse_derivative(problem, "lda.fit")
-    options = {"max_time": max_time, "callback": callback, "progress": progress}
-    state = run(_step, problem, init(problem, key=key), name="lda", **options)  # type: ignore[arg-type]
+    state = run(
+        _step,
+        problem,
+        init(problem, key=key),
+        name="lda",
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+    )
     return finish(problem, state)
 
 
@@ -135,7 +142,7 @@ def prepare(
     eta: float | Array = 0.01,
     method: str = "auto",
     max_iter: int = 200,
-    tol: float | Array = 1e-3,
+    tol: float | Array = 2e-3,
     batch_size: int = 256,
     learning_offset: float | Array = 10.0,
     learning_decay: float | Array = 0.7,
@@ -202,11 +209,7 @@ def _init(problem: Problem, key: Array) -> State:
     if problem.method == "collapsed":
         params, phi = _collapsed.start(problem, start_key)
     else:
-        shape = problem.counts.shape[1], len(alpha)
-        even = jnp.outer(problem.lengths, jnp.ones_like(alpha) / len(alpha))
-        params = Params(
-            _variational.random_word_counts(start_key, *shape, alpha.dtype), even, alpha
-        )
+        params = _variational.start(problem, start_key)
     history = jnp.zeros(problem.max_iter, alpha.dtype)
     return State(params, history, jnp.zeros((), jnp.int32), failed(problem.status), key, phi)
 
@@ -222,12 +225,17 @@ def _step(problem: Problem, state: State) -> State:
         params = _variational.online_pass(problem, params, n_iter, shuffle_key)
 
     objective = -loss(problem, params)
+    alpha = state.params.alpha
     earlier = state.history[jnp.clip(n_iter - jnp.array([2, 1]), 0, problem.max_iter - 1)]
     last_gain, gain = jnp.abs(jnp.diff(jnp.append(earlier, objective))) / problem.lengths.sum()
     # Gains are also small at first, while the topics are still alike; but then they are growing.
     is_flat = (n_iter > WARM_UP + 1) & (gain < problem.tol) & (gain <= last_gain)
     history = jnp.where(jnp.arange(problem.max_iter) >= n_iter, objective, state.history)
-    converged = is_flat | ~jnp.isfinite(objective)
+    # Where each document has one topic, α shrinks for ever; so a small one's change is absolute.
+    has_settled = jnp.abs(params.alpha - alpha).sum() <= 5 * problem.tol * jnp.maximum(
+        alpha.sum(), 1
+    )
+    converged = (is_flat & has_settled) | ~jnp.isfinite(objective)
     return counted(state, params=params, history=history, converged=converged, key=key, _phi=phi)
 
 

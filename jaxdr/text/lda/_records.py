@@ -35,7 +35,7 @@ class Lda:
             its last value repeats.
         loss: The final objective, negated.
         n_iter: The passes taken.
-        converged: Whether a pass gained less than `tol`.
+        converged: Whether the objective and α settled to within `tol`.
         status: Flags for bad counts, settings out of range, and `not_converged`.
         method: The method that ran.
     """

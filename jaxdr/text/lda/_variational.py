@@ -12,6 +12,7 @@ from jaxdr.text.lda._records import Params, Problem, Settings, beta_of
 from jaxdr.text.lda._tokens import count_by_document, count_by_word, log_likelihoods
 
 _E_STEPS = 15
+_SMOOTH_PASSES = 25
 
 
 def weights_of(gamma: Array) -> Array:
@@ -51,6 +52,31 @@ def bound(problem: Problem, params: Params) -> Array:
 def random_word_counts(key: Array, n_words: int, n_topics: int, dtype: jnp.dtype) -> Array:
     """Nearly even topics: those that start far apart settle in poorer optima."""
     return jax.random.uniform(key, (n_words, n_topics), dtype, 0.5, 1.5)
+
+
+def start(problem: Problem, key: Array) -> Params:
+    """Random topics, which for the batch method are first drawn apart by cheap, smoother steps.
+
+    exp(ψ(γ)) commits a document to few topics at once, and so often merges two true ones for good.
+    Weights of γ itself do not.
+    """
+    counts, alpha = problem.counts, problem.settings.alpha
+
+    def smooth_pass(_: int, params: Params) -> Params:
+        beta, gamma = (
+            beta_of(params.word_counts, problem.settings.eta),
+            params.document_counts + alpha,
+        )
+        gamma = lax.fori_loop(
+            0, 3, lambda _, old: count_by_document(counts, beta, old) + alpha, gamma
+        )
+        return Params(count_by_word(counts, beta, gamma), jnp.maximum(gamma - alpha, 0), alpha)
+
+    even = jnp.outer(problem.lengths, jnp.ones_like(alpha) / len(alpha))
+    params = Params(random_word_counts(key, counts.shape[1], len(alpha), alpha.dtype), even, alpha)
+    if problem.method == "online":
+        return params
+    return lax.fori_loop(0, _SMOOTH_PASSES, smooth_pass, params)
 
 
 def full_pass(problem: Problem, params: Params, n_iter: Array) -> Params:
