@@ -1,7 +1,40 @@
 """Find structure in data with pure JAX functions."""
 
+import importlib
+from types import ModuleType
+
+from jaxdr import neighbors, quality, standardize
+from jaxdr._core.sparse import SparseRows
 from jaxdr._core.status import FitWarning, Status, check
+from jaxdr.clustering import dbscan, kmeans
+from jaxdr.embedding import pca, tsne
+from jaxdr.selection import greedy, lasso
+from jaxdr.text import corpus, lda, tfidf
 
 __version__ = "0.1.0"
 
-__all__ = ["FitWarning", "Status", "__version__", "check"]
+__all__ = [
+    "standardize",
+    "neighbors",
+    "pca",
+    "tsne",
+    "kmeans",
+    "dbscan",
+    "corpus",
+    "tfidf",
+    "lda",
+    "greedy",
+    "lasso",
+    "quality",
+    "check",
+    "Status",
+    "FitWarning",
+    "SparseRows",
+    "__version__",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("plot",):  # these need extras, so they load on first use
+        return importlib.import_module(f"jaxdr.{name}")
+    raise AttributeError(f"module 'jaxdr' has no attribute {name!r}")

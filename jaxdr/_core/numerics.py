@@ -72,3 +72,13 @@ def column_mean(x: Array, weights: Array | None = None) -> Array:
 
     size = min(block_rows(x.shape[1]), 2**14)
     return center + sum_blocks(block_sum, (x, weights / weights.sum()), size)
+
+
+def column_deviation(x: Array, mean: Array) -> Array:
+    """The root mean square of each column about `mean`, at any magnitude."""
+    unit = power_of_two(jnp.abs(x - mean).max(axis=0))
+
+    def block_sum(rows: Array, is_new: Array) -> Array:
+        return matmul(is_new.astype(x.dtype), ((rows - mean) / unit) ** 2)
+
+    return unit * safe_sqrt(sum_blocks(block_sum, x, min(block_rows(x.shape[1]), 2**14)) / len(x))

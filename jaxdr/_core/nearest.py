@@ -1,0 +1,86 @@
+"""Each row's nearest centre: by a matrix product, and directly wherever that could be wrong."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, map_blocks, over_selected
+from jaxdr._core.distances import FEW_COLUMNS, expansion_error, pairwise, squared_gap, unit_rows
+from jaxdr._core.metrics import Metric
+from jaxdr._core.numerics import arg_min, matmul, power_of_two
+from jaxdr._core.platforms import tuning
+
+
+class Screen(NamedTuple):
+    """Centres, made ready once for many blocks of rows."""
+
+    centers: Array
+    origin: Array
+    unit: Array
+    offsets: Array
+    squares: Array
+
+
+class Screened(NamedTuple):
+    labels: Array
+    upper: Array
+    """(rows,): at least the distance to the nearest centre."""
+    lower: Array
+    """(groups, rows): at most the distance to any other centre j with j % groups in that group."""
+
+
+def nearest_centers(metric: Metric, x: Array, centers: Array) -> Array:
+    """The index of each row's nearest centre; of the first, if several are equally near."""
+    x, centers = lax.stop_gradient((x, centers))
+    size = block_rows(max(len(centers), x.shape[1]))
+    if metric.name not in ("euclidean", "cosine"):
+        return map_blocks(lambda rows: arg_min(pairwise(metric, rows, centers))[1], x, size)
+    located = unit_rows if metric.name == "cosine" else jnp.asarray
+    screen = screen_of(located(centers))
+    return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
+
+
+def screen_of(centers: Array) -> Screen:
+    """Squares are expanded about the most central centre, which no outlier can drag away."""
+    origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
+    unit = jnp.maximum(power_of_two(jnp.abs(centers - origin).max()) / 2**20, 2.0**-126)
+    offsets = (centers - origin) / unit
+    return Screen(centers, origin, unit, offsets, (offsets * offsets).sum(axis=1))
+
+
+def screened(screen: Screen, rows: Array, n_groups: int = 1) -> Screened:
+    """Label a block of rows by Euclidean distance."""
+    k, inverse = len(screen.centers), 1 / screen.unit
+
+    def direct(rows: Array) -> Array:
+        return squared_gap((screen.centers * inverse)[:, None], rows * inverse)
+
+    is_expanded = rows.shape[1] > FEW_COLUMNS
+    if is_expanded:
+        offsets = (rows - screen.origin) * inverse
+        own = (offsets * offsets).sum(axis=1)
+        squares = screen.squares[:, None] + matmul(-2 * screen.offsets, offsets.T)
+    else:
+        own, squares = jnp.zeros((), rows.dtype), direct(rows)
+    least, labels = arg_min(squares, axis=0)
+    others = jnp.where(jnp.arange(k)[:, None] == labels, jnp.inf, squares)
+    others = jnp.pad(others, ((0, -k % n_groups), (0, 0)), constant_values=jnp.inf)
+    least, others = least + own, others.reshape(-1, n_groups, len(rows)).min(axis=0) + own
+    # A centre at distance r lies within |offset| + r of the origin, which bounds its rounding.
+    share = 2 * expansion_error(rows)
+    upper = (jnp.maximum(least, 0) + 4 * share * own) * (1 + 2 * share)
+    lower = jnp.maximum(others - 4 * share * own, 0) * (1 - 2 * share)
+    is_unsure = lower.min(axis=0) <= upper
+
+    def settle(labels: Array, batch: Array) -> Array:
+        nearest = arg_min(direct(rows.at[batch].get(mode="clip")), axis=0)[1]
+        return labels.at[batch].set(nearest, mode="drop")
+
+    if is_expanded:
+        size = tuning().min_block_rows // 8
+        labels = lax.cond(
+            is_unsure.any(), lambda: over_selected(is_unsure, size, settle, labels), lambda: labels
+        )
+    upper = jnp.where(is_unsure, jnp.inf, jnp.sqrt(upper) * screen.unit)
+    return Screened(labels, upper, jnp.sqrt(lower) * screen.unit)

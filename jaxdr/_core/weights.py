@@ -1,0 +1,31 @@
+"""The `sample_weight` argument."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.inputs import ArrayLike, as_vector
+from jaxdr._core.status import NON_FINITE, Status, Trouble, any_non_finite, checked, status_of
+
+_BAD_WEIGHTS = Trouble(
+    "bad_weights",
+    "sample_weight has a negative entry, or is all zeros. A weight counts copies of a row: use 0 "
+    "to leave a row out.",
+    fatal=True,
+)
+
+
+def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tuple[Array, Status]:
+    """One weight for each row, 1 by default, and their status (checked if concrete)."""
+    if sample_weight is None:
+        weights = jax.device_put(np.ones(n, dtype))
+    else:
+        weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
+    return weights, checked(_inspect(weights))
+
+
+@jax.jit
+def _inspect(weights: Array) -> Status:
+    is_bad = (weights.min() < 0) | ~jnp.any(weights)
+    return status_of({NON_FINITE: any_non_finite(weights), _BAD_WEIGHTS: is_bad})

@@ -1,0 +1,92 @@
+"""Rows sorted along a space-filling curve, and cut into tiles whose boxes bound their distances."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.distances import FEW_COLUMNS, as_points
+from jaxdr._core.metrics import Metric
+from jaxdr._core.numerics import take
+from jaxdr._core.platforms import tuning
+from jaxdr._core.principal import principal_axes, project
+from jaxdr._core.tracing import ceil_div
+
+_CURVE_AXES = 4
+_FEW_ROWS = 4096
+"""Up to here, skipping tiles saves less time than sorting takes to compile."""
+
+
+class Tiles(NamedTuple):
+    """Tiles of rows, in blocks of several tiles. Padding repeats the last row."""
+
+    order: Array
+    """(blocks, tiles, size): the row in each place."""
+    is_row: Array
+    columns: Array
+    """(blocks, tiles, D, size); for precomputed distances, D is 0."""
+    low: Array
+    """(blocks, tiles, axes): one corner of each tile's box."""
+    high: Array
+
+    def gather(self, per_row: Array) -> Array:
+        """Per-row values in tile order, (all tiles, size)."""
+        return take(per_row, self.order).reshape(-1, self.order.shape[2])
+
+    def scatter(self, in_tiles: Array, n: int) -> Array:
+        """The inverse of `gather`."""
+        return jnp.zeros(n, in_tiles.dtype).at[self.order.ravel()[:n]].set(in_tiles.ravel()[:n])
+
+
+def tiled(metric: Metric, x: Array, *others: Array) -> list[Tiles]:
+    """Tiles of `x` and of any `others`, with all their boxes on the same axes."""
+    can_prune = (metric.has_chords or metric.name == "manhattan") and len(x) > _FEW_ROWS
+    points = [as_points(metric, rows) for rows in (x, *others)]
+    if not can_prune:
+        points = [each[:, :0] for each in points]
+    elif x.shape[1] > _CURVE_AXES:
+        # A projection never lengthens a distance, and the principal axes shorten it least.
+        axes = principal_axes(points[0], min(FEW_COLUMNS, x.shape[1]))
+        points = [project(each, axes.mean, axes.components.T) for each in points]
+    is_projected = can_prune and x.shape[1] > _CURVE_AXES
+    pairs = zip((x, *others), points, strict=True)
+    return [_cut(metric, rows, each, is_projected) for rows, each in pairs]
+
+
+def _cut(metric: Metric, x: Array, points: Array, is_projected: bool) -> Tiles:
+    x = x[:, :0] if metric.name == "precomputed" else x
+    n, is_narrow = len(x), x.shape[1] <= FEW_COLUMNS
+    size, per_block = tuning().density_tile * (1 if is_narrow else 8), 16 if is_narrow else 4
+    shape = ceil_div(n, size * per_block), per_block, size
+    places = jnp.arange(shape[0] * per_block * size, dtype=jnp.int32).reshape(shape)
+    order = jnp.minimum(places, n - 1)
+    if points.shape[1]:
+        order = take(_curve_order(x if metric.is_spherical else points[:, :_CURVE_AXES]), order)
+    rounding = 1e-5 * jnp.abs(points).sum(axis=1, keepdims=True) if is_projected else 0
+    low, high = (take(points + sign * rounding, order).swapaxes(2, 3) for sign in (-1, 1))
+    columns = take(x, order).swapaxes(2, 3)
+    return Tiles(order, places < n, columns, low.min(axis=3), high.max(axis=3))
+
+
+def _curve_order(points: Array) -> Array:
+    """Hilbert order in a plane, where it gives the tightest boxes, and otherwise Morton order."""
+    n, d = points.shape
+    n_bits = min(30 // d, 24)
+    # Quantiles set the frame, so that an outlier cannot squeeze all other rows into one cell.
+    low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
+    shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
+    cells = list((jnp.clip(shares, 0, 1) * (2**n_bits - 1)).astype(jnp.int32).T)
+
+    def refine(level: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
+        cells, key = state
+        digits = [(cell >> (n_bits - 1 - level).astype(jnp.int32)) & 1 for cell in cells]
+        if d == 2:
+            (x, y), (right, up) = cells, digits
+            cells = [jnp.where(up, x, y ^ -right), jnp.where(up, y, x ^ -right)]
+            digits = [right, right ^ up]
+        for digit in digits:
+            key = 2 * key + digit
+        return cells, key
+
+    key = lax.fori_loop(0, n_bits, refine, (cells, jnp.zeros(n, jnp.int32)))[1]
+    return lax.sort((key, jnp.arange(n, dtype=jnp.int32)), num_keys=1, is_stable=False)[1]

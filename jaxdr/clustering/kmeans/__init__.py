@@ -1,0 +1,20 @@
+"""k-means: k centres that minimise the rows' summed cost, under any distance."""
+
+from jaxdr.clustering.kmeans._fit import finish, fit, init, loss, predict, prepare, step, transform
+from jaxdr.clustering.kmeans._records import KMeans
+from jaxdr.clustering.kmeans._stream import finish_stream, init_stream, update
+
+__all__ = [
+    "KMeans",
+    "fit",
+    "predict",
+    "transform",
+    "prepare",
+    "init",
+    "step",
+    "loss",
+    "finish",
+    "init_stream",
+    "update",
+    "finish_stream",
+]

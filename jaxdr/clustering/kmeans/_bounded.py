@@ -1,0 +1,120 @@
+"""Lloyd's step for dense means, skipping the rows that cannot change cluster.
+
+By the triangle inequality, a row stays put while an upper bound on the distance to its centre is
+below a lower bound on the distance to the others (Elkan 2003; Ding et al. 2015). The means are
+then patched for the rows that moved.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.blocks import block_rows, map_blocks, over_selected, sum_blocks
+from jaxdr._core.distances import lengths
+from jaxdr._core.nearest import screen_of, screened
+from jaxdr._core.numerics import safe_divide
+from jaxdr._core.platforms import tuning
+from jaxdr._core.records import record
+from jaxdr._core.segments import label_sums
+from jaxdr.clustering.kmeans._records import Problem, Run
+
+
+@record
+class Bounds:
+    """Bounds are stored net of the centres' total travel, so a skipped row costs no write."""
+
+    upper: Array
+    """(n,)"""
+    lower: Array
+    """(n, groups)"""
+    travel: Array
+    """(k,): how far each centre has moved in all."""
+    group_travel: Array
+    residuals: Array
+    """(k, D): Σ w (x - centre) over each cluster. Near 0, so patching it loses no digits."""
+    peak_sizes: Array
+    """The largest weight that each cluster has had since `residuals` was last built afresh."""
+
+
+class _Rows(NamedTuple):
+    labels: Array
+    upper: Array
+    lower: Array
+
+
+def no_bounds(problem: Problem) -> Bounds:
+    """Bounds that rule nothing out."""
+    (n, width), k, dtype = problem._rows.shape, problem._n_clusters, problem._rows.dtype
+    # In few dimensions, reading a bound costs as much as computing a distance.
+    n_groups = 1 if width < 32 else min(k, width // 4)
+    shapes = (n, n_groups), k, n_groups, (k, width), k
+    return Bounds(jnp.full(n, jnp.inf, dtype), *(jnp.zeros(shape, dtype) for shape in shapes))
+
+
+def reassign(problem: Problem, run: Run) -> tuple[Array, Bounds]:
+    """Each row's nearest centre, and tighter bounds for the rows that had to be measured."""
+    bounds, screen = run.memory, screen_of(run.centers)
+    size = min(block_rows(max(run.centers.shape)), 4 * tuning().gather_rows)
+    slack = 1 + 16 * jnp.finfo(bounds.upper.dtype).eps
+
+    def refresh(block: tuple[Array, _Rows]) -> _Rows:
+        x, known = block
+
+        def measure(known: _Rows, batch: Array) -> _Rows:
+            found = screened(screen, x.at[batch].get(mode="clip"), len(bounds.group_travel))
+            upper = found.upper - bounds.travel[found.labels]
+            fresh = found.labels, upper, found.lower.T + bounds.group_travel
+            pairs = zip(known, fresh, strict=True)
+            return _Rows(*(old.at[batch].set(new, mode="drop") for old, new in pairs))
+
+        upper = known.upper + slack * bounds.travel.at[known.labels].get(mode="clip")
+        is_stale = upper >= (known.lower - slack * bounds.group_travel).min(axis=1)
+        return over_selected(is_stale, size, measure, known)
+
+    rows = problem._rows, _Rows(run.labels, bounds.upper, bounds.lower)
+    labels, upper, lower = map_blocks(refresh, rows, len(run.labels))
+    return labels, dataclasses.replace(bounds, upper=upper, lower=lower)
+
+
+def patched_means(
+    problem: Problem, run: Run, labels: Array, sizes: Array, bounds: Bounds
+) -> tuple[Array, Bounds]:
+    """The clusters' means under the new `labels`."""
+    k = problem._n_clusters
+    # What a much larger cluster left in rounding would swamp a small one.
+    starts_afresh = (8 * sizes < bounds.peak_sizes).any()
+    size = max(min(block_rows(2 * run.centers.shape[1]), 2 * tuning().gather_rows), k)
+
+    def change(block: tuple[Array, ...], is_new: Array) -> Array:
+        def move(total: Array, batch: Array) -> Array:
+            x, weights = (part.at[batch].get(mode="clip") for part in block[:2])
+            for sign, column in ((-1, block[2]), (1, block[3])):
+                own = column.at[batch].get(mode="fill", fill_value=k)
+                offsets = x - run.centers.at[own].get(mode="clip")
+                total += label_sums(sign * weights[:, None] * offsets, own, k)
+            return total
+
+        has_moved = (block[2] != block[3]) & is_new
+        return over_selected(has_moved, size, move, jnp.zeros_like(run.centers))
+
+    rows = problem._rows, problem._weights, jnp.where(starts_afresh, k, run.labels), labels
+    residuals = jnp.where(starts_afresh, 0, bounds.residuals) + sum_blocks(
+        change, rows, len(labels)
+    )
+    peaks = jnp.where(starts_afresh, sizes, jnp.maximum(sizes, bounds.peak_sizes))
+    means = run.centers + safe_divide(residuals, sizes[:, None])
+    return means, dataclasses.replace(bounds, residuals=residuals, peak_sizes=peaks)
+
+
+def after_shift(bounds: Bounds, shift: Array, sizes: Array) -> Bounds:
+    """The bounds once the centres have moved by `shift`."""
+    steps, n_groups = lengths(shift), len(bounds.group_travel)
+    group_steps = jnp.pad(steps, (0, -len(steps) % n_groups)).reshape(-1, n_groups).max(axis=0)
+    return dataclasses.replace(
+        bounds,
+        travel=bounds.travel + steps,
+        group_travel=bounds.group_travel + group_steps,
+        residuals=bounds.residuals - sizes[:, None] * shift,
+    )

@@ -1,0 +1,140 @@
+"""The centre that suits each cost, given the labels. No update here can raise the loss."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core import sparse
+from jaxdr._core.derivatives import refuse_derivative
+from jaxdr._core.distances import as_points, lengths, on_sphere, paired, unit_rows
+from jaxdr._core.numerics import safe_divide, take
+from jaxdr._core.segments import label_totals, sum_by_label
+from jaxdr.clustering.kmeans._costs import centers_at, uses_means
+from jaxdr.clustering.kmeans._medians import label_medians
+from jaxdr.clustering.kmeans._records import Problem
+
+_N_MEDOID_TRIALS, _N_DESCENT_STEPS = 8, 12
+
+
+def best_centers(problem: Problem, centers: Array, labels: Array, key: Array) -> Array:
+    """Better centres for these clusters. One without weight keeps its centre."""
+    name = problem._metric.name
+    if uses_means(problem._metric):
+        found = on_metric(problem, means(problem, centers, labels), centers)
+    elif name == "manhattan":
+        found = label_medians(problem._rows, problem._weights, labels, problem._n_clusters)
+    elif name == "precomputed":
+        found = _medoids(problem, labels)
+    else:
+        found = _descended(problem, centers, labels, key)
+    return jnp.where(sizes_of(problem, labels)[:, None] > 0, found, centers)
+
+
+def sizes_of(problem: Problem, labels: Array) -> Array:
+    """The weight of each cluster."""
+    return label_totals(problem._weights, labels, problem._n_clusters)
+
+
+def means(problem: Problem, centers: Array, labels: Array) -> Array:
+    """The weighted means, summed about `centers` so that long sums keep their digits."""
+    x, k, sizes = problem._rows, problem._n_clusters, sizes_of(problem, labels)[:, None]
+    if sparse.is_sparse(x):
+        sums = sparse.sums_by_label(sparse.scale_rows(x, problem._weights), labels, k)
+        return jnp.where(sizes > 0, safe_divide(sums, sizes), centers)
+
+    def offsets(block: tuple[Array, Array], labels: Array) -> Array:
+        return block[1][:, None] * (block[0] - take(centers, labels))
+
+    return centers + safe_divide(sum_by_label(offsets, (x, problem._weights), labels, k), sizes)
+
+
+def on_metric(problem: Problem, means: Array, centers: Array) -> Array:
+    """Means as centres: normalised for the cosine, unless they have no direction."""
+    if problem._metric.name != "cosine":
+        return means
+    return jnp.where(means.any(axis=1, keepdims=True), unit_rows(means), centers)
+
+
+@jax.custom_jvp
+def following_the_data(problem: Problem, centers: Array, labels: Array) -> Array:
+    """`centers`, with the derivative of the best centres for these labels."""
+    return centers
+
+
+@following_the_data.defjvp
+def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    centers, labels = lax.stop_gradient(primals[1:])
+
+    def update(problem: Problem) -> Array:
+        if problem._metric.name == "function" or problem._metric.is_spherical:
+            return refuse_derivative(centers + problem._tol, "k-means under this metric")
+        return best_centers(problem, centers, labels, jax.random.key(0))
+
+    return following_the_data(*primals), jax.jvp(update, primals[:1], tangents[:1])[1]
+
+
+def _medoids(problem: Problem, labels: Array) -> Array:
+    """For each cluster, the row of its own whose summed distance from the others is least."""
+    x, k = problem._rows, problem._n_clusters
+    costs = sum_by_label(
+        lambda block, _: block[0] * block[1][:, None], (x, problem._weights), labels, k
+    )
+    is_member = labels == jnp.arange(k)[:, None]
+    return centers_at(problem._metric, x, jnp.where(is_member, costs, jnp.inf).argmin(axis=1))
+
+
+def _descended(problem: Problem, centers: Array, labels: Array, key: Array) -> Array:
+    """For a cost with no formula: try the mean, some members, and steps down the gradient.
+
+    A cluster takes a proposal only if its cost falls, so a cost without a gradient works too.
+    """
+    x, weights, metric, k = problem._rows, problem._weights, problem._metric, problem._n_clusters
+
+    def costs_at(centers: Array) -> Array:
+        def term(block: tuple[Array, Array], own: Array) -> Array:
+            return block[1] * paired(metric, block[0], take(centers, own))
+
+        return sum_by_label(term, (x, weights), labels, k)
+
+    def gradient_at(centers: Array) -> Array:
+        def term(block: tuple[Array, Array], own: Array) -> Array:
+            slope = jax.grad(lambda at: block[1] @ paired(metric, block[0], at))(take(centers, own))
+            return jnp.where(jnp.isfinite(slope), slope, 0)  # a norm has none at distance 0
+
+        return sum_by_label(term, (x, weights), labels, k)
+
+    def consider(best: tuple[Array, Array], proposal: Array) -> tuple[tuple[Array, Array], Array]:
+        if metric.is_spherical:
+            proposal = on_sphere(metric, as_points(metric, proposal))
+        costs = costs_at(proposal)
+        is_better = costs < best[1]
+        kept = (
+            jnp.where(is_better[:, None], proposal, best[0]),
+            jnp.where(is_better, costs, best[1]),
+        )
+        return kept, is_better
+
+    def random_members(key: Array) -> Array:
+        draws = jax.random.uniform(key, labels.shape, x.dtype) * (weights > 0)
+        winners = jnp.where(draws == take(jax.ops.segment_max(draws, labels, k), labels), labels, k)
+        return take(
+            x,
+            jnp.zeros(k, jnp.int32)
+            .at[winners]
+            .max(jnp.arange(len(x), dtype=jnp.int32), mode="drop"),
+        )
+
+    def descend(carry: tuple[tuple[Array, Array], Array], _: None) -> tuple[Any, None]:
+        best, stride = carry
+        best, is_better = consider(
+            best, best[0] - stride[:, None] * unit_rows(gradient_at(best[0]))
+        )
+        return (best, stride * jnp.where(is_better, 1.5, 0.35)), None
+
+    members = lax.map(random_members, jax.random.split(key, _N_MEDOID_TRIALS))
+    proposals = jnp.concatenate([means(problem, centers, labels)[None], members])
+    best = lax.scan(consider, (centers, costs_at(centers)), proposals)[0]
+    stride = jnp.median(lengths(members - best[0]), axis=0) / 4
+    return lax.scan(descend, (best, stride), length=_N_DESCENT_STEPS)[0][0][0]

@@ -1,0 +1,55 @@
+"""k-means' rows: dense under any metric, or sparse under the two that take means."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core import sparse
+from jaxdr._core.distances import lengths
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import ZERO_ROW, Metric, as_rows
+from jaxdr._core.numerics import column_deviation, rough_center, safe_sqrt
+from jaxdr._core.status import NON_FINITE, Status, any_non_finite, checked, status_of
+from jaxdr.clustering.kmeans._costs import directions, uses_means
+
+
+def as_clustered_rows(
+    x: ArrayLike, metric: Metric, name: str = "x", n_columns: int | None = None
+) -> tuple[Any, Status]:
+    """Checked rows, of length 1 under the cosine, and their status."""
+    if not sparse.is_sparse(x):
+        x, status = as_rows(x, metric, name, n_columns=n_columns)
+    elif uses_means(metric):
+        x = sparse.as_sparse(x, name, n_columns)
+        status = checked(_inspect(x, metric))
+    else:
+        raise ValueError(
+            f'Sparse rows take metric="euclidean" or "cosine". For others, pass {name}.todense().'
+        )
+    return (_directions(x) if metric.name == "cosine" else x), status
+
+
+@jax.jit
+def spread_of(x: Any, metric: Metric) -> Array:
+    """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
+    if metric.name == "precomputed":
+        return jnp.zeros((), x.dtype)
+    if sparse.is_sparse(x):
+        deviations = safe_sqrt(sparse.column_squares(x, sparse.column_sums(x) / len(x)) / len(x))
+    else:
+        sample = x[:: max(len(x) // 4096, 1)]
+        deviations = column_deviation(sample, rough_center(sample))
+    return jax.lax.stop_gradient(lengths(deviations) / len(deviations) ** 0.5)
+
+
+_directions = jax.jit(directions)
+
+
+@jax.jit
+def _inspect(x: Any, metric: Metric) -> Status:
+    flags = {NON_FINITE: any_non_finite(sparse.entries(x)[0])}
+    if metric.name == "cosine":
+        flags[ZERO_ROW] = (sparse.row_sizes(x) == 0).any()
+    return status_of(flags)

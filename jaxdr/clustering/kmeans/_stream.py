@@ -1,0 +1,107 @@
+"""Mini-batch k-means, for rows that arrive a batch at a time."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core import loop
+from jaxdr._core.derivatives import refuse_derivative
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import Metric, as_metric
+from jaxdr._core.numerics import safe_divide
+from jaxdr._core.records import record
+from jaxdr._core.settings import as_choice
+from jaxdr._core.status import Status, checked, failed, spoil, status_of
+from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
+from jaxdr.clustering.kmeans._costs import assign, own_costs
+from jaxdr.clustering.kmeans._fit import EMPTY_CLUSTERS, init, prepare, step
+from jaxdr.clustering.kmeans._inputs import as_clustered_rows, spread_of
+from jaxdr.clustering.kmeans._lloyd import refill
+from jaxdr.clustering.kmeans._records import KMeans, Problem
+
+
+@record
+class Stream:
+    """What `update` has learned from the batches so far."""
+
+    params: Array
+    """(k, D): the centres."""
+    n_iter: Array
+    """The number of batches."""
+    status: Status
+    _sizes: Array
+    _loss: Array
+    _metric: Metric
+
+
+def init_stream(
+    batch: ArrayLike, n_clusters: int, *, key: Array | None = None, metric: str = "euclidean"
+) -> Stream:
+    """Start mini-batch k-means (Sculley 2010) by clustering the first batch in full.
+
+    Every batch, the first above all, should be a fair sample of the data: shuffle sorted rows.
+    The state holds O(kD) numbers. `metric` is `"euclidean"` or `"cosine"`.
+
+    Example:
+        >>> import jax
+        >>> from jaxdr import kmeans
+        >>> state = kmeans.init_stream([[0], [10]], 2, key=jax.random.key(0))
+        >>> state = kmeans.update(state, [[0], [10]])
+        >>> sorted(kmeans.finish_stream(state).centers[:, 0].tolist())
+        [0.0, 10.0]
+    """
+    measure = as_metric(as_choice(metric, "metric", ("euclidean", "cosine")))
+    problem = refuse_derivative(prepare(batch, n_clusters, metric=metric), "kmeans.init_stream")
+    centers = loop.run(step, problem, init(problem, key=key), name="k-means").params
+    zero = jnp.zeros((), centers.dtype)
+    empty = Stream(
+        centers,
+        jnp.zeros((), jnp.int32),
+        problem.status,
+        jnp.zeros_like(centers[:, 0]),
+        zero,
+        measure,
+    )
+    return _update(empty, problem._rows, problem.status)
+
+
+def update(state: Stream, batch: ArrayLike) -> Stream:
+    """The state after one more batch: each centre moves to the running mean of its rows."""
+    x, status = as_clustered_rows(batch, state._metric, "batch", state.params.shape[1])
+    return _update(state, x, status)
+
+
+def finish_stream(state: Stream) -> KMeans:
+    """The model of all the batches. `labels` is empty: `predict` gives them.
+
+    `loss` adds up each batch's loss at the centres that it met.
+    """
+    status = status_of({EMPTY_CLUSTERS: (state._sizes == 0).any()}, state.status)
+    centers, value = spoil((state.params, state._loss), failed(status))
+    no_labels, done = jnp.zeros(0, jnp.int32), jnp.array(True)
+    return checked(KMeans(no_labels, centers, value, state.n_iter, done, status, state._metric))
+
+
+@jax.jit
+def _update(state: Stream, x: Any, status: Status) -> Stream:
+    centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
+    weights, spread = jnp.ones(len(x), centers.dtype), spread_of(x, metric)
+    batch = Problem(n_iter, status, x, weights, metric, None, spread, spread, len(centers), "", 1)
+    labels = assign(metric, x, centers)
+    arrivals = sizes_of(batch, labels)
+    # Batch t weighs t², since the early ones were assigned to worse centres.
+    sizes = state._sizes * (state.n_iter / n_iter).astype(centers.dtype) ** 2 + arrivals
+    moved = (
+        centers + (means(batch, centers, labels) - centers) * safe_divide(arrivals, sizes)[:, None]
+    )
+    return dataclasses.replace(
+        state,
+        params=refill(batch, on_metric(batch, moved, centers), labels, sizes == 0)[0],
+        n_iter=n_iter,
+        status=status_of({}, state.status, status),
+        _sizes=sizes,
+        _loss=state._loss + own_costs(metric, x, centers, labels).sum(),
+    )

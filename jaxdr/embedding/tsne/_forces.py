@@ -1,0 +1,89 @@
+"""The two terms of KL(P‖Q) = Σ p ln p + attraction + ln Z, each with a quick derivative rule."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import squared_gap
+from jaxdr._core.edges import Edges
+from jaxdr._core.numerics import matmul, take
+from jaxdr.embedding.tsne._mesh import mesh_repulsion
+
+
+@jax.custom_jvp
+def attraction(y: Array, edges: Edges) -> Array:
+    """Σ p_ij ln(1 + |y_i - y_j|²)."""
+    return (edges.weights * _edge_costs(y, edges)).sum(axis=0).sum()
+
+
+@functools.partial(attraction.defjvp, symbolic_zeros=True)
+def _attraction_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (y, edges), (dy, dedges) = primals, tangents
+    change = jnp.zeros((), y.dtype)
+    if not isinstance(dy, SymbolicZero):
+        change += (4 * _pull(y, edges) * dy).sum()
+    if not isinstance(dedges.weights, SymbolicZero):
+        change += (dedges.weights * _edge_costs(y, edges)).sum()
+    return attraction(y, edges), change
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def normalizer(y: Array, mesh_size: int | None) -> Array:
+    """Z = Σ_{i≠j} 1 / (1 + |y_i - y_j|²), exactly or on a mesh."""
+    return _repulsion(y, mesh_size)[0]
+
+
+@normalizer.defjvp
+def _normalizer_jvp(mesh_size: int | None, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    value, gradient = _repulsion(primals[0], mesh_size)
+    return value, (gradient * tangents[0]).sum()
+
+
+def _repulsion(y: Array, mesh_size: int | None) -> tuple[Array, Array]:
+    return _exact_repulsion(y) if mesh_size is None else mesh_repulsion(y, mesh_size)
+
+
+def _edge_costs(y: Array, edges: Edges) -> Array:
+    gaps = [take(axis, edges.owners) - take(axis, edges.targets) for axis in y.T]
+    return jnp.log1p(sum(gap**2 for gap in gaps))
+
+
+def _pull(y: Array, edges: Edges) -> Array:
+    """Σ_j p_ij (y_i - y_j) / (1 + |y_i - y_j|²). P is symmetric, so no edge has to scatter."""
+    n, d = y.shape
+    # Two axes ride in one complex number: one gather and one output, which XLA fuses into one loop.
+    planes = [lax.complex(y[:, a], y[:, a + 1]) if a + 1 < d else y[:, a] for a in range(0, d, 2)]
+    planes = lax.optimization_barrier(planes)
+    own = [take(plane, edges.owners) for plane in planes]
+
+    def add_column(sums: list[Array], column: tuple[Array, Array]) -> tuple[list[Array], None]:
+        targets, weights = column
+        gaps = [start - take(plane, targets) for start, plane in zip(own, planes, strict=True)]
+        strength = weights / (1 + sum(gap.real**2 + gap.imag**2 for gap in gaps))
+        return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)], None
+
+    sums = lax.scan(add_column, list(map(jnp.zeros_like, own)), (edges.targets, edges.weights))[0]
+    pulls = [jax.ops.segment_sum(total, edges.owners, n, indices_are_sorted=True) for total in sums]
+    return jnp.stack([part for pull in pulls for part in (pull.real, pull.imag)][:d], axis=1)
+
+
+def _exact_repulsion(y: Array) -> tuple[Array, Array]:
+    """Z and its gradient, from one fused tile of q² and one thin matrix product for each block."""
+    n = len(y)
+    y = y - y.mean(axis=0)
+    axes = lax.optimization_barrier(y.T)
+    rows, charges = jnp.arange(n), jnp.concatenate([jnp.ones((1, n), y.dtype), axes])
+
+    def block_sums(block: tuple[Array, Array]) -> Array:
+        squared = (1 / (1 + squared_gap(block[1][:, None], axes.T))) ** 2
+        return matmul(charges, jnp.where(block[0][:, None] == rows, 0, squared).T).T
+
+    sums = map_blocks(block_sums, (rows, y), block_rows(n))
+    push = y * sums[:, :1] - sums[:, 1:]
+    # q = q²(1 + r²), and Σ q² r² = 2 Σ y·push, so Z needs no tile of its own.
+    return sums[:, 0].sum() + 2 * (y * push).sum(), -4 * push

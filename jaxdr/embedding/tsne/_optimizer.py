@@ -1,0 +1,32 @@
+"""t-SNE's customary optimiser, as an optax transformation."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+_MOMENTUM = 0.8
+_LONGEST_STEP = 5.0
+
+
+class _Memory(NamedTuple):
+    velocity: Array
+    gains: Array
+
+
+def momentum_with_gains(learning_rate: Array) -> optax.GradientTransformation:
+    """Momentum in which a coordinate's rate grows while its gradient keeps one sign."""
+
+    def init(y: Any) -> _Memory:
+        return _Memory(jnp.zeros_like(y), jnp.ones_like(y))
+
+    def update(gradient: Any, memory: Any, params: Any = None) -> tuple[Array, _Memory]:
+        is_steady = jnp.sign(memory.velocity) != jnp.sign(gradient)
+        gains = jnp.where(is_steady, memory.gains + 0.2, memory.gains * 0.8 + 0.01)
+        velocity = _MOMENTUM * memory.velocity - learning_rate * gains * gradient
+        squared = sum(axis**2 for axis in velocity.T)
+        velocity *= (_LONGEST_STEP * lax.rsqrt(jnp.maximum(squared, _LONGEST_STEP**2)))[:, None]
+        return velocity, _Memory(velocity, gains)
+
+    return optax.GradientTransformation(init, update)

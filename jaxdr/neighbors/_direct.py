@@ -1,0 +1,21 @@
+"""Search by measuring every pair: any metric, and the fallback of the tiled search."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import pairwise
+from jaxdr._core.metrics import Metric
+from jaxdr._core.numerics import top_k
+
+
+def direct_search(metric: Metric, x: Array, queries: Array, k: int) -> tuple[Array, Array]:
+    """Indices and distances (m, k). A NaN distance makes all of its query's distances NaN."""
+
+    def nearest(block: Array) -> tuple[Array, Array]:
+        distances = pairwise(metric, block, x)
+        # top_k would tell -0 from 0.
+        closeness, indices = top_k(-jnp.where(distances == 0, 0, distances), k)
+        return indices, jnp.where(jnp.isnan(distances).any(1, keepdims=True), jnp.nan, -closeness)
+
+    return map_blocks(nearest, queries, block_rows(len(x)))

@@ -1,0 +1,160 @@
+"""The public search: its checks, its choice of kernel, and its derivative."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import common_unit, paired, unit_rows
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.numerics import take
+from jaxdr._core.records import record
+from jaxdr._core.settings import as_count, as_key
+from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr.neighbors._direct import direct_search
+from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
+
+_NOT_A_GRAPH = Trouble(
+    "not_a_graph",
+    "graph lists a row as its own neighbour, or lists rows that x does not have. Build it with "
+    "neighbors.search(x, n_neighbors), without queries.",
+    fatal=True,
+)
+
+
+@record
+class Neighbors:
+    """The result of `search`. Methods that build a neighbour graph take one as `graph=`."""
+
+    indices: Array
+    """(m, k): rows of `x`, nearest first. Among equal distances, the lowest index comes first."""
+    distances: Array
+    """(m, k)"""
+    status: Status
+
+
+def search(
+    x: ArrayLike,
+    n_neighbors: int,
+    *,
+    queries: ArrayLike | None = None,
+    metric: MetricLike = "euclidean",
+    exact: bool = True,
+    key: Array | None = None,
+) -> Neighbors:
+    """Find the nearest rows of `x`, for each query or for each row of `x` itself.
+
+    At worst this takes O(mnD) time. The Euclidean, cosine and spherical metrics skip distant
+    tiles of rows, which approaches O((m + n) log n) in few dimensions. Memory is O(nD + mk).
+    The distances have derivatives, with the indices held fixed.
+
+    Args:
+        x: (n, D) rows; with `metric="precomputed"`, (n, n) distances.
+        n_neighbors: k.
+        queries: (m, D) rows, or their (m, n) distances to `x`. Without them, a row is never its
+            own neighbour, though its duplicates are.
+        metric: `"euclidean"`, `"cosine"`, `"manhattan"`, `"haversine"` (radians), `"earth_km"`
+            (degrees), `"precomputed"`, or a JAX function of two rows.
+        exact: If false, large searches may miss a few true neighbours, and are quicker.
+        key: Optional. The search draws no random numbers, so the key changes nothing.
+
+    Example:
+        >>> from jaxdr import neighbors
+        >>> found = neighbors.search([[0], [1], [5]], 1)
+        >>> found.indices.tolist(), found.distances.tolist()
+        ([[1], [0], [1]], [[1.0], [1.0], [4.0]])
+    """
+    measure = as_metric(metric)
+    x, status = as_rows(x, measure, min_rows=1 + (queries is None))
+    statuses = [status]
+    if queries is None:
+        k = as_count(n_neighbors, "n_neighbors", 1, len(x) - 1, "one less than the rows of x")
+    else:
+        k = as_count(n_neighbors, "n_neighbors", 1, len(x), "the number of rows of x")
+        queries, status = as_rows(queries, measure, "queries", n_columns=x.shape[1])
+        queries, statuses = queries.astype(x.dtype), [*statuses, status]
+    if key is not None:
+        as_key(key, "search")
+    return checked(find(measure, x, queries, k, *statuses, exact=bool(exact)))
+
+
+def as_graph(graph: Any, n_rows: int, n_neighbors: int | None = None) -> Neighbors:
+    """A user's `graph=`, checked, and cut to `n_neighbors` if that is given."""
+    if not isinstance(graph, Neighbors):
+        raise TypeError(f"graph must come from neighbors.search, but is {type(graph).__name__}.")
+    n, k = graph.indices.shape
+    if n != n_rows or k < (n_neighbors or 1):
+        raise ValueError(
+            f"graph holds {k} neighbours for each of {n} rows, but this needs {n_neighbors or 1} "
+            f"for each of {n_rows}. Build it with neighbors.search(x, {n_neighbors or k})."
+        )
+    indices, distances = graph.indices[:, :n_neighbors], graph.distances[:, :n_neighbors]
+    has_loops = (indices == jnp.arange(n)[:, None]).any() | (indices >= n).any()
+    return checked(
+        Neighbors(indices, distances, status_of({_NOT_A_GRAPH: has_loops}, graph.status))
+    )
+
+
+@jax.jit(static_argnames=("k", "exact"))
+def find(
+    metric: Metric, x: Array, queries: Array | None, k: int, *earlier: Status, exact: bool = True
+) -> Neighbors:
+    """`search` without the checks, for methods that have made their own."""
+    fixed = lax.stop_gradient((metric, x, queries))
+    indices, distances = _nearest(*fixed, k + (queries is None), exact)
+    if queries is None:
+        indices, distances = without_self(jnp.arange(len(x)), indices, distances)
+    indices = jnp.minimum(indices, len(x) - 1)
+    distances = _measured(distances, metric, x, x if queries is None else queries, indices)
+    status = status_of({BAD_METRIC: jnp.isnan(distances).any()}, *earlier)
+    return Neighbors(*spoil((indices, distances), failed(status)), status)
+
+
+def _nearest(
+    metric: Metric, x: Array, queries: Array | None, k: int, exact: bool
+) -> tuple[Array, Array]:
+    if metric.name == "cosine":
+        directions = jax.tree.map(unit_rows, (x, queries))
+        indices, chords = _nearest(EUCLIDEAN, *directions, k, exact)
+        return indices, chords**2 / 2
+    unit = common_unit(metric, x)
+    x, queries = jax.tree.map(lambda rows: rows / unit, (x, queries))
+    if metric.has_chords and is_worth_tiling(x, queries, k):
+        indices, distances = tiled_search(metric, x, queries, k, exact)
+    else:
+        indices, distances = direct_search(metric, x, x if queries is None else queries, k)
+    return indices, distances * unit
+
+
+def without_self(rows: Array, indices: Array, distances: Array) -> tuple[Array, Array]:
+    """Drop each row from its own list; drop the last if duplicates have crowded the row out."""
+    is_self = indices == rows[:, None]
+    places = jnp.arange(indices.shape[1])
+    is_past = places[:-1] >= jnp.where(is_self, places, len(places)).min(axis=1, keepdims=True)
+    indices, distances = (jnp.where(is_past, a[:, 1:], a[:, :-1]) for a in (indices, distances))
+    return indices, distances
+
+
+@jax.custom_jvp
+def _measured(distances: Array, metric: Metric, x: Array, queries: Array, indices: Array) -> Array:
+    """The distances that the search found. Only a derivative has to measure them again."""
+    return distances
+
+
+@_measured.defjvp
+def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    indices = primals[4]
+
+    def measure(metric: Metric, x: Array, queries: Array) -> Array:
+        if metric.name == "precomputed":
+            return jnp.take_along_axis(queries, indices, axis=1)
+        return map_blocks(
+            lambda block: paired(metric, block[0][:, None], take(x, block[1])),
+            (queries, indices),
+            block_rows(indices.shape[1] * x.shape[1]),
+        )
+
+    return _measured(*primals), jax.jvp(measure, primals[1:4], tangents[1:4])[1]

@@ -1,0 +1,59 @@
+"""How far two labellings of the same rows agree."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.inputs import ArrayLike, as_labels
+
+
+def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
+    """The share of pairs on which two labellings agree, with 1 for all and 0 for chance.
+
+    From Hubert and Arabie (1985). Labels may be of any kind. Takes O(n log n) time.
+
+    Example:
+        >>> from jaxdr import quality
+        >>> float(quality.adjusted_rand_index([0, 0, 1, 1], ["b", "b", "a", "a"]))
+        1.0
+    """
+    return _rand(*_codes(labels, other))
+
+
+def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
+    """The mutual information over the mean of the two entropies, from 0 to 1.
+
+    Example:
+        >>> from jaxdr import quality
+        >>> round(float(quality.normalized_mutual_info([0, 0, 1, 1], [0, 1, 0, 1])), 3)
+        0.0
+    """
+    return _information(*_codes(labels, other))
+
+
+def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array]:
+    first = as_labels(labels, "labels")[0]
+    return first, as_labels(other, "other", len(first))[0]
+
+
+def _group_sizes(a: Array, b: Array) -> list[Array]:
+    """For each row, how many share its first label, its second, and both. No table is built."""
+    a, b = lax.sort((a, b), num_keys=2)
+    starts_cell = (jnp.diff(a, prepend=a[0]) != 0) | (jnp.diff(b, prepend=b[0]) != 0)
+    return [jnp.bincount(codes, length=len(a))[codes] for codes in (a, b, jnp.cumsum(starts_cell))]
+
+
+@jax.jit
+def _rand(a: Array, b: Array) -> Array:
+    # Each kind of pair is counted on its own: found by subtraction, a rare kind would round away.
+    first, second, both = _group_sizes(a, b)
+    counts = both - 1, first - both, second - both, len(a) - first - second + both
+    together, only_a, only_b, apart = (count.mean(dtype=float) for count in counts)
+    spread = (together + only_a) * (only_a + apart) + (together + only_b) * (only_b + apart)
+    return jnp.where(only_a + only_b == 0, 1, 2 * (together * apart - only_a * only_b) / spread)
+
+
+@jax.jit
+def _information(a: Array, b: Array) -> Array:
+    first, second, joint = (jnp.log1p((len(a) - size) / size).mean() for size in _group_sizes(a, b))
+    return jnp.where(first + second == 0, 1, jnp.clip(2 - 2 * joint / (first + second), 0, 1))

@@ -1,0 +1,79 @@
+"""How well clusters stand apart."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import common_unit, distances_to_within
+from jaxdr._core.inputs import ArrayLike, as_labels
+from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.numerics import matmul, safe_divide, take
+from jaxdr._core.segments import label_sums, label_totals
+from jaxdr._core.status import Status, failed, spoil
+from jaxdr._core.tracing import bucket
+from jaxdr.quality._anchors import anchor_rows
+
+_FEW_CLUSTERS = 64
+
+
+def silhouette(
+    x: ArrayLike,
+    labels: ArrayLike,
+    *,
+    metric: MetricLike = "euclidean",
+    max_rows: int | None = None,
+) -> Array:
+    """The mean of (b - a) / max(a, b), from -1 to 1 (Rousseeuw 1987). Takes O(n²D) time.
+
+    a is a row's mean distance to the rest of its cluster, and b to the nearest other cluster. A
+    row alone in its cluster scores 0. Every label is a cluster, so drop DBSCAN's noise first.
+
+    Args:
+        x: (n, D) rows.
+        labels: (n,) labels of any kind, of at least two clusters.
+        metric: As in `neighbors.search`.
+        max_rows: Estimate the mean from this many rows, each still measured against all n.
+
+    Example:
+        >>> from jaxdr import quality
+        >>> float(quality.silhouette([[0], [0], [7], [7]], [0, 0, 1, 1]))
+        1.0
+    """
+    measure = as_metric(metric)
+    x, status = as_rows(x, measure, min_rows=2)
+    codes, classes = as_labels(labels, "labels", len(x))
+    if classes is not None and len(classes) < 2:
+        raise ValueError("labels holds one cluster, but a silhouette compares at least two.")
+    n_codes = len(x) if classes is None else bucket(max(len(classes), 16), 1)
+    return _silhouette(measure, x, codes, anchor_rows(len(x), max_rows), status, n_codes)
+
+
+@jax.jit(static_argnames="n_codes")
+def _silhouette(
+    metric: Metric, x: Array, codes: Array, anchors: Array, status: Status, n_codes: int
+) -> Array:
+    n, x = len(x), x / common_unit(metric, x)
+    sizes = label_totals(jnp.ones(n, x.dtype), codes, n_codes)
+    members = jax.nn.one_hot(codes, n_codes, dtype=x.dtype) if n_codes <= _FEW_CLUSTERS else None
+
+    def scores(rows: Array) -> Array:
+        own = take(codes, rows)
+
+        def mean_distances(distances: Array) -> tuple[Array, Array]:
+            distances = jnp.where(jnp.arange(n) == rows[:, None], 0, distances)
+            if members is None:
+                sums = label_sums(distances.T, codes, n_codes).T
+            else:
+                sums = matmul(distances, members)
+            is_own = jnp.arange(n_codes) == own[:, None]
+            inside = safe_divide(jnp.where(is_own, sums, 0).sum(axis=1), take(sizes, own) - 1)
+            outside = jnp.where(is_own | (sizes == 0), jnp.inf, safe_divide(sums, sizes))
+            return inside, outside.min(axis=1)
+
+        distances = distances_to_within(metric, take(x, rows), x, lambda d: mean_distances(d)[1])
+        a, b = mean_distances(distances)
+        return jnp.where(take(sizes, own) > 1, safe_divide(b - a, jnp.maximum(a, b)), 0)
+
+    size = max(block_rows(n), min(x.shape[1], 128))
+    return spoil(map_blocks(scores, anchors, size).mean(), failed(status))

@@ -1,0 +1,6 @@
+from jaxdr import dbscan, kmeans
+from tests.method import Method
+
+METHODS = [
+    Method(kmeans, (3,), result="centers", random=True, differentiable=True),
+]

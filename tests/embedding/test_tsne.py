@@ -1,0 +1,191 @@
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from scipy.optimize import brentq
+from sklearn.datasets import load_digits
+from sklearn.manifold import trustworthiness
+from sklearn.neighbors import KNeighborsClassifier
+
+from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
+from tests.oracles import assert_derivative, distances, rows_for
+
+DIGITS, CLASSES = load_digits(return_X_y=True)
+
+
+def reference_affinities(x, perplexity, metric="euclidean"):
+    n, table = len(x), distances(x, x, metric) ** 2 + np.diag([np.inf] * len(x))
+    p = np.zeros((n, n))
+    for row, squares in enumerate(table):
+        near = np.argsort(squares, kind="stable")[: min(int(3 * perplexity), n - 1)]
+        excess = squares[near] - squares[near[0]]
+
+        def weights(log_beta, excess=excess):
+            unscaled = np.exp(-np.exp(log_beta) * excess) + 1e-300
+            return unscaled / unscaled.sum()
+
+        found = brentq(lambda b: weights(b) @ np.log(weights(b)) + np.log(perplexity), -200, 200)
+        p[row, near] = weights(found)
+    return (p + p.T) / (2 * n)
+
+
+def plain_kl(p, y):
+    q = (1 - jnp.eye(len(y))) / (1 + ((y[:, None] - y) ** 2).sum(axis=2))
+    return (p * jnp.log(jnp.where(p > 0, p, 1) / jnp.where(p > 0, q / q.sum(), 1))).sum()
+
+
+@functools.cache
+def digits_map(method):
+    return tsne.fit(DIGITS[:1000], method=method, max_iter=450)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "precomputed"])
+def test_affinities_match_float64(metric):
+    x = rows_for(metric, 90)
+    found = tsne.affinities(x, 5.0, metric=metric).todense()
+    np.testing.assert_allclose(found, reference_affinities(x, 5, metric), rtol=2e-3, atol=1e-8)
+
+
+def test_an_outlier_meets_the_perplexity_at_any_scale():
+    x = rows_for("euclidean", 90)
+    x[0] = 300
+    for scale in np.float32([1e-20, 1, 1e20]):
+        found = tsne.affinities(x * scale, 5.0).to_scipy().toarray()
+        np.testing.assert_allclose(found, reference_affinities(x, 5), rtol=5e-3, atol=1e-8)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_the_loss_and_its_gradient_equal_plain_autodiff(d):
+    x = rows_for("euclidean", 90)
+    y = np.float32(4 * np.random.default_rng(0).normal(size=(90, d)))
+    got = jax.value_and_grad(tsne.loss, 1)(tsne.prepare(x, d, perplexity=5.0), y)
+    with jax.enable_x64():
+        expected = jax.jit(jax.value_and_grad(plain_kl, 1))(reference_affinities(x, 5), np.float64(y))
+    np.testing.assert_allclose(got[0], expected[0], rtol=1e-5)
+    np.testing.assert_allclose(got[1], expected[1], atol=2e-6)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
+    from jaxdr.embedding.tsne._forces import normalizer
+
+    rng = np.random.default_rng(0)
+    shape = (rng.normal(size=(30, d))[np.arange(3000) % 30] + 0.1 * rng.normal(size=(3000, d)))
+    both = jax.jit(jax.value_and_grad(normalizer), static_argnums=1)
+    for span in (0.1, 10, 60, 170):
+        y = np.float32(shape * span / np.ptp(shape, axis=0).max())
+        (z, force), (exact_z, exact) = both(y, 384), both(y, None)
+        assert abs(z / exact_z - 1) < 0.005
+        assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("method", ["exact", "mesh"])
+def test_digits_stay_together_and_new_ones_land_among_their_class(method):
+    model = digits_map(method)
+    assert trustworthiness(DIGITS[:1000], np.asarray(model.embedding), n_neighbors=12) > 0.985
+    np.testing.assert_allclose(model.loss, digits_map("exact").loss, rtol=0.03)
+    placed = tsne.transform(model, DIGITS[1000:])
+    voters = KNeighborsClassifier().fit(model.embedding, CLASSES[:1000])
+    assert voters.score(placed, CLASSES[1000:]) > 0.93
+
+
+def test_a_ready_graph_gives_the_same_map():
+    x = rows_for("euclidean", 90)
+    fit = functools.partial(tsne.fit, x, perplexity=5.0, max_iter=30)
+    np.testing.assert_array_equal(fit(graph=neighbors.search(x, 15)).embedding, fit().embedding)
+    with pytest.raises(ValueError, match="own neighbour"):
+        fit(graph=neighbors.search(x, 15, queries=x))
+
+
+@pytest.mark.parametrize("optimizer", [optax.adam(0.3), optax.lbfgs()], ids=["adam", "lbfgs"])
+def test_any_optimizer_lowers_the_loss(optimizer):
+    x = rows_for("euclidean", 90)
+    settings = {"perplexity": 5.0, "init": x[:, :2], "early_exaggeration": 1.0}
+    start = tsne.loss(tsne.prepare(x, **settings), jnp.asarray(x[:, :2]))
+    assert tsne.fit(x, optimizer=optimizer, max_iter=100, **settings).loss < 0.6 * start
+
+
+def test_a_penalty_anchors_a_row_and_divergence_is_reported():
+    x = rows_for("euclidean", 90)
+
+    def fit(strength):
+        penalty = jax.tree_util.Partial(anchor, jnp.float32(strength))
+        return tsne.fit(x, perplexity=5.0, penalty=penalty)
+
+    np.testing.assert_allclose(fit(0.01).embedding[0], [9, 9], atol=0.3)
+    with pytest.raises(ValueError, match="diverged"):
+        fit(np.nan)
+
+
+def anchor(strength, y):
+    return strength * ((y[0] - 9) ** 2).sum()
+
+
+def test_identical_rows_and_flat_data_stay_finite():
+    line = np.outer(np.arange(90), np.ones(3))
+    for x in (np.ones((90, 3)), line):
+        assert (np.ptp(tsne.fit(x, perplexity=5.0).embedding, axis=0) > 0).all()
+
+
+def test_precomputed_distances_place_new_rows():
+    x = rows_for("precomputed", 90)
+    model = tsne.fit(x, perplexity=5.0, metric="precomputed")
+    placed = tsne.transform(model, x[:30])
+    classes = np.arange(90) % 3
+    assert KNeighborsClassifier().fit(model.embedding, classes).score(placed, classes[:30]) == 1
+
+
+def test_a_map_that_outgrows_the_mesh_says_so():
+    x = DIGITS[:1000]
+    with pytest.warns(FitWarning, match="mesh_size"):
+        tsne.fit(x, method="mesh", init=100 * x[:, 20:22], max_iter=1)
+
+
+def test_steps_have_derivatives_in_the_data_and_the_perplexity(float64):
+    def spread(inputs):
+        x, perplexity = inputs[:-1].reshape(12, 3), inputs[-1]
+        problem = tsne.prepare(x, perplexity=perplexity, n_neighbors=8, early_exaggeration=2.0)
+        advance = lambda state, _: (tsne.step(problem, state), None)  # noqa: E731
+        y = jax.lax.scan(advance, tsne.init(problem), length=8)[0].params
+        return jnp.log((y**2).sum()) + tsne.loss(problem, y)
+
+    assert_derivative(jax.jit(spread), np.r_[rows_for("euclidean", 12).ravel(), 3])
+
+
+def test_transform_has_a_derivative(float64):
+    x = np.float64(rows_for("euclidean", 30))
+    model = tsne.fit(x, perplexity=5.0)
+    assert_derivative(lambda rows: (tsne.transform(model, rows) ** 2).sum(), x[:4] + 0.3)
+
+
+def test_the_whole_chain_runs_under_jit_and_vmap():
+    def chain(x, key):
+        reduced = pca.fit(x, 3).embedding
+        picture = tsne.fit(reduced, perplexity=10.0, init="random", key=key, max_iter=300).embedding
+        groups = kmeans.fit(reduced, 3, key=key).labels
+        agreement = quality.adjusted_rand_index(groups, jnp.arange(90) % 3)
+        return quality.trustworthiness(x, picture, 5), agreement
+
+    sets = np.stack([rows_for("euclidean", 90, seed) for seed in (0, 1)])
+    scores = jax.jit(jax.vmap(chain))(sets, jax.random.split(jax.random.key(0), 2))
+    assert (np.array(scores) > 0.95).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "perplexity must be at most 9"),
+        ({"perplexity": 9.5}, "perplexity must be at most 9"),
+        ({"perplexity": 0.5}, "perplexity must be at least 1"),
+        ({"perplexity": 3, "n_neighbors": 10}, "n_neighbors must be at most 9"),
+        ({"perplexity": 3, "init": "random"}, "needs a key"),
+        ({"perplexity": 3, "init": np.ones((9, 2))}, "shape"),
+        ({"n_components": 3, "method": "mesh"}, "1 or 2"),
+    ],
+)
+def test_bad_settings_give_the_limit(settings, message):
+    with pytest.raises(ValueError, match=message):
+        tsne.fit(np.eye(10), **settings)
