@@ -51,7 +51,9 @@ def read_lines(path, field, label, encoding):
             except json.JSONDecodeError as error:
                 raise ValueError(f"Line {number} of {path} is not JSON: {error.msg}.") from None
             if not isinstance(post, dict) or not isinstance(post.get(field), str):
-                raise ValueError(f"Line {number} of {path} has no text in {field!r}. Set --field.")
+                raise ValueError(
+                    f"Line {number} of {path} has no text in {field!r}. Drop it, or set --field."
+                )
             if label and post.get(label) is None:
                 raise ValueError(f"Line {number} of {path} has no {label!r}. Check --label.")
             texts.append(post[field])

@@ -125,16 +125,16 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
     )
     # A batch smaller than the mean, as the last often is, gets a smaller say.
     say = jnp.minimum(safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
-    rate = say * _variational.learning_rate(settings, state.n_iter)
+    full_rate = _variational.learning_rate(settings, state.n_iter)
     word_counts, document_counts = _variational.learn_batch(
-        settings, state.word_counts, alpha, batch, corpus_tokens, rate
+        settings, state.word_counts, alpha, batch, corpus_tokens, say * full_rate
     )
     beta = beta_of(state.word_counts, settings.eta)
     bound = _variational.document_bounds(batch, beta, alpha, document_counts + alpha).sum()
     if settings.learn_alpha:
-        alpha += jnp.where(state.n_iter < WARM_UP, 0, rate) * (
-            newton_step(alpha, document_counts) - alpha
-        )
+        # One batch tells much about K numbers, so α can take longer steps than the topics do.
+        alpha_rate = jnp.where(state.n_iter < WARM_UP, 0, say * jnp.sqrt(full_rate))
+        alpha += alpha_rate * (newton_step(alpha, document_counts) - alpha)
     return dataclasses.replace(
         state,
         word_counts=word_counts,
