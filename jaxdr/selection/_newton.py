@@ -37,7 +37,10 @@ class Solver:
     design: Design
     gram: Array | None
     """The Hessian, where it is constant and no larger than the data."""
+    null_slope: Array | None
+    """If given, slopes come from this and `gram`, and no step reads the rows."""
     null_w: Array
+    null_loss: Array
     allowed_gap: Array
     max_iter: Array
     polish: bool = static()
@@ -54,18 +57,18 @@ class _Point(NamedTuple):
 
 
 def prepare(design: Design, tol: Any, max_iter: Any, n_solves: int) -> Solver:
-    """Many solves repay a QR factorisation, after which no step depends on the number of rows."""
-    are_many = n_solves > 8
+    """Set up for `n_solves` penalties. A long path trades the last digits for speed."""
     design, tol = lax.stop_gradient((design, tol))
     n_rows, width = design.z.shape
-    null_w = _linear.null_weights(design)
-    null_loss = _linear.mean_loss(design, _linear.null_scores(design, null_w))
-    null_loss = jnp.maximum(null_loss, 1 / n_rows)  # a fold may hold one class only
-    gram = None
+    null_w, is_long = _linear.null_weights(design), n_solves > 8
+    null_scores = _linear.null_scores(design, null_w)
+    null_loss = _linear.mean_loss(design, null_scores)
+    gram = null_slope = None
     if not design.is_logistic and width <= min(n_rows, _LARGEST_SET):
-        design = _linear.compressed(design) if are_many and n_rows > 2 * width else design
-        gram = _linear.hessian(design, design.y)
-    return Solver(design, gram, null_w, tol * null_loss, max_iter, polish=not are_many)
+        gram = _linear.hessian(design, null_scores)
+        null_slope = _linear.gradient(design, null_scores) if is_long else None
+    allowed_gap = tol * jnp.maximum(null_loss, 1 / n_rows)  # a fold may hold one class only
+    return Solver(design, gram, null_slope, null_w, null_loss, allowed_gap, max_iter, not is_long)
 
 
 def solve(solver: Solver, penalty: Array, w: Array) -> Solution:
@@ -84,18 +87,23 @@ def solve(solver: Solver, penalty: Array, w: Array) -> Solution:
         w = _newton_target(solver, penalty, point, is_polish=~is_open(point))
         if solver.design.is_logistic:
             w = _backtrack(solver.design, penalty, point, w)
-        return _evaluate(solver.design, penalty, w), n_iter + 1, is_open(point)
+        return _evaluate(solver, penalty, w), n_iter + 1, is_open(point)
 
-    first = (_evaluate(solver.design, penalty, w), jnp.int32(0), jnp.asarray(False))
+    first = (_evaluate(solver, penalty, w), jnp.int32(0), jnp.asarray(False))
     point, n_iter, _ = lax.while_loop(must_go_on, step, first)
     return Solution(point.w, point.gap, n_iter, point.gap <= solver.allowed_gap)
 
 
-def _evaluate(design: Design, penalty: Array, w: Array) -> _Point:
+def _evaluate(solver: Solver, penalty: Array, w: Array) -> _Point:
     """The slope, and the duality gap: a bound on how far the objective is above its minimum."""
-    scores = matmul(design.z, w)
-    slope, residuals = _linear.gradient(design, scores), _linear.residuals(design, scores)
-    mean_square = matmul(design.shares, residuals**2).sum()
+    design = solver.design
+    if solver.gram is not None and solver.null_slope is not None:
+        scores, slope = design.y[:0], solver.null_slope + matmul(solver.gram, w)
+        mean_square = abs(2 * solver.null_loss + (w * (slope + solver.null_slope)).sum())
+    else:
+        scores = matmul(design.z, w)
+        slope = _linear.gradient(design, scores)
+        mean_square = matmul(design.shares, _linear.residuals(design, scores) ** 2).sum()
     p, rest = _linear.probabilities(scores)
     curvature = matmul(design.shares, p * rest).sum() if design.is_logistic else 1
     # A penalty can be smaller than the slope's rounding error, and then no w would close the gap.

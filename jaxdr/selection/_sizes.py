@@ -17,7 +17,8 @@ def with_room_for(count: Array, work: Callable[[int], T], smallest: int, largest
     than the largest alone.
     """
     sizes = [largest]
-    while sizes[0] // 3 >= smallest:
-        sizes.insert(0, sizes[0] // 3)
+    # Each size takes as long to compile, but only large ones cost much to run.
+    while (smaller := sizes[0] // (2 if sizes[0] > 512 else 3)) >= smallest:
+        sizes.insert(0, smaller)
     branches = [functools.partial(work, size) for size in sizes]
     return lax.switch((count > jnp.array(sizes)).sum(), branches)

@@ -26,6 +26,8 @@ class Classes:
     """The sorted labels: static where they were concrete, and an array where they were traced."""
 
     names: tuple[Any, ...] | None = static()
+    kind: str = static()
+    """The labels' NumPy kind. Without it, jit would take (False, True) for (0, 1)."""
     traced: Array | None
 
     @property
@@ -51,19 +53,20 @@ class Classes:
 class Target:
     values: Array
     """A float for each row, or the position of its label among the classes."""
-    classes: Classes | None
     is_miscounted: Array | bool
     n_classes: int = static()
     """0 for regression."""
 
 
-def as_target(y: ArrayLike, n_rows: int, loss: str, n_classes: int | None) -> Target:
-    """Check `y` against the loss and the number of rows."""
+def as_target(
+    y: ArrayLike, n_rows: int, loss: str, n_classes: int | None
+) -> tuple[Target, Classes | None]:
+    """Check `y`. The labels come apart from it, so that new labels compile nothing."""
     if as_choice(loss, "loss", ("squared", "logistic")) == "squared":
         if n_classes is not None:
             raise ValueError("n_classes is for classification. Pass loss='logistic' with it.")
         try:
-            return Target(as_vector(y, "y", n_rows), None, False, 0)
+            return Target(as_vector(y, "y", n_rows), False, 0), None
         except TypeError as error:
             raise TypeError(f"{error} If y holds classes, pass loss='logistic'.") from None
 
@@ -85,14 +88,16 @@ def as_target(y: ArrayLike, n_rows: int, loss: str, n_classes: int | None) -> Ta
         )
     if n_classes not in (None, len(names)):
         raise ValueError(f"n_classes is {n_classes}, but y has {len(names)} classes.")
-    return Target(codes, Classes(tuple(names.tolist()), None), False, len(names))
+    return Target(codes, False, len(names)), Classes(tuple(names.tolist()), names.dtype.kind, None)
 
 
-def _traced_target(y: Array, n_classes: int) -> Target:
+def _traced_target(y: Array, n_classes: int) -> tuple[Target, Classes]:
     labels = jnp.unique(jax.lax.stop_gradient(y), size=n_classes, fill_value=y.max())
     is_member = y[:, None] == labels
     codes = is_member.argmax(axis=1).astype(jnp.int32)
-    return Target(codes, Classes(None, labels), (is_member.sum(axis=1) != 1).any(), n_classes)
+    return Target(codes, (is_member.sum(axis=1) != 1).any(), n_classes), Classes(
+        None, labels.dtype.kind, labels
+    )
 
 
 def _fits_in_jax(labels: np.ndarray) -> bool:

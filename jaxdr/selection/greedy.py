@@ -132,7 +132,7 @@ def fit(
     Each round takes the move, of all that add (or drop) one column, which leaves the least loss.
     With F folds and m columns in the set, a round takes O(FnD) time for the squared loss, and
     O(FDnm²) for the logistic. Backward search begins with a full fit, in O(FnD²). Memory is
-    O(FnD), or O(nD + FD²m) at most for the logistic loss. The result has no derivative.
+    O(FnD), or O(nD + Fm(n + D)) for the logistic loss. The result has no derivative.
 
     Args:
         x: (n, D) rows.
@@ -172,6 +172,7 @@ def fit(
         raise ValueError("key shuffles the folds, but there are none. Pass cv too, or no key.")
 
     target: Any
+    classes = None
     if callable(loss):
         if cv is not None:
             raise ValueError(
@@ -180,7 +181,7 @@ def fit(
             )
         target, held_out = _OwnTarget(_as_own_target(y, n_rows), as_function(loss, "loss")), None
     else:
-        target = as_target(y, n_rows, loss, n_classes)
+        target, classes = as_target(y, n_rows, loss, n_classes)
         held_out = None if cv is None else as_folds(cv, target, key)
         n_folds = 1 if held_out is None else len(held_out)
         if not is_forward:
@@ -200,13 +201,15 @@ def fit(
         state = loop.run(_step, search, state, name="greedy", progress=progress)
     state = dataclasses.replace(state, memory=None)
     if not is_concrete(state):
-        return _finish(x, target, held_out, tol, state, widest)
+        return dataclasses.replace(
+            _finish(x, target, held_out, tol, state, widest), _classes=classes
+        )
     # A concrete call knows how many moves were made, and how wide a model they left.
     width = min(bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
     model = checked(_finish(x, target, held_out, tol, state, width))
     made = slice(int(state.n_iter))
     order, losses = jax.device_put((np.asarray(model.order)[made], np.asarray(model.losses)[made]))
-    return dataclasses.replace(model, order=order, losses=losses)
+    return dataclasses.replace(model, order=order, losses=losses, _classes=classes)
 
 
 def _as_own_target(y: ArrayLike, n_rows: int) -> Array | None:
@@ -302,7 +305,7 @@ def _finish(
     """Learn the model on the chosen columns, of which there are at most `width`."""
     flags = {NON_FINITE: any_non_finite(x, target.values)}
     flags[out_of_range("tol", "at least 0")] = jnp.asarray(False) if tol is None else ~(tol >= 0)
-    losses, coef, intercept, classes = state.losses, None, None, None
+    losses, coef, intercept = state.losses, None, None
     if isinstance(target, Target):
         chosen = positions_of(state.support)[0][:width]
         design, units = _even_design(jnp.take(x, chosen, axis=1, fill_value=0), target)
@@ -310,7 +313,7 @@ def _finish(
         packed, intercept = units.restore(w)
         coef = jnp.zeros((*packed.shape[:-1], x.shape[1]), x.dtype)
         coef = coef.at[..., chosen].set(packed, mode="drop")
-        losses, classes = losses * units.y_scale**2, target.classes
+        losses = losses * units.y_scale**2
         is_separated = _linear.is_separated(design, w)
         flags |= {
             WRONG_CLASSES: target.is_miscounted | lacks_a_class(target, design.shares),
@@ -327,7 +330,7 @@ def _finish(
     status = status_of(flags)
     fields = (state.support, coef, intercept, state.order, losses[1:], losses[0])
     support, coef, intercept, order, losses, initial_loss = spoil(fields, failed(status))
-    return Greedy(support, coef, intercept, classes, order, losses, initial_loss, status)
+    return Greedy(support, coef, intercept, None, order, losses, initial_loss, status)
 
 
 def _rank(design: Design) -> Array:

@@ -1,5 +1,6 @@
 """The LASSO: a linear or logistic model whose L1 penalty sets coefficients to exactly zero."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
-from jaxdr._core.numerics import column_mean, matmul, safe_sqrt
+from jaxdr._core.numerics import column_mean, matmul, safe_divide, safe_sqrt
 from jaxdr._core.records import record, static
 from jaxdr._core.settings import as_count, as_number, out_of_range
 from jaxdr._core.status import (
@@ -35,7 +36,7 @@ from jaxdr.selection._model import (
     transform,
 )
 from jaxdr.selection._newton import Solution
-from jaxdr.selection._target import WRONG_CLASSES, Target, as_target
+from jaxdr.selection._target import WRONG_CLASSES, Classes, Target, as_target
 
 __all__ = [
     "fit",
@@ -170,8 +171,11 @@ def fit(
         >>> print(np.round(model.coef, 2), model.support)
         [1.8 0. ] [ True False]
     """
-    problem = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
-    return checked(_fit(problem, as_number(alpha, "alpha", problem.x.dtype)))
+    problem, classes = _prepare(
+        x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter
+    )
+    model = _fit(problem, as_number(alpha, "alpha", problem.x.dtype))
+    return checked(dataclasses.replace(model, _classes=classes))
 
 
 def path(
@@ -190,8 +194,8 @@ def path(
 ) -> Path:
     """Fit the LASSO at many penalties, from the largest down, each starting from the last.
 
-    Most penalties take one or two of the steps of `fit`. Regression with n > 2D first reduces the
-    rows to D by a QR factorisation, in O(nD²). The result holds A x D coefficients.
+    Most penalties take one or two of the steps of `fit`. Regression with D < n reads the rows
+    only to form X'X, in O(nD²). The result holds A x D coefficients.
 
     Args:
         alphas: The penalties, in any order. Or their number: they then fall geometrically from the
@@ -205,7 +209,7 @@ def path(
         >>> print(path(x, [1.05, 3, 5, 7.05], 4).support.sum(axis=1))
         [0 1 1 2]
     """
-    problem = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
+    problem, _ = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
     return checked(_path(problem, _as_alphas(problem, alphas, min_ratio)))
 
 
@@ -243,7 +247,7 @@ def cross_validate(
         >>> print(choice.path.support[choice.alphas == choice.alpha_1se])
         [[ True False False]]
     """
-    problem = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
+    problem, _ = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
     held_out = as_folds(cv, problem.target, key)
     return checked(_cross_validate(problem, _as_alphas(problem, alphas, min_ratio), held_out))
 
@@ -258,14 +262,14 @@ def _prepare(
     n_classes: int | None,
     tol: float | Array,
     max_iter: int,
-) -> _Problem:
+) -> tuple[_Problem, Classes | None]:
     x = as_matrix(x)
-    target = as_target(y, len(x), loss, n_classes)
+    target, classes = as_target(y, len(x), loss, n_classes)
     weights: Any = np.ones(len(x), x.dtype)
     if sample_weight is not None:
         weights = as_vector(sample_weight, "sample_weight", len(x)).astype(x.dtype)
     tol, max_iter = as_number(tol, "tol", x.dtype, positive=True), as_count(max_iter, "max_iter")
-    return _Problem(x, target, weights, tol, max_iter, bool(standardize), bool(refit))
+    return _Problem(x, target, weights, tol, max_iter, bool(standardize), bool(refit)), classes
 
 
 def _as_alphas(problem: _Problem, alphas: Any, min_ratio: Any) -> Array:
@@ -308,7 +312,11 @@ def _solve_path(problem: _Problem, alphas: Array, weights: Array) -> Path:
     # Any split of a weight among copies is optimal. The sparsest gives it all to the first.
     is_copy = jnp.pad(_linear.is_copy(problem.x), (1, 0))
 
-    def solve_at(start: Array, alpha: Array) -> tuple[Array, Any]:
+    def solve_at(trail: tuple[Array, Array], step: tuple[Array, Array]) -> tuple[Any, Any]:
+        (before, last), (alpha, stride) = trail, step
+        # The path is straight until the support changes, so start where it was heading.
+        ahead = last + stride * (last - before)
+        start = jnp.where(ahead * last > 0, ahead, 0)
         penalty = jnp.where(is_copy, _newton.EXCLUDED, jnp.minimum(alpha * rates, _newton.EXCLUDED))
         lasso: Solution = _newton.solve(solver, penalty, start)
         support, final = (lasso.w[1:] != 0).any(axis=1), lasso
@@ -318,10 +326,12 @@ def _solve_path(problem: _Problem, alphas: Array, weights: Array) -> Path:
         separated = (problem.refit | (alpha == 0)) & _linear.is_separated(design, final.w)
         w = _newton.at_optimum(design, penalty, final.w, converged & ~separated)
         line = units.restore(w, is_penalized=(alpha > 0) & (not problem.refit))
-        return lasso.w, (support, *line, lasso.gap, lasso.n_iter, converged, separated)
+        return (last, lasso.w), (support, *line, lasso.gap, lasso.n_iter, converged, separated)
 
     order = jnp.argsort(-alphas)
-    _, results = lax.scan(solve_at, solver.null_w, alphas[order])
+    falls = jnp.diff(alphas[order], prepend=alphas.max())
+    strides = jnp.minimum(safe_divide(falls, jnp.roll(falls, 1)), 1)
+    _, results = lax.scan(solve_at, (solver.null_w,) * 2, (alphas[order], strides))
     results = jax.tree.map(lambda part: part[jnp.argsort(order)], results)
     support, coef, intercept, gap, n_iter, converged, separated = results
     status = status_of(
@@ -355,7 +365,7 @@ def _fit(problem: _Problem, alpha: Array) -> Lasso:
         support=one.support[0],
         coef=one.coef[0],
         intercept=one.intercept[0],
-        _classes=problem.target.classes,
+        _classes=None,
         alpha=alpha,
         duality_gap=one.duality_gap[0],
         n_iter=one.n_iter[0],

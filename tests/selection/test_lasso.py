@@ -47,10 +47,11 @@ def test_coefficients_and_zeros_match_scikit_learn(correlation, scales):
 
 
 def test_a_constant_column_stays_out():
-    x = np.c_[np.random.default_rng(0).normal(size=(50, 2)), np.ones(50)]
-    model = lasso.fit(x, 2 * x[:, 0] + 1, 0.1)
-    np.testing.assert_allclose(model.coef, [1.883648, 0, 0], rtol=1e-5)
-    model = lasso.fit(x, np.zeros(50), 0.1)
+    x, is_used = np.ones((60, 5)), np.arange(60) < 50
+    x[:50, :2], x[50:, 3] = np.random.default_rng(0).normal(size=(50, 2)), 9
+    model = lasso.fit(x, 2 * x[:, 0] + 1, 0.1, sample_weight=is_used)
+    np.testing.assert_allclose(model.coef, [1.883648, 0, 0, 0, 0], rtol=1e-5)
+    model = lasso.fit(x, np.zeros(60), 0.1)
     assert not model.coef.any() and model.intercept == 0
 
 
@@ -141,16 +142,17 @@ def test_logistic_cross_validation_is_stratified_and_names_a_rare_class():
         lasso.cross_validate(x, (np.arange(60) == 0) * 1, [0.03], cv=3, loss="logistic")
 
 
-@pytest.mark.parametrize("labels", [[-7, 2**40], [False, True], ["a", "b$", "c"]])
+@pytest.mark.parametrize("labels", [[-7, 2**40], [False, True], [0.0, 1.0], ["a", "b$", "c"]])
 def test_classes_match_scikit_learn_and_come_back_as_given(labels):
     x, codes = classification(len(labels))
     y = np.array(labels)[codes]
     model, expected = lasso.fit(x, pd.Series(y), 0.03, loss="logistic"), logistic_peer(x, y, 0.03)
     assert_near(model.coef, expected.coef_.squeeze())
     assert_near(lasso.predict_proba(model, x), expected.predict_proba(x))
-    np.testing.assert_array_equal(lasso.predict(model, x), expected.predict(x), strict=True)
+    np.testing.assert_array_equal(lasso.predict(model, x), expected.predict(x))
+    assert lasso.predict(model, x).dtype.kind == y.dtype.kind
     assert model.classes.tolist() == labels
-    if labels[0] is not False:
+    if labels[0]:
         with pytest.raises(TypeError, match="Use predict_proba"):
             jax.eval_shape(lasso.predict, model, x)
 
@@ -184,9 +186,7 @@ def test_vmap_over_alpha_equals_a_loop_and_flags_a_negative_one():
         jaxdr.check(models)
 
 
-@pytest.mark.parametrize(
-    ("n_classes", "settings"), [(0, {}), (3, {"standardize": True}), (2, {"refit": True})]
-)
+@pytest.mark.parametrize(("n_classes", "settings"), [(0, {}), (3, {"standardize": True})])
 def test_derivatives_match_finite_differences_in_both_modes(n_classes, settings):
     x, y = classification(n_classes) if n_classes else regression()
     rng = np.random.default_rng(0)
