@@ -88,10 +88,11 @@ def race_greedy(folder):
     x, y = standardized(data["X"]), data["y"]
     for loss, n_features, estimator, scoring in [
         ("squared", 5, linear_model.LinearRegression(), "neg_mean_squared_error"),
-        ("logistic", 3, linear_model.LogisticRegression(C=np.inf), "neg_log_loss"),
+        ("logistic", 2, linear_model.LogisticRegression(C=np.inf), "neg_log_loss"),
     ]:
+        # No n_jobs: it spreads only the folds of one candidate, and costs more than it saves.
         peer = SequentialFeatureSelector(
-            estimator, n_features_to_select=n_features, scoring=scoring, cv=5, n_jobs=-1
+            estimator, n_features_to_select=n_features, scoring=scoring, cv=5
         )
         supports = race(
             f"Forward search, {loss} loss, {n_features} of madelon's 500 columns, 5 folds",

@@ -21,10 +21,11 @@ PREDICTORS = ["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg4
 
 def read(file):
     """Standardised predictors, the target, and which rows are for training."""
-    table = pd.read_csv(file)
+    table = pd.read_csv(file, skipinitialspace=True)
+    table = table.rename(columns=lambda name: name.strip().lower())
     if missing := [name for name in [*PREDICTORS, "lpsa", "train"] if name not in table]:
         raise ValueError(f"no columns {missing}. The first line must name them, between commas.")
-    numbers = table[[*PREDICTORS, "lpsa"]].apply(pd.to_numeric, errors="coerce")
+    numbers = table[[*PREDICTORS, "lpsa"]].apply(pd.to_numeric, errors="coerce").astype(float)
     if unread := numbers.columns[~np.isfinite(numbers).all()].tolist():
         raise ValueError(f"columns {unread} have gaps, or values that are not plain numbers.")
     if table.train.dtype != bool or table.train.nunique() != 2:
