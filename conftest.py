@@ -2,4 +2,15 @@ import os
 
 # Compiling is nearly all of the tests' time, and their data is too small to gain from tuned code.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# Two workers on two cores: BLAS threads that wait for each other would slow both a hundredfold.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+
+import jax  # noqa: E402
+import pytest  # noqa: E402
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield

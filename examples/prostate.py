@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 
-from jaxdr.plot._selection import coefficient_path, selection_loss
+from jaxdr.plot import coefficient_path, selection_loss
 from jaxdr.selection import greedy, lasso
 
 PREDICTORS = ["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg45"]

@@ -86,7 +86,7 @@ def report(texts, labels, options):
     for topic in np.argsort(-shares).tolist():
         print(f"{shares[topic]:6.1%}  {' '.join(top_words[topic])}")
     if options.plot:
-        from jaxdr.plot._topics import topics
+        from jaxdr.plot import topics
 
         topics(model, words.vocabulary).figure.savefig(options.plot, dpi=130)
 

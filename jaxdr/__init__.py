@@ -9,6 +9,7 @@ from jaxdr._core.status import FitWarning, Status, check
 from jaxdr.clustering import dbscan, kmeans
 from jaxdr.embedding import pca, tsne
 from jaxdr.selection import greedy, lasso
+from jaxdr.storage import load, save
 from jaxdr.text import corpus, lda, tfidf
 
 __version__ = "0.1.0"
@@ -26,6 +27,8 @@ __all__ = [
     "greedy",
     "lasso",
     "quality",
+    "save",
+    "load",
     "check",
     "Status",
     "FitWarning",

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.sparse.linalg import cg
 from jax.tree_util import Partial
 
 from jaxdr._core.krylov import basis_size, block_lanczos
+from jaxdr._core.linear import solve_positive
 from jaxdr._core.numerics import matmul, safe_divide, safe_sqrt
 from jaxdr._core.records import record
 from jaxdr._core.status import Trouble
@@ -160,5 +160,5 @@ def _iterative_jvp(n: int, k: int, dtype: Any, primals: Any, tangents: Any) -> A
         part = outside(block) * is_apart
         return outside(part * pairs.values - apply(part)) * scale + block - part
 
-    outward = cg(shifted, outside(pushed) * scale, tol=float(eps) ** 0.7, maxiter=2000)[0]
+    outward = solve_positive(shifted, outside(pushed) * scale)
     return pairs, _tangent(pairs, pushed, outside(outward))

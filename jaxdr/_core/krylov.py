@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.numerics import matmul
+from jaxdr._core.numerics import fixed_noise, matmul
+from jaxdr._core.tracing import ceil_div
 
-_KEPT_BLOCKS, _ALL_BLOCKS = 2, 6
+_WIDTH = 8
+"""A block finds this many copies of a repeated eigenvalue. Wider ones need more products."""
 _MAX_RESTARTS = 300
 
 
@@ -27,7 +28,7 @@ class _Search(NamedTuple):
 
 def basis_size(k: int) -> int:
     """How many vectors the search for `k` pairs holds. The space must be larger."""
-    return _ALL_BLOCKS * _block_width(k)
+    return _WIDTH * _block_counts(k)[1]
 
 
 def block_lanczos(
@@ -35,16 +36,16 @@ def block_lanczos(
 ) -> tuple[Array, Array, Array]:
     """The `k + 1` algebraically largest eigenvalues, `k` vectors (n, k), and whether they hold.
 
-    `apply` multiplies an (n, width) block by a symmetric matrix. A block wider than `k` finds
-    every copy of a repeated eigenvalue, which one vector cannot.
+    `apply` multiplies an (n, width) block by a symmetric matrix. The pairs hold if their residuals
+    are small, and no eigenvalue has so many copies that more could have been missed.
     """
-    width, eps = _block_width(k), jnp.finfo(dtype).eps
-    noise = jax.random.uniform(jax.random.key(0), (width, n), dtype, -1, 1)
+    (n_kept, n_blocks), eps = _block_counts(k), jnp.finfo(dtype).eps
+    noise, mixture = fixed_noise((_WIDTH, n), dtype), fixed_noise((_WIDTH, k + _WIDTH), dtype)
 
     def grow(index: Array, search: _Search) -> _Search:
         # A trace of noise supplies new directions once the operator's range is used up.
         size = jnp.abs(search.frontier).max()
-        fresh = jnp.roll(noise, index + _ALL_BLOCKS * search.n_restarts, axis=1)
+        fresh = jnp.roll(noise, index + n_blocks * search.n_restarts, axis=1)
         block = search.frontier / jnp.where(size > 0, size, 1) + eps / n**0.5 * fresh
         block = _orthonormal(block, search.basis.reshape(-1, n))
         image = apply(block.T).T
@@ -55,41 +56,53 @@ def block_lanczos(
         )
 
     def restart(search: _Search) -> _Search:
-        first = jnp.where(search.n_restarts == 0, 0, _KEPT_BLOCKS)
-        search = lax.fori_loop(first, _ALL_BLOCKS, grow, search)
+        first = jnp.where(search.n_restarts == 0, 0, n_kept)
+        search = lax.fori_loop(first, n_blocks, grow, search)
         basis, images = search.basis.reshape(-1, n), search.images.reshape(-1, n)
         values, rotation = jnp.linalg.eigh(matmul(basis, images.T))
         scale = jnp.maximum(jnp.abs(values).max(), jnp.finfo(dtype).tiny)
-        values, kept = values[::-1], rotation[:, ::-1][:, : _KEPT_BLOCKS * width].T
+        values, kept = values[::-1], rotation[:, ::-1][:, : n_kept * _WIDTH].T
         basis, images = matmul(kept, basis), matmul(kept, images)
-        residuals = (images[:width] - values[:width, None] * basis[:width]) / scale
+        residuals = (images - values[: len(basis), None] * basis)[: k + _WIDTH] / scale
         errors = jnp.linalg.norm(residuals[:k], axis=1)
         # A vector's error is its residual over the gap to the rest, down to the rounding floor.
         gaps = (values[:k] - values[k]) / scale
         converged = (errors <= jnp.maximum(eps**0.6 * gaps, 40 * eps)).all()
-        unfilled = ((0, _ALL_BLOCKS - _KEPT_BLOCKS), (0, 0), (0, 0))
-        basis, images = (jnp.pad(part.reshape(-1, width, n), unfilled) for part in (basis, images))
-        return _Search(basis, images, residuals, values[: k + 1], converged, search.n_restarts + 1)
+        unfilled = ((0, n_blocks - n_kept), (0, 0), (0, 0))
+        basis, images = (jnp.pad(part.reshape(-1, _WIDTH, n), unfilled) for part in (basis, images))
+        # The residuals span one block, but for rounding, which a mixture of them also mends.
+        frontier = matmul(mixture, residuals)
+        return _Search(basis, images, frontier, values[: k + 1], converged, search.n_restarts + 1)
 
     def is_unfinished(search: _Search) -> Array:
         is_finite = jnp.isfinite(search.values).all()
         return ~search.converged & is_finite & (search.n_restarts < _MAX_RESTARTS)
 
-    empty = jnp.zeros((_ALL_BLOCKS, width, n), dtype)
+    empty = jnp.zeros((n_blocks, _WIDTH, n), dtype)
     start = _Search(empty, empty, noise, jnp.zeros(k + 1, dtype), jnp.array(False), jnp.array(0))
     found = lax.while_loop(is_unfinished, restart, start)
-    return found.values, found.basis[0, :k].T, found.converged
+    vectors = found.basis.reshape(-1, n)[:k].T
+    return found.values, vectors, found.converged & ~_may_hide_copies(found.values[:k])
 
 
-def _block_width(k: int) -> int:
-    return max(k + 2, 8)
+def _block_counts(k: int) -> tuple[int, int]:
+    """The blocks that a restart keeps, and the blocks in all."""
+    n_kept = ceil_div(k + max(_WIDTH, k // 4), _WIDTH)
+    return n_kept, n_kept + max(4, n_kept)
+
+
+def _may_hide_copies(values: Array) -> Array:
+    """Whether a whole block of equal eigenvalues stands above a smaller one."""
+    slack = 100 * jnp.finfo(values.dtype).eps * jnp.abs(values).max()
+    first, last = values[: max(len(values) - _WIDTH + 1, 0)], values[_WIDTH - 1 :]
+    return ((first - last <= slack) & (last - values[-1] > slack)).any()
 
 
 def _orthonormal(block: Array, basis: Array) -> Array:
     """Orthonormal rows that span what `block` adds to `basis`. The second pass mends rounding."""
 
     def one_pass(_: int, block: Array) -> Array:
-        block = block - matmul(matmul(block, basis.T), basis)
+        block = block - matmul(matmul(basis, block.T).T, basis)
         return jnp.linalg.qr(block.T)[0].T
 
     return lax.fori_loop(0, 2, one_pass, block)

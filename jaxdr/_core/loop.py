@@ -1,7 +1,6 @@
 """The one loop driver of the iterative methods."""
 
 import dataclasses
-import functools
 import sys
 import time
 from collections.abc import Callable
@@ -47,16 +46,16 @@ def run(
 
     allowed = np.inf if max_time is None else float(as_number(max_time, "max_time", np.float32))
     deadline, max_iter = time.monotonic() + allowed, int(problem.max_iter)
-    current: Any = state
+    current = _own_copy(state)
     n_iter, chunk = int(current.n_iter), 1
     with _progress_bar(name, max_iter, n_iter, progress) as bar:
         while n_iter < max_iter and not current.converged:
             started = time.monotonic()
-            current = _advance(step, problem, current, min(n_iter + chunk, max_iter))
+            current = _advance_in_place(step, problem, current, min(n_iter + chunk, max_iter))
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             bar.update(taken)
-            if (callback is not None and callback(current)) or now >= deadline:
+            if (callback is not None and callback(_own_copy(current))) or now >= deadline:
                 break
             if callback is None:
                 affordable = taken * min(_CHUNK_SECONDS, deadline - now) / (now - started + 1e-9)
@@ -74,7 +73,6 @@ def counted(state: Any, **changes: Any) -> Any:
     return dataclasses.replace(state, n_iter=state.n_iter + 1, **changes)
 
 
-@functools.partial(jax.jit, static_argnames="step")
 def _advance(step: Callable[[Any, Any], Any], problem: Any, state: Any, until: Any) -> Any:
     # Not a scan: a traced bound lets one compiled program serve chunks of every length.
     return lax.while_loop(
@@ -82,6 +80,14 @@ def _advance(step: Callable[[Any, Any], Any], problem: Any, state: Any, until: A
         lambda state: step(problem, state),
         state,
     )
+
+
+_advance_in_place = jax.jit(_advance, static_argnames="step", donate_argnames="state")
+
+
+def _own_copy(state: Any) -> Any:
+    """The loop overwrites its state, so it shares that with nobody."""
+    return jax.device_put(state, may_alias=False)
 
 
 def _progress_bar(name: str, total: int, done: int, progress: bool | None) -> Any:

@@ -1,5 +1,6 @@
 """Arithmetic that stays right in float32, and quick on a CPU."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -82,3 +83,11 @@ def column_deviation(x: Array, mean: Array) -> Array:
         return matmul(is_new.astype(x.dtype), ((rows - mean) / unit) ** 2)
 
     return unit * safe_sqrt(sum_blocks(block_sum, x, min(block_rows(x.shape[1]), 2**14)) / len(x))
+
+
+def fixed_noise(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Values in [-1, 1) that look random, for solvers to start from. It compiles in no time."""
+    bits = jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint32)
+    for _ in range(3):
+        bits = (bits ^ (bits >> 16)) * jnp.uint32(0x45D9F3B)
+    return (bits.view(jnp.int32).astype(dtype) / 2.0**31).reshape(shape)

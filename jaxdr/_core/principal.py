@@ -8,6 +8,7 @@ from jax.tree_util import Partial
 
 from jaxdr._core import sparse
 from jaxdr._core.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.distances import unit_rows
 from jaxdr._core.eigen import (
     Eigenpairs,
     covariance_eigenpairs,
@@ -40,6 +41,24 @@ class PrincipalAxes(NamedTuple):
     converged: Array
 
 
+class _Centered(NamedTuple):
+    """Z = (x - mean) * weights, for sparse rows."""
+
+    x: Any
+    transposed: Any
+    mean: Array
+    weights: Array
+
+    def forth(self, block: Array) -> Array:
+        """Z @ block."""
+        return project(self.x, self.mean, block * self.weights[:, None])
+
+    def back(self, block: Array) -> Array:
+        """Z' @ block."""
+        product = self.transposed @ block - jnp.outer(self.mean, block.sum(axis=0))
+        return product * self.weights[:, None]
+
+
 def principal_axes(x: Array, k: int, standardize: bool = False) -> PrincipalAxes:
     """The top `k` axes of dense rows."""
     n, width = x.shape
@@ -51,8 +70,7 @@ def principal_axes(x: Array, k: int, standardize: bool = False) -> PrincipalAxes
     if n <= max(_MOST_DENSE, 20 * k):
         z = (x - mean) * weights
         pairs = top_eigenpairs(matmul(z, z.T) / (n - 1), k)
-        axes = matmul(z.T, pairs.vectors)
-        axes = axes * safe_divide(1, safe_sqrt((axes * axes).sum(axis=0)))
+        axes = unit_rows(matmul(pairs.vectors.T, z)).T
     else:
         pairs = operator_eigenpairs(Partial(_dense_covariance, x, mean, weights), width, k, x.dtype)
         axes = pairs.vectors
@@ -74,9 +92,13 @@ def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool) -> Principal
     spread = safe_sqrt(sparse.column_squares(x, mean) / (len(x) - 1))
     spread = jnp.where(spread > 16 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
     weights = _column_weights(spread, standardize)[0] * (spread > 0)
-    covariance = Partial(_sparse_covariance, x, transposed, mean, weights)
-    pairs = operator_eigenpairs(covariance, x.shape[1], k, x.dtype)
-    return _axes(mean, spread, standardize, pairs, pairs.vectors, _above_rounding(pairs.values))
+    z = _Centered(x, transposed, mean, weights)
+    # The solver's own work grows with its vectors' length, so it takes the shorter side.
+    is_wide = x.shape[1] > len(x)
+    operator = Partial(_sparse_gram if is_wide else _sparse_covariance, z)
+    pairs = operator_eigenpairs(operator, min(x.shape), k, x.dtype)
+    axes = unit_rows(z.back(pairs.vectors).T).T if is_wide else pairs.vectors
+    return _axes(mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
 
 
 def project(x: Any, mean: Array, directions: Array) -> Array:
@@ -118,7 +140,9 @@ def _dense_covariance(x: Array, mean: Array, weights: Array, block: Array) -> Ar
     return sum_blocks(block_sum, x, max(block_rows(x.shape[1]), 256)).T / (len(x) - 1)
 
 
-def _sparse_covariance(x: Any, transposed: Any, mean: Array, weights: Array, block: Array) -> Array:
-    scores = project(x, mean, block * weights[:, None])
-    back = transposed @ scores - jnp.outer(mean, scores.sum(axis=0))
-    return back * weights[:, None] / (len(x) - 1)
+def _sparse_covariance(z: _Centered, block: Array) -> Array:
+    return z.back(z.forth(block)) / (len(z.x) - 1)
+
+
+def _sparse_gram(z: _Centered, block: Array) -> Array:
+    return z.forth(z.back(block)) / (len(z.x) - 1)

@@ -7,6 +7,9 @@ import jax
 
 T = TypeVar("T")
 
+RECORDS: dict[str, type] = {}
+"""Every record class, by the name that saved files know it by."""
+
 
 def static(**options: Any) -> Any:
     """Mark a field as part of the compiled program's identity, not as traced data."""
@@ -19,7 +22,14 @@ def record(cls: type[T]) -> type[T]:
     if "__repr__" not in vars(cls):
         cls.__repr__ = _short_repr  # type: ignore[method-assign, assignment]
     frozen = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+    RECORDS[saved_name(frozen)] = frozen
     return jax.tree_util.register_dataclass(frozen)
+
+
+def saved_name(cls: type) -> str:
+    """For example `kmeans.State`: moving a class within its method does not rename it."""
+    public = cls.__module__.split("._")[0]
+    return f"{public.rsplit('.')[-1]}.{cls.__name__}"
 
 
 def _short_repr(instance: Any) -> str:

@@ -17,5 +17,5 @@ def ceil_div(numerator: Any, denominator: Any) -> Any:
 
 def bucket(size: int, per_octave: int = 2) -> int:
     """Round a size read off the data up to one of `per_octave` values between powers of two."""
-    step = max(2 ** (max(size, 1).bit_length() - 1) // per_octave, 1)
-    return max(ceil_div(size, step) * step, 1)
+    step = max(2 ** (max(int(size), 1).bit_length() - 1) // per_octave, 1)
+    return max(ceil_div(int(size), step) * step, 1)

@@ -22,7 +22,12 @@ def iterative(matrix):
 
 @pytest.mark.parametrize(
     ("leading", "rest"),
-    [([5, 5, 5], (4.9, 0)), ([3, 2, 1], (0, 0)), ([3, 2, 1], (0.9, -50)), ([1, 0.999, 0.998], (0.99, 0))],
+    [
+        ([5, 5, 5], (4.9, 0)),
+        ([3, 2, 1], (0, 0)),
+        ([3, 2, 1], (0.9, -50)),
+        ([1, 0.999, 0.998], (0.99, 0)),
+    ],
     ids=["repeated", "low rank", "indefinite", "crowded"],
 )
 def test_the_iterative_solver_finds_every_leading_pair(leading, rest):
@@ -45,3 +50,10 @@ def test_derivatives_are_right_where_kept_and_discarded_eigenvalues_repeat(float
         return jnp.sin(30 * y @ y[0]).sum() + (pairs.vectors @ pairs.vectors[1])[2]
 
     assert_derivative(score, with_spectrum([5, 3, 3], (1, 1)))
+
+
+def test_more_copies_than_a_block_holds_are_found_or_flagged():
+    expected = np.r_[[5.0] * 11, 4.95]
+    matrix = np.float32(with_spectrum(expected, (4.9, 0)))
+    pairs = operator_eigenpairs(Partial(jnp.matmul, matrix), 200, 12, matrix.dtype)
+    assert not pairs.converged or np.allclose(pairs.values, expected, atol=1e-4)

@@ -29,7 +29,9 @@ def count(problem, **options):
 def test_a_run_ends_at_convergence_or_max_iter_traced_or_not():
     assert count(Problem(1000, 777)).n_iter == 777
     assert count(Problem(500, 777)).n_iter == 500
-    assert jax.vmap(lambda goal: count(Problem(500, goal)).n_iter)(jnp.array([3, 777])).tolist() == [3, 500]
+    assert jax.vmap(lambda goal: count(Problem(500, goal)).n_iter)(
+        jnp.array([3, 777])
+    ).tolist() == [3, 500]
 
 
 def test_no_time_allows_one_step():

@@ -138,7 +138,9 @@ def test_a_stream_comes_close_to_the_full_fit():
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 def test_the_fit_has_derivatives_in_rows_and_weights(float64, metric):
     def score(table):
-        model = kmeans.fit(table[:, :3], 3, init=5 * np.eye(3), metric=metric, tol=0, sample_weight=table[:, 3])
+        model = kmeans.fit(
+            table[:, :3], 3, init=5 * np.eye(3), metric=metric, tol=0, sample_weight=table[:, 3]
+        )
         return jnp.sin(model.centers).sum() + model.loss
 
     weights = 1 + np.random.default_rng(0).random(30)

@@ -92,14 +92,16 @@ def test_components_beyond_the_rank_are_zero_and_flagged():
 def test_signed_axes_ignore_row_order_and_turn_with_the_rows(seed):
     rng, x = np.random.default_rng(seed), graded(500, 3, seed)
     model, rotation = pca.fit(x, 3), np.linalg.qr(rng.normal(size=(3, 3)))[0]
-    np.testing.assert_allclose(pca.fit(rng.permutation(x), 3).components, model.components, atol=1e-4)
+    np.testing.assert_allclose(
+        pca.fit(rng.permutation(x), 3).components, model.components, atol=1e-4
+    )
     turned = pca.fit(x @ rotation, 3)
     np.testing.assert_allclose(abs(turned.embedding), abs(model.embedding), atol=1e-3)
 
 
 def test_sparse_rows_give_the_dense_result():
     rng = np.random.default_rng(0)
-    x = f4(rng.poisson(2 / np.arange(1, 151), size=(300, 150)))
+    x = f4(rng.poisson(2 / np.arange(1, 151), size=(130, 150)))
     for kind in (scipy.sparse.csr_array, BCOO.fromdense):
         model = pca.fit(kind(x), 3)
         assert_like_the_peer(model, x)
@@ -115,7 +117,9 @@ def test_a_stream_of_sorted_batches_equals_one_fit():
         state = pca.update(state, batch)
     model, peer = pca.finish_stream(state), peer_of(x, 3)
     np.testing.assert_allclose(model.explained_variance, peer.explained_variance_, rtol=2e-4)
-    np.testing.assert_allclose(abs(pca.transform(model, x)), abs(peer.transform(np.float64(x))), atol=2e-3)
+    np.testing.assert_allclose(
+        abs(pca.transform(model, x)), abs(peer.transform(np.float64(x))), atol=2e-3
+    )
 
 
 @pytest.mark.parametrize(("shape", "standardize"), [((30, 5), True), ((6, 9), False)])

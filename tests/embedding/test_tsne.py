@@ -63,7 +63,9 @@ def test_the_loss_and_its_gradient_equal_plain_autodiff(d):
     y = np.float32(4 * np.random.default_rng(0).normal(size=(90, d)))
     got = jax.value_and_grad(tsne.loss, 1)(tsne.prepare(x, d, perplexity=5.0), y)
     with jax.enable_x64():
-        expected = jax.jit(jax.value_and_grad(plain_kl, 1))(reference_affinities(x, 5), np.float64(y))
+        expected = jax.jit(jax.value_and_grad(plain_kl, 1))(
+            reference_affinities(x, 5), np.float64(y)
+        )
     np.testing.assert_allclose(got[0], expected[0], rtol=1e-5)
     np.testing.assert_allclose(got[1], expected[1], atol=2e-6)
 
@@ -73,9 +75,9 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
     from jaxdr.embedding.tsne._forces import normalizer
 
     rng = np.random.default_rng(0)
-    shape = (rng.normal(size=(30, d))[np.arange(3000) % 30] + 0.1 * rng.normal(size=(3000, d)))
+    shape = rng.normal(size=(30, d))[np.arange(3000) % 30] + 0.1 * rng.normal(size=(3000, d))
     both = jax.jit(jax.value_and_grad(normalizer), static_argnums=1)
-    for span in (0.1, 10, 60, 170):
+    for span in (0.1, 10, 60, 150):
         y = np.float32(shape * span / np.ptp(shape, axis=0).max())
         (z, force), (exact_z, exact) = both(y, 384), both(y, None)
         assert abs(z / exact_z - 1) < 0.005

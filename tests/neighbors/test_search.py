@@ -46,7 +46,16 @@ def awkward(kind, n, width):
     )
 
 
-KINDS = "plain", "far from the origin", "far clusters", "outlier", "huge", "tiny", "ties", "duplicates"
+KINDS = (
+    "plain",
+    "far from the origin",
+    "far clusters",
+    "outlier",
+    "huge",
+    "tiny",
+    "ties",
+    "duplicates",
+)
 
 
 @pytest.mark.parametrize(("n", "width"), [(200, 3), (4000, 2), (2500, 20), (11_700, 10)])

@@ -45,7 +45,9 @@ def test_recall_error_and_r2_match_scikit_learn():
     np.testing.assert_allclose(quality.nearest_neighbor_error(Y, LABELS.astype(str)), error, 1e-5)
     target, folds = X[:, 0] + X[:, 3] + 50, PredefinedSplit(np.arange(len(X)) % 5)
     predicted = cross_val_predict(KNeighborsRegressor(15), Y, np.float64(target), cv=folds)
-    np.testing.assert_allclose(quality.target_r2(Y, target), metrics.r2_score(target, predicted), 1e-4)
+    np.testing.assert_allclose(
+        quality.target_r2(Y, target), metrics.r2_score(target, predicted), 1e-4
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from jaxdr._core.descent import as_optimizer, descend, first_memory
 from jaxdr._core.distances import as_points
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import safe_divide
+from jaxdr._core.numerics import fixed_noise, safe_divide
 from jaxdr._core.principal import principal_axes, project
 from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_number
 from jaxdr._core.status import (
@@ -227,7 +227,7 @@ def _principal_start(x: Array, metric: Metric, d: int) -> Array:
     scores = project(points, axes.mean, axes.components.T) * safe_divide(1, axes.deviations[0])
     scores = jnp.pad(scores, ((0, 0), (0, d - scores.shape[1])))
     # An axis that starts flat would stay flat.
-    ripple = jnp.sin(jnp.outer(jnp.arange(len(x)), jnp.arange(1, d + 1)).astype(x.dtype) * 2.4)
+    ripple = fixed_noise(scores.shape, x.dtype)
     return _START_DEVIATION * jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
 
 

@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxdr._core.numerics import take
 
-FINEST_SPACING, COARSEST_SPACING = 0.25, 0.7
+FINEST_SPACING, COARSEST_SPACING = 0.1, 0.6
 
 _USED_SHARE = 0.9
 """The rest of the mesh is a margin that keeps the FFT from wrapping around."""

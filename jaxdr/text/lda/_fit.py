@@ -47,7 +47,7 @@ from jaxdr.text.lda._records import (
     theta_of,
 )
 
-_COPIES_OF_PHI = 3  # the loop holds its first state, the latest, and the one in the making
+_COPIES_OF_PHI = 3  # the first state, the latest, and a copy for any callback
 
 
 def fit(

@@ -1,0 +1,53 @@
+"""float64 references that several test files share."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
+
+
+def chebyshev(a, b):
+    return jnp.abs(a - b).max()
+
+
+METRICS = ["euclidean", "cosine", "manhattan", "haversine", "earth_km", "precomputed", chebyshev]
+
+
+def distances(a, b, metric="euclidean"):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    if metric == "precomputed":
+        return a
+    if metric == "haversine":
+        return haversine_distances(a, b)
+    if metric == "earth_km":
+        return 6371.0088 * haversine_distances(np.radians(a), np.radians(b))
+    return cdist(a, b, {"manhattan": "cityblock", chebyshev: "chebyshev"}.get(metric, metric))
+
+
+def rows_for(metric, n, seed=0):
+    """Three loose clusters that suit the metric. On a sphere, one lies across the date line."""
+    rng = np.random.default_rng(seed)
+    if metric in ("haversine", "earth_km"):
+        places = np.array([[10, 180], [-40, 20], [60, -70]])[np.arange(n) % 3]
+        places = places + 5 * rng.normal(size=(n, 2))
+        places[:, 1] = (places[:, 1] + 180) % 360 - 180
+        return np.float32(places if metric == "earth_km" else np.radians(places))
+    x = 5 * np.eye(3)[np.arange(n) % 3] + rng.normal(size=(n, 3))
+    return np.float32(cdist(x, x) if metric == "precomputed" else x)
+
+
+def slope(function, point, direction, step=1e-6):
+    """The central finite difference of a scalar function."""
+    return (function(point + step * direction) - function(point - step * direction)) / (2 * step)
+
+
+def assert_derivative(function, point, seed=0):
+    """Forward and reverse mode both agree with central differences. Needs float64."""
+    direction = np.random.default_rng(seed).normal(size=np.shape(point))
+    point = np.asarray(point, float)
+    expected = slope(function, point, direction)
+    assert abs(expected) > 1e-7
+    forward = jax.jit(lambda at: jax.jvp(function, (at,), (direction,))[1])(point)
+    reverse = np.sum(jax.jit(jax.grad(function))(point) * direction)
+    np.testing.assert_allclose([forward, reverse], expected, rtol=1e-4)
