@@ -12,6 +12,8 @@ from jaxdr._core.tracing import ceil_div
 
 T = TypeVar("T")
 
+_SHORT_MASK = 4096
+
 
 def block_rows(width: int) -> int:
     """How many rows make a block, if the work holds `width` numbers for each."""
@@ -89,7 +91,22 @@ def over_selected(mask: Array, size: int, visit: Callable[[T, Array], T], state:
     batch is padded with `len(mask)`: read with `mode="clip"`, and write with `mode="drop"`.
     """
     size = min(size, len(mask))
+    if len(mask) <= _SHORT_MASK:
+        return _over_few(mask, size, visit, state)
     positions, count = positions_of(mask)
     positions = jnp.pad(positions, (0, -len(mask) % size), constant_values=len(mask))
     batches = positions.reshape(-1, size)
     return lax.fori_loop(0, ceil_div(count, size), lambda i, s: visit(s, batches[i]), state)
+
+
+def _over_few(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) -> T:
+    """Search a short mask anew for each batch, which compiles to far less code than counting."""
+
+    def next_batch(carry: tuple[Array, T]) -> tuple[Array, T]:
+        is_due, positions = lax.optimization_barrier(lax.top_k(carry[0], size))
+        batch = jnp.where(is_due > 0, positions, len(mask))
+        return carry[0].at[batch].set(0, mode="drop"), visit(carry[1], batch)
+
+    return lax.while_loop(lambda c: c[0].max() > 0, next_batch, (mask.astype(jnp.float32), state))[
+        1
+    ]

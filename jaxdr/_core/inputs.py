@@ -171,12 +171,19 @@ def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: 
         _check_narrowing(np.asarray(values), name, columns)
     if isinstance(values, jax.Array):
         matrix = values.astype(dtype)
+        is_on_host = is_concrete(matrix) and [d.platform for d in matrix.devices()] == ["cpu"]
+        is_bad = _may_be_non_finite(np.asarray(matrix)) if is_on_host else _any_non_finite(matrix)
     else:
-        matrix = jax.device_put(_private_copy(values, dtype))
-    is_bad = _any_non_finite(matrix)
+        values = _private_copy(values, dtype)
+        matrix, is_bad = jax.device_put(values), _may_be_non_finite(values)
     if is_concrete(is_bad) and is_bad:
-        _refuse_non_finite(np.asarray(matrix), name, columns, allow_missing)
+        _refuse_non_finite(np.asarray(values, dtype), name, columns, allow_missing)
     return matrix
+
+
+def _may_be_non_finite(values: np.ndarray) -> bool:
+    """On the host, where it compiles nothing."""
+    return not (np.isfinite(values.min()) and np.isfinite(values.max()))
 
 
 def _private_copy(values: np.ndarray, dtype: Any) -> np.ndarray:

@@ -11,7 +11,16 @@ from jax import Array
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.records import record, static
 from jaxdr._core.settings import as_choice, as_function
-from jaxdr._core.status import NON_FINITE, Status, Trouble, any_non_finite, checked, status_of
+from jaxdr._core.status import (
+    NON_FINITE,
+    Status,
+    Trouble,
+    all_clear,
+    any_non_finite,
+    checked,
+    status_of,
+)
+from jaxdr._core.tracing import is_concrete
 
 MetricLike: TypeAlias = str | Callable[[Array, Array], Array]
 
@@ -110,6 +119,8 @@ def as_rows(
         result = jax.eval_shape(lambda function, a: function(a, a), metric.function, row)
         if getattr(result, "shape", None) != ():
             raise ValueError(f"metric must return one number for two rows, but gives {result}.")
+    if is_concrete(x) and metric.name in ("euclidean", "manhattan", "function"):
+        return x, all_clear(NON_FINITE)  # `as_matrix` has looked
     return x, checked(_inspect(x, metric.name, is_whole))
 
 

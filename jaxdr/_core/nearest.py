@@ -78,9 +78,6 @@ def screened(screen: Screen, rows: Array, n_groups: int = 1) -> Screened:
         return labels.at[batch].set(nearest, mode="drop")
 
     if is_expanded:
-        size = tuning().min_block_rows // 8
-        labels = lax.cond(
-            is_unsure.any(), lambda: over_selected(is_unsure, size, settle, labels), lambda: labels
-        )
+        labels = over_selected(is_unsure, tuning().min_block_rows // 8, settle, labels)
     upper = jnp.where(is_unsure, jnp.inf, jnp.sqrt(upper) * screen.unit)
     return Screened(labels, upper, jnp.sqrt(lower) * screen.unit)

@@ -50,9 +50,10 @@ def safe_divide(numerator: Any, denominator: Array) -> Array:
 
 def power_of_two(size: Array) -> Array:
     """A power of two near `size` (1 for 0). Dividing by it is exact, and keeps squares in range."""
-    limit = jnp.finfo(size.dtype).maxexp - 2
-    exponent = jnp.clip(jnp.frexp(lax.stop_gradient(size))[1], -limit, limit)
-    return jnp.ldexp(jnp.ones_like(size), exponent)
+    size, limits = lax.stop_gradient(size), jnp.finfo(size.dtype)
+    clipped = jnp.clip(size, limits.tiny, 0.5 / limits.tiny)
+    floor = (clipped.view(f"int{limits.bits}") >> limits.nmant << limits.nmant).view(size.dtype)
+    return jnp.where(size > 0, 2 * floor, 1)
 
 
 def rough_center(x: Array) -> Array:

@@ -91,6 +91,11 @@ def status_of(flags: dict[Trouble, Any], *earlier: Status) -> Status:
     return Status(raised, tuple(troubles.values()))
 
 
+def all_clear(*troubles: Trouble) -> Status:
+    """A status whose flags are known to be down, made without compiling anything."""
+    return Status({each.name: jax.device_put(np.False_) for each in troubles}, troubles)
+
+
 def any_non_finite(*trees: Any) -> Array:
     """Whether any leaf holds NaN or infinity."""
     return _any([~jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)])

@@ -6,7 +6,15 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.inputs import ArrayLike, as_vector
-from jaxdr._core.status import NON_FINITE, Status, Trouble, any_non_finite, checked, status_of
+from jaxdr._core.status import (
+    NON_FINITE,
+    Status,
+    Trouble,
+    all_clear,
+    any_non_finite,
+    checked,
+    status_of,
+)
 
 _BAD_WEIGHTS = Trouble(
     "bad_weights",
@@ -19,9 +27,8 @@ _BAD_WEIGHTS = Trouble(
 def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tuple[Array, Status]:
     """One weight for each row, 1 by default, and their status (checked if concrete)."""
     if sample_weight is None:
-        weights = jax.device_put(np.ones(n, dtype))
-    else:
-        weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
+        return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, _BAD_WEIGHTS)
+    weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
     return weights, checked(_inspect(weights))
 
 

@@ -1,5 +1,6 @@
 """Search by measuring every pair: any metric, and the fallback of the tiled search."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -9,6 +10,7 @@ from jaxdr._core.metrics import Metric
 from jaxdr._core.numerics import top_k
 
 
+@jax.jit(static_argnames="k")
 def direct_search(metric: Metric, x: Array, queries: Array, k: int) -> tuple[Array, Array]:
     """Indices and distances (m, k). A NaN distance makes all of its query's distances NaN."""
 

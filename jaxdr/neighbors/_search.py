@@ -91,42 +91,58 @@ def as_graph(graph: Any, n_rows: int, n_neighbors: int | None = None) -> Neighbo
             f"graph holds {k} neighbours for each of {n} rows, but this needs {n_neighbors or 1} "
             f"for each of {n_rows}. Build it with neighbors.search(x, {n_neighbors or k})."
         )
-    indices, distances = graph.indices[:, :n_neighbors], graph.distances[:, :n_neighbors]
-    has_loops = (indices == jnp.arange(n)[:, None]).any() | (indices >= n).any()
-    return checked(
-        Neighbors(indices, distances, status_of({_NOT_A_GRAPH: has_loops}, graph.status))
+    return checked(_cut(graph, n_neighbors or k))
+
+
+@jax.jit(static_argnames="k")
+def _cut(graph: Neighbors, k: int) -> Neighbors:
+    n, indices = len(graph.indices), graph.indices[:, :k]
+    is_wrong = (indices == jnp.arange(n)[:, None]).any() | (indices >= n).any()
+    return Neighbors(
+        indices, graph.distances[:, :k], status_of({_NOT_A_GRAPH: is_wrong}, graph.status)
     )
 
 
-@jax.jit(static_argnames=("k", "exact"))
 def find(
     metric: Metric, x: Array, queries: Array | None, k: int, *earlier: Status, exact: bool = True
 ) -> Neighbors:
     """`search` without the checks, for methods that have made their own."""
-    fixed = lax.stop_gradient((metric, x, queries))
-    indices, distances = _nearest(*fixed, k + (queries is None), exact)
+    plain, rows, asked, unit = _located(metric, x, queries)
+    n_found = k + (queries is None)
+    if plain.has_chords and is_worth_tiling(rows, asked, n_found):
+        found = tiled_search(plain, rows, asked, n_found, exact)
+    else:
+        found = direct_search(plain, rows, rows if asked is None else asked, n_found)
+    return _concluded(metric, x, queries, *found, unit, earlier)
+
+
+@jax.jit
+def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, Array, Any, Array]:
+    """Rows in a safe unit, and for the cosine as directions, which rank by Euclidean distance."""
+    metric, x, queries = lax.stop_gradient((metric, x, queries))
+    if metric.name == "cosine":
+        metric, (x, queries) = EUCLIDEAN, jax.tree.map(unit_rows, (x, queries))
+    unit = common_unit(metric, x)
+    return metric, x / unit, None if queries is None else queries / unit, unit
+
+
+@jax.jit
+def _concluded(
+    metric: Metric,
+    x: Array,
+    queries: Array | None,
+    indices: Array,
+    distances: Array,
+    unit: Array,
+    earlier: tuple[Status, ...],
+) -> Neighbors:
+    distances = (distances * unit) ** 2 / 2 if metric.name == "cosine" else distances * unit
     if queries is None:
         indices, distances = without_self(jnp.arange(len(x)), indices, distances)
     indices = jnp.minimum(indices, len(x) - 1)
     distances = _measured(distances, metric, x, x if queries is None else queries, indices)
     status = status_of({BAD_METRIC: jnp.isnan(distances).any()}, *earlier)
     return Neighbors(*spoil((indices, distances), failed(status)), status)
-
-
-def _nearest(
-    metric: Metric, x: Array, queries: Array | None, k: int, exact: bool
-) -> tuple[Array, Array]:
-    if metric.name == "cosine":
-        directions = jax.tree.map(unit_rows, (x, queries))
-        indices, chords = _nearest(EUCLIDEAN, *directions, k, exact)
-        return indices, chords**2 / 2
-    unit = common_unit(metric, x)
-    x, queries = jax.tree.map(lambda rows: rows / unit, (x, queries))
-    if metric.has_chords and is_worth_tiling(x, queries, k):
-        indices, distances = tiled_search(metric, x, queries, k, exact)
-    else:
-        indices, distances = direct_search(metric, x, x if queries is None else queries, k)
-    return indices, distances * unit
 
 
 def without_self(rows: Array, indices: Array, distances: Array) -> tuple[Array, Array]:

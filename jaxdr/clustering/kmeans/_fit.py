@@ -188,8 +188,7 @@ def _first_state(problem: Problem, key: Array | None) -> State:
     fixed = lax.stop_gradient(problem)
 
     def start(key: Array) -> Run:
-        start_key, run_key = jax.random.split(key)
-        return first_run(fixed, first_centers(fixed, start_key), run_key)
+        return first_run(fixed, first_centers(fixed, key), jax.random.fold_in(key, 1))
 
     key = jax.random.key(0) if key is None else key
     runs = (

@@ -10,7 +10,7 @@ from jaxdr._core import sparse
 from jaxdr._core.distances import lengths
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.metrics import ZERO_ROW, Metric, as_rows
-from jaxdr._core.numerics import column_deviation, rough_center, safe_sqrt
+from jaxdr._core.numerics import safe_sqrt
 from jaxdr._core.status import NON_FINITE, Status, any_non_finite, checked, status_of
 from jaxdr.clustering.kmeans._costs import directions, uses_means
 
@@ -40,7 +40,7 @@ def spread_of(x: Any, metric: Metric) -> Array:
         deviations = safe_sqrt(sparse.column_squares(x, sparse.column_sums(x) / len(x)) / len(x))
     else:
         sample = x[:: max(len(x) // 4096, 1)]
-        deviations = column_deviation(sample, rough_center(sample))
+        deviations = (sample - sample.mean(axis=0)).ravel()
     return jax.lax.stop_gradient(lengths(deviations) / len(deviations) ** 0.5)
 
 

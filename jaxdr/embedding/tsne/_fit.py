@@ -55,7 +55,7 @@ def fit(
     n_neighbors: int | None = None,
     graph: Neighbors | None = None,
     early_exaggeration: float = 12.0,
-    max_iter: int = 750,
+    max_iter: int = 450,
     mesh_size: int | None = None,
     optimizer: Any = None,
     penalty: Callable[[Array], Array] | None = None,
@@ -78,7 +78,7 @@ def fit(
         metric: As in `neighbors.search`.
         n_neighbors: k; by default 3 · perplexity. With it, `perplexity` may be traced.
         graph: A ready result of `neighbors.search(x, k)`.
-        early_exaggeration: The factor on P in the first third of the steps, 250 at most.
+        early_exaggeration: The factor on P in the first quarter of the steps, 100 at most.
         max_iter: The number of steps.
         mesh_size: Cells along each axis of the mesh; by default chosen from n.
         optimizer: Any optax optimiser; by default momentum with gains.
@@ -128,7 +128,7 @@ def prepare(
     n_neighbors: int | None = None,
     graph: Neighbors | None = None,
     early_exaggeration: float = 12.0,
-    max_iter: int = 750,
+    max_iter: int = 450,
     mesh_size: int | None = None,
     optimizer: Any = None,
     penalty: Callable[[Array], Array] | None = None,
@@ -142,7 +142,7 @@ def prepare(
     settings = shape, _mesh_size(method, mesh_size, *shape), as_optimizer(optimizer)
     start, penalty = _start(init, x, measure, shape), as_function(penalty, "penalty")
     edges, status = joint_probabilities(x, measure, status, perplexity, n_neighbors, graph)
-    total, early = (jnp.asarray(count, jnp.int32) for count in (n_steps, min(n_steps // 3, 250)))
+    total, early = (jnp.asarray(count, jnp.int32) for count in (n_steps, min(n_steps // 4, 100)))
     rows = x[:0] if measure.name == "precomputed" else x
     return Problem(
         total, status, edges, start, exaggeration, early, penalty, rows, measure, *settings

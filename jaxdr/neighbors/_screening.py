@@ -1,0 +1,140 @@
+"""Finding, for a tile of queries, the few groups of rows that can hold their neighbours."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import FEW_COLUMNS, expansion_error, squared_gap
+from jaxdr._core.numerics import matmul, safe_divide, take, top_k
+from jaxdr._core.platforms import tuning
+from jaxdr._core.tiles import MOST_TILES, compact_tiles, tiles_in_order
+from jaxdr._core.tracing import ceil_div
+
+SPARE_GROUPS = 3
+
+_APPROXIMATE_RADIUS = 0.3
+"""An approximate search skips the tiles beyond this share of each query's radius."""
+
+
+class Tiles(NamedTuple):
+    indices: Array
+    """(tiles, size)"""
+    points: Array
+    """(tiles, size, D)"""
+    centers: Array
+    radii: Array
+
+
+class Screening(NamedTuple):
+    closeness: Array
+    """(queries, kept): minus the least screened squared distance of each kept group."""
+    groups: Array
+    is_wanted: Array
+    """(tiles,): not yet visited, and not yet ruled out."""
+    is_first: Array
+
+
+def tiled(points: Array, is_compact: bool) -> Tiles:
+    """The points in tiles, which have to be compact only if some are to be skipped."""
+    size = tuning().search_tile * ceil_div(len(points), tuning().search_tile * MOST_TILES)
+    indices = compact_tiles(points, size) if is_compact else tiles_in_order(len(points), size)
+    tiles = take(points, indices % len(points))
+    centers = tiles.mean(axis=1)
+    return Tiles(indices, tiles, centers, jnp.sqrt(squared_gap(tiles, centers[:, None]).max(1)))
+
+
+def _directions(center: Array, others: Array) -> tuple[Array, Array]:
+    """Unit vectors from one centre to the others, and the gaps between them."""
+    gaps = jnp.sqrt(squared_gap(others, center))
+    return (others - center) * safe_divide(1, gaps)[:, None], gaps
+
+
+def reach_of(data: Tiles, centers: Array) -> Array:
+    """(centres, tiles): how far each tile extends from its own centre towards each of `centers`."""
+
+    def tile_reach(tile: Tiles) -> Array:
+        return matmul(tile.points - tile.centers, _directions(tile.centers, centers)[0].T).max(0)
+
+    return map_blocks(lambda block: lax.map(tile_reach, block), data, len(data.indices)).T
+
+
+def lower_bounds(tile: Tiles, data: Tiles, reach: Array, exact: bool) -> Array:
+    """(queries, tiles): no row of a tile is nearer than their gap along the line of centres."""
+    directions, gaps = _directions(tile.centers, data.centers)
+    rounding = 4 * expansion_error(directions) * (gaps + data.radii + tile.radii)
+    bounds = gaps - reach - rounding - matmul(tile.points - tile.centers, directions.T)
+    return bounds if exact else bounds / _APPROXIMATE_RADIUS
+
+
+def screening_error(tile: Tiles, radius: Array) -> Array:
+    """How wrong a screened squared distance can be, for a row within `radius` of each query."""
+    is_expanded = tile.points.shape[1] > FEW_COLUMNS
+    offsets = jnp.sqrt(squared_gap(tile.points, tile.centers)) if is_expanded else 0
+    return expansion_error(tile.points) * (2 * offsets + radius) ** 2
+
+
+def screen(
+    tile: Tiles, data: Tiles, bounds: Array | None, n: int, k: int, group_size: int
+) -> Screening:
+    """The groups of rows that lie nearest to each query of `tile`."""
+    (n_tiles, size, width), n_queries = data.points.shape, len(tile.points)
+    n_kept, per_tile = k + SPARE_GROUPS, size // group_size
+    # A chunk is one matrix product, and a round is one top_k.
+    chunk_rows = block_rows(n_queries) // (8 if width <= FEW_COLUMNS else 2)
+    chunk = min(ceil_div(max(chunk_rows, n_kept * group_size), size), n_tiles)
+    n_chunks = min(
+        ceil_div(n_tiles, chunk), 1 if width <= FEW_COLUMNS and bounds is not None else 12
+    )
+    gaps = squared_gap(data.centers, tile.centers)
+    far = jnp.finfo(gaps.dtype).max / 4
+
+    def group_closeness(tiles: Array) -> Array:
+        points = data.points.at[tiles].get(mode="clip").reshape(-1, width)
+        is_row = data.indices.at[tiles].get(mode="fill", fill_value=n).reshape(-1, 1) < n
+        if width <= FEW_COLUMNS:
+            squares = jnp.where(is_row, squared_gap(points[:, None], tile.points), far)
+            return -squares.reshape(-1, group_size, n_queries).min(axis=1)
+        # Expanding about the queries' own centre keeps the error small where it matters.
+        points, queries = points - tile.centers, tile.points - tile.centers
+        norms = jnp.where(is_row, (points * points).sum(1, keepdims=True), far)
+        scores = (matmul(points, 2 * queries.T) - norms).reshape(-1, group_size, n_queries)
+        return scores.max(axis=1) - (queries * queries).sum(axis=1)
+
+    def one_round(state: Screening) -> Screening:
+        # The first round is short if it only has to find a radius to prune by.
+        allowed = jnp.where(state.is_first & (bounds is not None), 1, n_chunks) * chunk
+        count = jnp.minimum(state.is_wanted.sum(), allowed)
+        priority = jnp.where(state.is_wanted, -jnp.nan_to_num(gaps, posinf=far), -jnp.inf)
+        tiles = top_k(priority, min(n_chunks * chunk, n_tiles))[1]
+        tiles = jnp.pad(tiles, (0, n_chunks * chunk - len(tiles)))
+        tiles = jnp.where(jnp.arange(len(tiles)) < count, tiles, n_tiles)
+
+        def fill(index: Array, closeness: Array) -> Array:
+            fresh = group_closeness(tiles.reshape(n_chunks, chunk)[index])
+            fresh = lax.optimization_barrier(lax.optimization_barrier(fresh).T)
+            start = n_kept + index * chunk * per_tile
+            return lax.dynamic_update_slice_in_dim(closeness, fresh, start, axis=1)
+
+        unfilled = jnp.full((n_queries, n_kept + n_chunks * chunk * per_tile), -far)
+        unfilled = lax.dynamic_update_slice_in_dim(unfilled, state.closeness, 0, axis=1)
+        closeness, places = top_k(lax.fori_loop(0, ceil_div(count, chunk), fill, unfilled), n_kept)
+        new = jnp.maximum(places - n_kept, 0)
+        old = jnp.take_along_axis(state.groups, jnp.minimum(places, n_kept - 1), axis=1)
+        groups = jnp.where(
+            places < n_kept, old, take(tiles, new // per_tile) * per_tile + new % per_tile
+        )
+        is_wanted = state.is_wanted.at[tiles].set(False, mode="drop")
+        if bounds is not None:
+            squared = jnp.maximum(-closeness[:, k - 1], 0)
+            radius = jnp.sqrt(squared + 2 * screening_error(tile, jnp.sqrt(squared)))
+            is_wanted &= (bounds <= radius[:, None] + 16 * jnp.finfo(radius.dtype).eps).any(axis=0)
+        return Screening(closeness, groups, is_wanted, jnp.array(False))
+
+    nothing = (
+        jnp.full((n_queries, n_kept), -far / 2),
+        jnp.full((n_queries, n_kept), n_tiles * per_tile, jnp.int32),
+    )
+    start = Screening(*nothing, jnp.ones(n_tiles, bool), jnp.array(True))
+    return lax.while_loop(lambda state: state.is_wanted.any(), one_round, start)
