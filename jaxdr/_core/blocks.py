@@ -68,7 +68,7 @@ def sum_blocks(work: Callable[[Any, Array], Any], rows: Any, size: int) -> Any:
 
 def positions_of(mask: Array) -> tuple[Array, Array]:
     """The indices of the true entries, padded with `len(mask)`, and their number."""
-    size = len(mask)
+    size, mask = len(mask), lax.optimization_barrier(mask)  # or XLA would compute it twice
     counts = running_count(mask)
     slots = jnp.where(mask, counts - 1, size)
     indices = jnp.arange(size, dtype=jnp.int32)

@@ -1,7 +1,7 @@
 """Independent items on all of a CPU's cores, for work that XLA would run on one."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -37,10 +37,17 @@ def map_on_cores(work: Callable[..., Any], shared: Any, items: Any, *settings: A
 
     starts = range(0, len(first), _ITEMS_AT_ONCE)
     results = [run(starts[0])]  # alone, since it compiles
-    n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(n_cores) as pool:
-        results += pool.map(run, starts[1:])
+    results += in_threads(run, starts[1:])
     return jax.device_put(jax.tree.map(join, *results))
+
+
+def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`work` on each item, for work that releases Python's lock."""
+    n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(n_cores) as pool:
+        return list(pool.map(work, items))
 
 
 @jax.jit(static_argnames=("work", "settings"))

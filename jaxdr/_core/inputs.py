@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.cores import in_threads
 from jaxdr._core.status import any_non_finite, listing, warn
 from jaxdr._core.tracing import is_concrete
 
@@ -172,28 +173,36 @@ def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: 
     if isinstance(values, jax.Array):
         matrix = values.astype(dtype)
         is_on_host = is_concrete(matrix) and [d.platform for d in matrix.devices()] == ["cpu"]
-        is_bad = _may_be_non_finite(np.asarray(matrix)) if is_on_host else _any_non_finite(matrix)
+        is_bad = _holds_non_finite(np.asarray(matrix)) if is_on_host else _any_non_finite(matrix)
     else:
-        values = _private_copy(values, dtype)
-        matrix, is_bad = jax.device_put(values), _may_be_non_finite(values)
+        values, is_bad = _private_copy(values, dtype)
+        matrix = jax.device_put(values)
     if is_concrete(is_bad) and is_bad:
         _refuse_non_finite(np.asarray(values, dtype), name, columns, allow_missing)
     return matrix
 
 
-def _may_be_non_finite(values: np.ndarray) -> bool:
+def _holds_non_finite(values: np.ndarray) -> bool:
     """On the host, where it compiles nothing."""
     return not (np.isfinite(values.min()) and np.isfinite(values.max()))
 
 
-def _private_copy(values: np.ndarray, dtype: Any) -> np.ndarray:
-    """A copy that the caller cannot change, aligned so that JAX adopts it without another."""
+def _private_copy(values: np.ndarray, dtype: Any) -> tuple[np.ndarray, bool]:
+    """A copy that the caller cannot change, and whether it holds NaN or infinity.
+
+    It is aligned, so that JAX adopts it without another.
+    """
     n_bytes = values.size * dtype.itemsize
     buffer = np.empty(n_bytes + 64, np.uint8)
     start = -buffer.ctypes.data % 64
     copy = buffer[start : start + n_bytes].view(dtype).reshape(values.shape)
-    copy[...] = values
-    return copy
+    n_rows = max(2**19 // values.shape[1], 1)
+
+    def fill(first: int) -> bool:
+        copy[first : first + n_rows] = values[first : first + n_rows]
+        return _holds_non_finite(copy[first : first + n_rows])
+
+    return copy, any(in_threads(fill, range(0, len(values), n_rows)))
 
 
 def _refuse_non_finite(

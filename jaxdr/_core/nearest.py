@@ -18,7 +18,8 @@ class Screen(NamedTuple):
     centers: Array
     origin: Array
     unit: Array
-    offsets: Array
+    factors: Array
+    """(D, k): -2 times the centres' offsets from the origin."""
     squares: Array
 
 
@@ -27,7 +28,7 @@ class Screened(NamedTuple):
     upper: Array
     """(rows,): at least the distance to the nearest centre."""
     lower: Array
-    """(groups, rows): at most the distance to any other centre j with j % groups in that group."""
+    """(rows, groups): at most the distance to any other centre j with j % groups in that group."""
 
 
 def nearest_centers(metric: Metric, x: Array, centers: Array) -> Array:
@@ -46,35 +47,37 @@ def screen_of(centers: Array) -> Screen:
     origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
     unit = jnp.maximum(power_of_two(jnp.abs(centers - origin).max()) / 2**20, 2.0**-126)
     offsets = (centers - origin) / unit
-    return Screen(centers, origin, unit, offsets, (offsets * offsets).sum(axis=1))
+    return Screen(centers, origin, unit, -2 * offsets.T, (offsets * offsets).sum(axis=1))
 
 
-def screened(screen: Screen, rows: Array, n_groups: int = 1) -> Screened:
-    """Label a block of rows by Euclidean distance."""
+def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
+    """Label a block of rows, `x[chosen]` or all of `x`, by Euclidean distance."""
     k, inverse = len(screen.centers), 1 / screen.unit
+    rows = x if chosen is None else x.at[chosen].get(mode="clip")
 
     def direct(rows: Array) -> Array:
-        return squared_gap((screen.centers * inverse)[:, None], rows * inverse)
+        return squared_gap(rows[:, None] * inverse, screen.centers * inverse)
 
     is_expanded = rows.shape[1] > FEW_COLUMNS
     if is_expanded:
-        offsets = (rows - screen.origin) * inverse
-        own = (offsets * offsets).sum(axis=1)
-        squares = screen.squares[:, None] + matmul(-2 * screen.offsets, offsets.T)
+        offsets = lax.optimization_barrier((rows - screen.origin) * inverse)
+        own = (offsets * offsets).sum(axis=1, keepdims=True)
+        squares = screen.squares + matmul(offsets, screen.factors)
     else:
-        own, squares = jnp.zeros((), rows.dtype), direct(rows)
-    least, labels = arg_min(squares, axis=0)
-    others = jnp.where(jnp.arange(k)[:, None] == labels, jnp.inf, squares)
-    others = jnp.pad(others, ((0, -k % n_groups), (0, 0)), constant_values=jnp.inf)
-    least, others = least + own, others.reshape(-1, n_groups, len(rows)).min(axis=0) + own
+        own, squares = jnp.zeros((1, 1), rows.dtype), lax.optimization_barrier(direct(rows))
+    least, labels = arg_min(squares)
+    others = jnp.where(jnp.arange(k) == labels[:, None], jnp.inf, squares)
+    others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)
+    others = others.reshape(len(rows), -1, n_groups).min(axis=1) + own
     # A centre at distance r lies within |offset| + r of the origin, which bounds its rounding.
     share = 2 * expansion_error(rows)
-    upper = (jnp.maximum(least, 0) + 4 * share * own) * (1 + 2 * share)
-    lower = jnp.maximum(others - 4 * share * own, 0) * (1 - 2 * share)
-    is_unsure = lower.min(axis=0) <= upper
+    upper = (jnp.maximum(least + own[:, 0], 0) + 4 * share * own[:, 0]) * (1 + 2 * share)
+    lower = lax.optimization_barrier(jnp.maximum(others - 4 * share * own, 0) * (1 - 2 * share))
+    is_unsure = lower.min(axis=1) <= upper
 
     def settle(labels: Array, batch: Array) -> Array:
-        nearest = arg_min(direct(rows.at[batch].get(mode="clip")), axis=0)[1]
+        sources = batch if chosen is None else chosen.at[batch].get(mode="clip")
+        nearest = arg_min(direct(x.at[sources].get(mode="clip")))[1]
         return labels.at[batch].set(nearest, mode="drop")
 
     if is_expanded:

@@ -27,7 +27,7 @@ class _Nearest(NamedTuple):
 def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
     """The weight within eps of each row, itself included. Counting stops once it is `enough`."""
     weights = space.data.gather(weights) * space.data.is_row.reshape(-1, space.data.order.shape[2])
-    per_block = space.data.order.shape[1]
+    per_block = space.data.order.shape[1]  # a power of two
 
     def add(counts: Array, pairs: Pairs) -> Array:
         near = jnp.where(pairs.is_near, take(weights, pairs.other)[..., None], 0).sum(axis=1)
@@ -35,8 +35,8 @@ def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
 
     def count_ring(ring: Array, counts: Array) -> Array:
         def is_wanted(counts: Array, own: Array, tile: Array, other: Array) -> Array:
-            rings = (tile != other).astype(jnp.int32) + (tile // per_block != other // per_block)
-            return (rings == ring) & (take(counts, own).min(axis=-1) < enough)
+            rings = (tile != other).astype(jnp.int32) + ((tile ^ other) >= per_block)
+            return (rings == ring) & (lax.optimization_barrier(take(counts, own).min(axis=-1)) < enough)
 
         return sweep(space, ring, is_wanted, add, counts)
 
@@ -58,14 +58,17 @@ def connect(space: Space, is_core: Array) -> Array:
 
         def is_wanted(lowest: Array, own: Array, tile: Array, other: Array) -> Array:
             # An edge that joined two roots before has made one of its tiles hook.
-            is_open = take(forest.has_hooked, tile) | take(forest.has_hooked, other)
-            return is_open & (take(least, other) < take(lowest, own).max(axis=-1))
+            ours = take(forest.has_hooked, tile), take(lowest, own).max(axis=-1)
+            theirs = take(forest.has_hooked, other), take(least, other)
+            ours, theirs = lax.optimization_barrier((ours, theirs))
+            return (ours[0] | theirs[0]) & (theirs[1] < ours[1])
 
         def lower(lowest: Array, pairs: Pairs) -> Array:
             near = jnp.where(pairs.is_near, take(forest.roots, pairs.other)[..., None], jnp.inf)
             return lowest.at[pairs.own].min(near.min(axis=1), mode="drop")
 
-        lowest = sweep(space, forest.ring, is_wanted, lower, jnp.where(is_core, forest.roots, -1))
+        lowest = jnp.where(is_core, forest.roots, -1)
+        lowest = sweep(space, forest.ring, is_wanted, lower, lowest, is_open=forest.has_hooked)
         lowest = jnp.where(is_core, lowest, jnp.inf)
         parents = jnp.append(as_places(forest.roots), n_places)
         parents = _compressed(parents.at[parents[:-1]].min(as_places(lowest)))

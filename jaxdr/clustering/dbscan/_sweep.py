@@ -59,11 +59,13 @@ def sweep(
     visit: Callable[[Any, Pairs], Any],
     results: Any,
     needs_sizes: bool = False,
+    is_open: Array | None = None,
 ) -> Any:
     """Fold `results = visit(results, pairs)`. Each leaf of `results` is (query tiles, size).
 
     `is_wanted(results, own, tile, other)` screens pairs by their latest results, which are
-    indexed by `own`; `tile` is the same query tile's index in the whole.
+    indexed by `own`; `tile` is the same query tile's index in the whole. With `is_open`, a
+    pair of blocks is skipped unless one of them has an open tile.
     """
     data, (n_blocks, per_block, size) = space.data, space.queries.order.shape
     reach = longest_chord(space.metric, space.eps)
@@ -71,16 +73,14 @@ def sweep(
     n_pairs = 1 if _is_screened(space) else n_pairs
 
     def are_close(low: Array, high: Array, other_low: Array, other_high: Array) -> Array:
-        gaps = jnp.maximum(
-            jnp.maximum(
-                low[..., None, :] - other_high[..., None, :, :],
-                other_low[..., None, :, :] - high[..., None, :],
-            ),
-            0,
-        )
-        return jnp.broadcast_to(
-            squared_gap(gaps, jnp.zeros_like(gaps)) <= reach**2, gaps.shape[:-1]
-        )
+        """Whether each of some boxes (..., a, axes) lies within reach of each other one."""
+        corners = [jnp.moveaxis(corner, -1, 0) for corner in (low, high, other_low, other_high)]
+        squares = jnp.zeros((*low.shape[:-1], other_low.shape[-2]), low.dtype)
+        for low, high, other_low, other_high in zip(*lax.optimization_barrier(corners), strict=True):
+            before = other_low[..., None, :] - high[..., None]
+            after = low[..., None] - other_high[..., None, :]
+            squares += jnp.maximum(jnp.maximum(before, after), 0) ** 2
+        return squares <= reach**2
 
     def sweep_blocks(part: tuple[Array, Tiles, Any]) -> Any:
         blocks, queries, results = part
@@ -88,12 +88,14 @@ def sweep(
 
         def visit_blocks(results: Any, batch: Array) -> Any:
             a, b = batch % len(blocks), jnp.minimum(batch // len(blocks), n_others - 1)
+            a, b = lax.optimization_barrier((a, b))
             slots = jnp.arange(per_block, dtype=jnp.int32)
             own, other = (
                 (a * per_block)[:, None, None] + slots[:, None],
                 (b * per_block)[:, None, None] + slots,
             )
             tile = (take(blocks, a) * per_block)[:, None, None] + slots[:, None]
+            own, other, tile = lax.optimization_barrier((own, other, tile))
             is_due = are_close(*(take(c, a) for c in queries[3:]), *(take(c, b) for c in data[3:]))
             is_due &= (batch < len(blocks) * n_others)[:, None, None] & is_wanted(
                 results, own, tile, other
@@ -115,6 +117,9 @@ def sweep(
         )
         is_due &= (ring == EVERYWHERE) | (blocks[:, None] == jnp.arange(n_others))
         results = jax.tree.map(lambda leaf: leaf.reshape(-1, size), results)
+        if is_open is not None:
+            has_open = is_open.reshape(-1, per_block).any(axis=1)
+            is_due &= take(has_open, blocks)[:, None] | has_open
         # A batch holds many query blocks and few others, so that the next sees what it found.
         results = over_selected(is_due.T.ravel(), _BLOCK_PAIRS_AT_ONCE, visit_blocks, results)
         return jax.tree.map(lambda leaf: leaf.reshape(-1, per_block, size), results)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.distances import FEW_COLUMNS, as_points
@@ -75,18 +76,29 @@ def _curve_order(points: Array) -> Array:
     # Quantiles set the frame, so that an outlier cannot squeeze all other rows into one cell.
     low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
     shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
-    cells = list((jnp.clip(shares, 0, 1) * (2**n_bits - 1)).astype(jnp.int32).T)
-
-    def refine(level: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
-        cells, key = state
-        digits = [(cell >> (n_bits - 1 - level).astype(jnp.int32)) & 1 for cell in cells]
-        if d == 2:
-            (x, y), (right, up) = cells, digits
-            cells = [jnp.where(up, x, y ^ -right), jnp.where(up, y, x ^ -right)]
-            digits = [right, right ^ up]
-        for digit in digits:
-            key = 2 * key + digit
-        return cells, key
-
-    key = lax.fori_loop(0, n_bits, refine, (cells, jnp.zeros(n, jnp.int32)))[1]
+    cells = [(jnp.clip(share, 0, 1) * (2**n_bits - 1)).astype(jnp.int32) for share in shares.T]
+    cells = lax.optimization_barrier(_hilbert_digits(*cells, n_bits) if d == 2 else cells)
+    key = cells[0]
+    if d > 1:
+        spaced = jnp.asarray(_spaced_bits(n_bits, d))
+        key = sum(take(spaced, cell) << (d - 1 - axis) for axis, cell in enumerate(cells))
     return lax.sort((key, jnp.arange(n, dtype=jnp.int32)), num_keys=1, is_stable=False)[1]
+
+
+def _spaced_bits(n_bits: int, d: int) -> np.ndarray:
+    """For each number, its bits moved `d` places apart."""
+    numbers, bits = np.arange(2**n_bits)[:, None], np.arange(n_bits)
+    return ((numbers >> bits & 1) << (bits * d)).sum(axis=1).astype(np.int32)
+
+
+def _hilbert_digits(x: Array, y: Array, n_bits: int) -> list[Array]:
+    """Two numbers whose bits, interleaved, are the position along the Hilbert curve."""
+
+    def turn_quadrant(both: Array, bit: Array) -> tuple[Array, None]:
+        # In the lower two quadrants the finer bits swap axes, and in the right one they also flip.
+        x, y, finer = both >> 16, both & 0xFFFF, (1 << bit) - 1
+        change = (x ^ y ^ -(x >> bit & 1)) & finer & ((y >> bit & 1) - 1)
+        return both ^ (change << 16 | change), None
+
+    both = lax.scan(turn_quadrant, x << 16 | y, jnp.arange(n_bits, dtype=jnp.int32), reverse=True)[0]
+    return [both >> 16, (both >> 16 ^ both) & 0xFFFF]

@@ -63,15 +63,15 @@ def reassign(problem: Problem, run: Run) -> tuple[Array, Bounds]:
         x, known = block
 
         def measure(known: _Rows, batch: Array) -> _Rows:
-            found = screened(screen, x.at[batch].get(mode="clip"), len(bounds.group_travel))
+            found = screened(screen, x, batch, len(bounds.group_travel))
             upper = found.upper - bounds.travel[found.labels]
-            fresh = found.labels, upper, found.lower.T + bounds.group_travel
+            fresh = found.labels, upper, found.lower + bounds.group_travel
             pairs = zip(known, fresh, strict=True)
             return _Rows(*(old.at[batch].set(new, mode="drop") for old, new in pairs))
 
         upper = known.upper + slack * bounds.travel.at[known.labels].get(mode="clip")
         is_stale = upper >= (known.lower - slack * bounds.group_travel).min(axis=1)
-        return over_selected(is_stale, size, measure, known)
+        return over_selected(is_stale & ~run.converged, size, measure, known)
 
     rows = problem._rows, _Rows(run.labels, bounds.upper, bounds.lower)
     labels, upper, lower = map_blocks(refresh, rows, len(run.labels))

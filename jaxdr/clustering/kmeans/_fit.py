@@ -148,7 +148,7 @@ _init = init
 def step(problem: Problem, state: State) -> State:
     """One Lloyd step of every restart that has not converged."""
     fixed, runs = lax.stop_gradient((problem, state._runs))
-    advance = functools.partial(loop.unless_converged, lloyd_step, fixed)
+    advance = functools.partial(lloyd_step, fixed)
     runs = advance(runs) if problem._n_init == 1 else lax.map(advance, runs)
     centers, labels = _best(fixed, runs)
     n_iter = state.n_iter + ~state.converged

@@ -6,6 +6,7 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.distances import lengths
+from jaxdr._core.loop import unless_converged
 from jaxdr._core.numerics import power_of_two, top_k
 from jaxdr.clustering.kmeans import _bounded
 from jaxdr.clustering.kmeans._centers import best_centers, on_metric, sizes_of
@@ -21,7 +22,12 @@ def first_run(problem: Problem, centers: Array, key: Array) -> Run:
 
 
 def lloyd_step(problem: Problem, run: Run) -> Run:
-    """The restart after one more step."""
+    """The restart after one more step, or as it is once it has converged."""
+    # For the bounded step, a `cond` would copy the bounds; it skips every row instead.
+    return _advance(problem, run) if _is_bounded(problem) else unless_converged(_advance, problem, run)
+
+
+def _advance(problem: Problem, run: Run) -> Run:
     if _is_bounded(problem):
         labels, memory = _bounded.reassign(problem, run)
         sizes = sizes_of(problem, labels)
@@ -32,7 +38,8 @@ def lloyd_step(problem: Problem, run: Run) -> Run:
         labels = assign(problem._metric, problem._rows, run.centers)
         sizes = sizes_of(problem, labels)
         centers = best_centers(problem, run.centers, labels, key)
-    centers, is_refilled = refill(problem, centers, labels, sizes == 0)
+    centers, is_refilled = refill(problem, centers, labels, (sizes == 0) & ~run.converged)
+    centers = jnp.where(run.converged, run.centers, centers)
     shift = centers - run.centers
     if _is_bounded(problem):
         memory = _bounded.after_shift(memory, shift, sizes)

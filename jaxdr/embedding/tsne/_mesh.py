@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.numerics import take
+from jaxdr._core.numerics import matmul
 
 FINEST_SPACING, COARSEST_SPACING = 0.1, 0.6
 
@@ -47,10 +47,12 @@ def potential_of(y: Array, size: int) -> Potential:
 
 def sample(potential: Potential, y: Array) -> tuple[Array, Array]:
     """The potential (n,) at `y`, and its slope (n, d). Places off the mesh read its edge."""
-    (n, d), size = y.shape, len(potential.values)
-    cells, weights, slopes = _stencil(y, potential.origin, potential.spacing, size)
-    near = take(lax.optimization_barrier(potential.values.ravel()), cells)
-    near = lax.optimization_barrier(near).reshape((4,) * d + (n,))
+    d, size = y.shape[1], len(potential.values)
+    corners, weights, slopes = _stencil(y, potential.origin, potential.spacing, size)
+    window = lax.GatherDimensionNumbers(tuple(range(d)), (), tuple(range(d)))
+    values = lax.optimization_barrier(potential.values)
+    near = lax.gather(values, corners, window, (4,) * d, mode="promise_in_bounds")
+    near = lax.optimization_barrier(near)
 
     def along(axis: int | None) -> Array:
         factors = [slopes[each] if each == axis else weights[each] for each in range(d)]
@@ -65,31 +67,28 @@ def _room(size: int) -> int:
 
 
 def _solve(y: Array, size: int) -> tuple[Potential, Array]:
-    n, d = y.shape
+    d = y.shape[1]
     fixed = lax.stop_gradient(y)
     spacing = spacing_of(fixed, size)
     origin = (fixed.min(axis=0) + fixed.max(axis=0) - spacing * _room(size)) / 2
-    cells, weights, _ = _stencil(y, origin, spacing, size)
-    shares = functools.reduce(lambda a, b: (a[:, None] * b).reshape(-1, n), weights)
-    density = jnp.zeros(size**d, y.dtype).at[cells.ravel()]
-    density = density.add(shares.ravel(), mode="promise_in_bounds", wrap_negative_indices=False)
-    density = density.reshape((size,) * d)
+    corners, weights, _ = _stencil(y, origin, spacing, size)
+    weights = lax.optimization_barrier(weights.swapaxes(1, 2))
+    shares = weights[0] if d == 1 else weights[0][:, :, None] * weights[1][:, None]
+    window = lax.ScatterDimensionNumbers(tuple(range(1, d + 1)), (), tuple(range(d)))
+    empty = jnp.zeros((size,) * d, y.dtype)
+    density = lax.scatter_add(empty, corners, shares, window, mode="promise_in_bounds")
     return Potential(_convolve(density, spacing), origin, spacing), density
 
 
 def _stencil(y: Array, origin: Array, spacing: Array, size: int) -> tuple[Array, Array, Array]:
-    """Each row's 4^d cells (4^d, n), and the spline's weights and slopes there (d, 4, n)."""
-    d = y.shape[1]
+    """The first of each row's 4^d cells (n, d), and the spline's weights and slopes (d, 4, n)."""
     place = jnp.clip(((y - origin) / spacing).T, 0, _room(size))
     corner = jnp.floor(place)
     f = place - corner
     g = 1 - f
     weights = jnp.stack([g**3, 4 - 6 * f * f + 3 * f**3, 4 - 6 * g * g + 3 * g**3, f**3], 1) / 6
     slopes = jnp.stack([-g * g, 3 * f * f - 4 * f, 4 * g - 3 * g * g, f * f], 1) / (2 * spacing)
-    first = sum(corner[axis].astype(jnp.int32) * size ** (d - 1 - axis) for axis in range(d))
-    first, weights, slopes = lax.optimization_barrier((first, weights, slopes))
-    offsets = np.ravel_multi_index(tuple(np.indices((4,) * d).reshape(d, -1, 1)), (size,) * d)
-    return first + offsets.astype(np.int32), weights, slopes
+    return lax.optimization_barrier((corner.T.astype(jnp.int32), weights, slopes))
 
 
 def _convolve(density: Array, spacing: Array) -> Array:
@@ -116,7 +115,7 @@ def _periodic_gaussians(density: Array, rates: Array, heights: Array) -> Array:
     decay = jnp.minimum(jnp.asarray(waves**2 / 4, density.dtype) / rates[:, None], 25)
     spectra = jnp.sqrt(np.pi / rates)[:, None] * jnp.exp(-decay) * sharpen
     leading = heights if density.ndim == 1 else spectra.T * heights
-    spectrum = jnp.matmul(leading, spectra[:, : size // 2 + 1], precision="highest")
+    spectrum = matmul(leading, spectra[:, : size // 2 + 1])
     return jnp.fft.irfftn(jnp.fft.rfftn(density) * spectrum, density.shape)
 
 
@@ -130,7 +129,7 @@ def _smooth_gaussians(density: Array, rates: Array, heights: Array) -> Array:
 
     def on_each_axis(array: Array, matrix: Array) -> Array:
         for _ in range(density.ndim):
-            array = jnp.tensordot(array, matrix, (0, 0), precision="highest")
+            array = matmul(array, matrix).T
         return array
 
     blurred = jax.vmap(on_each_axis, (None, 0))(on_each_axis(density, to_nodes), kernels)
