@@ -68,7 +68,7 @@ def differences(result, reference):
 
 def race_dbscan(title, contenders):
     reference = contenders["scikit-learn"]()
-    race(f"DBSCAN, {title}", contenders, lambda _, result: differences(result, reference))
+    race(f"DBSCAN, {title}", contenders, lambda _, result: differences(result, reference), long=8)
 
 
 def places(arguments):

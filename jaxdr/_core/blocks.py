@@ -66,9 +66,21 @@ def sum_blocks(work: Callable[[Any, Array], Any], rows: Any, size: int) -> Any:
     return over_blocks(lambda block, is_new: (None, work(block, is_new)), rows, size)[1]
 
 
+def stored(tree: T) -> T:
+    """`tree`, computed once and held in memory.
+
+    XLA's CPU compiler would fuse its recipe into every reader, even across an optimization
+    barrier. It cannot see across a branch.
+    """
+    if not tuning().is_serial:
+        return tree
+    is_true = lax.optimization_barrier(jnp.array(True))
+    return lax.cond(is_true, lambda: tree, lambda: jax.tree.map(jnp.zeros_like, tree))
+
+
 def positions_of(mask: Array) -> tuple[Array, Array]:
     """The indices of the true entries, padded with `len(mask)`, and their number."""
-    size, mask = len(mask), lax.optimization_barrier(mask)  # or XLA would compute it twice
+    size, mask = len(mask), stored(mask)
     counts = running_count(mask)
     slots = jnp.where(mask, counts - 1, size)
     indices = jnp.arange(size, dtype=jnp.int32)

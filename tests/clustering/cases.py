@@ -1,4 +1,4 @@
-from jaxdr import dbscan, kmeans
+from jaxdr import kmeans
 from tests.method import Method
 
 METHODS = [

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.blocks import stored
 from jaxdr._core.numerics import take
 from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, Space, sweep
 
@@ -36,7 +37,7 @@ def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
     def count_ring(ring: Array, counts: Array) -> Array:
         def is_wanted(counts: Array, own: Array, tile: Array, other: Array) -> Array:
             rings = (tile != other).astype(jnp.int32) + ((tile ^ other) >= per_block)
-            return (rings == ring) & (lax.optimization_barrier(take(counts, own).min(axis=-1)) < enough)
+            return (rings == ring) & (stored(take(counts, own).min(axis=-1)) < enough)
 
         return sweep(space, ring, is_wanted, add, counts)
 
@@ -60,7 +61,7 @@ def connect(space: Space, is_core: Array) -> Array:
             # An edge that joined two roots before has made one of its tiles hook.
             ours = take(forest.has_hooked, tile), take(lowest, own).max(axis=-1)
             theirs = take(forest.has_hooked, other), take(least, other)
-            ours, theirs = lax.optimization_barrier((ours, theirs))
+            ours, theirs = stored((ours, theirs))
             return (ours[0] | theirs[0]) & (theirs[1] < ours[1])
 
         def lower(lowest: Array, pairs: Pairs) -> Array:
@@ -95,7 +96,7 @@ def attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Ar
 
         def improve(best: _Nearest, pairs: Pairs) -> _Nearest:
             is_near = pairs.is_near & take(is_core, pairs.other)[..., None]
-            sizes = lax.optimization_barrier(jnp.where(is_near, pairs.sizes, jnp.inf))
+            sizes = stored(jnp.where(is_near, pairs.sizes, jnp.inf))
             before = best.size.at[pairs.own].get(mode="clip")
             size = best.size.at[pairs.own].min(sizes.min(axis=1), mode="drop")
             after = size.at[pairs.own].get(mode="clip")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxdr._core.blocks import map_blocks, over_selected
+from jaxdr._core.blocks import map_blocks, over_selected, stored
 from jaxdr._core.distances import (
     FEW_COLUMNS,
     expansion_error,
@@ -25,7 +25,7 @@ from jaxdr.clustering.dbscan._tiling import Tiles
 
 OWN_TILE, OWN_BLOCK, EVERYWHERE = 0, 1, 2
 
-_BLOCKS_AT_ONCE, _BLOCK_PAIRS_AT_ONCE = 512, 64
+_BLOCKS_AT_ONCE, _BLOCK_PAIRS_AT_ONCE = 512, 256
 
 
 class Space(NamedTuple):
@@ -69,14 +69,14 @@ def sweep(
     """
     data, (n_blocks, per_block, size) = space.data, space.queries.order.shape
     reach = longest_chord(space.metric, space.eps)
-    n_pairs = max(tuning().tile_elements // 4 // size**2, 1)
+    n_pairs = max(tuning().tile_elements // size**2, 1)
     n_pairs = 1 if _is_screened(space) else n_pairs
 
     def are_close(low: Array, high: Array, other_low: Array, other_high: Array) -> Array:
         """Whether each of some boxes (..., a, axes) lies within reach of each other one."""
         corners = [jnp.moveaxis(corner, -1, 0) for corner in (low, high, other_low, other_high)]
         squares = jnp.zeros((*low.shape[:-1], other_low.shape[-2]), low.dtype)
-        for low, high, other_low, other_high in zip(*lax.optimization_barrier(corners), strict=True):
+        for low, high, other_low, other_high in zip(*stored(corners), strict=True):
             before = other_low[..., None, :] - high[..., None]
             after = low[..., None] - other_high[..., None, :]
             squares += jnp.maximum(jnp.maximum(before, after), 0) ** 2
@@ -88,14 +88,14 @@ def sweep(
 
         def visit_blocks(results: Any, batch: Array) -> Any:
             a, b = batch % len(blocks), jnp.minimum(batch // len(blocks), n_others - 1)
-            a, b = lax.optimization_barrier((a, b))
+            a, b = stored((a, b))
             slots = jnp.arange(per_block, dtype=jnp.int32)
             own, other = (
                 (a * per_block)[:, None, None] + slots[:, None],
                 (b * per_block)[:, None, None] + slots,
             )
             tile = (take(blocks, a) * per_block)[:, None, None] + slots[:, None]
-            own, other, tile = lax.optimization_barrier((own, other, tile))
+            own, other, tile = stored((own, other, tile))
             is_due = are_close(*(take(c, a) for c in queries[3:]), *(take(c, b) for c in data[3:]))
             is_due &= (batch < len(blocks) * n_others)[:, None, None] & is_wanted(
                 results, own, tile, other
@@ -146,7 +146,7 @@ def _measure(
     if space.distances is not None:
         rows, columns = pick(queries.order, own), pick(space.data.order, other)
         return space.distances[rows[:, None], columns[..., None]], eps
-    a, b = lax.optimization_barrier((pick(queries.columns, own), pick(space.data.columns, other)))
+    a, b = stored((pick(queries.columns, own), pick(space.data.columns, other)))
     a, b = a.swapaxes(1, 2), b.swapaxes(1, 2)
     if metric.is_spherical:
         angle = eps / sphere_radius(metric)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.blocks import stored
 from jaxdr._core.distances import FEW_COLUMNS, as_points
 from jaxdr._core.metrics import Metric
 from jaxdr._core.numerics import take
@@ -77,7 +78,7 @@ def _curve_order(points: Array) -> Array:
     low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
     shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
     cells = [(jnp.clip(share, 0, 1) * (2**n_bits - 1)).astype(jnp.int32) for share in shares.T]
-    cells = lax.optimization_barrier(_hilbert_digits(*cells, n_bits) if d == 2 else cells)
+    cells = stored(_hilbert_digits(*cells, n_bits) if d == 2 else cells)
     key = cells[0]
     if d > 1:
         spaced = jnp.asarray(_spaced_bits(n_bits, d))
@@ -100,5 +101,7 @@ def _hilbert_digits(x: Array, y: Array, n_bits: int) -> list[Array]:
         change = (x ^ y ^ -(x >> bit & 1)) & finer & ((y >> bit & 1) - 1)
         return both ^ (change << 16 | change), None
 
-    both = lax.scan(turn_quadrant, x << 16 | y, jnp.arange(n_bits, dtype=jnp.int32), reverse=True)[0]
+    both = lax.scan(turn_quadrant, x << 16 | y, jnp.arange(n_bits, dtype=jnp.int32), reverse=True)[
+        0
+    ]
     return [both >> 16, (both >> 16 ^ both) & 0xFFFF]

@@ -24,7 +24,9 @@ def first_run(problem: Problem, centers: Array, key: Array) -> Run:
 def lloyd_step(problem: Problem, run: Run) -> Run:
     """The restart after one more step, or as it is once it has converged."""
     # For the bounded step, a `cond` would copy the bounds; it skips every row instead.
-    return _advance(problem, run) if _is_bounded(problem) else unless_converged(_advance, problem, run)
+    return (
+        _advance(problem, run) if _is_bounded(problem) else unless_converged(_advance, problem, run)
+    )
 
 
 def _advance(problem: Problem, run: Run) -> Run:
