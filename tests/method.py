@@ -23,13 +23,15 @@ class Method:
     """Positional arguments of `fit` after the data."""
     settings: dict = dataclasses.field(default_factory=dict)
     result: str = "embedding"
-    """The float field that the rules compare."""
+    """The field that the rules compare."""
     new_rows: str | None = "transform"
     """The traceable function for new rows."""
     random: bool = False
     differentiable: bool = False
     data: Callable = table
     """From a seed to the data arguments of `fit`, rows first."""
+    varied: dict = dataclasses.field(default_factory=dict)
+    """Other values of the continuous `settings`, for the second member of a batch."""
     tolerance: float = 1e-3
     """Relative to the result's largest entry."""
 

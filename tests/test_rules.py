@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib
+import re
 from pathlib import Path
 
 import jax
@@ -14,6 +15,7 @@ import polars as pl
 import pytest
 
 import jaxdr
+from jaxdr._core import platforms
 
 TESTS = Path(__file__).parent
 METHODS = {
@@ -40,16 +42,23 @@ def for_methods(wanted=lambda method: True):
 
 @functools.cache
 def fitted(name, seed=0):
-    return METHODS[name].fit(*METHODS[name].data(seed))
+    method = METHODS[name]
+    return method.fit(*method.data(seed), **method.keyed(seed), **(method.varied if seed else {}))
 
 
 @functools.cache
 def batched(name):
-    """One traced fit of three data sets: two clean, and one with a NaN."""
+    """One traced fit of three members, which differ in data, key and settings. The last has NaN."""
     method = METHODS[name]
     data = [np.stack(parts) for parts in zip(*map(method.data, (0, 1, 0)), strict=True)]
     data[0][2, 3, 1] = np.nan
-    return jax.jit(jax.vmap(method.fit))(*data)
+    settings = {
+        name: np.float32([method.settings[name], other, other])
+        for name, other in method.varied.items()
+    }
+    if method.random:
+        settings["key"] = jax.vmap(jax.random.key)(np.arange(3))
+    return jax.jit(jax.vmap(method.fit))(*data, **settings)
 
 
 def assert_close(method, got, expected):
@@ -104,7 +113,8 @@ def test_vmap_equals_a_loop(method):
 def test_traced_nan_is_flagged_and_spoils_only_its_own_result(method):
     models = batched(method.name)
     assert models.status.non_finite.tolist() == [False, False, True]
-    assert np.isnan(getattr(models, method.result)[2]).all()
+    spoilt = getattr(models, method.result)[2]
+    assert (spoilt == -1 if spoilt.dtype.kind == "i" else np.isnan(spoilt)).all()
     with pytest.raises(ValueError, match=r"batch members 2 \(of 3\).*NaN"):
         jaxdr.check(models)
 
@@ -157,7 +167,7 @@ def test_every_kind_of_input_gives_the_same_model(method):
     expected = getattr(fitted(method.name), method.result)
     for kind in kinds:
         got = getattr(method.fit(kind, *rest), method.result)
-        assert got.dtype == np.float32
+        assert got.dtype in (np.float32, np.int32)
         assert_close(method, got, expected)
 
 
@@ -207,4 +217,33 @@ def test_a_model_is_frozen_and_has_a_short_repr(method):
 def test_a_fit_without_a_derivative_refuses(method):
     x, *rest = method.data(0)
     with pytest.raises(TypeError, match="has no derivative"):
-        jax.eval_shape(jax.grad(lambda x: getattr(method.fit(x, *rest), method.result).sum()), x)
+        jax.eval_shape(jax.grad(lambda x: getattr(method.fit(x, *rest), method.result).mean()), x)
+
+
+@for_methods()
+def test_a_saved_model_comes_back_whole(method, tmp_path):
+    things = [fitted(method.name)]
+    if method.is_iterative:
+        problem = method.module.prepare(*method.data(0), *method.size, **method.settings)
+        things.append(method.module.init(problem, **method.keyed()))
+    for thing in things:
+        jaxdr.save(tmp_path / "saved.npz", thing)
+        loaded = jaxdr.load(tmp_path / "saved.npz")
+        assert jax.tree.structure(loaded) == jax.tree.structure(thing)
+        assert_same_bits(loaded, thing)
+
+
+@for_methods()
+def test_it_lowers_for_accelerators_at_full_precision(method, monkeypatch):
+    def analysis(*data):
+        model = method.fit(*data)
+        apply = getattr(method.module, method.new_rows) if method.new_rows else lambda *_: None
+        return jax.tree.leaves((model, apply(model, data[0])))
+
+    # A shape of its own, since the traces of the others have read the CPU's row of the table.
+    data = [part[:-1] for part in method.data(0)]
+    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
+    text = jax.export.export(jax.jit(analysis), platforms=["cuda", "tpu"])(*data).mlir_module()
+    assert "callback" not in text and "f64" not in text
+    products = re.findall(r"stablehlo\.dot_general.*", text)
+    assert [line for line in products if "HIGHEST" not in line] == []

@@ -47,7 +47,8 @@ def block_lanczos(
         size = jnp.abs(search.frontier).max()
         fresh = jnp.roll(noise, index + n_blocks * search.n_restarts, axis=1)
         block = search.frontier / jnp.where(size > 0, size, 1) + eps / n**0.5 * fresh
-        block = _orthonormal(block, search.basis.reshape(-1, n))
+        recent = lax.dynamic_slice_in_dim(search.basis, jnp.maximum(index - 2, 0), 2)
+        block = _orthonormal(block, recent.reshape(-1, n), search.basis.reshape(-1, n))
         image = apply(block.T).T
         return search._replace(
             basis=search.basis.at[index].set(block),
@@ -98,11 +99,19 @@ def _may_hide_copies(values: Array) -> Array:
     return ((first - last <= slack) & (last - values[-1] > slack)).any()
 
 
-def _orthonormal(block: Array, basis: Array) -> Array:
-    """Orthonormal rows that span what `block` adds to `basis`. The second pass mends rounding."""
+def _orthonormal(block: Array, recent: Array, basis: Array) -> Array:
+    """Orthonormal rows that span what `block` adds to `basis`.
 
-    def one_pass(_: int, block: Array) -> Array:
-        block = block - matmul(matmul(basis, block.T).T, basis)
-        return jnp.linalg.qr(block.T)[0].T
+    But for rounding, the block overlaps only the `recent` rows. So one pass over the whole basis
+    is enough, unless it cancels most of a row.
+    """
 
-    return lax.fori_loop(0, 2, one_pass, block)
+    def without(rows: Array, block: Array) -> tuple[Array, Array]:
+        q, r = jnp.linalg.qr((block - matmul(matmul(block, rows.T), rows)).T)
+        return q.T, jnp.abs(r.diagonal()).min()
+
+    def full_pass(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        return *without(basis, state[0]), state[2] + 1
+
+    start = without(recent, block)[0], jnp.zeros((), block.dtype), jnp.array(0)
+    return lax.while_loop(lambda state: (state[1] < 0.5) & (state[2] < 3), full_pass, start)[0]

@@ -1,0 +1,55 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+
+from examples import choose_clusters, earthquakes, map_and_clusters
+from tests.oracles import rows_for
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")
+
+
+def score(name, output):
+    return float(re.search(rf"{name} +([\d.]+)", output)[1])
+
+
+def test_the_main_job_maps_the_digits(capsys):
+    map_and_clusters.main([])
+    output = capsys.readouterr().out
+    assert score("trustworthiness", output) > 0.98 and score("1-NN error", output) < 0.03
+    assert pyplot.imread("map.png").std() > 0.05
+
+
+def test_the_main_job_takes_a_users_files(capsys):
+    x, settings = rows_for("euclidean", 90), ["--clusters", "3", "--perplexity", "5"]
+    np.save("rows.npy", x)
+    map_and_clusters.main(["rows.npy", *settings])
+    assert score("trustworthiness", capsys.readouterr().out) > 0.95
+    table = pd.DataFrame(x, columns=["a", "b", "c"]).assign(kind=["$x", "_y", "z"] * 30)
+    table.loc[0, "b"] = None
+    table.to_csv("table.csv", index=False)
+    for arguments, cause in (([], "'kind'"), (["--label", "kind"], "NaN.*'b'")):
+        with pytest.raises(SystemExit):
+            map_and_clusters.main(["table.csv", *arguments])
+        assert re.search(cause, capsys.readouterr().err)
+    map_and_clusters.main(["table.csv", "--label", "kind", "--standardize", *settings])
+    assert score("adjusted Rand index", capsys.readouterr().out) > 0.9
+
+
+def test_the_cosine_sees_past_brightness(capsys):
+    choose_clusters.main(["--clusters", "10", "--metrics", "cosine"])
+    assert score("agreement", capsys.readouterr().out) > 0.5
+
+
+def test_an_earthquake_zone_crosses_the_date_line(capsys):
+    pd.DataFrame(rows_for("earth_km", 90), columns=["Latitude", "Longitude"]).to_csv("events.csv")
+    earthquakes.main(["events.csv", "--eps", "1000", "--min-samples", "5"])
+    output = capsys.readouterr().out
+    assert "3 zones," in output and "1 zones cross" in output

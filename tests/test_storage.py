@@ -1,0 +1,102 @@
+import json
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jaxdr
+from jaxdr import corpus, dbscan, standardize, tsne
+from tests.oracles import chebyshev, rows_for
+
+X = rows_for("euclidean", 90)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    jaxdr.save(tmp_path / "model", standardize.fit(X))
+    return tmp_path / "model"
+
+
+def rewrite_header(path, change):
+    arrays = dict(np.load(path))
+    header = json.loads(arrays["header"].tobytes())
+    change(header)
+    with open(path, "wb") as file:
+        np.savez(file, **{**arrays, "header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+
+
+def test_a_run_resumes_where_it_was_saved(tmp_path):
+    problem = tsne.prepare(X, perplexity=5.0, optimizer=optax.adam(0.1))
+    state = tsne.step(problem, tsne.init(problem))
+    jaxdr.save(tmp_path / "state.npz", state)
+    resumed = tsne.step(problem, jaxdr.load(tmp_path / "state.npz"))
+    np.testing.assert_array_equal(resumed.params, tsne.step(problem, state).params)
+
+
+def test_a_corpus_keeps_its_words(tmp_path):
+    jaxdr.save(
+        tmp_path / "words", corpus.fit(["žluťoučký kůň", "Straße \x00x"], tokenizer=str.split)
+    )
+    words = jaxdr.load(tmp_path / "words", tokenizer=str.split)
+    assert words.vocabulary == ("\x00x", "kůň", "straße", "žluťoučký")
+    assert corpus.transform(words, ["kůň kůň"]).todense().tolist() == [[0, 2, 0, 0]]
+
+
+def test_a_custom_metric_is_handed_in_again_and_gets_its_arguments_back(tmp_path):
+    def scaled(scale, a, b):
+        return scale * chebyshev(a, b)
+
+    model = dbscan.fit(X, 2.0, metric=jax.tree_util.Partial(scaled, 2.0))
+    jaxdr.save(tmp_path / "model", model)
+    with pytest.raises(ValueError, match="metric="):
+        jaxdr.load(tmp_path / "model")
+    loaded = jaxdr.load(tmp_path / "model", metric=scaled)
+    np.testing.assert_array_equal(dbscan.predict(loaded, X), model.labels)
+
+
+def test_a_truncated_or_damaged_file_says_so(saved):
+    whole = saved.read_bytes()
+    flipped = whole[:1500] + bytes([whole[1500] ^ 1]) + whole[1501:]
+    for content in (b"", whole[:3], whole[:200], whole[:-1], flipped):
+        saved.write_bytes(content)
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            jaxdr.load(saved)
+
+
+def test_a_foreign_or_newer_file_says_so(saved, tmp_path):
+    np.savez(tmp_path / "other.npz", x=X)
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    for name in ("other.npz", "table.csv"):
+        with pytest.raises(ValueError, match="not a jaxdr file"):
+            jaxdr.load(tmp_path / name)
+    rewrite_header(saved, lambda header: header.update(version=2))
+    with pytest.raises(ValueError, match="newer"):
+        jaxdr.load(saved)
+
+
+def test_a_class_that_a_file_names_is_not_imported(saved):
+    rewrite_header(
+        saved, lambda header: header.update(tree={"record": "fractions.Fraction", "fields": {}})
+    )
+    with pytest.raises(ValueError, match="damaged"):
+        jaxdr.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
+    def run_out_of_space(file, **arrays):
+        file.write(b"PK")
+        raise OSError("No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np, "savez", run_out_of_space)
+    with pytest.raises(OSError, match="No space"):
+        jaxdr.save(saved, standardize.fit(2 * X))
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+def test_rounding_float64_on_load_says_so(tmp_path):
+    with jax.enable_x64():
+        jaxdr.save(tmp_path / "model", standardize.fit(np.float64(X)))
+    with pytest.warns(jaxdr.FitWarning, match="float64"):
+        jaxdr.load(tmp_path / "model")
