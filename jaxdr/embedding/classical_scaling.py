@@ -1,0 +1,119 @@
+"""Classical scaling: points whose distances come closest to the given ones."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import pairwise
+from jaxdr._core.gram import Axes, Projection, gram_axes, products_of
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.numerics import power_of_two
+from jaxdr._core.principal import principal_axes
+from jaxdr._core.records import record, static
+from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, check_memory
+from jaxdr._core.status import Status, checked, failed, spoil, status_of
+
+__all__ = ["ClassicalScaling", "fit", "transform"]
+
+
+@record
+class ClassicalScaling:
+    """The result of `fit`."""
+
+    embedding: Array
+    """(n, d)"""
+    eigenvalues: Array
+    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
+    rank: Array
+    """How many of the d axes are not 0."""
+    status: Status
+    _projection: Projection
+    _metric: Metric
+    _rows: Array | None
+    """The training rows, if new rows are measured against them."""
+    _unit: Array
+    _n_columns: int = static()
+
+
+def fit(
+    x: ArrayLike,
+    n_components: int = 2,
+    *,
+    metric: MetricLike = "euclidean",
+    max_bytes: float = DEFAULT_MAX_BYTES,
+) -> ClassicalScaling:
+    """Place rows so that they keep their distances Δ (Torgerson 1952; Gower 1966).
+
+    Y = V sqrt(max(Λ, 0)), from the largest eigenpairs of B = -H(Δ∘Δ)H/2 with H = I - 11'/n.
+    For the Euclidean metric this is PCA, and is computed as such, with no n x n matrix. Other
+    metrics take O(n²D) time and O(n²) memory. `jax.grad` works through the fit.
+
+    Args:
+        x: (n, D) rows; with `metric="precomputed"`, (n, n) distances.
+        n_components: d, less than n.
+        metric: As in `neighbors.search`.
+        max_bytes: Refuse a fit whose n x n matrices need more than this.
+
+    Example:
+        >>> from jaxdr import classical_scaling
+        >>> distances = [[0, 1, 5], [1, 0, 4], [5, 4, 0]]
+        >>> model = classical_scaling.fit(distances, 1, metric="precomputed")
+        >>> print(model.embedding.round(3).T)
+        [[-2. -1.  3.]]
+    """
+    measure = as_metric(metric)
+    x, status = as_rows(x, measure, min_rows=2)
+    k = as_count(n_components, "n_components", 1, len(x) - 1, "one less than the rows of x")
+    if measure.name != "euclidean":
+        check_memory(
+            3 * len(x) ** 2 * x.dtype.itemsize,
+            max_bytes,
+            f"Classical scaling of {len(x):,} rows",
+            "Fit a sample and transform the rest, use isomap.fit with n_landmarks",
+        )
+    return checked(_fit(x, measure, status, k))
+
+
+def transform(model: ClassicalScaling, x: ArrayLike) -> Array:
+    """Place new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""
+    return _transform(model, *as_rows(x, model._metric, n_columns=model._n_columns))
+
+
+@jax.jit(static_argnames="k")
+def _fit(x: Array, metric: Metric, status: Status, k: int) -> ClassicalScaling:
+    if metric.name == "euclidean":
+        axes, unit = _principal_coordinates(x, k), jnp.ones((), x.dtype)
+    else:
+        distances = pairwise(metric, x, x)
+        status = status_of({BAD_METRIC: jnp.isnan(distances).any()}, status)
+        unit = power_of_two(distances.max())
+        axes = gram_axes(products_of((distances + distances.T) / 2, unit), k).times(unit)
+    status = status_of(axes.flags, status)
+    embedding, eigenvalues, projection, rank, _ = spoil(axes, failed(status))
+    rows = None if metric.name in ("euclidean", "precomputed") else x
+    return ClassicalScaling(
+        embedding, eigenvalues, rank, status, projection, metric, rows, unit, x.shape[1]
+    )
+
+
+def _principal_coordinates(x: Array, k: int) -> Axes:
+    axes = principal_axes(x, min(k, x.shape[1]))
+    beyond = 0, k - len(axes.components)
+    projection = Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
+    deviations = jnp.pad(axes.deviations, beyond)
+    embedding = map_blocks(projection, x, block_rows(x.shape[1]))
+    eigenvalues = deviations**2 * (len(x) - 1)
+    return Axes(embedding, eigenvalues, projection, (deviations > 0).sum(), axes.converged)
+
+
+@jax.jit
+def _transform(model: ClassicalScaling, x: Array, status: Status) -> Array:
+    def place(rows: Array) -> Array:
+        if model._metric.name == "euclidean":
+            return model._projection(rows)
+        distances = rows if model._rows is None else pairwise(model._metric, rows, model._rows)
+        return model._projection(products_of(distances, model._unit))
+
+    return spoil(map_blocks(place, x, block_rows(len(model._projection.means))), failed(status))
