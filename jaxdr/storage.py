@@ -18,7 +18,7 @@ from jax.tree_util import Partial
 from jaxdr._core.records import RECORDS, saved_name
 from jaxdr._core.settings import as_function
 from jaxdr._core.status import Trouble, warn
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.tracing import is_concrete, is_x64
 
 __all__ = ["save", "load"]
 
@@ -81,7 +81,7 @@ def load(path: str | os.PathLike[str], **functions: Callable[..., Any]) -> Any:
         raise TypeError(
             f"{path} was not fitted with a custom {unused[0]}. Leave that argument out."
         )
-    if any(a.dtype == np.float64 for a in arrays.values()) and not jax.config.jax_enable_x64:
+    if any(a.dtype == np.float64 for a in arrays.values()) and not is_x64():
         warn(f"{path} holds float64, which was rounded. Turn on jax_enable_x64 to keep it.")
     return model
 
@@ -96,7 +96,7 @@ def _encode(node: Any, role: str, arrays: dict[str, Any]) -> Any:
         return node
     if isinstance(node, jax.Array | np.ndarray | np.generic):
         name = f"a{len(arrays)}"
-        if jax.dtypes.issubdtype(node.dtype, jax.dtypes.prng_key):
+        if isinstance(node, jax.Array) and jax.dtypes.issubdtype(node.dtype, jax.dtypes.prng_key):
             arrays[name] = np.asarray(jax.random.key_data(node))
             return {"key": name, "impl": str(jax.random.key_impl(node))}
         if np.dtype(node.dtype).kind in "biufc":

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.devices import mesh_of, over_devices
 from jaxdr._core.platforms import tuning
 from jaxdr._core.tracing import ceil_div
 
@@ -26,18 +27,29 @@ def over_blocks(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, size: 
     `rows` is a pytree of arrays of one length. Returns the `per_row` parts joined and the `total`
     parts summed. The last block overlaps the one before it, which spares a padded copy of the
     input: a total must leave out the rows that are not `is_new`. Reverse mode recomputes each
-    block, and so stores none.
+    block, and so stores none. Rows that live on a mesh are first split over its devices.
     """
+    if (mesh := mesh_of(rows)) is not None:
+        return over_devices(lambda share, is_new: _in_turn(work, share, is_new, size), rows, mesh)
+    return _in_turn(work, rows, None, size)
+
+
+def _in_turn(
+    work: Callable[..., tuple[Any, Any]], rows: Any, is_new: Array | None, size: int
+) -> Any:
     n_rows = len(jax.tree.leaves(rows)[0])
     n_blocks = ceil_div(n_rows, size)
     if n_blocks <= 1:
-        return work(rows, jnp.ones(n_rows, bool))
+        return work(rows, jnp.ones(n_rows, bool) if is_new is None else is_new)
     size = ceil_div(n_rows, n_blocks)
 
     def work_at(first: Array) -> tuple[Any, Any]:
         start = jnp.minimum(first, n_rows - size)
         block = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, size), rows)
-        return work(block, start + jnp.arange(size) >= first)
+        is_unseen = start + jnp.arange(size) >= first
+        if is_new is not None:
+            is_unseen &= lax.dynamic_slice_in_dim(is_new, start, size)
+        return work(block, is_unseen)
 
     work_at = jax.jit(jax.checkpoint(work_at, prevent_cse=False))  # jit: traced once, used twice
 
@@ -115,7 +127,7 @@ def _over_few(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) 
     """Search a short mask anew for each batch, which compiles to far less code than counting."""
 
     def next_batch(carry: tuple[Array, T]) -> tuple[Array, T]:
-        is_due, positions = lax.optimization_barrier(lax.top_k(carry[0], size))
+        is_due, positions = lax.top_k(carry[0], size)
         batch = jnp.where(is_due > 0, positions, len(mask))
         return carry[0].at[batch].set(0, mode="drop"), visit(carry[1], batch)
 

@@ -11,7 +11,7 @@ from jax import lax
 
 from jaxdr._core.blocks import map_blocks
 from jaxdr._core.platforms import tuning
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.tracing import is_concrete, is_x64
 
 _ITEMS_AT_ONCE = 8
 
@@ -26,10 +26,10 @@ def map_on_cores(work: Callable[..., Any], shared: Any, items: Any, *settings: A
     is_local = is_concrete(shared, items) and len(first.sharding.device_set) == 1
     if not (is_local and tuning().is_serial) or len(first) < 2 * _ITEMS_AT_ONCE:
         return _map_all(work, shared, items, settings)
-    is_x64 = jax.config.jax_enable_x64
+    keeps_float64 = is_x64()
 
     def run(start: int) -> Any:
-        with jax.enable_x64(is_x64):  # a thread does not inherit it
+        with jax.enable_x64(keeps_float64):  # a thread does not inherit it
             return jax.device_get(_map_some(work, shared, items, start, settings))
 
     def join(*parts: np.ndarray) -> Any:

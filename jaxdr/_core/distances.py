@@ -159,4 +159,4 @@ def _sum_over_columns(term: Callable[[Array], Any], a: Array, b: Array) -> Array
     if a.shape[-1] > FEW_COLUMNS:
         return term(a - b).sum(-1)
     # Unrolled, the sum fuses with what uses it; a reduction over a short axis would not vectorise.
-    return sum(term(a[..., column] - b[..., column]) for column in range(a.shape[-1]))
+    return functools.reduce(jnp.add, [term(a[..., i] - b[..., i]) for i in range(a.shape[-1])])

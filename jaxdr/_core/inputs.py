@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.cores import in_threads
+from jaxdr._core.devices import without_explicit_split
 from jaxdr._core.status import any_non_finite, listing, warn
 from jaxdr._core.tracing import is_concrete
 
@@ -62,7 +63,7 @@ def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[
     Codes lie in `[0, len(labels))`, and keep the order of the sorted classes.
     """
     if not is_concrete(labels):
-        labels = _one_per_row(jnp.asarray(labels), name, length)
+        labels = _one_per_row(without_explicit_split(jnp.asarray(labels)), name, length)
         return jnp.searchsorted(jnp.sort(labels), labels).astype(jnp.int32), None
     # As objects, so that NumPy does not turn the NaN in ["a", nan] into the text "nan".
     raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
@@ -99,9 +100,9 @@ def _as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
         raise TypeError(f"{name} is sparse, but this takes dense rows. Pass {name}.todense().")
     columns = list(x.columns) if hasattr(x, "columns") else None
     if isinstance(x, jax.Array) or not is_concrete(x):
-        array: Any = jnp.asarray(x)
+        array: Any = without_explicit_split(jnp.asarray(x))
     elif np.ma.isMaskedArray(x):
-        array = x.astype(np.result_type(x.dtype, np.float32)).filled(np.nan)
+        array = np.ma.filled(x.astype(np.result_type(x.dtype, np.float32)), np.nan)
     elif columns:
         # A frame's own conversion can turn dates into numbers, so take each column alone.
         parts = x.iter_columns() if hasattr(x, "iter_columns") else (part for _, part in x.items())
@@ -168,7 +169,8 @@ def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: 
     is_double = values.dtype.kind == "f" and values.dtype.itemsize >= 8
     dtype = jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
     columns = columns or list(range(values.shape[1]))
-    if is_concrete(values) and values.dtype.itemsize >= 4 and values.dtype != dtype:
+    is_readable = is_concrete(values) and getattr(values, "is_fully_addressable", True)
+    if is_readable and values.dtype.itemsize >= 4 and values.dtype != dtype:
         _check_narrowing(np.asarray(values), name, columns)
     if isinstance(values, jax.Array):
         matrix = values.astype(dtype)
@@ -178,7 +180,16 @@ def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: 
         values, is_bad = _private_copy(values, dtype)
         matrix = jax.device_put(values)
     if is_concrete(is_bad) and is_bad:
+        if not is_readable:
+            return _refuse_unseen(matrix, name, allow_missing)
         _refuse_non_finite(np.asarray(values, dtype), name, columns, allow_missing)
+    return matrix
+
+
+def _refuse_unseen(matrix: Array, name: str, allow_missing: bool) -> Array:
+    """For rows that other processes hold."""
+    if not allow_missing or jnp.isinf(matrix).any():
+        raise ValueError(f"{name} has NaN or infinite values. Drop those rows, or fill them.")
     return matrix
 
 

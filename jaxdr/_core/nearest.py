@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxdr._core.blocks import block_rows, map_blocks, over_selected
 from jaxdr._core.distances import FEW_COLUMNS, expansion_error, pairwise, squared_gap, unit_rows
 from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import arg_min, matmul, power_of_two
+from jaxdr._core.numerics import arg_min, matmul, power_of_two, take
 from jaxdr._core.platforms import tuning
 
 
@@ -53,7 +53,7 @@ def screen_of(centers: Array) -> Screen:
 def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
     """Label a block of rows, `x[chosen]` or all of `x`, by Euclidean distance."""
     k, inverse = len(screen.centers), 1 / screen.unit
-    rows = x if chosen is None else x.at[chosen].get(mode="clip")
+    rows = x if chosen is None else take(x, chosen, "clip")
 
     def direct(rows: Array) -> Array:
         return squared_gap(rows[:, None] * inverse, screen.centers * inverse)
@@ -76,8 +76,8 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
     is_unsure = lower.min(axis=1) <= upper
 
     def settle(labels: Array, batch: Array) -> Array:
-        sources = batch if chosen is None else chosen.at[batch].get(mode="clip")
-        nearest = arg_min(direct(x.at[sources].get(mode="clip")))[1]
+        sources = batch if chosen is None else take(chosen, batch, "clip")
+        nearest = arg_min(direct(take(x, sources, "clip")))[1]
         return labels.at[batch].set(nearest, mode="drop")
 
     if is_expanded:

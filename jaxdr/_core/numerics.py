@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -14,15 +15,19 @@ def matmul(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision="highest")
 
 
-def take(array: Array, indices: Array) -> Array:
-    """`array[indices]` for indices known to be in range, without the cost of checking."""
-    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+@jax.jit(static_argnames=("mode", "fill_value"), inline=True)
+def take(
+    array: Array, indices: Any, mode: str = "promise_in_bounds", fill_value: Any = None
+) -> Array:
+    """`array[indices]`, for indices that are not negative; by default, known to be in range."""
+    return array.at[indices].get(mode=mode, fill_value=fill_value, wrap_negative_indices=False)
 
 
 def top_k(values: Array, k: int) -> tuple[Array, Array]:
     """The `k` largest along the last axis, and their positions. Ties go to the first."""
-    # Without the barrier, XLA turns a top_k whose result is sliced into a full sort.
-    largest, positions = lax.optimization_barrier(lax.top_k(values, k))
+    # Without barriers, XLA turns a top_k whose result is sliced into a full sort. One barrier
+    # around both results crashes its compiler for several devices.
+    largest, positions = map(lax.optimization_barrier, lax.top_k(values, k))
     return largest, positions
 
 

@@ -20,7 +20,7 @@ def static(**options: Any) -> Any:
 def record(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree. Its repr omits fields that start with `_`."""
     if "__repr__" not in vars(cls):
-        cls.__repr__ = _short_repr  # type: ignore[method-assign, assignment]
+        cls.__repr__ = _short_repr  # type: ignore[method-assign]
     frozen = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
     RECORDS[saved_name(frozen)] = frozen
     return jax.tree_util.register_dataclass(frozen)

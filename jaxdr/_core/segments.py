@@ -16,9 +16,9 @@ _FEW_LABELS = 256
 def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
     """The sum of a block's `values` for each label. Labels out of range are left out."""
     if tuning().is_serial or n_labels > _FEW_LABELS:
-        # The barriers keep XLA from running the work on either side inside the serial scatter.
-        sums = jnp.zeros((n_labels, *values.shape[1:]), values.dtype).at[labels]
-        sums = sums.add(lax.optimization_barrier(values), mode="drop", wrap_negative_indices=False)
+        # Without the barrier, XLA would scatter straight into the caller's running sum.
+        places = jnp.zeros((n_labels, *values.shape[1:]), values.dtype).at[labels]
+        sums = places.add(values, mode="drop", wrap_negative_indices=False)
         return lax.optimization_barrier(sums)
     # On an accelerator, a scatter into few places is one long queue.
     members = jax.nn.one_hot(labels, n_labels, dtype=values.dtype)

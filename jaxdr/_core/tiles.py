@@ -43,7 +43,7 @@ def compact_tiles(points: Array, size: int) -> Array:
         ordered = lax.sort((keys.ravel(), indices.ravel()), num_keys=1, is_stable=False)[1]
         return ordered.reshape(indices.shape), None
 
-    return lax.scan(halve, indices, _nodes_by_level(n_tiles))[0]
+    return lax.scan(halve, indices, jnp.asarray(_nodes_by_level(n_tiles)))[0]
 
 
 def _nodes_by_level(n_tiles: int) -> np.ndarray:

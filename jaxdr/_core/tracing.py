@@ -10,6 +10,11 @@ def is_concrete(*trees: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_x64() -> bool:
+    """Whether JAX keeps float64 in this context."""
+    return jax.dtypes.canonicalize_dtype(float) == "float64"
+
+
 def ceil_div(numerator: Any, denominator: Any) -> Any:
     """Integer division that rounds up."""
     return (numerator + denominator - 1) // denominator

@@ -91,8 +91,8 @@ def screen(
     far = jnp.finfo(gaps.dtype).max / 4
 
     def group_closeness(tiles: Array) -> Array:
-        points = data.points.at[tiles].get(mode="clip").reshape(-1, width)
-        is_row = data.indices.at[tiles].get(mode="fill", fill_value=n).reshape(-1, 1) < n
+        points = take(data.points, tiles, "clip").reshape(-1, width)
+        is_row = take(data.indices, tiles, "fill", n).reshape(-1, 1) < n
         if width <= FEW_COLUMNS:
             squares = jnp.where(is_row, squared_gap(points[:, None], tile.points), far)
             return -squares.reshape(-1, group_size, n_queries).min(axis=1)

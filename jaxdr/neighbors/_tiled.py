@@ -53,7 +53,7 @@ class _Asked(NamedTuple):
 def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
     """Whether the tiled search saves more time than it takes to compile."""
     n_pairs = len(x) * len(x if queries is None else queries)
-    has_groups = 2 * (k + SPARE_GROUPS) * _group_size(*x.shape, k) <= len(x) < 2**24
+    has_groups = 2 * (k + SPARE_GROUPS) * _group_size(x, k) <= len(x) < 2**24
     return has_groups and n_pairs * (x.shape[1] + 30) > 2e8 and n_pairs >= 8 * len(x)
 
 
@@ -62,12 +62,13 @@ def tiled_search(
 ) -> tuple[Array, Array]:
     """Indices and distances (m, k), for a metric that has chords."""
     index, asked = _index(metric, x, queries)
-    found = map_on_cores(_search_tile, index, asked, len(x), k, _group_size(*x.shape, k), exact)
+    found = map_on_cores(_search_tile, index, asked, len(x), k, _group_size(x, k), exact)
     return _collect(metric, x, x if queries is None else queries, asked.tile.indices, found)
 
 
-def _group_size(n: int, width: int, k: int) -> int:
+def _group_size(x: Array, k: int) -> int:
     """Larger groups spare `top_k`, and smaller ones spare the measuring."""
+    n, width = x.shape
     ideal = math.sqrt(3 * n / (k * (width + 8)))
     return 8 if ideal >= 6 or width <= 64 else 4 if ideal >= 3 else 2
 
@@ -97,7 +98,7 @@ def _search_tile(
     rows = rows.reshape(-1, group_size, rows.shape[2])
 
     def measure(each: tuple[Array, Array]) -> Array:
-        return paired(index.metric, each[0], rows.at[each[1]].get(mode="clip")).ravel()
+        return paired(index.metric, each[0], take(rows, each[1], "clip")).ravel()
 
     fitting = max(tuning().tile_elements // 2 // (screened.groups.shape[1] * rows[0].size), 1)
     batch_size = min(2 ** (fitting.bit_length() - 1), len(tile.points))
@@ -114,12 +115,12 @@ def _search_tile(
 def _collect(
     metric: Metric, x: Array, queries: Array, order: Array, found: tuple[Array, Array, Array]
 ) -> tuple[Array, Array]:
-    places = jnp.zeros(len(queries), jnp.int32).at[order.ravel()]
-    places = places.set(jnp.arange(order.size, dtype=jnp.int32), mode="drop")
+    slots = jnp.zeros(len(queries), jnp.int32).at[order.ravel()]
+    places = slots.set(jnp.arange(order.size, dtype=jnp.int32), mode="drop")
     indices, distances, is_unsettled = (take(a.reshape(-1, *a.shape[2:]), places) for a in found)
 
     def settle(result: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
-        direct = direct_search(metric, x, queries.at[batch].get(mode="clip"), indices.shape[1])
+        direct = direct_search(metric, x, take(queries, batch, "clip"), indices.shape[1])
         return jax.tree.map(lambda old, new: old.at[batch].set(new, mode="drop"), result, direct)
 
     return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, (indices, distances))
@@ -131,9 +132,7 @@ def _least(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:
     least = -closeness[:, :k]
 
     def break_ties(chosen: Array, batch: Array) -> Array:
-        own, lengths, last = (
-            a.at[batch].get(mode="clip") for a in (indices, distances, least[:, -1:])
-        )
+        own, lengths, last = (take(a, batch, "clip") for a in (indices, distances, least[:, -1:]))
         priority = jnp.where(lengths == last, -own.astype(jnp.float32), (last - lengths) * jnp.inf)
         places = top_k(priority, k)[1]
         kept = [jnp.take_along_axis(a, places, axis=1) for a in (lengths, own)]

@@ -47,14 +47,16 @@ def embedding(
     style: dict[str, Any] = {"s": np.clip(40_000 * share / n, 0.6, 30), "linewidths": 0}
     style["rasterized"] = n > 5000
     if values is not None:
-        drawn = ax.scatter(*points.T, c=np.asarray(as_vector(values, "values", n))[order], **style)
+        style["c"] = np.asarray(as_vector(values, "values", n))[order]
+        drawn = ax.scatter(*points.T, **style)
         if legend:
             name = getattr(values, "name", None)
             ax.figure.colorbar(drawn, ax=ax, shrink=0.7, label=literal(name or ""))
     elif labels is not None:
         codes, classes = as_labels(labels, "labels", n)
         colors = _class_colors(classes)
-        ax.scatter(*points.T, c=colors[np.asarray(codes)[order]], **style)
+        style["c"] = colors[np.asarray(codes)[order]]
+        ax.scatter(*points.T, **style)
         if legend and len(classes) <= _MOST_NAMED:
             _add_legend(ax, classes, colors)
     else:

@@ -8,6 +8,7 @@ from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.distances import lengths
 from jaxdr._core.inputs import ArrayLike, as_labels, as_vector
 from jaxdr._core.metrics import EUCLIDEAN, as_rows
+from jaxdr._core.numerics import take
 from jaxdr._core.settings import as_count
 from jaxdr._core.status import Status, failed, spoil
 from jaxdr._core.tracing import ceil_div, is_concrete
@@ -68,7 +69,7 @@ def _r2(y: Array, target: Array, status: Status, k: int) -> Array:
         training = jnp.where(
             is_held_out, y.max(axis=0) + 2 * lengths(jnp.ptp(y, axis=0)) + 1e-30, y
         )
-        queries = y.at[fold + _N_FOLDS * jnp.arange(size)].get(mode="clip")
+        queries = take(y, fold + _N_FOLDS * jnp.arange(size), "clip")
         return target[find(EUCLIDEAN, training, queries, k, status).indices].mean(axis=1)
 
     predicted = lax.map(predict, jnp.arange(_N_FOLDS)).T.ravel()[:n]

@@ -6,7 +6,7 @@ METHODS = [
     Method(
         dbscan,
         (),
-        {"eps": 28.5, "min_samples": 3},
+        {"eps": 22.5, "min_samples": 3},
         varied={"eps": 25.5},
         result="labels",
         new_rows="predict",

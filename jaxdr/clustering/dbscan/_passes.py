@@ -97,13 +97,13 @@ def attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Ar
         def improve(best: _Nearest, pairs: Pairs) -> _Nearest:
             is_near = pairs.is_near & take(is_core, pairs.other)[..., None]
             sizes = stored(jnp.where(is_near, pairs.sizes, jnp.inf))
-            before = best.size.at[pairs.own].get(mode="clip")
+            before = take(best.size, pairs.own, "clip")
             size = best.size.at[pairs.own].min(sizes.min(axis=1), mode="drop")
-            after = size.at[pairs.own].get(mode="clip")
+            after = take(size, pairs.own, "clip")
             is_nearest, ranks = sizes == after[:, None], take(priorities, pairs.other)[..., None]
 
             def extreme(old: Array, sign: int) -> Array:
-                kept = jnp.where(after < before, jnp.inf, old.at[pairs.own].get(mode="clip"))
+                kept = jnp.where(after < before, jnp.inf, take(old, pairs.own, "clip"))
                 found = jnp.where(is_nearest, sign * ranks, jnp.inf).min(axis=1)
                 return (
                     old.at[pairs.own].set(kept, mode="drop").at[pairs.own].min(found, mode="drop")

@@ -145,7 +145,7 @@ def _measure(
     metric, eps = space.metric, space.eps
     if space.distances is not None:
         rows, columns = pick(queries.order, own), pick(space.data.order, other)
-        return space.distances[rows[:, None], columns[..., None]], eps
+        return take(space.distances, (rows[:, None], columns[..., None])), eps
     a, b = stored((pick(queries.columns, own), pick(space.data.columns, other)))
     a, b = a.swapaxes(1, 2), b.swapaxes(1, 2)
     if metric.is_spherical:
@@ -174,8 +174,6 @@ def _screened_squares(a: Array, b: Array, limit: Array, needs_sizes: bool) -> Ar
     is_unsure = (squares - limit if needs_sizes else jnp.abs(squares - limit)).min(axis=1) <= error
 
     def settle(squares: Array, batch: Array) -> Array:
-        return squares.at[batch].set(
-            squared_gap(b.at[batch].get(mode="clip")[:, None], a), mode="drop"
-        )
+        return squares.at[batch].set(squared_gap(take(b, batch, "clip")[:, None], a), mode="drop")
 
     return over_selected(is_unsure, tuning().min_block_rows // 8, settle, squares)

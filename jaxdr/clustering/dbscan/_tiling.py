@@ -78,7 +78,7 @@ def _curve_order(points: Array) -> Array:
     low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
     shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
     cells = [(jnp.clip(share, 0, 1) * (2**n_bits - 1)).astype(jnp.int32) for share in shares.T]
-    cells = stored(_hilbert_digits(*cells, n_bits) if d == 2 else cells)
+    cells = stored(_hilbert_digits(cells[0], cells[1], n_bits) if d == 2 else cells)
     key = cells[0]
     if d > 1:
         spaced = jnp.asarray(_spaced_bits(n_bits, d))

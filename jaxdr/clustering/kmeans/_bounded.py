@@ -14,7 +14,7 @@ from jax import Array
 from jaxdr._core.blocks import block_rows, map_blocks, over_selected, sum_blocks
 from jaxdr._core.distances import lengths
 from jaxdr._core.nearest import screen_of, screened
-from jaxdr._core.numerics import safe_divide
+from jaxdr._core.numerics import safe_divide, take
 from jaxdr._core.platforms import tuning
 from jaxdr._core.records import record
 from jaxdr._core.segments import label_sums
@@ -64,12 +64,12 @@ def reassign(problem: Problem, run: Run) -> tuple[Array, Bounds]:
 
         def measure(known: _Rows, batch: Array) -> _Rows:
             found = screened(screen, x, batch, len(bounds.group_travel))
-            upper = found.upper - bounds.travel[found.labels]
+            upper = found.upper - take(bounds.travel, found.labels)
             fresh = found.labels, upper, found.lower + bounds.group_travel
             pairs = zip(known, fresh, strict=True)
             return _Rows(*(old.at[batch].set(new, mode="drop") for old, new in pairs))
 
-        upper = known.upper + slack * bounds.travel.at[known.labels].get(mode="clip")
+        upper = known.upper + slack * take(bounds.travel, known.labels, "clip")
         is_stale = upper >= (known.lower - slack * bounds.group_travel).min(axis=1)
         return over_selected(is_stale & ~run.converged, size, measure, known)
 
@@ -89,10 +89,10 @@ def patched_means(
 
     def change(block: tuple[Array, ...], is_new: Array) -> Array:
         def move(total: Array, batch: Array) -> Array:
-            x, weights = (part.at[batch].get(mode="clip") for part in block[:2])
+            x, weights = (take(part, batch, "clip") for part in block[:2])
             for sign, column in ((-1, block[2]), (1, block[3])):
-                own = column.at[batch].get(mode="fill", fill_value=k)
-                offsets = x - run.centers.at[own].get(mode="clip")
+                own = take(column, batch, "fill", k)
+                offsets = x - take(run.centers, own, "clip")
                 total += label_sums(sign * weights[:, None] * offsets, own, k)
             return total
 

@@ -61,7 +61,7 @@ def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any =
         return costs / unit / unit if metric.name == "euclidean" else costs
 
     def block_costs(block: tuple[Array, Array]) -> Array:
-        rows, own = block[0], centers.at[block[1]].get(mode="clip")
+        rows, own = block[0], take(centers, block[1], "clip")
         if metric.name == "euclidean":
             return squared_gap(rows * (1 / unit), own * (1 / unit))
         return paired(metric, rows, own)

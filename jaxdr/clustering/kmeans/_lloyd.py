@@ -7,7 +7,7 @@ from jax import Array, lax
 from jaxdr._core import sparse
 from jaxdr._core.distances import lengths
 from jaxdr._core.loop import unless_converged
-from jaxdr._core.numerics import power_of_two, top_k
+from jaxdr._core.numerics import power_of_two, take, top_k
 from jaxdr.clustering.kmeans import _bounded
 from jaxdr.clustering.kmeans._centers import best_centers, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import assign, centers_at, own_costs, uses_means
@@ -65,8 +65,8 @@ def refill(problem: Problem, centers: Array, labels: Array, is_empty: Array) -> 
     def move() -> tuple[Array, Array]:
         costs, rows = top_k(scaled_costs(problem, centers, labels), min(len(centers), len(labels)))
         turn = jnp.cumsum(is_empty) - 1
-        moves = is_empty & (costs.at[turn].get(mode="fill", fill_value=0) > _least_cost(problem))
-        targets = centers_at(problem._metric, problem._rows, rows.at[turn].get(mode="clip"))
+        moves = is_empty & (take(costs, turn, "fill", 0) > _least_cost(problem))
+        targets = centers_at(problem._metric, problem._rows, take(rows, turn, "clip"))
         return jnp.where(moves[:, None], targets, centers), moves.any()
 
     return lax.cond(is_empty.any(), move, lambda: (centers, jnp.array(False)))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.distances import squared_gap
 from jaxdr._core.edges import Edges
 from jaxdr._core.numerics import matmul, take
@@ -59,16 +59,23 @@ def _pull(y: Array, edges: Edges) -> Array:
     # Two axes ride in one complex number: one gather and one output, which XLA fuses into one loop.
     planes = [lax.complex(y[:, a], y[:, a + 1]) if a + 1 < d else y[:, a] for a in range(0, d, 2)]
     planes = lax.optimization_barrier(planes)
-    own = [take(plane, edges.owners) for plane in planes]
 
-    def add_column(sums: list[Array], column: tuple[Array, Array]) -> tuple[list[Array], None]:
-        targets, weights = column
-        gaps = [start - take(plane, targets) for start, plane in zip(own, planes, strict=True)]
-        strength = weights / (1 + sum(gap.real**2 + gap.imag**2 for gap in gaps))
-        return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)], None
+    def pull_along(block: tuple[Array, Array, Array], is_new: Array) -> list[Array]:
+        owners, targets, weights = block
+        own = [take(plane, owners) for plane in planes]
 
-    sums = lax.scan(add_column, list(map(jnp.zeros_like, own)), (edges.targets, edges.weights))[0]
-    pulls = [jax.ops.segment_sum(total, edges.owners, n, indices_are_sorted=True) for total in sums]
+        def add_column(sums: list[Array], column: tuple[Array, Array]) -> tuple[list[Array], None]:
+            gaps = [
+                start - take(plane, column[0]) for start, plane in zip(own, planes, strict=True)
+            ]
+            strength = column[1] / (1 + sum(gap.real**2 + gap.imag**2 for gap in gaps))
+            return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)], None
+
+        sums = lax.scan(add_column, list(map(jnp.zeros_like, own)), (targets.T, weights.T))[0]
+        return [jax.ops.segment_sum(jnp.where(is_new, total, 0), owners, n) for total in sums]
+
+    chunks = edges.owners, edges.targets.T, edges.weights.T
+    pulls = sum_blocks(pull_along, chunks, len(edges.owners))
     return jnp.stack([part for pull in pulls for part in (pull.real, pull.imag)][:d], axis=1)
 
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.blocks import map_blocks, sum_blocks
 from jaxdr._core.numerics import matmul
 
 FINEST_SPACING, COARSEST_SPACING = 0.1, 0.6
@@ -37,7 +38,8 @@ def spacing_of(y: Array, size: int) -> Array:
 def mesh_repulsion(y: Array, size: int) -> tuple[Array, Array]:
     """Z and its gradient."""
     potential, density = _solve(y, size)
-    return (density * potential.values).sum() - len(y), 2 * sample(potential, y)[1]
+    slopes = map_blocks(lambda rows: sample(potential, rows)[1], y, len(y))
+    return (density * potential.values).sum() - len(y), 2 * slopes
 
 
 def potential_of(y: Array, size: int) -> Potential:
@@ -71,12 +73,17 @@ def _solve(y: Array, size: int) -> tuple[Potential, Array]:
     fixed = lax.stop_gradient(y)
     spacing = spacing_of(fixed, size)
     origin = (fixed.min(axis=0) + fixed.max(axis=0) - spacing * _room(size)) / 2
-    corners, weights, _ = _stencil(y, origin, spacing, size)
-    weights = lax.optimization_barrier(weights.swapaxes(1, 2))
-    shares = weights[0] if d == 1 else weights[0][:, :, None] * weights[1][:, None]
-    window = lax.ScatterDimensionNumbers(tuple(range(1, d + 1)), (), tuple(range(d)))
-    empty = jnp.zeros((size,) * d, y.dtype)
-    density = lax.scatter_add(empty, corners, shares, window, mode="promise_in_bounds")
+
+    def spread(rows: Array, is_new: Array) -> Array:
+        corners, weights, _ = _stencil(rows, origin, spacing, size)
+        weights = weights.swapaxes(1, 2)
+        shares = jnp.where(is_new[:, None], weights[0], 0)
+        shares = shares if d == 1 else shares[:, :, None] * weights[1][:, None]
+        window = lax.ScatterDimensionNumbers(tuple(range(1, d + 1)), (), tuple(range(d)))
+        empty = jnp.zeros((size,) * d, y.dtype)
+        return lax.scatter_add(empty, corners, shares, window, mode="promise_in_bounds")
+
+    density = sum_blocks(spread, y, len(y))
     return Potential(_convolve(density, spacing), origin, spacing), density
 
 
@@ -122,8 +129,8 @@ def _periodic_gaussians(density: Array, rates: Array, heights: Array) -> Array:
 def _smooth_gaussians(density: Array, rates: Array, heights: Array) -> Array:
     size, used, m = len(density), _room(len(density)) + 4, _CHEBYSHEV_NODES
     nodes, basis = np.cos(np.pi * (np.arange(m) + 0.5) / m), np.polynomial.chebyshev.chebvander
-    to_nodes = basis(np.linspace(-1, 1, used), m - 1) @ np.linalg.inv(basis(nodes, m - 1))
-    to_nodes = jnp.asarray(np.pad(to_nodes, ((0, size - used), (0, 0))), density.dtype)
+    interpolation = basis(np.linspace(-1, 1, used), m - 1) @ np.linalg.inv(basis(nodes, m - 1))
+    to_nodes = jnp.asarray(np.pad(interpolation, ((0, size - used), (0, 0))), density.dtype)
     squares = jnp.asarray(((nodes[:, None] - nodes) * (used - 1) / 2) ** 2, density.dtype)
     kernels = jnp.exp(-jnp.minimum(rates[:, None, None] * squares, 25))
 

@@ -1,0 +1,64 @@
+"""Rows split over the devices of a mesh, for the row-block primitive and the input checks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.sharding import AxisType, PartitionSpec
+
+from jaxdr._core.tracing import ceil_div
+
+_IS_ONE_SHARE = jax.make_user_context(default_value=False)
+
+
+def mesh_of(tree: Any) -> Any:
+    """The mesh of Auto axes that the arrays live on, unless this is already one device's share."""
+    if _IS_ONE_SHARE.value or jax.sharding.get_abstract_mesh().manual_axes:
+        return None
+    meshes = (jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree))
+    return next((mesh for mesh in meshes if mesh.are_all_axes_auto and mesh.size > 1), None)
+
+
+def over_devices(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, mesh: Any) -> Any:
+    """Give each device its share of `rows`, and a whole copy of whatever `work` closes over."""
+    n_rows = len(jax.tree.leaves(rows)[0])
+    n_each = ceil_div(n_rows, mesh.size)
+    n_spare = n_each * mesh.size - n_rows
+
+    def pad(part: Array) -> Array:
+        return jnp.pad(part, [(0, n_spare)] + [(0, 0)] * (part.ndim - 1), mode="edge")
+
+    inputs = jax.tree.map(pad, rows) if n_spare else rows, jnp.arange(n_rows + n_spare) < n_rows
+    shares = jax.tree.map(lambda a: jax.ShapeDtypeStruct((n_each, *a.shape[1:]), a.dtype), inputs)
+    # Traced out here, since code inside shard_map may not index an array that it closes over.
+    with _IS_ONE_SHARE(True):
+        program, results = jax.make_jaxpr(jax.jit(work), return_shape=True)(*shares)
+
+    def on_one_device(constants: list[Array], inputs: Any) -> tuple[Any, Any]:
+        leaves = jax.core.eval_jaxpr(program.jaxpr, constants, *jax.tree.leaves(inputs))
+        per_row, total = jax.tree.unflatten(jax.tree.structure(results), leaves)
+        return per_row, lax.psum(total, mesh.axis_names)
+
+    split, whole = PartitionSpec(mesh.axis_names), PartitionSpec()
+    per_row, total = jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=(whole, split), out_specs=(split, whole), check_vma=False
+    )(program.consts, inputs)
+    return jax.tree.map(lambda part: part[:n_rows], per_row), total
+
+
+def without_explicit_split(x: Array) -> Array:
+    """`x` in a form on which any operation works. Explicit axes would demand a choice at each.
+
+    They become Auto axes, which moves no data. `jax.set_mesh` rules that out, so there each device
+    gets a whole copy.
+    """
+    mesh = jax.typeof(x).sharding.mesh
+    if not mesh.explicit_axes:
+        return x
+    if jax.sharding.get_abstract_mesh().explicit_axes:
+        return jax.sharding.reshard(x, PartitionSpec())
+    automatic = mesh.update_axis_types(dict.fromkeys(mesh.axis_names, AxisType.Auto))
+    with jax.sharding.use_abstract_mesh(automatic):
+        return jax.sharding.reshard(x, PartitionSpec())
