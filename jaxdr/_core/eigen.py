@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxdr._core.krylov import basis_size, block_lanczos
-from jaxdr._core.linear import solve_positive
+from jaxdr._core.linear import solve_or_spoil
 from jaxdr._core.numerics import matmul, safe_divide, safe_sqrt
 from jaxdr._core.records import record
 from jaxdr._core.status import Trouble
@@ -99,7 +99,8 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
     return lax.cond(is_blurred, through_correlations, lambda: (values, vectors))
 
 
-def _pairs(values: Array, vectors: Array, converged: Any) -> Eigenpairs:
+def signed_pairs(values: Array, vectors: Array, converged: Any) -> Eigenpairs:
+    """A solver's result as `Eigenpairs`."""
     mixing = jnp.zeros((len(values), len(values)), values.dtype)
     return Eigenpairs(values, vectors * leading_signs(vectors), jnp.asarray(converged), mixing)
 
@@ -112,7 +113,7 @@ def _inverse_gaps(kept: Array, others: Array) -> Array:
     return safe_divide(1, jnp.where(is_apart, gaps, 0))
 
 
-def _tangent(pairs: Eigenpairs, pushed: Array, outward: Array) -> Eigenpairs:
+def tangent_of(pairs: Eigenpairs, pushed: Array, outward: Array) -> Eigenpairs:
     """First-order perturbation, from `pushed` = dA V and the vectors' move out of their span."""
     within = matmul(pairs.vectors.T, pushed)
     inverse = _inverse_gaps(pairs.values, pairs.values)
@@ -125,29 +126,29 @@ def _tangent(pairs: Eigenpairs, pushed: Array, outward: Array) -> Eigenpairs:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def _dense(decompose: Callable[..., Any], k: int, matrix: Array) -> Eigenpairs:
     values, vectors = decompose(matrix, k)
-    return _pairs(values[:k], vectors[:, :k], True)
+    return signed_pairs(values[:k], vectors[:, :k], True)
 
 
 @_dense.defjvp
 def _dense_jvp(decompose: Callable[..., Any], k: int, primals: Any, tangents: Any) -> Any:
     values, vectors = decompose(primals[0], k)
-    pairs, rest = _pairs(values[:k], vectors[:, :k], True), vectors[:, k:]
+    pairs, rest = signed_pairs(values[:k], vectors[:, :k], True), vectors[:, k:]
     pushed = matmul((tangents[0] + tangents[0].T) / 2, pairs.vectors)
     inverse = _inverse_gaps(pairs.values, values)[k:]
-    return pairs, _tangent(pairs, pushed, matmul(rest, matmul(rest.T, pushed) * inverse))
+    return pairs, tangent_of(pairs, pushed, matmul(rest, matmul(rest.T, pushed) * inverse))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
 def _iterative(n: int, k: int, dtype: Any, apply: Partial) -> Eigenpairs:
     values, vectors, converged = block_lanczos(apply, n, k, dtype)
-    return _pairs(values[:k], vectors, converged)
+    return signed_pairs(values[:k], vectors, converged)
 
 
 @_iterative.defjvp
 def _iterative_jvp(n: int, k: int, dtype: Any, primals: Any, tangents: Any) -> Any:
     apply, eps = primals[0], jnp.finfo(dtype).eps
     values, vectors, converged = block_lanczos(apply, n, k, dtype)
-    pairs = _pairs(values[:k], vectors, converged)
+    pairs = signed_pairs(values[:k], vectors, converged)
     pushed = jax.jvp(lambda operator: operator(pairs.vectors), primals, tangents)[1]
     is_apart = pairs.values - values[k] > 200 * eps * jnp.abs(values).max()
     scale = safe_divide(is_apart, jnp.maximum(jnp.abs(pairs.values), pairs.values - values[k]))
@@ -160,5 +161,5 @@ def _iterative_jvp(n: int, k: int, dtype: Any, primals: Any, tangents: Any) -> A
         part = outside(block) * is_apart
         return outside(part * pairs.values - apply(part)) * scale + block - part
 
-    outward = solve_positive(shifted, outside(pushed) * scale)
-    return pairs, _tangent(pairs, pushed, outside(outward))
+    outward = solve_or_spoil(shifted, outside(pushed) * scale)
+    return pairs, tangent_of(pairs, pushed, outside(outward))

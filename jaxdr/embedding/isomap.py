@@ -1,0 +1,188 @@
+"""Isomap: classical scaling of the distances along a neighbour graph."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.distances import common_unit, paired, squared_gap
+from jaxdr._core.gram import Axes, Projection, gram_axes, on_principal_axes, products_of
+from jaxdr._core.graph import connected
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.numerics import power_of_two, safe_divide, safe_sqrt, take
+from jaxdr._core.paths import shortest_paths
+from jaxdr._core.records import record, static
+from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, check_memory
+from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr.embedding._neighborhood import neighborhood
+from jaxdr.neighbors._search import Neighbors, find
+
+__all__ = ["Isomap", "fit", "transform"]
+
+_DISCONNECTED = Trouble(
+    "disconnected",
+    "The neighbour graph has $n_parts parts. They were joined by their shortest bridges, which "
+    "may dominate the axes. Raise n_neighbors, or fit each part alone.",
+)
+
+
+@record
+class Isomap:
+    """The result of `fit`."""
+
+    embedding: Array
+    """(n, d)"""
+    eigenvalues: Array
+    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
+    residual_variance: Array
+    """(d,): 1 - R² between the path lengths and the distances on the first 1, ..., d axes."""
+    rank: Array
+    """How many of the d axes are not 0."""
+    n_parts: Array
+    """Of the neighbour graph, before it was bridged."""
+    status: Status
+    _geodesics: Array
+    """(n, m): from each row to each landmark."""
+    _projection: Projection
+    _unit: Array
+    _metric: Metric
+    _rows: Array
+    _n_neighbors: int = static()
+
+
+def fit(
+    x: ArrayLike,
+    n_components: int = 2,
+    *,
+    n_neighbors: int = 12,
+    n_landmarks: int | None = None,
+    metric: MetricLike = "euclidean",
+    graph: Neighbors | None = None,
+    max_bytes: float = DEFAULT_MAX_BYTES,
+) -> Isomap:
+    """Embed rows so that distances along the manifold are kept (Tenenbaum et al. 2000).
+
+    Each row is joined to its k nearest, and the lengths of the shortest paths go to classical
+    scaling. With m landmarks (de Silva and Tenenbaum 2003), only paths from them are measured,
+    and the other rows are placed as new rows would be. After the neighbour search, this takes
+    O(nmk) time for each of a few sweeps, and O(nm) memory; without landmarks, m = n. `jax.grad`
+    works through the fit, with the neighbours and paths held fixed.
+
+    Args:
+        x: (n, D) rows; with `metric="precomputed"`, (n, n) distances.
+        n_components: d, less than n.
+        n_neighbors: k.
+        n_landmarks: m, more than d. They are chosen farthest-first.
+        metric: As in `neighbors.search`.
+        graph: A ready result of `neighbors.search(x, k, metric=metric)`, with k or more.
+        max_bytes: Refuse a fit whose n x m matrices need more than this.
+
+    Example:
+        >>> from jaxdr import isomap
+        >>> corner = [[0, 0], [1, 0], [3, 0], [3, 3]]
+        >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round(3).T)
+        [[-2.5 -1.5  0.5  3.5]]
+    """
+    measure = as_metric(metric)
+    x, status = as_rows(x, measure, min_rows=2)
+    n = len(x)
+    d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
+    m = (
+        n
+        if n_landmarks is None
+        else as_count(n_landmarks, "n_landmarks", d + 1, n, "the rows of x")
+    )
+    remedy = "Pass n_landmarks=200" if n_landmarks is None else "Lower n_landmarks"
+    check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
+
+    found = neighborhood(measure, x, status, n_neighbors, graph)
+    edges, n_parts = connected(measure, x, found.indices, found.distances)
+    landmarks = _farthest_first(measure, x, found.distances, m)
+    geodesics = shortest_paths(edges, n, landmarks)
+    axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, found.status, d)
+    public = axes.embedding, axes.eigenvalues, residuals, axes.rank, n_parts, status
+    k = found.indices.shape[1]
+    return checked(Isomap(*public, geodesics, axes.projection, unit, measure, x, k))
+
+
+def transform(model: Isomap, x: ArrayLike) -> Array:
+    """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
+    x, status = as_rows(x, model._metric, n_columns=model._rows.shape[1])
+    x = x.astype(model._rows.dtype)
+    found = checked(find(model._metric, model._rows, x, model._n_neighbors, status))
+    return _transform(model, found)
+
+
+@jax.jit(static_argnames="m")
+def _farthest_first(metric: Metric, x: Array, neighbor_distances: Array, m: int) -> Array:
+    """`m` rows, each the farthest from those before it. The loneliest goes first."""
+    if m == len(x):
+        return jnp.arange(m, dtype=jnp.int32)
+    metric, x, loneliness = lax.stop_gradient((metric, x, neighbor_distances[:, -1]))
+    x = x / common_unit(metric, x)
+
+    def choose(state: tuple[Array, Array], _: None) -> tuple[Any, Array]:
+        gaps, row = state
+        distances = x[row] if metric.name == "precomputed" else paired(metric, x, x[row])
+        gaps = jnp.minimum(gaps, distances).at[row].set(-1)
+        return (gaps, gaps.argmax()), row.astype(jnp.int32)
+
+    return lax.scan(choose, (jnp.full_like(loneliness, jnp.inf), loneliness.argmax()), length=m)[1]
+
+
+@jax.jit(static_argnames="d")
+def _scale(
+    geodesics: Array, landmarks: Array, n_parts: Array, status: Status, d: int
+) -> tuple[Axes, Array, Array, Status]:
+    (n, m), unit = geodesics.shape, power_of_two(geodesics.max())
+    # The two directions of a path differ only by rounding.
+    axes = gram_axes(products_of(geodesics if m == n else geodesics[landmarks], unit), d)
+    if m < n:
+        projection = axes.projection
+        placed = map_blocks(
+            lambda rows: projection(products_of(rows, unit)), geodesics, block_rows(m)
+        )
+        axes = on_principal_axes(placed, projection, axes.converged)
+    residuals = _residual_variance(geodesics, unit, axes.embedding, landmarks)
+    axes = axes.times(unit)
+    status = status_of({_DISCONNECTED: n_parts > 1, **axes.flags}, status)
+    return *spoil((axes, residuals), failed(status)), unit, status
+
+
+def _residual_variance(geodesics: Array, unit: Array, embedding: Array, landmarks: Array) -> Array:
+    """Over the pairs of a row and a landmark other than itself."""
+    (n, m), ends = geodesics.shape, embedding[landmarks].T
+
+    def block_sums(block: tuple[Array, Array], is_new: Array) -> Any:
+        paths, points = block[0] / unit, block[1]
+
+        def total(values: Array) -> Array:
+            return (values.sum(axis=1) * is_new).sum()
+
+        def add_axis(squares: Array, axis: tuple[Array, Array]) -> tuple[Array, Array]:
+            squares = squares + squared_gap(axis[0][:, None, None], axis[1][:, None])
+            gaps = safe_sqrt(squares)
+            return squares, jnp.stack([total(gaps), total(squares), total(gaps * paths)])
+
+        per_axis = lax.scan(add_axis, jnp.zeros_like(paths), (points.T, ends))[1]
+        return total(paths), total(paths**2), *per_axis.T
+
+    sums = sum_blocks(block_sums, (geodesics, embedding), block_rows(m))
+    path, path_square, gap, gap_square, product = (each / float((n - 1) * m) for each in sums)
+    spreads = (path_square - path**2) * (gap_square - gap**2)
+    return jnp.clip(1 - safe_divide((product - path * gap) ** 2, spreads), 0, 1)
+
+
+@jax.jit
+def _transform(model: Isomap, found: Neighbors) -> Array:
+    def place(block: tuple[Array, Array]) -> Array:
+        entries = zip(jnp.maximum(block[0], 0).T, block[1].T, strict=True)
+        ways = (take(model._geodesics, row) + length[:, None] for row, length in entries)
+        return model._projection(products_of(functools.reduce(jnp.minimum, ways), model._unit))
+
+    size = block_rows(model._geodesics.shape[1])
+    return map_blocks(place, (found.indices, found.distances), size)

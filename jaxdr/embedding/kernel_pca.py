@@ -1,0 +1,267 @@
+"""Kernel PCA: principal components in the feature space of a kernel."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve
+
+from jaxdr._core.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.distances import lengths
+from jaxdr._core.eigen import leading_signs, top_eigenpairs
+from jaxdr._core.gram import Axes, Projection, gram_axes, square_roots
+from jaxdr._core.inputs import ArrayLike, as_matrix
+from jaxdr._core.kernels import (
+    BAD_SIGMA,
+    Kernel,
+    KernelLike,
+    as_kernel,
+    is_bad_sigma,
+    kernel_values,
+)
+from jaxdr._core.metrics import EUCLIDEAN, Metric, as_rows
+from jaxdr._core.numerics import (
+    column_deviation,
+    column_mean,
+    matmul,
+    power_of_two,
+    rough_center,
+    safe_divide,
+)
+from jaxdr._core.records import record, static
+from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, as_number, check_memory
+from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+
+__all__ = ["KernelPCA", "fit", "transform", "inverse_transform"]
+
+_BAD_KERNEL = Trouble(
+    "bad_kernel",
+    "The kernel returned NaN or infinity. Make it defined for every pair of rows, or scale x down.",
+    fatal=True,
+)
+_NOT_SYMMETRIC = Trouble(
+    "not_symmetric",
+    "The kernel is not symmetric. Average it with its transpose.",
+    fatal=True,
+)
+_TOO_NARROW = Trouble(
+    "too_narrow",
+    "sigma=$sigma is so small that no row sees another, so the axes are arbitrary. Raise sigma.",
+)
+_PREIMAGE_CENTERS = 512
+
+
+@record
+class KernelPCA:
+    """The result of `fit`."""
+
+    embedding: Array
+    """(n, d)"""
+    eigenvalues: Array
+    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
+    rank: Array
+    """How many of the d axes are not 0."""
+    sigma: Array | None
+    """The Gaussian's width, as given or as the data set it."""
+    status: Status
+    _kernel: Kernel
+    _projection: Projection
+    _landmarks: Array
+    """Rows, or their indices if the kernel is precomputed."""
+    _rows: Array | None
+    _n_columns: int = static()
+
+
+def fit(
+    x: ArrayLike,
+    n_components: int = 2,
+    *,
+    kernel: KernelLike = "gaussian",
+    sigma: Any = None,
+    degree: int = 3,
+    coef0: Any = 1.0,
+    n_landmarks: int | None = None,
+    max_bytes: float = DEFAULT_MAX_BYTES,
+) -> KernelPCA:
+    """Embed rows by the top eigenpairs of their centred kernel matrix (Schölkopf et al. 1998).
+
+    Y = V sqrt(Λ) for HKH = VΛV', in O(n²D) time and O(n²) memory. With m landmarks, K gives way
+    to K_nm K_mm⁺ K_mn (Nyström; Williams and Seeger 2001), which takes O(nm(D + m) + m³) time and
+    O(m²) memory. `jax.grad` works through the fit, for `x`, `sigma`, `coef0` and the arguments of
+    a `jax.tree_util.Partial`.
+
+    Args:
+        x: (n, D) rows; with `kernel="precomputed"`, the (n, n) kernel matrix.
+        n_components: d, less than n.
+        kernel: `"gaussian"` exp(-|a - b|²/2σ²), `"polynomial"` (a·b + coef0)^degree, `"linear"`,
+            `"cosine"`, `"precomputed"`, or a symmetric JAX function of two rows.
+        sigma: σ. By default, the rows' root mean square distance from their mean.
+        degree: Of the polynomial.
+        coef0: Of the polynomial.
+        n_landmarks: m, more than d. One is taken from each of m equal runs of rows.
+        max_bytes: Refuse a fit whose matrices need more than this.
+
+    Example:
+        >>> from jaxdr import kernel_pca
+        >>> model = kernel_pca.fit([[0], [1], [5]], 1, kernel="linear")
+        >>> print(model.embedding.round(3).T)
+        [[-2. -1.  3.]]
+    """
+    x, status = _as_rows(x, kernel, min_rows=2)
+    n, function = len(x), as_kernel(kernel, x, sigma, degree, coef0)
+    if function.name == "precomputed" and x.shape[1] != n:
+        raise ValueError(f'kernel="precomputed" takes a square matrix, but x is {x.shape}.')
+    d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
+    m = (
+        n
+        if n_landmarks is None
+        else as_count(n_landmarks, "n_landmarks", d + 1, n, "the rows of x")
+    )
+    n_matrices, remedy = (3, "Pass n_landmarks=500") if m == n else (8, "Lower n_landmarks")
+    n_bytes = n_matrices * m**2 * x.dtype.itemsize
+    check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
+    return checked(_fit(x, function, status, d, m))
+
+
+def transform(model: KernelPCA, x: ArrayLike) -> Array:
+    """Place new rows (m, D), or their (m, n) kernel values with the training rows."""
+    return _transform(model, *_as_rows(x, model._kernel.name, n_columns=model._n_columns))
+
+
+def inverse_transform(model: KernelPCA, embedding: ArrayLike, *, reg: Any = 1e-3) -> Array:
+    """Rows (m, D) that would lie near these points (m, d).
+
+    A point in feature space seldom has an exact preimage. This regresses the training rows on
+    their embedding (Bakır et al. 2004): linearly, and then what is left by Gaussians at up to 512
+    of the rows, with the ridge `reg`. Each call solves that regression, in time linear in n. For
+    the linear kernel, this is PCA's inverse.
+    """
+    if model._rows is None:
+        raise ValueError("A precomputed kernel has no rows to return to. Fit the rows themselves.")
+    embedding = as_matrix(embedding, "embedding", n_columns=model.embedding.shape[1])
+    reg = as_number(reg, "reg", model.embedding.dtype, positive=True)
+    return _preimages(model.embedding, model._rows, embedding, reg, model._kernel.name == "linear")
+
+
+def _as_rows(x: ArrayLike, kernel: KernelLike, **limits: Any) -> tuple[Array, Status]:
+    is_cosine = isinstance(kernel, str) and kernel == "cosine"
+    return as_rows(x, Metric("cosine") if is_cosine else EUCLIDEAN, **limits)
+
+
+@jax.jit(static_argnames=("d", "m"))
+def _fit(x: Array, kernel: Kernel, status: Status, d: int, m: int) -> KernelPCA:
+    n, kernel, flags = len(x), _adapted(kernel, x), {}
+    chosen = _sample(n, m)
+    landmarks = jnp.asarray(chosen) if kernel.name == "precomputed" else x[chosen]
+    gram = map_blocks(lambda rows: _values(kernel, rows, landmarks, n), x[chosen], _block(m))
+    if kernel.name == "gaussian":
+        flags[BAD_SIGMA] = is_bad_sigma(kernel.sigma)
+        flags[_TOO_NARROW] = gram.sum(axis=1).max() + (m if m == n else 0) < 1 + 1e-3
+    if kernel.name in ("precomputed", "function"):
+        flags[_NOT_SYMMETRIC] = jnp.abs(gram - gram.T).max() > 1e-3 * jnp.abs(gram).max()
+    flags[_BAD_KERNEL] = ~jnp.isfinite(gram.sum(axis=1)).all()
+    axes = gram_axes(gram, d) if m == n else _nystrom(kernel, x, landmarks, gram, d)
+    status = status_of({**flags, **axes.flags}, status)
+    embedding, eigenvalues, projection, rank, _ = spoil(axes, failed(status))
+    rows = None if kernel.name == "precomputed" else x
+    private = kernel, projection, landmarks, rows, x.shape[1]
+    return KernelPCA(embedding, eigenvalues, rank, kernel.sigma, status, *private)
+
+
+def _adapted(kernel: Kernel, x: Array) -> Kernel:
+    """The kernel, with what it takes from the data."""
+    if kernel.name == "linear":
+        return dataclasses.replace(kernel, origin=rough_center(x))
+    if kernel.name == "gaussian" and kernel.sigma is None:
+        return dataclasses.replace(kernel, sigma=_spread(x))
+    return kernel
+
+
+def _spread(x: Array) -> Array:
+    spread = lengths(column_deviation(x, column_mean(x)))
+    return jnp.where(spread == 0, 1, spread)
+
+
+def _sample(n: int, m: int) -> np.ndarray:
+    """One row from each of m runs, at golden-ratio offsets that no period in the data matches."""
+    bounds = np.arange(m + 1) * n // m
+    return (bounds[:-1] + np.arange(m) * 0.618034 % 1 * np.diff(bounds)).astype(np.int32)
+
+
+def _block(m: int) -> int:
+    return max(block_rows(m), 256)  # each block reads all the landmarks
+
+
+def _values(kernel: Kernel, rows: Array, landmarks: Array, n: int) -> Array:
+    return kernel_values(kernel, rows, landmarks, less_constant=len(landmarks) == n)
+
+
+def _whitening(gram: Array) -> Array:
+    """W for which k(x, landmarks) W are features whose inner products approximate the kernel."""
+    unit = power_of_two(jnp.abs(gram).max())
+    pairs = top_eigenpairs(gram / unit, len(gram))
+    return square_roots(pairs, 4 * jnp.finfo(gram.dtype).eps * pairs.values[0])[1] / jnp.sqrt(unit)
+
+
+def _nystrom(kernel: Kernel, x: Array, landmarks: Array, gram: Array, d: int) -> Axes:
+    """PCA of the landmarks' features, a block of rows at a time."""
+    n, whitening, origin = len(x), _whitening(gram), gram.mean(axis=0)
+
+    def block_sums(rows: Array, is_new: Array) -> tuple[Array, Array]:
+        values = (kernel_values(kernel, rows, landmarks) - origin) * is_new[:, None]
+        features = matmul(values, whitening)
+        return values.sum(axis=0), matmul(features.T, features)
+
+    total, products = sum_blocks(block_sums, x, _block(len(gram)))
+    center = matmul(total / n, whitening)
+    pairs = top_eigenpairs(products - n * jnp.outer(center, center), d)
+    size = jnp.maximum(16 * pairs.values[0], n * jnp.finfo(x.dtype).eps * jnp.abs(gram).max())
+    is_real = pairs.values > jnp.finfo(x.dtype).eps * size
+    unsigned = Projection(origin + total / n, matmul(whitening, pairs.vectors * is_real))
+    embedding = _placed(kernel, landmarks, unsigned, x, n)
+    signs = leading_signs(embedding)
+    projection = Projection(unsigned.means, unsigned.weights * signs)
+    return Axes(
+        embedding * signs, pairs.values * is_real, projection, is_real.sum(), pairs.converged
+    )
+
+
+def _placed(kernel: Kernel, landmarks: Array, projection: Projection, x: Array, n: int) -> Array:
+    size = _block(len(landmarks))
+    return map_blocks(lambda rows: projection(_values(kernel, rows, landmarks, n)), x, size)
+
+
+@jax.jit
+def _transform(model: KernelPCA, x: Array, status: Status) -> Array:
+    placed = _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
+    return spoil(placed, failed(status))
+
+
+@jax.jit(static_argnames="is_linear")
+def _preimages(embedding: Array, x: Array, points: Array, reg: Array, is_linear: bool) -> Array:
+    mean, squares = column_mean(x), jnp.square(embedding).sum(axis=0)
+    slopes = matmul(safe_divide(embedding, squares).T, x - mean)  # the columns are orthogonal
+    linear = mean + matmul(points, slopes)
+    if is_linear:
+        return linear
+    centers = embedding[_sample(len(x), min(len(x), _PREIMAGE_CENTERS))]
+    kernel, size = Kernel("gaussian", sigma=_spread(embedding) / 2), _block(len(centers))
+    whitening = _whitening(kernel_values(kernel, centers, centers))
+
+    def features(points: Array) -> Array:
+        return matmul(kernel_values(kernel, points, centers), whitening)
+
+    def block_sums(block: tuple[Array, Array], is_new: Array) -> tuple[Array, Array]:
+        inputs, left = (
+            features(block[0]) * is_new[:, None],
+            block[1] - mean - matmul(block[0], slopes),
+        )
+        return matmul(inputs.T, inputs), matmul(inputs.T, left)
+
+    products, targets = sum_blocks(block_sums, (embedding, x), size)
+    ridge = reg + jnp.finfo(x.dtype).eps * products.trace()
+    weights = solve(products + ridge * jnp.eye(len(centers), dtype=x.dtype), targets)
+    return linear + map_blocks(lambda block: matmul(features(block), weights), points, size)
