@@ -35,10 +35,19 @@ def descend(
     objective: Callable[[Any], Array],
     params: Any,
     memory: tuple[Array, ...],
+    *,
+    reuse_search: bool = False,
 ) -> Descent:
-    """Step down the gradient of `objective`. XLA drops the value if nothing reads it."""
+    """Step down the gradient of `objective`. XLA drops the value if nothing reads it.
+
+    `reuse_search` takes the value and gradient that the last line search left in `memory`, which
+    halves the work. The optimiser must end with that search, and the objective must be the same.
+    """
     state = jax.tree.structure(jax.eval_shape(optimizer.init, params)).unflatten(memory)
-    value, gradient = jax.value_and_grad(objective)(params)
+    if reuse_search:
+        value, gradient = optax.value_and_grad_from_state(objective)(params, state=state)
+    else:
+        value, gradient = jax.value_and_grad(objective)(params)
     with jax.default_matmul_precision("highest"):
         updates, state = optax.with_extra_args_support(optimizer).update(
             gradient, state, params, value=value, grad=gradient, value_fn=objective

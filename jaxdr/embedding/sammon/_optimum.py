@@ -1,0 +1,93 @@
+"""What the optimisers minimise, and how its minimum moves with the problem."""
+
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jaxdr._core.linear import solve_positive
+from jaxdr._core.numerics import matmul, safe_divide, take
+from jaxdr._core.status import spoil
+from jaxdr.embedding.sammon._records import Problem
+from jaxdr.embedding.sammon._stress import curvature, stress
+
+_MAGIC_FACTOR = 0.2
+
+
+def objective(problem: Problem, y: Array) -> Array:
+    """The loss of a map in `Pairs.unit`, times n / 4: its curvature is near 1 for any data."""
+    value = stress(y, problem._pairs)
+    if problem._penalty is not None:
+        value += problem._penalty(y * problem._pairs.unit)
+    return value * (len(y) / 4)
+
+
+def tied(problem: Problem, y: Array) -> Array:
+    """The map with every row in its first twin's place."""
+    return take(y, problem._pairs.twins)
+
+
+def optimizer_of(problem: Problem) -> optax.GradientTransformation:
+    """The problem's optimiser."""
+    if problem._optimizer != "pseudo_newton":
+        return problem._optimizer or optax.lbfgs()
+
+    def newton_step(gradient: Array, y: Array) -> Array:
+        second = jnp.zeros_like(y).at[problem._pairs.twins].add(curvature(y, problem._pairs))
+        return -_MAGIC_FACTOR * safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
+
+    halving = optax.scale_by_backtracking_linesearch(
+        max_backtracking_steps=30, slope_rtol=0, decrease_factor=0.5, increase_factor=2.0**30
+    )
+    return optax.chain(optax.stateless(newton_step), halving)
+
+
+@jax.custom_jvp
+def following_the_problem(problem: Problem, embedding: Array, converged: Array) -> Array:
+    """`embedding`, with the derivative of the minimum that it stands at; NaN if it is none."""
+    return embedding
+
+
+@following_the_problem.defjvp
+def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return following_the_problem(*primals), _shift(*primals, tangents[0])
+
+
+@jax.jit
+def _shift(problem: Problem, embedding: Array, converged: Array, change: Problem) -> Array:
+    """The gradient g stays 0, so H dy = -dg: solved off the rigid motions, along which H is 0."""
+    unit, eps = problem._pairs.unit, float(jnp.finfo(embedding.dtype).eps)
+    y, gradient = embedding / unit, jax.grad(objective, argnums=1)
+
+    def hessian(v: Array) -> Array:
+        return jax.jvp(lambda y: gradient(problem, y), (y,), (v.reshape(y.shape),))[1].ravel()
+
+    motions = jnp.linalg.qr(_rigid_motions(lax.stop_gradient(y)))[0]
+    if problem._penalty is not None:  # it may resist some of them
+        stiffness, mixtures = jnp.linalg.eigh(matmul(lax.map(hessian, motions.T), motions))
+        motions = matmul(motions, mixtures) * (stiffness < eps**0.5)
+
+    def across(v: Array) -> Array:
+        return v - matmul(motions, matmul(v, motions))
+
+    # The ridge keeps the solve finite where the map has more axes than the data.
+    def system(v: Array) -> Array:
+        return across(hessian(across(v))) + (v - across(v)) + eps**0.7 * v
+
+    push = jax.jvp(lambda problem: gradient(problem, y), (problem,), (change,))[1]
+    shift = across(solve_positive(system, -across(push.ravel())))
+    return spoil(unit * shift.reshape(y.shape), ~converged)
+
+
+def _rigid_motions(y: Array) -> Array:
+    """(nd, d(d + 1) / 2): the velocities of a shift along each axis, and a turn in each plane."""
+    centered, axes = y - y.mean(axis=0), jnp.eye(y.shape[1], dtype=y.dtype)
+    shifts = [jnp.broadcast_to(axis, y.shape) for axis in axes]
+    turns = [
+        centered[:, a, None] * axes[b] - centered[:, b, None] * axes[a]
+        for a, b in itertools.combinations(range(len(axes)), 2)
+    ]
+    return jnp.stack([motion.ravel() for motion in shifts + turns], axis=1)

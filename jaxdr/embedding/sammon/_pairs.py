@@ -1,0 +1,83 @@
+"""The upper triangle of the distances in tiles, which halves both the memory and the work."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.distances import common_unit, distances_to_within, pairwise
+from jaxdr._core.metrics import BAD_METRIC, Metric
+from jaxdr._core.numerics import power_of_two, safe_divide, take
+from jaxdr._core.platforms import tuning
+from jaxdr._core.status import OVERFLOW, Status, status_of
+from jaxdr._core.tracing import ceil_div
+from jaxdr.embedding.sammon._records import Pairs
+
+
+def tiles_shape(n: int) -> tuple[int, int, int]:
+    """The shape of `Pairs.tiles` for n rows."""
+    n_blocks = ceil_div(n, math.isqrt(tuning().tile_elements // 2))
+    size = ceil_div(n, n_blocks)
+    return n_blocks * (n_blocks + 1) // 2, size, size
+
+
+@jax.jit
+def pairs_of(x: Array, metric: Metric, status: Status) -> tuple[Pairs, Status]:
+    """Measure every pair of rows."""
+    n, size, shrink = len(x), tiles_shape(len(x))[1], common_unit(metric, x)
+    members = np.arange(ceil_div(n, size) * size, dtype=np.int32).reshape(-1, size)
+    firsts, seconds = np.triu_indices(len(members))
+
+    def measure(a: Array, b: Array) -> Array:
+        if metric.name == "precomputed":
+            return x[a[:, None], b] / 2 + x[b, a[:, None]] / 2
+        return distances_to_within(metric, x[a] / shrink, x[b] / shrink, lambda d: d.min(axis=1))
+
+    unit = _typical_distance(x, metric, shrink)
+
+    def tile(block: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        a, b = block
+        distances = measure(jnp.minimum(a, n - 1), jnp.minimum(b, n - 1)) / unit
+        is_pair, is_zero = (a[:, None] < b) & (b < n), distances <= jnp.finfo(x.dtype).eps
+        distances = jnp.where(is_pair & ~is_zero, distances, 0)
+        twins = jnp.where(is_pair & is_zero, a[:, None], b).min(axis=0)
+        return distances, distances.sum(axis=0).sum(), twins
+
+    tiles, sums, found = lax.map(jax.checkpoint(tile), (members[firsts], members[seconds]))
+    twins = jnp.asarray(members).at[seconds].min(found).ravel()[:n]
+    if metric.name == "precomputed":  # there, a 0 may join rows that are not the same
+        twins = jnp.where((take(x, twins) == x).all(axis=1), twins, members.ravel()[:n])
+    total = sums.sum()
+    trouble = BAD_METRIC if metric.name == "function" else OVERFLOW
+    flags = {trouble: ~jnp.isfinite(total + unit * shrink)}
+    return Pairs(tiles, total, unit * shrink, twins), status_of(flags, status)
+
+
+def sum_over_pairs(work: Callable[..., tuple[Any, Any, Any]], y: Array, *tiles: Array) -> Any:
+    """Sum `work(a, b, *tile) -> (scalar, for a, for b)` into a scalar and an (n, d) array.
+
+    `a` and `b` are the (size, d) points along a tile's two sides.
+    """
+    (n, d), size = y.shape, tiles[0].shape[1]
+    blocks = jnp.pad(y, ((0, -n % size), (0, 0))).reshape(-1, size, d)
+    firsts, seconds = np.triu_indices(len(blocks))
+    # Not `map_blocks`, whose slices would each have a cotangent as large as all the tiles.
+    each = jax.checkpoint(lambda item: work(*item), prevent_cse=False)
+    values, for_a, for_b = lax.map(each, (blocks[firsts], blocks[seconds], *tiles))
+    sums = jnp.zeros_like(blocks).at[firsts].add(for_a).at[seconds].add(for_b)
+    return values.sum(), sums.reshape(-1, d)[:n]
+
+
+def _typical_distance(x: Array, metric: Metric, shrink: Array) -> Array:
+    """Near the geometric mean over a sample of pairs, which an outlier hardly moves."""
+    x, metric = lax.stop_gradient((x, metric))
+    stride = ceil_div(len(x), 32)
+    rows = x[::stride] / shrink
+    distances = pairwise(metric, rows, x / shrink)
+    is_apart = distances > 0
+    logs = jnp.log(jnp.where(is_apart, distances, 1))
+    return power_of_two(jnp.exp(safe_divide(logs.sum(), is_apart.sum(dtype=x.dtype))))

@@ -1,0 +1,58 @@
+"""New rows, placed one by one against the fixed map."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import pairwise, squared_gap
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import as_rows
+from jaxdr._core.numerics import matmul, safe_divide, safe_sqrt, take, top_k
+from jaxdr._core.status import Status, failed, spoil
+from jaxdr.embedding.sammon._records import Sammon
+
+_N_STARTS, _N_STEPS = 8, 100
+
+
+def transform(model: Sammon, x: ArrayLike) -> Array:
+    """Place new rows (m, D), or their (m, n) distances to the training rows, on the fixed map.
+
+    Each row minimises its own stress, Σ_j (d_j - |y - y_j|)² / d_j, from the best of the places
+    of its 8 nearest training rows. A copy of a training row lands on it. Takes O(mn) time.
+    """
+    x, status = as_rows(x, model._metric, n_columns=model._rows.shape[1])
+    return _place(model, x.astype(model.embedding.dtype), status)
+
+
+@jax.jit
+def _place(model: Sammon, x: Array, status: Status) -> Array:
+    metric, unit, center = model._metric, model._unit, model.embedding.mean(axis=0)
+    anchors = (model.embedding - center) / unit
+    charges = jnp.column_stack([jnp.ones(len(anchors), x.dtype), anchors])
+
+    def to_anchors(y: Array) -> Array:
+        return safe_sqrt(squared_gap(y[..., None, :], anchors))
+
+    def settle(rows: Array) -> Array:
+        if metric.name == "euclidean":
+            d = pairwise(metric, rows / unit, model._rows / unit)
+        else:
+            d = pairwise(metric, rows, model._rows) / unit
+        is_twin = d <= jnp.finfo(d.dtype).eps
+        weights = safe_divide(1, jnp.where(is_twin, 0, d))
+        pulls = matmul(weights, charges)
+
+        def improve(y: Array, _: None) -> tuple[Array, None]:
+            # The minimum of a quadratic bound on the stress, so it needs no learning rate.
+            pushes = matmul(safe_divide(1, to_anchors(y)), charges)
+            return safe_divide(pulls[:, 1:] + y * pushes[:, :1] - pushes[:, 1:], pulls[:, :1]), None
+
+        starts = take(anchors, top_k(-d, min(_N_STARTS, len(anchors)))[1])
+        costs = (weights[:, None] * (d[:, None] - to_anchors(starts)) ** 2).sum(axis=2)
+        start = jnp.take_along_axis(starts, costs.argmin(axis=1)[:, None, None], axis=1)[:, 0]
+        y = lax.scan(jax.checkpoint(improve, prevent_cse=False), start, length=_N_STEPS)[0]
+        return jnp.where(is_twin.any(axis=1, keepdims=True), starts[:, 0], y)
+
+    places = center + unit * map_blocks(settle, x, block_rows(4 * len(anchors)))
+    return spoil(places, failed(status))

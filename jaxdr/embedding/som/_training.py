@@ -1,0 +1,95 @@
+"""The start, and one epoch of each method."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import as_points, squared_gap
+from jaxdr._core.eigen import top_eigenpairs
+from jaxdr._core.metrics import Metric
+from jaxdr._core.numerics import (
+    arg_min,
+    matmul,
+    power_of_two,
+    rough_center,
+    safe_divide,
+    take,
+)
+from jaxdr._core.principal import principal_axes
+from jaxdr._core.segments import label_totals, sum_by_label
+from jaxdr.embedding.som._records import Problem
+from jaxdr.embedding.som._units import distances_to, from_points, units_of, winners
+
+_NARROWEST = 1e-3  # a schedule may reach 0, where only the winner moves
+
+
+@jax.jit(static_argnames="grid")
+def principal_start(x: Array, metric: Metric, positions: Array, grid: tuple[int, ...]) -> Array:
+    """The grid laid on the top principal axes, longest side first, with their deviations."""
+    points = as_points(metric, x)
+    n_axes = min(len(grid), *points.shape)
+    centered = positions - positions.mean(axis=0)
+    places = safe_divide(centered, centered.std(axis=0))
+    places = places[:, np.argsort(np.negative(grid), kind="stable")[:n_axes]]
+    if metric.name == "precomputed":
+        squares = (x / power_of_two(x.max())) ** 2
+        squares -= squares.mean(axis=0)
+        scores = top_eigenpairs(squares.mean(axis=1, keepdims=True) - squares, n_axes).vectors
+        return 1 / len(x) + matmul(places, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
+    axes = principal_axes(points, n_axes)
+    return from_points(metric, axes.mean + matmul(places * axes.deviations, axes.components))
+
+
+def random_start(problem: Problem, key: Array) -> Array:
+    """A training row for each unit."""
+    x, n_units = problem._rows, len(problem._positions)
+    chosen = jax.random.choice(key, len(x), (n_units,), replace=n_units > len(x))
+    if problem._metric.name == "precomputed":
+        return jax.nn.one_hot(chosen, len(x), dtype=x.dtype)
+    return from_points(problem._metric, as_points(problem._metric, x[chosen]))
+
+
+def batch_epoch(problem: Problem, codebook: Array, time: Array) -> Array:
+    """m_i = Σ_x h(i, W(x)) x / Σ_x h(i, W(x))."""
+    x, metric, n_units = problem._rows, problem._metric, len(codebook)
+    labels = winners(units_of(metric, x, codebook), x)
+    hits = label_totals(jnp.ones(len(x), x.dtype), labels, n_units)
+    if metric.name == "precomputed":
+        origin, sums = jnp.zeros((), x.dtype), jax.nn.one_hot(labels, n_units, dtype=x.dtype).T
+    else:
+        points = as_points(metric, x)
+        origin = rough_center(points)
+        sums = sum_by_label(lambda rows, _: rows - origin, points, labels, n_units)
+
+    def weighted_means(positions: Array) -> Array:
+        # A softmax, since h underflows for every winner where a unit lies far from all of them.
+        logs = jnp.where(hits > 0, _log_neighborhood(problem, positions[:, None], time), -jnp.inf)
+        shares = jax.nn.softmax(logs)
+        return matmul(shares, sums) / matmul(shares, hits)[:, None]
+
+    means = map_blocks(weighted_means, problem._positions, block_rows(n_units))
+    return from_points(metric, origin + means)
+
+
+def online_epoch(problem: Problem, codebook: Array, time: Array, key: Array) -> Array:
+    """m_i += α(t) h(i, W(x)) (x - m_i), for each row x in a random order."""
+    x, metric = problem._rows, problem._metric
+
+    def update(codebook: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
+        row, now = take(x, turn[0])[None], turn[1]
+        winner = arg_min(distances_to(units_of(metric, x, codebook), row)[0])[1]
+        closeness = jnp.exp(_log_neighborhood(problem, take(problem._positions, winner), now))
+        pull = jnp.asarray(problem._learning_rate(now), x.dtype) * closeness[:, None]
+        points = as_points(metric, codebook)
+        return from_points(metric, points + pull * (as_points(metric, row) - points)), None
+
+    times = time + jnp.arange(len(x), dtype=x.dtype) / len(x)
+    return lax.scan(update, codebook, (jax.random.permutation(key, len(x)), times))[0]
+
+
+def _log_neighborhood(problem: Problem, positions: Array, time: Array) -> Array:
+    """ln h = -|g - g_i|² / 2σ(t)², from `positions` to every unit i."""
+    sigma = jnp.maximum(jnp.asarray(problem._sigma(time), positions.dtype), _NARROWEST)
+    return -squared_gap(positions, problem._positions) / (2 * sigma**2)

@@ -1,0 +1,105 @@
+"""What a unit is under each metric: how it averages rows, and how far rows lie from it.
+
+With precomputed distances Δ there are no coordinates. A unit is then a mixture w of the training
+rows, at squared distance Σ_j w_j δ_j² - w'(Δ∘Δ)w / 2 from a row whose distances are δ. That is
+the distance to the weighted mean whenever Δ is Euclidean.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.distances import as_points, lengths, on_sphere, paired, pairwise, unit_rows
+from jaxdr._core.metrics import Metric
+from jaxdr._core.nearest import nearest_centers
+from jaxdr._core.numerics import arg_min, matmul, power_of_two, safe_sqrt, take
+
+
+class Units(NamedTuple):
+    metric: Metric
+    codebook: Array
+    spreads: Array | None
+    """For mixtures: the root of w'(Δ∘Δ)w / 2."""
+
+
+def units_of(metric: Metric, x: Array, codebook: Array) -> Units:
+    """A codebook, ready to be measured. `x` is the training rows."""
+    if metric.name != "precomputed":
+        return Units(metric, codebook, None)
+    scale = power_of_two(x.max())
+    halves = (_mixed_squares(x, codebook, scale) * codebook.T).sum(axis=0) / 2
+    return Units(metric, codebook, scale * safe_sqrt(halves))
+
+
+def from_points(metric: Metric, points: Array) -> Array:
+    """Averages of `as_points` as units: on the sphere, or of length 1 for the cosine."""
+    if metric.is_spherical:
+        return on_sphere(metric, points)
+    return as_points(metric, points)
+
+
+def distances_to(units: Units, rows: Array) -> Array:
+    """(rows, units), for a block of rows."""
+    if units.spreads is not None:
+        scale = power_of_two(rows.max(axis=1, keepdims=True))
+        squares = matmul((rows / scale) ** 2, units.codebook.T) - (units.spreads / scale) ** 2
+        return scale * safe_sqrt(squares)
+    if units.metric.name == "euclidean":
+        scale = power_of_two(jnp.abs(units.codebook).max())
+        return scale * pairwise(units.metric, rows / scale, units.codebook / scale)
+    if units.metric.name == "cosine":
+        return pairwise(Metric("euclidean"), unit_rows(rows), unit_rows(units.codebook)) ** 2 / 2
+    return pairwise(units.metric, rows, units.codebook)
+
+
+def winners(units: Units, x: Array) -> Array:
+    """Each row's nearest unit."""
+    if units.spreads is None:
+        return nearest_centers(units.metric, x, units.codebook)
+    return map_blocks(lambda rows: arg_min(distances_to(units, rows))[1], x, _block(units))
+
+
+def mean_distance(units: Units, x: Array, labels: Array) -> Array:
+    """The mean distance from each row to the unit that its label names."""
+
+    def own_distances(block: tuple[Array, Array]) -> Array:
+        rows, own = block
+        if units.spreads is None:
+            return _between(units.metric, rows, take(units.codebook, own))
+        return jnp.take_along_axis(distances_to(units, rows), own[:, None], axis=1)[:, 0]
+
+    return (map_blocks(own_distances, (x, labels), _block(units)) / len(x)).sum()
+
+
+def runners_up(units: Units, x: Array, labels: Array) -> Array:
+    """Each row's nearest unit but for the one that its label names."""
+
+    def second(block: tuple[Array, Array]) -> Array:
+        is_own = block[1][:, None] == jnp.arange(len(units.codebook))
+        return arg_min(jnp.where(is_own, jnp.inf, distances_to(units, block[0])))[1]
+
+    return map_blocks(second, (x, labels), _block(units))
+
+
+def gaps(units: Units, x: Array, others: Array) -> Array:
+    """The distance from each unit u to the units `others[:, u]`. `x` is the training rows."""
+    if units.spreads is None:
+        return _between(units.metric, units.codebook, take(units.codebook, others))
+    scale = power_of_two(x.max())
+    mixed = _mixed_squares(x, units.codebook, scale).T
+    squares = (take(units.codebook, others) - units.codebook) * (take(mixed, others) - mixed)
+    return scale * safe_sqrt(-squares.sum(axis=2) / 2)
+
+
+def _between(metric: Metric, a: Array, b: Array) -> Array:
+    return lengths(a - b) if metric.name == "euclidean" else paired(metric, a, b)
+
+
+def _mixed_squares(x: Array, mixtures: Array, scale: Array) -> Array:
+    return map_blocks(lambda rows: matmul((rows / scale) ** 2, mixtures.T), x, block_rows(len(x)))
+
+
+def _block(units: Units) -> int:
+    return block_rows(max(units.codebook.shape))
