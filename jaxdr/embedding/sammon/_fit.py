@@ -210,13 +210,15 @@ def _start(init: Any, x: Array, metric: Metric, shape: tuple[int, int], unit: Ar
 @jax.jit(static_argnames="d")
 def _classical_start(x: Array, metric: Any, d: int, unit: Array) -> Array:
     stride = ceil_div(len(x), max(_MOST_SCALED_ROWS, 2 * d + 2))
+    shrink = unit if metric.name in ("euclidean", "manhattan", "precomputed") else 1
+    x = x / shrink  # or the eigenvalues could overflow
     if metric.name == "euclidean" or stride == 1:
         y = classical_scaling.fit(x, d, metric=metric).embedding
     else:  # a sample, since scaling all the rows would take six times the memory of the fit
         x = x[:, ::stride] if metric.name == "precomputed" else x
         y = classical_scaling.transform(classical_scaling.fit(x[::stride], d, metric=metric), x)
     # No force parts rows that start in one place, or lifts an axis that starts flat.
-    return y + 1e-5 * unit * fixed_noise(y.shape, x.dtype)
+    return shrink * y + 1e-5 * unit * fixed_noise(y.shape, x.dtype)
 
 
 @jax.jit

@@ -78,7 +78,8 @@ def _shift(problem: Problem, embedding: Array, converged: Array, change: Problem
         return across(hessian(across(v))) + (v - across(v)) + eps**0.7 * v
 
     push = jax.jvp(lambda problem: gradient(problem, y), (problem,), (change,))[1]
-    shift = across(solve_positive(system, -across(push.ravel())))
+    # Spoilt on both sides, one for each mode: the solver turns NaN into 0.
+    shift = across(solve_positive(system, -across(spoil(push, ~converged).ravel())))
     return spoil(unit * shift.reshape(y.shape), ~converged)
 
 

@@ -223,7 +223,7 @@ def _finish(problem: Problem, state: State) -> SOM:
     shares = (is_real / is_real.sum(axis=0)).astype(x.dtype)
     heights = (gaps(units, x, jnp.asarray(neighbors, jnp.int32)) * shares).sum(axis=0)
     flags = {
-        _DIVERGED: any_non_finite(state.params) | _has_run_away(problem, state),
+        _DIVERGED: any_non_finite(state.params),
         BAD_METRIC: jnp.isnan(error),
         NOT_CONVERGED: ~state.converged,
     }
@@ -245,15 +245,3 @@ def _finish(problem: Problem, state: State) -> SOM:
         grid=grid,
         topology=problem._topology,
     )
-
-
-def _has_run_away(problem: Problem, state: State) -> Array:
-    """Whether a unit lies far outside the rows and the start, where no averaging leads."""
-    if problem._method == "batch" or problem._metric.name == "cosine":
-        return jnp.array(False)
-    x = problem._rows
-    reach = jnp.abs(x - x[0]).max()
-    if problem._start is not None:
-        reach = jnp.maximum(reach, jnp.abs(problem._start - x[0]).max())
-    slack = 1e-4 * jnp.abs(x[0]).max()
-    return jnp.abs(state.params - x[0]).max() > 100 * reach + slack

@@ -19,6 +19,7 @@ from jaxdr._core.numerics import (
 )
 from jaxdr._core.principal import principal_axes
 from jaxdr._core.segments import label_totals, sum_by_label
+from jaxdr._core.status import spoil
 from jaxdr.embedding.som._records import Problem
 from jaxdr.embedding.som._units import distances_to, from_points, units_of, winners
 
@@ -81,7 +82,9 @@ def online_epoch(problem: Problem, codebook: Array, time: Array, key: Array) -> 
         row, now = take(x, turn[0])[None], turn[1]
         winner = arg_min(distances_to(units_of(metric, x, codebook), row)[0])[1]
         closeness = jnp.exp(_log_neighborhood(problem, take(problem._positions, winner), now))
-        pull = jnp.asarray(problem._learning_rate(now), x.dtype) * closeness[:, None]
+        rate = jnp.asarray(problem._learning_rate(now), x.dtype)
+        # Other rates scatter the units, but may leave them finite.
+        pull = spoil(rate, (rate < 0) | (rate > 1)) * closeness[:, None]
         points = as_points(metric, codebook)
         return from_points(metric, points + pull * (as_points(metric, row) - points)), None
 

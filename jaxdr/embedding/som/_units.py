@@ -21,7 +21,7 @@ class Units(NamedTuple):
     metric: Metric
     codebook: Array
     spreads: Array | None
-    """For mixtures: the root of w'(Δ∘Δ)w / 2."""
+    """For mixtures: the root of w'(Δ∘Δ)w / 2, with its sign, since weights may be negative."""
 
 
 def units_of(metric: Metric, x: Array, codebook: Array) -> Units:
@@ -30,7 +30,7 @@ def units_of(metric: Metric, x: Array, codebook: Array) -> Units:
         return Units(metric, codebook, None)
     scale = power_of_two(x.max())
     halves = (_mixed_squares(x, codebook, scale) * codebook.T).sum(axis=0) / 2
-    return Units(metric, codebook, scale * safe_sqrt(halves))
+    return Units(metric, codebook, scale * jnp.sign(halves) * safe_sqrt(jnp.abs(halves)))
 
 
 def from_points(metric: Metric, points: Array) -> Array:
@@ -44,7 +44,8 @@ def distances_to(units: Units, rows: Array) -> Array:
     """(rows, units), for a block of rows."""
     if units.spreads is not None:
         scale = power_of_two(rows.max(axis=1, keepdims=True))
-        squares = matmul((rows / scale) ** 2, units.codebook.T) - (units.spreads / scale) ** 2
+        spreads = units.spreads / scale
+        squares = matmul((rows / scale) ** 2, units.codebook.T) - spreads * jnp.abs(spreads)
         return scale * safe_sqrt(squares)
     if units.metric.name == "euclidean":
         scale = power_of_two(jnp.abs(units.codebook).max())

@@ -115,7 +115,7 @@ def test_a_run_that_diverges_or_learns_nothing_says_so():
     with pytest.raises(ValueError, match="diverged"):
         autoencoder.fit(X, key=KEY, optimizer=optax.sgd(100.0), max_iter=3, **PLAIN)
     with pytest.warns(jaxdr.FitWarning, match="no better than their mean"):
-        autoencoder.fit(X, key=KEY, **{**SMALL, "noise": 1e4})
+        autoencoder.fit(X, key=KEY, **{**SMALL, "max_iter": 1})
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_the_pseudo_newton_step_never_raises_the_stress():
         X, optimizer="pseudo_newton", callback=lambda s: losses.append(stress(s.params))
     )
     assert np.diff(losses).max() < 1e-8
-    assert model.loss == pytest.approx(sammon.fit(X).loss, rel=0.02)
+    assert model.loss == pytest.approx(sammon.fit(X).loss.item(), rel=0.02)
 
 
 def test_an_own_scan_with_adam_works_and_has_a_gradient():
@@ -82,7 +82,9 @@ def test_an_own_scan_with_adam_works_and_has_a_gradient():
         return sammon.loss(problem, state.params)
 
     value, gradient = jax.jit(jax.value_and_grad(final_loss))(problem._start)
-    assert value == pytest.approx(sammon.fit(X).loss, rel=0.05) and np.isfinite(gradient).all()
+    assert (
+        value == pytest.approx(sammon.fit(X).loss.item(), rel=0.05) and np.isfinite(gradient).all()
+    )
 
 
 def test_a_run_that_diverges_says_so():
@@ -103,14 +105,15 @@ def test_twins_land_together_from_any_start():
 def test_near_twins_and_flat_rows_converge():
     x = X / 100
     x[1] = x[0] + 1e-6
-    assert sammon.fit(x).loss == pytest.approx(sammon.fit(x[[0, 0, *range(2, 60)]]).loss, rel=0.01)
+    twinned = sammon.fit(x[[0, 0, *range(2, 60)]])
+    np.testing.assert_allclose(sammon.fit(x).loss, twinned.loss, rtol=0.01)
     assert sammon.fit(X[:, :1] * np.arange(5)).loss < 1e-9
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1, 1e4), (2.0**80, 0), (2.0**-80, 0), (3, 0)])
 def test_shifting_and_scaling_leave_the_stress_alone(factor, offset):
     model = sammon.fit(X * np.float32(factor) + offset)
-    assert stress(model.embedding / factor) == pytest.approx(sammon.fit(X).loss, rel=1e-3)
+    assert stress(model.embedding / factor) == pytest.approx(sammon.fit(X).loss.item(), rel=1e-3)
 
 
 def test_a_new_row_minimises_its_own_stress():
