@@ -32,10 +32,26 @@ def read(arguments):
             skipinitialspace=True,
         )
     table = table.rename(columns=lambda name: str(name).strip())
+    if arguments.file.suffix.lower() != ".npy":
+        table = checked_layout(table, arguments)
     unused = [*arguments.drop, *filter(None, [arguments.label])]
     if absent := [name for name in unused if name not in table]:
         raise ValueError(f"There are no columns {absent}. The file has {list(table)[:20]}.")
     return table.drop(columns=unused), table[arguments.label] if arguments.label else None
+
+
+def checked_layout(table, arguments):
+    """The table without blank rows, if its header and separator look right."""
+    names = [name for name in table if name not in arguments.drop]
+    if len(names) == 1 and {";", "\t", "|"} & set(names[0]):
+        raise ValueError(f"There is one column, {names[0]!r}. Name the --separator.")
+    if unnamed := [name for name in names if name.startswith("Unnamed: ")]:
+        raise ValueError(f"Columns {unnamed} have no name. Name them, or leave them out by --drop.")
+    is_number = pd.to_numeric(table.columns, errors="coerce").notna()
+    is_numbering = list(table) == [str(place) for place in range(table.shape[1])]
+    if is_number.mean() > 0.5 and not is_numbering:
+        raise ValueError("The first line holds numbers. Pass --no-header, or name the columns.")
+    return table.dropna(how="all")
 
 
 def analyse(x, labels, arguments):
@@ -43,7 +59,7 @@ def analyse(x, labels, arguments):
         x = standardize.fit(x, fill_missing=True).data
     reduced = pca.fit(x, 50).embedding if min(x.shape) > 51 else x
     picture = tsne.fit(reduced, perplexity=arguments.perplexity).embedding
-    groups = kmeans.fit(reduced, arguments.clusters, key=jax.random.key(0)).labels
+    groups = kmeans.fit(reduced, arguments.clusters, key=jax.random.key(0), n_init=10).labels
 
     print(f"{x.shape[0]} rows, {x.shape[1]} columns")
     ranks = {"n_neighbors": min(12, (len(x) - 1) // 2), "max_rows": 2000}

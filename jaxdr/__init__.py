@@ -3,11 +3,22 @@
 import importlib
 from types import ModuleType
 
-from jaxdr import neighbors, quality, standardize
+from jaxdr import datasets, neighbors, quality, standardize
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.status import FitWarning, Status, check
 from jaxdr.clustering import dbscan, kmeans
-from jaxdr.embedding import pca, tsne
+from jaxdr.embedding import (
+    autoencoder,
+    classical_scaling,
+    diffusion_map,
+    isomap,
+    kernel_pca,
+    lle,
+    pca,
+    sammon,
+    som,
+    tsne,
+)
 from jaxdr.selection import greedy, lasso
 from jaxdr.storage import load, save
 from jaxdr.text import corpus, lda, tfidf
@@ -18,6 +29,14 @@ __all__ = [
     "standardize",
     "neighbors",
     "pca",
+    "classical_scaling",
+    "isomap",
+    "kernel_pca",
+    "diffusion_map",
+    "lle",
+    "sammon",
+    "autoencoder",
+    "som",
     "tsne",
     "kmeans",
     "dbscan",
@@ -27,6 +46,7 @@ __all__ = [
     "greedy",
     "lasso",
     "quality",
+    "datasets",
     "save",
     "load",
     "check",
@@ -38,6 +58,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("plot",):  # these need extras, so they load on first use
+    if name == "plot":  # it needs an extra, so it loads on first use
         return importlib.import_module(f"jaxdr.{name}")
     raise AttributeError(f"module 'jaxdr' has no attribute {name!r}")

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
@@ -35,6 +36,22 @@ def rows_for(metric, n, seed=0):
         return np.float32(places if metric == "earth_km" else np.radians(places))
     x = 5 * np.eye(3)[np.arange(n) % 3] + rng.normal(size=(n, 3))
     return np.float32(cdist(x, x) if metric == "precomputed" else x)
+
+
+def reference_affinities(x, perplexity, metric="euclidean"):
+    n, table = len(x), distances(x, x, metric) ** 2 + np.diag([np.inf] * len(x))
+    p = np.zeros((n, n))
+    for row, squares in enumerate(table):
+        near = np.argsort(squares, kind="stable")[: min(int(3 * perplexity), n - 1)]
+        excess = squares[near] - squares[near[0]]
+
+        def weights(log_beta, excess=excess):
+            unscaled = np.exp(-np.exp(log_beta) * excess) + 1e-300
+            return unscaled / unscaled.sum()
+
+        found = brentq(lambda b: weights(b) @ np.log(weights(b)) + np.log(perplexity), -200, 200)
+        p[row, near] = weights(found)
+    return (p + p.T) / (2 * n)
 
 
 def slope(function, point, direction, step=1e-6):

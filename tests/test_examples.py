@@ -43,6 +43,17 @@ def test_the_main_job_takes_a_users_files(capsys):
     assert score("adjusted Rand index", capsys.readouterr().out) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("1.5,2\n3,4\n", "--no-header"), (",a\n0,1\n", "no name"), ("a;b\n1;2\n", "--separator")],
+)
+def test_an_ambiguous_table_names_its_cause(text, cause, tmp_path, capsys):
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(SystemExit):
+        map_and_clusters.main(["table.csv"])
+    assert cause in capsys.readouterr().err
+
+
 def test_the_cosine_sees_past_brightness(capsys):
     choose_clusters.main(["--clusters", "10", "--metrics", "cosine"])
     assert score("agreement", capsys.readouterr().out) > 0.5

@@ -16,6 +16,7 @@ import pytest
 
 import jaxdr
 from jaxdr._core import platforms
+from tests.oracles import slope
 
 TESTS = Path(__file__).parent
 METHODS = {
@@ -218,6 +219,49 @@ def test_a_fit_without_a_derivative_refuses(method):
     x, *rest = method.data(0)
     with pytest.raises(TypeError, match="has no derivative"):
         jax.eval_shape(jax.grad(lambda x: getattr(method.fit(x, *rest), method.result).mean()), x)
+
+
+@for_methods()
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_under_x64_floats_keep_their_width(method, dtype):
+    with jax.enable_x64():
+        model = jax.eval_shape(method.fit, *[part.astype(dtype) for part in method.data(0)])
+    assert getattr(model, method.result).dtype in (dtype, np.int32)
+
+
+@for_methods()
+@pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
+def test_degenerate_rows_give_a_finite_result_or_an_error(method):
+    x, *rest = method.data(0)
+    outlier = np.r_[x[1:], 1e12 * x[:1]]
+    for rows in (np.ones_like(x), x[np.arange(len(x)) // 2], x * 1e-25, x * 1e25, outlier):
+        with contextlib.suppress(ValueError):
+            assert np.isfinite(getattr(method.fit(rows, *rest), method.result)).all()
+
+
+def in_float64(tree):
+    def widen(leaf):
+        return leaf.astype(float) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+
+    return jax.tree.map(widen, tree)
+
+
+def assert_gradient(function, point):
+    direction = np.random.default_rng(0).normal(size=point.shape)
+    value_and_gradient = jax.jit(jax.value_and_grad(function))
+    expected = slope(lambda at: value_and_gradient(at)[0], point, direction)
+    assert expected != 0
+    np.testing.assert_allclose(np.sum(value_and_gradient(point)[1] * direction), expected, 1e-4)
+
+
+# A SOM's and DBSCAN's results for new rows are whole numbers.
+@for_methods(lambda method: method.new_rows and method.name not in ("som", "dbscan"))
+def test_new_rows_have_the_right_gradient(method):
+    model, rows = fitted(method.name), method.data(1)[0][:8]
+    rows = rows + np.random.default_rng(0).uniform(0.1, 0.5, rows.shape) * (rows != 0)
+    with jax.enable_x64():
+        apply = functools.partial(getattr(method.module, method.new_rows), in_float64(model))
+        assert_gradient(lambda at: jnp.square(apply(rows * (1 + at / 10))).sum(), 0 * rows)
 
 
 @for_methods()

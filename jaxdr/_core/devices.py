@@ -48,6 +48,14 @@ def over_devices(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, mesh:
     return jax.tree.map(lambda part: part[:n_rows], per_row), total
 
 
+def on_every_device(tree: Any) -> Any:
+    """A whole copy on each device, for serial work that the compiler would split badly."""
+    mesh = mesh_of(tree)
+    if mesh is None:
+        return tree
+    return lax.with_sharding_constraint(tree, jax.sharding.NamedSharding(mesh, PartitionSpec()))
+
+
 def without_explicit_split(x: Array) -> Array:
     """`x` in a form on which any operation works. Explicit axes would demand a choice at each.
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.devices import on_every_device
 from jaxdr._core.numerics import take
 from jaxdr._core.platforms import tuning
 from jaxdr._core.records import record
@@ -65,7 +66,8 @@ def _plan(indices: Array) -> _Plan:
 
     rows = jnp.arange(n, dtype=jnp.int32)
     mirrors = map_blocks(find_mirrors, (rows, indices), block_rows(k * k))
-    counts, arrivals = _count_arrivals(indices, mirrors == k)
+    indices, mirrors = on_every_device((indices, mirrors))
+    counts, arrivals = on_every_device(_count_arrivals(indices, mirrors == k))
     sizes = ceil_div(k + counts, WIDTH)
     return _Plan(mirrors, arrivals, sizes, sizes.sum())
 
@@ -92,6 +94,7 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
 @jax.jit(static_argnames="n_chunks")
 def _lay_out(indices: Array, weights: Array, plan: _Plan, n_chunks: int) -> Edges:
     n, k = indices.shape
+    indices, weights, plan = on_every_device((indices, weights, plan))
     indices, is_mutual = jnp.maximum(indices, 0), plan.mirrors < k
     mirrored = take(weights.ravel(), indices * k + jnp.minimum(plan.mirrors, k - 1))
     sums = weights + jnp.where(is_mutual, mirrored, 0)
@@ -108,4 +111,5 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, n_chunks: int) -> Edge
 
     rows = lax.broadcasted_iota(jnp.int32, (n, k), 0)
     is_first = jnp.zeros(n_chunks, jnp.int32).at[ends[:-1]].add(1, mode="drop")
-    return Edges(jnp.cumsum(is_first, dtype=jnp.int32), place(indices, rows), place(sums, sums))
+    owners = jnp.cumsum(is_first, dtype=jnp.int32)
+    return on_every_device(Edges(owners, place(indices, rows), place(sums, sums)))

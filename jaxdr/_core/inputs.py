@@ -1,6 +1,7 @@
 """From the data that users have to float arrays, or to an error that names the cause."""
 
 import numbers
+import unicodedata
 from typing import Any, TypeAlias
 
 import jax
@@ -80,7 +81,23 @@ def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[
         raise TypeError(f"{name} mixes text and numbers. Convert it to one type.") from None
     if classes.dtype == object:
         classes = np.array(classes.tolist())
+    if classes.dtype.kind == "U":
+        _warn_of_lookalikes(classes.tolist(), name)
     return jnp.asarray(codes.astype(np.int32)), classes
+
+
+def _warn_of_lookalikes(classes: list[str], name: str) -> None:
+    spellings: dict[str, str] = {}
+    for label in classes:
+        plain = unicodedata.normalize("NFKC", label).strip()
+        # Short labels, such as genotypes, often differ by case on purpose.
+        first = spellings.setdefault(plain.casefold() if len(plain) > 2 else plain, label)
+        if first != label:
+            warn(
+                f"{name} has the classes {first!r} and {label!r}, which differ only in case, "
+                "spaces or Unicode form. They count as two: if they are one, spell them alike."
+            )
+            return
 
 
 def _one_per_row(array: Any, name: str, length: int | None) -> Any:

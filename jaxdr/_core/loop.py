@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -17,6 +18,7 @@ State = TypeVar("State")
 Callback: TypeAlias = Callable[[Any], Any]
 
 _CHUNK_SECONDS = 0.25  # how long Ctrl-C and the progress bar may have to wait
+_SHARED_CHUNK = 10
 
 
 def run(
@@ -44,9 +46,13 @@ def run(
             )
         return _advance(step, problem, state, problem.max_iter)
 
+    current = _own_copy(state)
+    # Processes that share a run must take the same steps, so they cannot go by their own clocks.
+    is_shared = not all(leaf.is_fully_addressable for leaf in jax.tree.leaves(current))
+    if is_shared and max_time is not None:
+        raise ValueError("max_time would stop each process at another step. Use max_iter.")
     allowed = np.inf if max_time is None else float(as_number(max_time, "max_time", np.float32))
     deadline, max_iter = time.monotonic() + allowed, int(problem.max_iter)
-    current = _own_copy(state)
     n_iter, chunk = int(current.n_iter), 1
     with _progress_bar(name, max_iter, n_iter, progress) as bar:
         while n_iter < max_iter and not current.converged:
@@ -59,7 +65,7 @@ def run(
                 break
             if callback is None:
                 affordable = taken * min(_CHUNK_SECONDS, deadline - now) / (now - started + 1e-9)
-                chunk = int(np.clip(affordable, 1, 8 * chunk))
+                chunk = _SHARED_CHUNK if is_shared else int(np.clip(affordable, 1, 8 * chunk))
     return current
 
 
@@ -85,9 +91,10 @@ def _advance(step: Callable[[Any, Any], Any], problem: Any, state: Any, until: A
 _advance_in_place = jax.jit(_advance, static_argnames="step", donate_argnames="state")
 
 
+@jax.jit
 def _own_copy(state: Any) -> Any:
     """The loop overwrites its state, so it shares that with nobody."""
-    return jax.device_put(state, may_alias=False)
+    return jax.tree.map(jnp.copy, state)
 
 
 def _progress_bar(name: str, total: int, done: int, progress: bool | None) -> Any:

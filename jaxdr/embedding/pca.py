@@ -10,7 +10,7 @@ from jax import Array
 from jaxdr._core import principal, sparse
 from jaxdr._core.eigen import UNSOLVED
 from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.matrices import as_dense_or_sparse
+from jaxdr._core.matrices import as_dense_or_sparse, status_for_squares
 from jaxdr._core.moments import Moments, merged, moments_of
 from jaxdr._core.numerics import matmul, safe_divide
 from jaxdr._core.records import record, static
@@ -42,6 +42,7 @@ _LOW_RANK = Trouble(
     "The data has rank $rank as far as its precision can tell, so the further components are 0. "
     "Lower n_components, or pass standardize=True if the columns differ widely in scale.",
 )
+_ONE_ROW = Trouble("one_row", "One row has no variance. Pass more batches to update.", fatal=True)
 
 
 @record
@@ -158,20 +159,20 @@ _moments_of, _merged = jax.jit(moments_of), jax.jit(merged)
 @jax.jit(static_argnames=("k", "standardize", "whiten"))
 def _fit(x: Any, transposed: Any, k: int, standardize: bool, whiten: bool) -> PCA:
     if transposed is None:
-        axes = principal.principal_axes(x, k, standardize)
+        model = _model(principal.principal_axes(x, k, standardize), whiten)
     else:
         axes = principal.sparse_axes(x, transposed, k, standardize)
-    model = _model(axes, whiten)
+        model = _model(axes, whiten, status_for_squares(x))
     return dataclasses.replace(model, embedding=_scores(model, x))
 
 
 @jax.jit
 def _finish_stream(state: Stream) -> PCA:
     axes = principal.axes_of_moments(state._moments, state._n_components, state._standardize)
-    return _model(axes, state._whiten)
+    return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
 
 
-def _model(axes: principal.PrincipalAxes, whiten: bool) -> PCA:
+def _model(axes: principal.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA:
     variance, rank = axes.deviations**2, (axes.deviations > 0).sum()
     flags = {
         NON_FINITE: any_non_finite(axes.mean),
@@ -179,7 +180,7 @@ def _model(axes: principal.PrincipalAxes, whiten: bool) -> PCA:
         _LOW_RANK: rank < len(variance),
         UNSOLVED: ~axes.converged,
     }
-    status = status_of(flags)
+    status = status_of(flags, *earlier)
     fields = axes.components, axes.mean, axes.scale, variance, axes.shares, rank
     score_scale = axes.deviations if whiten else jnp.ones_like(variance)
     no_rows = jnp.zeros((0, len(variance)), variance.dtype)

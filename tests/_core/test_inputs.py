@@ -55,3 +55,9 @@ def test_narrowing_that_wipes_out_detail_says_so():
 def test_large_whole_labels_stay_distinct():
     codes, classes = as_labels(np.array([2**40, 2**41, 2**40]), "labels")
     assert codes.tolist() == [0, 1, 0] and classes.tolist() == [2**40, 2**41]
+
+
+@pytest.mark.parametrize("other", ["Caf\xe9", "caf\xe9 ", "cafe\u0301"])
+def test_labels_that_look_alike_stay_apart_with_a_warning(other):
+    with pytest.warns(FitWarning, match="count as two"):
+        assert len(as_labels(["caf\xe9", other], "labels")[1]) == 2

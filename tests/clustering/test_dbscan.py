@@ -107,5 +107,7 @@ def test_bad_settings_name_their_cause():
         dbscan.fit(x, -1.0)
     with pytest.raises(ValueError, match="negative"):
         dbscan.fit(x, 1.0, sample_weight=-np.ones(90))
+    with pytest.raises(ValueError, match="returned NaN"):
+        dbscan.fit(x, 1.0, metric=lambda a, b: jax.numpy.sqrt(a[0] - b[0]))
     with pytest.raises(ValueError, match="degrees"):
         dbscan.fit(rows_for("earth_km", 90), 0.1, metric="haversine")

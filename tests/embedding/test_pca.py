@@ -106,6 +106,8 @@ def test_sparse_rows_give_the_dense_result():
         model = pca.fit(kind(x), 3)
         assert_like_the_peer(model, x)
     np.testing.assert_allclose(pca.transform(model, x), model.embedding, atol=1e-4)
+    with pytest.raises(ValueError, match="so large or so small"):
+        pca.fit(scipy.sparse.csr_array(x * 1e25), 3)
 
 
 def test_a_stream_of_sorted_batches_equals_one_fit():

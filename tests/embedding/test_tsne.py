@@ -5,31 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from scipy.optimize import brentq
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
-from tests.oracles import assert_derivative, distances, rows_for
+from tests.oracles import assert_derivative, reference_affinities, rows_for
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
-
-
-def reference_affinities(x, perplexity, metric="euclidean"):
-    n, table = len(x), distances(x, x, metric) ** 2 + np.diag([np.inf] * len(x))
-    p = np.zeros((n, n))
-    for row, squares in enumerate(table):
-        near = np.argsort(squares, kind="stable")[: min(int(3 * perplexity), n - 1)]
-        excess = squares[near] - squares[near[0]]
-
-        def weights(log_beta, excess=excess):
-            unscaled = np.exp(-np.exp(log_beta) * excess) + 1e-300
-            return unscaled / unscaled.sum()
-
-        found = brentq(lambda b: weights(b) @ np.log(weights(b)) + np.log(perplexity), -200, 200)
-        p[row, near] = weights(found)
-    return (p + p.T) / (2 * n)
 
 
 def plain_kl(p, y):

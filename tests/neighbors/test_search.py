@@ -91,6 +91,12 @@ def test_approximate_search_finds_most_neighbours():
     assert np.mean(found.distances[::40] <= np.sort(table)[:, 5:6] * (1 + 1e-5)) > 0.93
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_tiled_kernels_keep_the_width_of_floats(float64, dtype):
+    x = jax.ShapeDtypeStruct((20_000, 12), dtype)
+    assert jax.eval_shape(lambda x: neighbors.search(x, 5), x).distances.dtype == dtype
+
+
 def test_small_integers_do_not_wrap():
     found = neighbors.search(np.uint8([[0, 0], [16, 32], [200, 10]]), 2)
     np.testing.assert_allclose(found.distances[0] ** 2, [1280, 40100], rtol=1e-6)

@@ -12,5 +12,14 @@ def regression(seed):
 
 METHODS = [
     Method(greedy, (3,), result="coef", new_rows="predict", data=regression),
-    Method(lasso, (2.0,), result="coef", new_rows="predict", data=regression, differentiable=True),
+    Method(
+        lasso,
+        (),
+        {"alpha": 2.0},
+        varied={"alpha": 5.0},
+        result="coef",
+        new_rows="predict",
+        data=regression,
+        differentiable=True,
+    ),
 ]

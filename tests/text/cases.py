@@ -14,5 +14,7 @@ def counts(seed):
 METHODS = [
     # tfidf.transform returns sparse rows, which test_tfidf.py compares.
     Method(tfidf, result="idf", new_rows=None, data=counts),
-    Method(lda, (3,), result="topics", random=True, data=counts),
+    Method(
+        lda, (3,), {"eta": 0.01}, varied={"eta": 0.1}, result="topics", random=True, data=counts
+    ),
 ]

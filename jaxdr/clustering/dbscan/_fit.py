@@ -9,7 +9,7 @@ from jaxdr._core.blocks import running_count
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.distances import common_unit, unit_rows
 from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.records import record
 from jaxdr._core.settings import as_count, as_number, out_of_range
 from jaxdr._core.status import Status, checked, failed, spoil, status_of
@@ -124,8 +124,10 @@ def _inputs(
     return refuse_derivative(inputs, what)
 
 
-def _status(eps: Array, statuses: tuple[Status, ...]) -> Status:
-    return status_of({_BAD_EPS: ~(eps >= 0) | jnp.isinf(eps)}, *statuses)
+def _status(eps: Array, counts: Array, statuses: tuple[Status, ...]) -> Status:
+    return status_of(
+        {_BAD_EPS: ~(eps >= 0) | jnp.isinf(eps), BAD_METRIC: jnp.isnan(counts).any()}, *statuses
+    )
 
 
 def _space(metric: Metric, eps: Array, x: Array, queries: Array | None = None) -> Space:
@@ -147,12 +149,13 @@ def _fit(
     statuses: tuple[Status, ...],
     enough: Array,
 ) -> DBSCAN:
-    n, space, status = len(x), _space(metric, eps, x), _status(eps, statuses)
+    n, space = len(x), _space(metric, eps, x)
     tiles, rows = space.data, x[:, :0] if metric.name == "precomputed" else x
     # The slack lets ten weights of 0.1 make 1, in whatever order they are added.
     enough = enough - jnp.minimum(4 * jnp.finfo(x.dtype).eps * enough, 0.5)
     is_row = tiles.is_row.reshape(-1, tiles.order.shape[2])
-    is_core = (count_neighbors(space, weights, enough) >= enough) & is_row
+    counts = count_neighbors(space, weights, enough)
+    is_core, status = (counts >= enough) & is_row, _status(eps, counts, statuses)
     core_labels = _numbered(tiles.scatter(connect(space, is_core), n), is_core.size)
     borders = tiles.scatter(attach(space, rows, core_labels, is_row & ~is_core), n)
     results = (
@@ -185,6 +188,5 @@ def _counts(
     metric: Metric, x: Array, eps: Array, weights: Array, statuses: tuple[Status, ...]
 ) -> tuple[Array, Status]:
     space = _space(metric, eps, x)
-    return space.data.scatter(count_neighbors(space, weights, jnp.inf), len(x)), _status(
-        eps, statuses
-    )
+    counts = count_neighbors(space, weights, jnp.inf)
+    return space.data.scatter(counts, len(x)), _status(eps, counts, statuses)

@@ -32,6 +32,8 @@ def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
 
     def add(counts: Array, pairs: Pairs) -> Array:
         near = jnp.where(pairs.is_near, take(weights, pairs.other)[..., None], 0).sum(axis=1)
+        if space.metric.name == "function":
+            near = jnp.where(jnp.isnan(pairs.sizes).any(axis=1), jnp.nan, near)
         return counts.at[pairs.own].add(near, mode="drop")
 
     def count_ring(ring: Array, counts: Array) -> Array:

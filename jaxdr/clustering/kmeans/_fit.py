@@ -27,7 +27,7 @@ from jaxdr._core.status import (
 from jaxdr._core.weights import as_weights
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
 from jaxdr.clustering.kmeans._costs import all_costs, assign, own_costs
-from jaxdr.clustering.kmeans._inputs import as_clustered_rows, spread_of
+from jaxdr.clustering.kmeans._inputs import as_clustered_rows, spread_of, status_of_offset
 from jaxdr.clustering.kmeans._lloyd import first_run, lloyd_step, scaled_costs
 from jaxdr.clustering.kmeans._records import KMeans, Problem, Run, State
 from jaxdr.clustering.kmeans._seeding import STARTS, first_centers
@@ -128,11 +128,14 @@ def prepare(
         if len(start) != k:
             raise ValueError(f"init holds {len(start)} centres, but n_clusters is {k}.")
     if isinstance(n_init, str):
-        n_init = as_choice(n_init, "n_init", ["auto"]) and (10 if "random" in init else 1)
+        as_choice(n_init, "n_init", ["auto"])
+        n_init = 10 if "random" in init else 1
     n_restarts = as_count(n_init, "n_init", 1, None if start is None else 1, "init is given")
     n_steps = jax.device_put(np.int32(as_count(max_iter, "max_iter", 0)))
-    data = x, weights, measure, start, as_number(tol, "tol", x.dtype), spread_of(x, measure)
-    return Problem(n_steps, _joined(*statuses), *data, k, init, n_restarts)
+    spread = spread_of(x, measure)
+    status = _joined(*statuses, status_of_offset(x, measure, spread))
+    data = x, weights, measure, start, as_number(tol, "tol", x.dtype), spread
+    return Problem(n_steps, status, *data, k, init, n_restarts)
 
 
 def init(problem: Problem, *, key: Array | None = None) -> State:

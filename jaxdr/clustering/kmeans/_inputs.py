@@ -9,10 +9,17 @@ from jax import Array
 from jaxdr._core import sparse
 from jaxdr._core.distances import lengths
 from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.matrices import status_for_squares
 from jaxdr._core.metrics import ZERO_ROW, Metric, as_rows
 from jaxdr._core.numerics import safe_sqrt
-from jaxdr._core.status import NON_FINITE, Status, any_non_finite, checked, status_of
+from jaxdr._core.status import NON_FINITE, Status, Trouble, any_non_finite, checked, status_of
 from jaxdr.clustering.kmeans._costs import directions, uses_means
+
+_FAR_OFF = Trouble(
+    "far_from_origin",
+    "The sparse rows lie so far from the origin that their distances are inaccurate. Subtract "
+    "the offset of any column that is never 0, or pass dense rows.",
+)
 
 
 def as_clustered_rows(
@@ -49,7 +56,16 @@ _directions = jax.jit(directions)
 
 @jax.jit
 def _inspect(x: Any, metric: Metric) -> Status:
-    flags = {NON_FINITE: any_non_finite(sparse.entries(x)[0])}
     if metric.name == "cosine":
-        flags[ZERO_ROW] = (sparse.row_sizes(x) == 0).any()
-    return status_of(flags)
+        has_zero_row = (sparse.row_sizes(x) == 0).any()
+        return status_of({NON_FINITE: any_non_finite(sparse.entries(x)[0]), ZERO_ROW: has_zero_row})
+    return status_for_squares(x)
+
+
+@jax.jit
+def status_of_offset(x: Any, metric: Metric, spread: Array) -> Status:
+    """Sparse rows cannot be centred, so their squares can drown their differences."""
+    if not sparse.is_sparse(x) or metric.name == "cosine":
+        return status_of({})
+    rounding = jnp.finfo(x.dtype).eps * sparse.row_squares(x).mean()
+    return status_of({_FAR_OFF: (spread > 0) & (rounding > 1e-4 * x.shape[1] * spread**2)})

@@ -1,0 +1,51 @@
+"""Run by test_devices.py in a process of its own, since the device count is fixed at start-up."""
+
+import contextlib
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+from jaxdr import dbscan, kmeans, lda, neighbors, pca, standardize, tsne
+from tests.oracles import rows_for
+
+KEY = jax.random.key(0)
+JOBS = {
+    "standardize": lambda x: standardize.fit(x).data,
+    "pca": lambda x: pca.fit(x).embedding,
+    "neighbors": lambda x: neighbors.search(x, 5).distances,
+    "kmeans": lambda x: kmeans.fit(x, 3, key=KEY).centers,
+    "dbscan": lambda x: dbscan.fit(x, 0.3).labels,
+    "tsne": lambda x: tsne.fit(x, perplexity=5.0, max_iter=1, init=x[:, :2]).embedding,
+    "lda": lambda x: lda.fit(abs(x), 2, key=KEY, method="variational", max_iter=2).topics,
+}
+
+
+def split(x, axis_type):
+    mesh = jax.make_mesh((4,), ("any name",), axis_types=(axis_type,))
+    return mesh, jax.device_put(x, NamedSharding(mesh, PartitionSpec("any name")))
+
+
+def assert_close(got, expected, name):
+    np.testing.assert_allclose(got, expected, atol=1e-3 * np.abs(expected).max(), err_msg=name)
+
+
+def main():
+    x = rows_for("euclidean", 4100)
+    for name, job in JOBS.items():
+        rows = split(x, AxisType.Explicit)[1]
+        one, four = (jax.jit(job).lower(data).compile() for data in (x, rows))
+        assert_close(four(rows), one(x), name)
+        held = [program.memory_analysis().argument_size_in_bytes for program in (one, four)]
+        assert held[1] < 0.3 * held[0], name
+        assert "shard_map" in four.as_text(), name
+    for axis_type in (AxisType.Auto, AxisType.Explicit):
+        mesh, rows = split(x, axis_type)
+        for context in (contextlib.nullcontext, lambda mesh=mesh: jax.set_mesh(mesh)):
+            with context():
+                got = JOBS["pca"](rows)
+            assert_close(got, JOBS["pca"](x), axis_type)
+
+
+if __name__ == "__main__":
+    main()
