@@ -18,16 +18,19 @@ from jaxdr._core.tracing import ceil_div
 class DenseFactors:
     """A[pivots] = LU."""
 
-    lu: Array
+    transposed: Array
+    """(LU)': LAPACK reads by columns, so any other layout would be copied for each solve."""
     pivots: Array
 
     def solve(self, block: Array) -> Array:
-        inner = solve_triangular(self.lu, block[self.pivots], lower=True, unit_diagonal=True)
-        return solve_triangular(self.lu, inner)
+        lu = self.transposed.T
+        inner = solve_triangular(lu, block[self.pivots], lower=True, unit_diagonal=True)
+        return solve_triangular(lu, inner)
 
     def solve_transposed(self, block: Array) -> Array:
-        inner = solve_triangular(self.lu, block, trans=1)
-        outer = solve_triangular(self.lu, inner, trans=1, lower=True, unit_diagonal=True)
+        lu = self.transposed.T
+        inner = solve_triangular(lu, block, trans=1)
+        outer = solve_triangular(lu, inner, trans=1, lower=True, unit_diagonal=True)
         return jnp.zeros_like(block).at[self.pivots].set(outer)
 
 
@@ -73,9 +76,10 @@ class BandFactors:
 def dense_factors(indices: Array, weights: Array) -> DenseFactors:
     """Of I - W, where row i of W holds `weights[i]` in the columns `indices[i]`."""
     rows = jnp.arange(len(indices))
-    transposed = jnp.eye(len(rows), dtype=weights.dtype).at[indices, rows[:, None]].add(-weights)
-    lu, _, pivots = lax.linalg.lu(transposed.T)  # LAPACK reads by columns
-    return DenseFactors(_regular(lu), pivots)
+    transposed = jnp.zeros((len(rows), len(rows)), weights.dtype).at[rows, rows].set(1)
+    transposed = transposed.at[indices, rows[:, None]].add(-weights)
+    lu, _, pivots = lax.linalg.lu(transposed.T)
+    return DenseFactors(_regular(lu.T), pivots)
 
 
 def band_factors(indices: Array, weights: Array, places: Array, b: int) -> BandFactors:
@@ -122,7 +126,7 @@ def band_order(indices: Array, distances: Array, roots: Array) -> tuple[Array, A
 
 
 def _regular(lu: Array) -> Array:
-    """A singular matrix's pivots of 0 become rounding errors, which inverse iteration thrives on."""
+    """A singular matrix's pivots of 0 become rounding errors, which suit inverse iteration."""
     eps, places = jnp.finfo(lu.dtype).eps, jnp.arange(len(lu))
-    is_zero = (places == places[:, None]) & (jnp.abs(lu) < eps)
-    return jnp.where(is_zero, eps, lu)
+    pivots = lu[places, places]
+    return lu.at[places, places].set(jnp.where(jnp.abs(pivots) < eps, eps, pivots))

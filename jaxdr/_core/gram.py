@@ -84,12 +84,11 @@ def products_of(distances: Array, unit: Array) -> Array:
     return -jnp.square(distances / unit) / 2
 
 
-def on_principal_axes(embedding: Array, projection: Projection, converged: Array) -> Axes:
-    """Centre and turn rows that were placed by landmarks, as a fit of all of them would lie."""
-    unit = power_of_two(jnp.abs(embedding).max())
-    centered = embedding - embedding.mean(axis=0)
-    pairs = top_eigenpairs(matmul(centered.T / unit, centered / unit), embedding.shape[1])
-    is_real = pairs.values > 16 * jnp.finfo(embedding.dtype).eps * pairs.values[0]
+def on_principal_axes(centered: Array, projection: Projection, converged: Array) -> Axes:
+    """Turn centred rows that were placed by landmarks, as a fit of all of them would lie."""
+    unit = power_of_two(jnp.abs(centered).max())
+    pairs = top_eigenpairs(matmul(centered.T / unit, centered / unit), centered.shape[1])
+    is_real = pairs.values > 16 * jnp.finfo(centered.dtype).eps * pairs.values[0]
     turn = pairs.vectors * is_real * leading_signs(matmul(centered, pairs.vectors))
     turned = Projection(projection.means, matmul(projection.weights, turn))
     values = pairs.values * is_real * unit * unit

@@ -80,7 +80,7 @@ def _bridged(
 
 
 def _bridges(metric: Metric, x: Array, roots: Array, n_parts: Array, n_slots: int) -> Array:
-    """(slots, 2): a spanning tree of the parts. The smallest takes its shortest way out, in turn."""
+    """(slots, 2): a spanning tree of the parts. In turn, the smallest takes its shortest exit."""
     n = len(x)
 
     def join_smallest(slot: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from jaxdr._core.eigen import Eigenpairs, signed_pairs, tangent_of
 from jaxdr._core.linear import solve_or_spoil
-from jaxdr._core.numerics import fixed_noise, matmul, safe_divide
+from jaxdr._core.numerics import fixed_noise, matmul
 from jaxdr._core.tracing import ceil_div
 
 _MAX_ROUNDS = 40
@@ -26,7 +26,7 @@ _LOG_GAIN = 5.0
 
 
 class Operator(Protocol):
-    """A positive semidefinite matrix M, as a pytree."""
+    """A positive semidefinite matrix M whose norm is of order 1, as a pytree."""
 
     @property
     def trivial(self) -> Array:
@@ -68,6 +68,8 @@ def _outside(span: Array, block: Array) -> Array:
 def _search(k: int, operator: Operator, factors: Any) -> _Round:
     trivial = operator.trivial
     n, eps = len(trivial), jnp.finfo(trivial.dtype).eps
+    tolerance = 2e-3 if trivial.dtype == jnp.float32 else 1e-9
+    bound = operator.bound if factors is None else None
     width = min(8 * ceil_div(k + max(8, k // 2), 8), n - 1)
 
     def ritz_pairs(block: Array) -> tuple[Array, Array]:
@@ -77,24 +79,24 @@ def _search(k: int, operator: Operator, factors: Any) -> _Round:
 
     def advance(old: _Round) -> _Round:
         if factors is None:
-            block, gains = _chebyshev(operator, old.values, old.vectors)
+            block, gains = _chebyshev(operator, bound, old.values, old.vectors)
         else:
             block, gains = _inverse(factors, trivial, old.vectors), old.values[-1] / old.values
         values, vectors = ritz_pairs(block)
-        # A round removes the share 1 - 1/gain of a vector's error, so its move tells that error.
+        # A round divides a vector's error by its gain, which leaves its move over gain - 1.
         moves = jnp.linalg.norm(_outside(old.vectors, vectors[:, :k]), axis=0)
-        shares = jnp.clip(1 - 1 / jnp.abs(gains[:k]), 0.01, 1)
-        is_null = jnp.abs(values[:k]) <= (4 * eps) ** 2 * operator.bound
-        converged = ((moves <= eps**0.4 * shares) | is_null).all() & (old.count > 0)
+        leverage = jnp.clip(jnp.abs(gains[:k]) - 1, 0.01, 10)
+        is_null = jnp.abs(values[:k]) <= (10 * eps) ** 2
+        converged = ((moves <= tolerance * leverage) | is_null).all() & (old.count > 0)
         return _Round(values, vectors, converged, old.count + 1)
 
     def is_unfinished(state: _Round) -> Array:
         return ~state.converged & jnp.isfinite(state.values).all() & (state.count < _MAX_ROUNDS)
 
-    noise = fixed_noise((n, width), trivial.dtype)
+    noise = _outside(trivial, fixed_noise((n, width), trivial.dtype))
     if width == n - 1:
         return _Round(*ritz_pairs(noise), jnp.array(True), jnp.array(0))
-    guesses = jnp.full(width, operator.bound / 4, trivial.dtype).at[0].set(0)
+    guesses = jnp.full(width, 0.25, trivial.dtype).at[0].set(0)
     start = _Round(guesses, noise, jnp.array(False), jnp.array(0))
     return lax.while_loop(is_unfinished, advance, start)
 
@@ -105,9 +107,8 @@ def _inverse(factors: Any, trivial: Array, block: Array) -> Array:
     return factors.solve(left[:, 1:])
 
 
-def _chebyshev(operator: Operator, values: Array, block: Array) -> tuple[Array, Array]:
+def _chebyshev(operator: Operator, bound: Any, values: Array, block: Array) -> tuple[Array, Array]:
     """T(M) `block`, for a polynomial within ±1 above the last Ritz value; and T(values)."""
-    trivial, bound = operator.trivial, operator.bound
     # Kept clear of the lowest value, or a block full of its copies would never sharpen.
     cut = jnp.minimum(jnp.maximum(values[-1], 1.1 * values[0]), 0.95 * bound)
     rate = 2 / (bound - cut)
@@ -124,7 +125,7 @@ def _chebyshev(operator: Operator, values: Array, block: Array) -> tuple[Array, 
         step = state[1] + jnp.where(index == 0, 1, 2) * rise(state[0])
         return state[0] + step, step
 
-    start = _outside(trivial, block), jnp.zeros_like(block)
+    start = _outside(operator.trivial, block), jnp.zeros_like(block)
     filtered = lax.fori_loop(0, degree.astype(jnp.int32), raise_degree, start)[0]
     return filtered, jnp.cosh(jnp.floor(degree) * angles)
 
@@ -146,7 +147,8 @@ def _lowest_jvp(k: int, primals: Any, tangents: Any) -> tuple[Eigenpairs, Eigenp
     if len(kept) == k + 1:
         return pairs, tangent_of(pairs, pushed, jnp.zeros_like(pushed))
     following = found.values[k]
-    floor = 20 * eps * operator.bound if factors is None else (20 * eps) ** 2 * operator.bound
+    bound: Any = operator.bound if factors is None else None
+    floor = 20 * eps * bound if factors is None else (50 * eps) ** 2
     is_apart = following - values > jnp.maximum(200 * eps * following, floor)
 
     def outside(block: Array) -> Array:
@@ -157,9 +159,9 @@ def _lowest_jvp(k: int, primals: Any, tangents: Any) -> tuple[Eigenpairs, Eigenp
 
         def shifted(block: Array) -> Array:
             part = outside(block)
-            return outside(operator.apply(part) - part * values) / operator.bound + block - part
+            return outside(operator.apply(part) - part * values) / bound + block - part
 
-        target = outside(pushed) * safe_divide(1, jnp.asarray(operator.bound, pushed.dtype))
+        target = outside(pushed) / bound
     else:
         left = jnp.linalg.qr(factors.solve_transposed(kept))[0]
 

@@ -38,7 +38,7 @@ def relaxed(edges: Edges, distances: Array) -> Array:
     """Lower each column of `distances` (n, m) until no edge offers a shorter way."""
     if not tuning().is_serial:
         return _relaxed_together(edges, distances)
-    n, m = distances.shape
+    n = len(distances)
     bits = f"int{jnp.finfo(distances.dtype).bits}"
     table = edges.owners, edges.targets.T, edges.weights.T
 

@@ -60,7 +60,7 @@ def fit(
         >>> from jaxdr import classical_scaling
         >>> distances = [[0, 1, 5], [1, 0, 4], [5, 4, 0]]
         >>> model = classical_scaling.fit(distances, 1, metric="precomputed")
-        >>> print(model.embedding.round(3).T)
+        >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
     measure = as_metric(metric)

@@ -10,7 +10,7 @@ from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.distances import distances_to_within
 from jaxdr._core.edges import Edges
 from jaxdr._core.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
-from jaxdr._core.graph import edge_sums, undirected
+from jaxdr._core.graph import edge_sums, parts_of, undirected
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.kernels import BAD_SIGMA, as_sigma, is_bad_sigma, log_gaussian
 from jaxdr._core.lowest import lowest_eigenpairs
@@ -198,7 +198,8 @@ def _fit_sparse(
     weights = weights * take(factors, owners) * take(factors, targets)
     degrees = factors**2 + row_sums(weights)
     pairs = lowest_eigenpairs(_Laplacian(Edges(owners, targets, weights), degrees), d)
-    return _model(x, found, found.status, sigma, alpha, factors, degrees, pairs, 1, t)
+    status = status_of({_DISCONNECTED: parts_of(found.indices)[1] > 1}, found.status)
+    return _model(x, found, status, sigma, alpha, factors, degrees, pairs, 1, t)
 
 
 def _model(
@@ -226,8 +227,8 @@ def _model(
     flags = {
         BAD_SIGMA: is_bad_sigma(sigma),
         _BAD_ALPHA: ~((alpha >= 0) & (alpha <= 1)),
-        # A Laplacian resolves its eigenvalues near 0 far better than S does near 1.
-        _DISCONNECTED: 1 - shift - pairs.values[0] < (eps / 4 if shift else 16 * eps),
+        # A Laplacian resolves its eigenvalues near 0 better than S does near 1.
+        _DISCONNECTED: 1 - shift - pairs.values[0] < (eps if shift else 16 * eps),
         UNSOLVED: ~pairs.converged,
     }
     status = status_of(flags, status)

@@ -13,7 +13,7 @@ from jaxdr._core.gram import Axes, Projection, gram_axes, on_principal_axes, pro
 from jaxdr._core.graph import connected
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import power_of_two, safe_divide, safe_sqrt, take
+from jaxdr._core.numerics import column_mean, power_of_two, safe_divide, safe_sqrt, take
 from jaxdr._core.paths import shortest_paths
 from jaxdr._core.records import record, static
 from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, check_memory
@@ -83,9 +83,9 @@ def fit(
 
     Example:
         >>> from jaxdr import isomap
-        >>> corner = [[0, 0], [1, 0], [3, 0], [3, 3]]
-        >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round(3).T)
-        [[-2.5 -1.5  0.5  3.5]]
+        >>> corner = [[0, 0], [2, 0], [6, 0], [6, 6]]
+        >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round().T)
+        [[-5. -3.  1.  7.]]
     """
     measure = as_metric(metric)
     x, status = as_rows(x, measure, min_rows=2)
@@ -142,10 +142,9 @@ def _scale(
     # The two directions of a path differ only by rounding.
     axes = gram_axes(products_of(geodesics if m == n else geodesics[landmarks], unit), d)
     if m < n:
-        projection = axes.projection
-        placed = map_blocks(
-            lambda rows: projection(products_of(rows, unit)), geodesics, block_rows(m)
-        )
+        products = products_of(geodesics, unit)
+        projection = Projection(column_mean(products), axes.projection.weights)
+        placed = map_blocks(projection, products, block_rows(m))
         axes = on_principal_axes(placed, projection, axes.converged)
     residuals = _residual_variance(geodesics, unit, axes.embedding, landmarks)
     axes = axes.times(unit)

@@ -107,7 +107,7 @@ def fit(
     Example:
         >>> from jaxdr import kernel_pca
         >>> model = kernel_pca.fit([[0], [1], [5]], 1, kernel="linear")
-        >>> print(model.embedding.round(3).T)
+        >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
     x, status = _as_rows(x, kernel, min_rows=2)

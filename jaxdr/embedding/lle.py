@@ -9,9 +9,8 @@ from jax import Array, lax
 
 from jaxdr._core.banded import band_factors, band_order, dense_factors
 from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.edges import Edges, symmetrized
 from jaxdr._core.eigen import UNSOLVED
-from jaxdr._core.graph import edge_sums, parts_of
+from jaxdr._core.graph import parts_of
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.lowest import lowest_eigenpairs
 from jaxdr._core.metrics import EUCLIDEAN, as_rows
@@ -41,8 +40,9 @@ _DEGENERATE = Trouble(
     "each at no cost. Raise n_neighbors, or drop duplicate rows.",
 )
 _BAD_REG = out_of_range("reg", "finite and above 0")
-_ALWAYS_DENSE = 1500
-_STEPS_PER_FACTORING = 4e7
+_ALWAYS_DENSE = 4096
+"""Up to this many rows, a band saves far less time than it takes to compile."""
+_MOST_OPERATIONS = 4e7
 """Floating-point operations a row, past which factoring is slower than iterating."""
 
 
@@ -158,14 +158,14 @@ def _band(found: Neighbors, roots: Array, most_numbers: float) -> tuple[Array | 
     """The rows' places in a band, and its width: n for a dense matrix, None for no factors."""
     n = len(roots)
     can_be_dense = 3 * n**2 <= most_numbers
-    if not is_concrete(found.indices) or n <= _ALWAYS_DENSE:
+    if not is_concrete(found.indices) or (can_be_dense and n <= _ALWAYS_DENSE):
         return None, n if can_be_dense else None
     places, span = band_order(found.indices, lax.stop_gradient(found.distances), roots)
     band = bucket(max(int(span), 32), 4)
-    # Per row, a dense matrix takes 2n²/3 operations, and a band about 8b².
-    if 12 * band**2 >= n**2:
-        return None, n if can_be_dense and n**2 * 2 / 3 <= _STEPS_PER_FACTORING else None
-    fits = 8 * n * band <= most_numbers and 8 * band**2 <= _STEPS_PER_FACTORING
+    # Per row, a dense matrix takes 2n²/3 operations, and a band about 8b², less efficiently.
+    if 5 * band >= n:
+        return None, n if can_be_dense and n**2 * 2 / 3 <= _MOST_OPERATIONS else None
+    fits = 8 * n * band <= most_numbers and 8 * band**2 <= _MOST_OPERATIONS
     return (places, band) if fits else (None, None)
 
 

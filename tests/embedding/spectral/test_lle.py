@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from sklearn.manifold import LocallyLinearEmbedding
+
+from jaxdr import FitWarning, lle
+from tests.embedding.spectral.samples import cloud, degrees, shares_compiles_with
+
+pytestmark = shares_compiles_with("lle")
+
+
+def peer_of(x, k, reg=1e-3):
+    return LocallyLinearEmbedding(n_neighbors=k, reg=reg, eigen_solver="dense").fit(np.float64(x))
+
+
+@pytest.mark.parametrize("max_bytes", [1e9, 0], ids=["factored", "iterative"])
+def test_it_agrees_with_scikit_learn(max_bytes):
+    for seed in range(3):
+        x, new = cloud(seed), cloud(9)
+        model, peer = lle.fit(x, n_neighbors=6, reg=0.01, max_bytes=max_bytes), peer_of(x, 6, 0.01)
+        expected = np.r_[peer.embedding_, peer.transform(np.float64(new))]
+        assert degrees(np.r_[model.embedding, lle.transform(model, new)], expected) < 0.2
+        np.testing.assert_allclose(model.reconstruction_error, peer.reconstruction_error_, 1e-3)
+        np.testing.assert_allclose(model.embedding.T @ model.embedding, np.eye(2), atol=1e-5)
+
+
+def test_a_band_resolves_tiny_eigenvalues():
+    rng = np.random.default_rng(0)
+    t = 3 * np.pi * (0.5 + rng.random(1000))
+    x = np.float32(np.c_[t * np.cos(t), 20 * rng.random(1000), t * np.sin(t)])
+    model = lle.fit(x, max_bytes=8e6)  # too little for a dense matrix
+    assert degrees(model.embedding, peer_of(x, 12).embedding_) < 1
+
+
+def test_graphs_that_leave_an_axis_free_are_named():
+    x = cloud()
+    with pytest.warns(FitWarning, match="2 parts"):
+        lle.fit(x + 99 * (np.arange(60) % 2)[:, None], n_neighbors=6, reg=0.01)
+    x[:14] = np.repeat(x[:2], 7, axis=0)
+    with pytest.warns(FitWarning, match="no neighbours outside"):
+        assert np.isfinite(lle.fit(x, n_neighbors=6, reg=0.01).embedding).all()
+
+
+def test_a_collapse_is_named():
+    x = cloud()
+    x[0, 0] = 300
+    with pytest.warns(FitWarning, match="collapsed"):
+        lle.fit(x, n_neighbors=6, reg=1e-6)
