@@ -20,7 +20,7 @@ from scipy import optimize
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import datasets, decomposition, manifold, preprocessing
 
-from jaxdr.embedding import autoencoder, sammon, som
+from jaxdr import autoencoder, sammon, som
 
 
 def reduced_images(arguments, n):
@@ -146,6 +146,7 @@ def against_pca(arguments):
     tables = {
         "digits, 16 principal scores": narrow_digits(),
         "MNIST, 784 raw pixels": np.load(arguments.data / "mnist5k.npz")["X"],
+        "wine, 13 raw columns": datasets.load_wine().data,
     }
     print("\n## The autoencoder's held-out error ÷ PCA's, with defaults\n")
     for name, x in tables.items():

@@ -41,7 +41,7 @@ from jaxdr.embedding.autoencoder._network import (
 )
 from jaxdr.embedding.autoencoder._records import Autoencoder, Network, Problem, Scaling, State
 
-_PEAK_RATE = 0.1
+_PEAK_RATE, _WEIGHT_DECAY = 0.01, 0.03
 _PRETRAINING_SHARE = 8
 """Each machine takes one step for this many of fine-tuning."""
 
@@ -64,7 +64,7 @@ def fit(
     standardize: bool = False,
     noise: float = 0.0,
     batch_size: int = 128,
-    max_iter: int = 4000,
+    max_iter: int = 2000,
     optimizer: Any = None,
     penalty: Callable[[Network], Array] | None = None,
     max_time: float | None = None,
@@ -92,7 +92,7 @@ def fit(
             remove.
         batch_size: Rows in one step, drawn with replacement.
         max_iter: The number of steps.
-        optimizer: Any optax optimiser; by default Adam, with a warm-up and a cosine decay.
+        optimizer: Any optax optimiser; by default AdamW, with a warm-up and a cosine decay.
         penalty: A function of `params` that is added to the loss.
         max_time: Stop after this many seconds of fine-tuning.
         callback: Sees the state after each step, and stops the run by returning true.
@@ -148,7 +148,7 @@ def prepare(
     standardize: bool = False,
     noise: float = 0.0,
     batch_size: int = 128,
-    max_iter: int = 4000,
+    max_iter: int = 2000,
     optimizer: Any = None,
     penalty: Callable[[Network], Array] | None = None,
 ) -> Problem:
@@ -230,11 +230,13 @@ def _penalty(problem: Problem, params: Network) -> Any:
 
 
 def _optimizer(problem: Problem) -> optax.GradientTransformation:
-    # Adam's steps have one size for every weight, so a wide network needs smaller ones.
-    peak = _PEAK_RATE / max(*problem._widths, 64) ** 0.5
+    # Adam's steps have one size for every weight, so a very wide network needs smaller ones.
+    peak = _PEAK_RATE / max(max(problem._widths) / 1000, 1) ** 0.5
     by_percent = optax.warmup_cosine_decay_schedule(peak / 100, peak, 5, 100)
     total = jnp.maximum(problem.max_iter, 1)
-    return problem._optimizer or optax.adam(lambda count: by_percent(count / total * 100), b2=0.99)
+    return problem._optimizer or optax.adamw(
+        lambda count: by_percent(count / total * 100), b2=0.99, weight_decay=_WEIGHT_DECAY
+    )
 
 
 @jax.jit(static_argnames=("is_binary", "standardize"))

@@ -40,7 +40,8 @@ from jaxdr.embedding.sammon._pairs import pairs_of, tiles_shape
 from jaxdr.embedding.sammon._records import Problem, Sammon, State
 
 _MOST_SCALED_ROWS = 4096
-_PATIENCE = 10
+_PATIENCE = 30
+"""A pair of points can take this many steps to pass each other, with no visible gain."""
 
 
 def fit(
@@ -76,8 +77,8 @@ def fit(
             n / 4, so one learning rate suits any data.
         penalty: A function of the (n, d) map that is added to the loss.
         max_iter: The most steps.
-        tol: Stop once that gradient's root mean square is below this; by default 3e-6 in float32
-            and 3e-13 in float64. The run also stops when only rounding changes the loss.
+        tol: Stop once that gradient's root mean square is below this; by default 1e-6 in float32
+            and 2e-15 in float64. The run also stops when only rounding changes the loss.
         max_bytes: Refuse a fit whose distances need more than this.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
@@ -128,7 +129,7 @@ def prepare(
     n = len(x)
     shape = n, as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
     n_steps = jax.device_put(np.int32(as_count(max_iter, "max_iter", 0)))
-    tolerance = as_number(np.finfo(x.dtype).eps ** 0.8 if tol is None else tol, "tol", x.dtype)
+    tolerance = as_number(8 * np.finfo(x.dtype).eps if tol is None else tol, "tol", x.dtype)
     if isinstance(optimizer, str):
         as_choice(optimizer, "optimizer", ("pseudo_newton",))
     else:
@@ -184,7 +185,7 @@ def _step(problem: Problem, state: State) -> State:
     eps, force = jnp.finfo(unit.dtype).eps, jnp.sqrt(jnp.square(moved.gradient).mean())
     # A tiny learning rate stalls too, but leaves a large gradient.
     is_still = jnp.abs(moved.value - state._objective) <= 2 * eps * jnp.abs(moved.value)
-    n_stalled = jnp.where(is_still & (force < 1e4 * eps**0.9), state._n_stalled + 1, 0)
+    n_stalled = jnp.where(is_still & (force < eps ** (1 / 3)), state._n_stalled + 1, 0)
     is_settled = (force <= problem._tol) | (n_stalled >= _PATIENCE)
     return loop.counted(
         state,

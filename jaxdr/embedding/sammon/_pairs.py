@@ -10,12 +10,18 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.distances import common_unit, distances_to_within, pairwise
-from jaxdr._core.metrics import BAD_METRIC, Metric
+from jaxdr._core.metrics import Metric
 from jaxdr._core.numerics import power_of_two, safe_divide, take
 from jaxdr._core.platforms import tuning
-from jaxdr._core.status import OVERFLOW, Status, status_of
+from jaxdr._core.status import OVERFLOW, Status, Trouble, status_of
 from jaxdr._core.tracing import ceil_div
 from jaxdr.embedding.sammon._records import Pairs
+
+_BAD_METRIC = Trouble(
+    "bad_metric",
+    "The metric returned NaN, infinity or a negative number. Make it a distance for every pair.",
+    fatal=True,
+)
 
 
 def tiles_shape(n: int) -> tuple[int, int, int]:
@@ -42,17 +48,18 @@ def pairs_of(x: Array, metric: Metric, status: Status) -> tuple[Pairs, Status]:
     def tile(block: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         a, b = block
         distances = measure(jnp.minimum(a, n - 1), jnp.minimum(b, n - 1)) / unit
+        is_negative = metric.name == "function" and distances.min() < -1e-3
         is_pair, is_zero = (a[:, None] < b) & (b < n), distances <= jnp.finfo(x.dtype).eps
         distances = jnp.where(is_pair & ~is_zero, distances, 0)
         twins = jnp.where(is_pair & is_zero, a[:, None], b).min(axis=0)
-        return distances, distances.sum(axis=0).sum(), twins
+        return distances, jnp.where(is_negative, jnp.nan, distances.sum(axis=0).sum()), twins
 
     tiles, sums, found = lax.map(jax.checkpoint(tile), (members[firsts], members[seconds]))
     twins = jnp.asarray(members).at[seconds].min(found).ravel()[:n]
     if metric.name == "precomputed":  # there, a 0 may join rows that are not the same
         twins = jnp.where((take(x, twins) == x).all(axis=1), twins, members.ravel()[:n])
     total = sums.sum()
-    trouble = BAD_METRIC if metric.name == "function" else OVERFLOW
+    trouble = _BAD_METRIC if metric.name == "function" else OVERFLOW
     flags = {trouble: ~jnp.isfinite(total + unit * shrink)}
     return Pairs(tiles, total, unit * shrink, twins), status_of(flags, status)
 

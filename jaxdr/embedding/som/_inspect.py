@@ -13,13 +13,13 @@ from jaxdr.embedding.som._units import Units, mean_distance, runners_up, winners
 
 
 def predict(model: SOM, x: ArrayLike) -> Array:
-    """The winner of each new row (m, D), in O(mUD) time. A traced row with NaN gets -1."""
-    return _place(model, _new_rows(model, x)[0])[0]
+    """The winner of each new row (m, D), in O(mUD) time."""
+    return _place(model, *_new_rows(model, x))[0]
 
 
 def transform(model: SOM, x: ArrayLike) -> Array:
     """The grid position of each new row's winner: (m, len(grid))."""
-    return _place(model, _new_rows(model, x)[0])[1]
+    return _place(model, *_new_rows(model, x))[1]
 
 
 def u_matrix(model: SOM) -> Array:
@@ -50,10 +50,9 @@ def _units(model: SOM) -> Units:
 
 
 @jax.jit
-def _place(model: SOM, x: Array) -> tuple[Array, Array]:
+def _place(model: SOM, x: Array, status: Status) -> tuple[Array, Array]:
     labels = winners(_units(model), x)
-    is_bad = ~jnp.isfinite(x).all(axis=1) | failed(model.status)
-    return spoil(labels, is_bad), spoil(take(model.positions, labels), is_bad[:, None])
+    return spoil((labels, take(model.positions, labels)), failed(status) | failed(model.status))
 
 
 @jax.jit

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import as_points, lengths, on_sphere, paired, pairwise, unit_rows
+from jaxdr._core.distances import as_points, lengths, on_sphere, paired, pairwise
 from jaxdr._core.metrics import Metric
 from jaxdr._core.nearest import nearest_centers
 from jaxdr._core.numerics import arg_min, matmul, power_of_two, safe_sqrt, take
@@ -50,8 +50,6 @@ def distances_to(units: Units, rows: Array) -> Array:
     if units.metric.name == "euclidean":
         scale = power_of_two(jnp.abs(units.codebook).max())
         return scale * pairwise(units.metric, rows / scale, units.codebook / scale)
-    if units.metric.name == "cosine":
-        return pairwise(Metric("euclidean"), unit_rows(rows), unit_rows(units.codebook)) ** 2 / 2
     return pairwise(units.metric, rows, units.codebook)
 
 

@@ -1,4 +1,4 @@
-from jaxdr.embedding import autoencoder, sammon, som
+from jaxdr import autoencoder, sammon, som
 from tests.method import Method
 
 METHODS = [

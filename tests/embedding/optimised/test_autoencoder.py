@@ -8,7 +8,7 @@ from scipy.special import expit, logsumexp
 from sklearn.decomposition import PCA
 
 import jaxdr
-from jaxdr.embedding import autoencoder
+from jaxdr import autoencoder
 from jaxdr.embedding.autoencoder import _boltzmann, _network
 from jaxdr.embedding.autoencoder._records import Scaling
 from tests.method import table

@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import jaxdr
+from jaxdr import sammon
 from jaxdr._core import platforms
-from jaxdr.embedding import sammon
 from jaxdr.embedding.sammon import _fit, _stress
 from tests.method import table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope
@@ -123,6 +123,11 @@ def test_a_new_row_minimises_its_own_stress():
     for place, d in zip(places[1:], cdist(rows[1:], X), strict=True):
         best = minimize(lambda y, d=d: ((cdist([y], model.embedding) - d) ** 2 / d).sum(), place)
         np.testing.assert_allclose(place, best.x, atol=0.02)
+
+
+def test_a_metric_with_negative_values_is_refused():
+    with pytest.raises(ValueError, match="negative"):
+        sammon.prepare(X, metric=lambda a, b: a[0] - b[0], init="random")
 
 
 def test_a_fit_past_max_bytes_is_refused():

@@ -6,8 +6,8 @@ from matplotlib import pyplot
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
-from jaxdr.embedding import som
-from jaxdr.plot._som import component_planes, hits, u_matrix
+from jaxdr import som
+from jaxdr.plot import component_planes, hits, u_matrix
 from tests.method import table
 from tests.oracles import chebyshev, distances, rows_for
 
