@@ -83,14 +83,19 @@ def _sweep(distances: Array, owners: Array, targets: Array, lengths: Array) -> A
     def visit(pending: Any, chunk: Any) -> tuple[Any, None]:
         # The write is one step late: if one fusion read and wrote the matrix, XLA would copy rows.
         distances, (owner, targets, lengths) = written(*pending), chunk
-        best = row(distances, owner)
-        for slot in range(WIDTH):
-            via = row(distances, targets[slot]) + lengths[slot]
-            best = jnp.where(via < best, via, best)  # cheaper than `minimum`, which minds NaN
-        return (distances, owner, best), None
+        ways = [row(distances, targets[slot]) + lengths[slot] for slot in range(WIDTH)]
+        return (distances, owner, _least([*ways, row(distances, owner)])), None
 
     start = distances, owners[0], row(distances, owners[0])
     return written(*lax.scan(visit, start, (owners, targets, lengths))[0])
+
+
+def _least(arrays: list[Array]) -> Array:
+    """Cheaper than `minimum`, which minds NaN. In halves, as a long chain stalls XLA."""
+    if len(arrays) == 1:
+        return arrays[0]
+    first, second = _least(arrays[: len(arrays) // 2]), _least(arrays[len(arrays) // 2 :])
+    return jnp.where(first < second, first, second)
 
 
 def _offers(edges: Edges, distances: Array) -> list[Array]:

@@ -137,7 +137,7 @@ def fit(
 def transform(model: DiffusionMap, x: ArrayLike) -> Array:
     """Place new rows (m, D) by the walk's first step from them to the training rows (Nyström).
 
-    In a sparse model, a new row steps to its k + 1 nearest rows, and to those of its 4k nearest
+    In a sparse model, a new row steps to its k + 1 nearest rows, and to those of its 10k nearest
     that would count it among their own k. So a training row returns to its place, but for a hub.
     """
     x, status = as_rows(x, EUCLIDEAN, n_columns=model._rows.shape[1])
@@ -145,7 +145,7 @@ def transform(model: DiffusionMap, x: ArrayLike) -> Array:
     if model._graph is None:
         return _transform_dense(model, x, status)
     n, k = model._graph.indices.shape
-    return _transform_sparse(model, find(EUCLIDEAN, model._rows, x, min(4 * k, n), status))
+    return _transform_sparse(model, find(EUCLIDEAN, model._rows, x, min(10 * k, n), status))
 
 
 def distances(model: DiffusionMap, *, max_bytes: float = DEFAULT_MAX_BYTES) -> Array:

@@ -27,8 +27,7 @@ def test_all_coordinates_reproduce_the_diffusion_distance(k):
     np.testing.assert_allclose(cdist(model.embedding, model.embedding), expected, atol=2e-4)
     np.testing.assert_allclose(diffusion_map.distances(model), expected, atol=2e-3)
     np.testing.assert_allclose(model.stationary, stationary, rtol=1e-5)
-    is_back = np.abs(diffusion_map.transform(model, x) - model.embedding).max(axis=1) < 1e-3
-    assert is_back.mean() >= (0.9 if k else 1)  # a hub's farthest edges are not searched for
+    np.testing.assert_allclose(diffusion_map.transform(model, x), model.embedding, atol=1e-3)
 
 
 def test_the_sparse_solver_finds_both_copies_on_a_ring_and_notices_a_gap():
