@@ -1,4 +1,4 @@
-"""Matrix-free linear solves for implicit derivatives."""
+"""Positive definite systems: matrix-free ones for implicit derivatives, and many small ones."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.sparse.linalg import cg
 
-from jaxdr._core.numerics import power_of_two
+from jaxdr._core.numerics import matmul, power_of_two
 
 
 def solve_positive(apply: Callable[[Array], Array], target: Array, max_iter: int = 2000) -> Array:
@@ -33,3 +33,24 @@ def solve_or_spoil(apply: Callable[[Array], Array], target: Array, max_iter: int
         return jnp.where(is_wrong, jnp.nan, solution * unit)
 
     return lax.custom_linear_solve(apply, target, solve, symmetric=True)
+
+
+def solve_many(matrices: Array, targets: Array) -> Array:
+    """Solve m small positive definite systems (m, k, k) for their targets (m, k).
+
+    Gauss-Jordan elimination runs across the systems at once, where LAPACK takes them one by one.
+    """
+
+    def eliminate(index: Array, table: Array) -> Array:
+        row = table[index] / table[index, index]
+        is_pivot = jnp.arange(len(table))[:, None, None] == index
+        return jnp.where(is_pivot, row, table - table[:, index, None] * row)
+
+    def solve(_: object, targets: Array) -> Array:
+        table = jnp.concatenate([matrices, targets[..., None]], axis=2).transpose(1, 2, 0)
+        return lax.fori_loop(0, len(table), eliminate, table)[:, -1].T
+
+    def apply(solutions: Array) -> Array:
+        return matmul(matrices, solutions[..., None])[..., 0]
+
+    return lax.custom_linear_solve(apply, targets, solve, symmetric=True)

@@ -47,7 +47,7 @@ class _Round(NamedTuple):
     values: Array
     vectors: Array
     converged: Array
-    count: Array
+    n_rounds: Array
 
 
 def lowest_eigenpairs(operator: Operator, k: int, factors: Any = None) -> Eigenpairs:
@@ -87,11 +87,11 @@ def _search(k: int, operator: Operator, factors: Any) -> _Round:
         moves = jnp.linalg.norm(_outside(old.vectors, vectors[:, :k]), axis=0)
         leverage = jnp.clip(jnp.abs(gains[:k]) - 1, 0.01, 10)
         is_null = jnp.abs(values[:k]) <= (10 * eps) ** 2
-        converged = ((moves <= tolerance * leverage) | is_null).all() & (old.count > 0)
-        return _Round(values, vectors, converged, old.count + 1)
+        converged = ((moves <= tolerance * leverage) | is_null).all() & (old.n_rounds > 0)
+        return _Round(values, vectors, converged, old.n_rounds + 1)
 
     def is_unfinished(state: _Round) -> Array:
-        return ~state.converged & jnp.isfinite(state.values).all() & (state.count < _MAX_ROUNDS)
+        return ~state.converged & jnp.isfinite(state.values).all() & (state.n_rounds < _MAX_ROUNDS)
 
     noise = _outside(trivial, fixed_noise((n, width), trivial.dtype))
     if width == n - 1:

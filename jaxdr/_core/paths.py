@@ -26,7 +26,7 @@ class _Sweeps(NamedTuple):
     """Of each column, from the pivots so far."""
     checksums: Array
     has_changed: Array
-    count: Array
+    n_sweeps: Array
 
 
 def shortest_paths(edges: Edges, n: int, sources: Array) -> Array:
@@ -54,10 +54,10 @@ def relaxed(edges: Edges, distances: Array) -> Array:
             return order, jnp.minimum(state.remoteness, take(pivot, sources))
 
         order, remoteness = lax.cond(
-            state.count % 2 == 1, from_pivot, lambda: (state.order[::-1], state.remoteness)
+            state.n_sweeps % 2 == 1, from_pivot, lambda: (state.order[::-1], state.remoteness)
         )
         has_changed = (checksums != state.checksums).any()
-        return _Sweeps(distances, order, remoteness, checksums, has_changed, state.count + 1)
+        return _Sweeps(distances, order, remoteness, checksums, has_changed, state.n_sweeps + 1)
 
     sources = jnp.where(distances == 0, jnp.arange(n, dtype=jnp.int32)[:, None], 0).max(axis=0)
     order, far = (
@@ -66,7 +66,7 @@ def relaxed(edges: Edges, distances: Array) -> Array:
     )
     start = _Sweeps(distances, order, far, jnp.full(n, -1, bits), jnp.array(True), jnp.array(0))
     # Distances settle within n sweeps, unless a metric gives negative lengths.
-    return lax.while_loop(lambda s: s.has_changed & (s.count <= n), advance, start).distances
+    return lax.while_loop(lambda s: s.has_changed & (s.n_sweeps <= n), advance, start).distances
 
 
 def _sweep(distances: Array, owners: Array, targets: Array, lengths: Array) -> Array:
@@ -110,7 +110,9 @@ def _relaxed_together(edges: Edges, distances: Array) -> Array:
         lowered = state[0].at[edges.owners].min(jnp.stack(_offers(edges, state[0])).min(axis=0))
         return lowered, jnp.where((lowered < state[0]).any(), state[1] - 1, 0)
 
-    return lax.while_loop(lambda state: state[1] > 0, advance, (distances, len(distances)))[0]
+    return lax.while_loop(
+        lambda state: state[1] > 0, advance, (distances, jnp.array(len(distances)))
+    )[0]
 
 
 @jax.jit
@@ -129,7 +131,7 @@ def _shortest_paths(edges: Edges, rows: Array, sources: Array) -> Array:
     n_groups = 2 * ceil_div(m, 2 * _SOURCES_AT_ONCE)
     groups = np.resize(np.asarray(sources), (n_groups, ceil_div(m, n_groups)))
     run = _from_sources.lower(edges, rows, groups[0]).compile()
-    is_x64 = jax.config.jax_enable_x64
+    is_x64 = edges.weights.dtype == jnp.float64
 
     def from_group(group: np.ndarray) -> Array:
         with jax.enable_x64(is_x64):  # a thread does not inherit it

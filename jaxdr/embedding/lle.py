@@ -12,6 +12,7 @@ from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.eigen import UNSOLVED
 from jaxdr._core.graph import parts_of
 from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.linear import solve_many
 from jaxdr._core.lowest import lowest_eigenpairs
 from jaxdr._core.metrics import EUCLIDEAN, as_rows
 from jaxdr._core.numerics import fixed_noise, matmul, power_of_two, take, top_k
@@ -179,7 +180,7 @@ def _weights(queries: Array, x: Array, indices: Array, reg: Array) -> Array:
         gram = matmul(offsets, offsets.mT)
         trace = jnp.trace(gram, axis1=1, axis2=2)[:, None, None]
         gram = gram / jnp.where(trace > 0, trace, 1) + reg * jnp.eye(k, dtype=x.dtype)
-        weights = jnp.linalg.solve(gram, jnp.ones_like(gram[..., :1]))[..., 0]
+        weights = solve_many(gram, jnp.ones_like(gram[..., 0]))
         return weights / weights.sum(axis=1, keepdims=True)
 
     return map_blocks(solve, (queries, indices), block_rows(k * max(k, x.shape[1])))
@@ -191,7 +192,8 @@ def _fit(
 ) -> LLE:
     indices = jnp.maximum(found.indices, 0)
     weights = _weights(x, x, indices, reg)
-    fixed, factors = lax.stop_gradient(weights), None
+    fixed = lax.stop_gradient(weights)
+    factors: Any = None
     if band == len(x):
         factors = dense_factors(indices, fixed)
     elif band is not None:
