@@ -43,7 +43,7 @@ _DEGENERATE = Trouble(
 _BAD_REG = out_of_range("reg", "finite and above 0")
 _ALWAYS_DENSE = 4096
 """Up to this many rows, a band saves far less time than it takes to compile."""
-_MOST_OPERATIONS = 4e7
+_MOST_OPERATIONS = 1.5e8
 """Floating-point operations a row, past which factoring is slower than iterating."""
 
 
