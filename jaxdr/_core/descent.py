@@ -43,7 +43,7 @@ def descend(
     `reuse_search` takes the value and gradient that the last line search left in `memory`, which
     halves the work. The optimiser must end with that search, and the objective must be the same.
     """
-    state = jax.tree.structure(jax.eval_shape(optimizer.init, params)).unflatten(memory)
+    state = jax.tree.unflatten(jax.tree.structure(jax.eval_shape(optimizer.init, params)), memory)
     if reuse_search:
         value, gradient = optax.value_and_grad_from_state(objective)(params, state=state)
     else:
