@@ -39,9 +39,7 @@ def gradients(x):
     scores["kmeans"] = lambda x: (jaxdr.kmeans.fit(x, 10, key=KEY).centers ** 2).sum()
     scores["lasso"] = lambda x: (jaxdr.lasso.fit(x, y, 0.01).coef ** 2).sum()
     print(f"\n## Value and gradient against the fit alone, {x.shape}, both under jit and warm\n")
-    print(
-        "| | fit, s | with gradient, s | ratio | work space, MB | finite |\n|---|---|---|---|---|---|"
-    )
+    print("| | fit, s | with gradient, s | ratio | work space, MB | finite |\n" + "|---" * 6 + "|")
     for name, score in scores.items():
         programs = [jax.jit(f).lower(x).compile() for f in (score, jax.value_and_grad(score))]
         turns = [[measure(lambda f=f: f(x)) for f in programs] for _ in range(3)]

@@ -1,4 +1,5 @@
-import _thread
+import signal
+import threading
 from typing import NamedTuple
 
 import jax
@@ -45,8 +46,15 @@ def test_a_callback_sees_every_state():
 
 
 def test_ctrl_c_ends_the_run():
-    with pytest.raises(KeyboardInterrupt):
-        count(Problem(10**9, -1), callback=lambda _: _thread.interrupt_main())
+    count(Problem(5, -1))  # compiled, so that the interrupt comes between steps
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+            for _ in range(20):
+                count(Problem(10**9, -1), max_time=0.5)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_the_bar_shows_only_when_asked_or_watched(capsys):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxdr._core.linear import solve_positive
+from jaxdr._core.linear import solve_or_spoil
 from jaxdr._core.numerics import matmul, safe_divide, take
 from jaxdr._core.status import spoil
 from jaxdr.embedding.sammon._records import Problem
@@ -79,7 +79,7 @@ def _shift(problem: Problem, embedding: Array, converged: Array, change: Problem
 
     push = jax.jvp(lambda problem: gradient(problem, y), (problem,), (change,))[1]
     # Spoilt on both sides, one for each mode: the solver turns NaN into 0.
-    shift = across(solve_positive(system, -across(spoil(push, ~converged).ravel())))
+    shift = across(solve_or_spoil(system, -across(spoil(push, ~converged).ravel())))
     return spoil(unit * shift.reshape(y.shape), ~converged)
 
 
