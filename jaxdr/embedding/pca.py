@@ -95,8 +95,8 @@ def fit(
     Example:
         >>> from jaxdr import pca
         >>> model = pca.fit([[0, 0], [3, 4], [6, 8]], 1)
-        >>> print(model.components.round(3), model.explained_variance.round(3))
-        [[0.6 0.8]] [25.]
+        >>> print(model.components.round(3), f"{model.explained_variance[0]:.1f}")
+        [[0.6 0.8]] 25.0
     """
     x = as_dense_or_sparse(x, min_rows=2)
     k = as_count(n_components, "n_components", 1, min(x.shape), f"x has shape {x.shape}")
@@ -131,8 +131,8 @@ def init_stream(
         >>> from jaxdr import pca
         >>> state = pca.init_stream([[0, 0], [3, 4]], 1)
         >>> state = pca.update(state, [[6, 8]])
-        >>> print(pca.finish_stream(state).explained_variance.round(3))
-        [25.]
+        >>> print(f"{pca.finish_stream(state).explained_variance[0]:.1f}")
+        25.0
     """
     batch = as_matrix(batch, "batch")
     width = batch.shape[1]

@@ -78,7 +78,7 @@ def _shift(problem: Problem, embedding: Array, converged: Array, change: Problem
         return across(hessian(across(v))) + (v - across(v)) + eps**0.7 * v
 
     push = jax.jvp(lambda problem: gradient(problem, y), (problem,), (change,))[1]
-    # Spoilt on both sides, one for each mode: the solver turns NaN into 0.
+    # Spoilt on both sides, one for each mode of differentiation.
     shift = across(solve_or_spoil(system, -across(spoil(push, ~converged).ravel())))
     return spoil(unit * shift.reshape(y.shape), ~converged)
 
