@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from jaxdr import datasets, neighbors, quality, standardize
+from jaxdr import compare, datasets, neighbors, quality, standardize
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.status import FitWarning, Status, check
 from jaxdr.clustering import dbscan, kmeans
@@ -47,6 +47,7 @@ __all__ = [
     "lasso",
     "quality",
     "datasets",
+    "compare",
     "save",
     "load",
     "check",
@@ -58,6 +59,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "plot":  # it needs an extra, so it loads on first use
+    if name in ("plot", "estimators"):  # each needs an extra, so it loads on first use
         return importlib.import_module(f"jaxdr.{name}")
     raise AttributeError(f"module 'jaxdr' has no attribute {name!r}")
