@@ -1,0 +1,46 @@
+"""A scikit-learn estimator for each method. It takes the settings of the method's `fit`."""
+
+try:
+    import sklearn  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "jaxdr.estimators needs scikit-learn. Install the extra: jaxdr[sklearn]."
+    ) from error
+
+from jaxdr.estimators._clustering import DBSCAN, KMeans
+from jaxdr.estimators._neighbors import NearestNeighbors
+from jaxdr.estimators._optimised import TSNE, Autoencoder, Sammon, SelfOrganizingMap
+from jaxdr.estimators._scaling import StandardScaler
+from jaxdr.estimators._selection import Lasso, LassoClassifier, SequentialFeatureSelector
+from jaxdr.estimators._spectral import (
+    PCA,
+    ClassicalMDS,
+    DiffusionMap,
+    Isomap,
+    KernelPCA,
+    LocallyLinearEmbedding,
+)
+from jaxdr.estimators._text import CountVectorizer, LatentDirichletAllocation, TfidfTransformer
+
+__all__ = [
+    "StandardScaler",
+    "NearestNeighbors",
+    "PCA",
+    "ClassicalMDS",
+    "Isomap",
+    "KernelPCA",
+    "DiffusionMap",
+    "LocallyLinearEmbedding",
+    "Sammon",
+    "Autoencoder",
+    "SelfOrganizingMap",
+    "TSNE",
+    "KMeans",
+    "DBSCAN",
+    "CountVectorizer",
+    "TfidfTransformer",
+    "LatentDirichletAllocation",
+    "SequentialFeatureSelector",
+    "Lasso",
+    "LassoClassifier",
+]

@@ -1,0 +1,161 @@
+"""What every estimator shares: settings go to the method's `fit`, and NumPy comes back."""
+
+import dataclasses
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.sparse import SparseRows, is_sparse
+
+T = TypeVar("T")
+
+RandomStateLike: TypeAlias = int | np.random.RandomState | None
+
+
+@dataclass_transform(eq_default=False)
+def settings(cls: type[T]) -> type[T]:
+    """Give `cls` the constructor that scikit-learn asks for, which only stores each field."""
+    return dataclasses.dataclass(repr=False, eq=False, match_args=False)(cls)
+
+
+def on_host(value: Any) -> Any:
+    """A Python number, or a NumPy or CSR array that the caller may write to."""
+    if isinstance(value, SparseRows):
+        return value.to_scipy()
+    array = np.array(value)
+    return array if array.ndim else array.item()
+
+
+def key_from(random_state: RandomStateLike) -> jax.Array:
+    """An int gives `jax.random.key` of it. A generator, or NumPy's own for None, draws the int."""
+    generator = check_random_state(random_state)
+    if isinstance(random_state, int | np.integer):
+        return jax.random.key(int(random_state))
+    return jax.random.key(generator.randint(2**31 - 1))
+
+
+class Estimator(BaseEstimator):
+    """A method behind scikit-learn's interface."""
+
+    _method: ModuleType
+    _attributes: ClassVar[dict[str, str]] = {}
+    """Each fitted attribute, and the model's field that it copies."""
+    _renamed: ClassVar[dict[str, str]] = {}
+    """Settings that the method's `fit` knows by another name."""
+    _takes_sparse: bool = False
+    _min_rows: int = 1
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Fit the method to the rows of `X`, and keep its model as `model_`. `y` is ignored."""
+        return self._fit(X)
+
+    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+        # A fit that fails must not leave the last model under the new columns' names.
+        self.__dict__.pop("model_", None)
+        self.model_ = self._method.fit(self._rows(X, reset=True), **self._settings(), **more)
+        for name, field in self._attributes.items():
+            setattr(self, name, on_host(getattr(self.model_, field)))
+        return self
+
+    def _settings(self) -> dict[str, Any]:
+        given = self.get_params(deep=False)
+        if "random_state" in given:
+            given["key"] = key_from(given.pop("random_state"))
+        return {self._renamed.get(name, name): value for name, value in given.items()}
+
+    def _apply(self, function: Callable[..., Any], X: ArrayLike) -> Any:
+        check_is_fitted(self)
+        return on_host(function(self.model_, self._rows(X, reset=False)))
+
+    def _rows(self, X: ArrayLike, *, reset: bool) -> Any:
+        """`X`, after its columns are recorded (`reset`) or compared with the record."""
+        # scikit-learn's conversion would lose a frame's names, which errors cite, or a mask.
+        is_left_alone = hasattr(X, "columns") or np.ma.isMaskedArray(X)
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_left_alone or (is_sparse(X) and not scipy.sparse.issparse(X)),
+            accept_sparse=self._takes_sparse and "csr",
+            ensure_all_finite=False,
+            ensure_non_negative=self.__sklearn_tags__().input_tags.positive_only,
+            ensure_min_samples=self._min_rows if reset else 1,
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        # Cross-validation then cuts the matrix along both axes.
+        measure = getattr(self, "metric", getattr(self, "kernel", None))
+        tags.input_tags.pairwise = isinstance(measure, str) and measure == "precomputed"
+        return tags
+
+
+@settings
+class Iterative(Estimator):
+    """A method that runs on the loop driver."""
+
+    _: dataclasses.KW_ONLY
+    random_state: RandomStateLike = None
+    max_time: float | None = None
+    callback: Callable[[Any], Any] | None = None
+    progress: bool | None = None
+
+
+class Transformer(TransformerMixin, Estimator):
+    """A method with `transform`."""
+
+    def transform(self, X: ArrayLike) -> Any:
+        """The method's `transform` of new rows."""
+        return self._apply(self._method.transform, X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class Invertible(Transformer):
+    """A method with `inverse_transform`."""
+
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """The method's `inverse_transform`: rows in the original columns and units."""
+        check_is_fitted(self)
+        return on_host(self._method.inverse_transform(self.model_, X))
+
+
+class Predictor(Estimator):
+    """A method with `predict`."""
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The method's `predict` for new rows."""
+        return self._apply(self._method.predict, X)
+
+
+class Embedder(ClassNamePrefixFeaturesOutMixin, Transformer):
+    """A method whose model holds the training rows' `embedding`."""
+
+    _min_rows = 2
+
+    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+        self.embedding_ = on_host(super()._fit(X, **more).model_.embedding)
+        return self
+
+    def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
+        """Fit, and return the places that the fit gave the rows of `X`."""
+        return on_host(self.fit(X, y).model_.embedding)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.model_.embedding.shape[1]

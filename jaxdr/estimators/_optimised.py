@@ -1,0 +1,100 @@
+"""The estimators of the embeddings by optimisation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from jaxdr import autoencoder, sammon, som, tsne
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.metrics import MetricLike
+from jaxdr._core.settings import DEFAULT_MAX_BYTES
+from jaxdr.estimators._base import Embedder, Invertible, Iterative, Predictor, settings
+
+
+@settings
+class Sammon(Embedder, Iterative):
+    """`sammon.fit` as an estimator. It sets `embedding_`, `stress_` and `n_iter_`."""
+
+    n_components: int = 2
+    _: KW_ONLY
+    metric: MetricLike = "euclidean"
+    init: str | ArrayLike = "classical_scaling"
+    optimizer: Any = None
+    penalty: Callable[..., Any] | None = None
+    max_iter: int = 2000
+    tol: float | None = None
+    max_bytes: float = DEFAULT_MAX_BYTES
+
+    _method = sammon
+    _attributes: ClassVar = {"stress_": "loss", "n_iter_": "n_iter"}
+
+
+@settings
+class Autoencoder(Embedder, Invertible, Iterative):
+    """`autoencoder.fit` as an estimator. It sets `embedding_`, `loss_` and `n_iter_`."""
+
+    n_components: int = 2
+    _: KW_ONLY
+    hidden: Sequence[int] = (128, 64)
+    pretrain: bool = True
+    activation: str | Callable[..., Any] = "sigmoid"
+    loss: str = "squared"
+    standardize: bool = False
+    noise: float = 0.0
+    batch_size: int = 128
+    max_iter: int = 2000
+    optimizer: Any = None
+    penalty: Callable[..., Any] | None = None
+
+    _method = autoencoder
+    _attributes: ClassVar = {"loss_": "loss", "n_iter_": "n_iter"}
+
+
+@settings
+class SelfOrganizingMap(Embedder, Predictor, Iterative):
+    """`som.fit` as an estimator. `transform` gives grid positions, and `predict` gives units.
+
+    It sets `embedding_`, `labels_`, `cluster_centers_` (the codebook), `loss_` and `n_iter_`.
+    """
+
+    grid: Sequence[int] = (10, 10)
+    _: KW_ONLY
+    method: str = "batch"
+    topology: str = "rectangular"
+    metric: MetricLike = "euclidean"
+    init: str | ArrayLike = "pca"
+    sigma: float | Callable[..., Any] = 0.4
+    learning_rate: float | Callable[..., Any] = 0.5
+    max_iter: int = 20
+
+    _method = som
+    _attributes: ClassVar = {
+        "labels_": "labels",
+        "cluster_centers_": "codebook",
+        "loss_": "loss",
+        "n_iter_": "n_iter",
+    }
+
+
+@settings
+class TSNE(Embedder, Iterative):
+    """`tsne.fit` as an estimator. It sets `embedding_`, `kl_divergence_` and `n_iter_`.
+
+    `transform` takes every row for a new one, so it puts a training row near its place, not on it.
+    """
+
+    n_components: int = 2
+    _: KW_ONLY
+    perplexity: float = 30.0
+    init: str | ArrayLike = "pca"
+    method: str = "auto"
+    metric: MetricLike = "euclidean"
+    n_neighbors: int | None = None
+    early_exaggeration: float = 12.0
+    max_iter: int = 450
+    mesh_size: int | None = None
+    optimizer: Any = None
+    penalty: Callable[..., Any] | None = None
+
+    _method = tsne
+    _attributes: ClassVar = {"kl_divergence_": "loss", "n_iter_": "n_iter"}

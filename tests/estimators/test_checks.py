@@ -1,0 +1,39 @@
+"""scikit-learn's own checks. They compile for many shapes, so run with `pytest -m exhaustive`."""
+
+import pytest
+from sklearn.utils import estimator_checks
+
+from jaxdr import estimators
+
+pytestmark = [
+    pytest.mark.exhaustive,
+    pytest.mark.filterwarnings("ignore::jaxdr.FitWarning"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning"),
+]
+
+EXPECTED_FAILURES = {}
+
+# The checks fit as few as ten rows, and many times.
+SMALL_SETTINGS = {
+    "Isomap": {"n_neighbors": 5},
+    "LocallyLinearEmbedding": {"n_neighbors": 5},
+    "Autoencoder": {"hidden": (8,), "max_iter": 40, "batch_size": 16},
+    "SelfOrganizingMap": {"grid": (4, 3)},
+    "TSNE": {"perplexity": 3.0, "max_iter": 100},
+    "KMeans": {"n_clusters": 2},
+    "LatentDirichletAllocation": {"n_components": 3, "max_iter": 10},
+    "SequentialFeatureSelector": {"n_features_to_select": 1},
+    "Lasso": {"alpha": 0.01},
+}
+
+
+# The checks feed matrices, which CountVectorizer does not take.
+@pytest.mark.parametrize("name", [name for name in estimators.__all__ if name != "CountVectorizer"])
+def test_only_the_expected_checks_fail(name):
+    estimator = getattr(estimators, name)(**SMALL_SETTINGS.get(name, {}))
+    results = estimator_checks.check_estimator(estimator, on_fail=None)
+    failures = {
+        each["check_name"]: each["exception"] for each in results if each["status"] == "failed"
+    }
+    assert len(results) > 30
+    assert failures.keys() == EXPECTED_FAILURES.get(name, {}).keys(), failures
