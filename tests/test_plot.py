@@ -1,10 +1,15 @@
+import types
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from scipy.spatial.distance import pdist, squareform
+from sklearn.decomposition import PCA
 
-from jaxdr import plot
+from jaxdr import compare, pca, plot
 
 POINTS = np.random.default_rng(0).normal(size=(30, 3))
+X = np.float32(np.random.default_rng(0).normal(size=(60, 5)))
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +43,84 @@ def test_values_get_a_colour_bar_on_the_given_axes():
     np.testing.assert_allclose(ax.collections[0].get_array(), ax.collections[0].get_offsets()[:, 1])
     with pytest.raises(ValueError, match="one value for each row"):
         plot.embedding(POINTS, [1, 2])
+
+
+def texts(legend):
+    return [text.get_text() for text in legend.get_texts()]
+
+
+def test_control_characters_are_spelled_out():
+    ax = plot.embedding(POINTS[:, :2], ["a\tb", "c\x1b"] * 15, title="two\nlines\r")
+    ax.figure.canvas.draw()  # a missing glyph would warn
+    assert texts(ax.get_legend()) == [r"a\tb", r"c\x1b"] and ax.get_title() == "two\nlines\\r"
+
+
+def test_a_comparison_has_a_panel_for_each_method_and_one_legend():
+    methods = {"$a^$": lambda x: X[:, :2], "fails": lambda x: float("$^$"), "b": lambda x: X[:, 3:]}
+    report = compare.embeddings(X, methods, labels=np.where(X[:, 0] > 0, "_up", "down"))
+    first, failed, last = plot.comparison(report)
+    first.figure.canvas.draw()
+    assert [texts(legend) for legend in first.figure.legends] == [["_up", "down"]]
+    assert "ValueError" in failed.texts[0].get_text() and not failed.collections
+    np.testing.assert_allclose(
+        np.sort(last.collections[0].get_offsets(), 0), np.sort(X[:, 3:], 0), rtol=1e-6
+    )
+    figure, given = pyplot.subplots(3)
+    assert list(plot.comparison(report, values=X[:, 0], ax=given)) == list(given)
+    drawn = given[0].collections[0]
+    np.testing.assert_allclose(drawn.get_array(), drawn.get_offsets()[:, 0])
+    assert len(figure.axes) == 4
+    with pytest.raises(ValueError, match="must hold 3 axes"):
+        plot.comparison(report, ax=given[:2])
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "precomputed"])
+def test_a_shepard_diagram_of_few_rows_shows_every_pair_once(metric):
+    expected = np.c_[pdist(X, "cityblock"), pdist(X[:, :2])]
+    x = squareform(expected[:, 0]) if metric == "precomputed" else X
+    drawn = np.asarray(plot.shepard(x, X[:, :2], metric=metric).collections[0].get_offsets())
+    by_second = [pairs[np.argsort(pairs[:, 1])] for pairs in (drawn, expected)]
+    np.testing.assert_allclose(*by_second, rtol=1e-5)
+
+
+def test_a_shepard_diagram_of_many_rows_draws_the_same_fair_sample():
+    line = np.linspace(0, 1, 200_000)[:, None]  # its pairs would take 80 GB
+    once, again = (plot.shepard(line, line).collections[0].get_offsets() for _ in range(2))
+    np.testing.assert_array_equal(once, again)
+    assert len(once) == 20_000 and once.min() > 0
+    assert once.mean() == pytest.approx(1 / 3, abs=0.01)  # the mean gap of two uniform numbers
+    with pytest.raises(ValueError, match="embedding has 59"):
+        plot.shepard(X, X[1:])
+
+
+def test_scree_and_loadings_show_what_scikit_learn_finds():
+    model, peer = pca.fit(X), PCA(2).fit(X)
+    each, running = plot.scree(model).lines
+    shares = 100 * peer.explained_variance_ratio_
+    np.testing.assert_allclose(each.get_xydata(), np.c_[[1, 2], shares], rtol=1e-4)
+    np.testing.assert_allclose(running.get_ydata(), np.cumsum(shares), rtol=1e-4)
+    ax = plot.loadings(model, list("abcde"), component=1, n_columns=3)
+    largest = np.argsort(-abs(peer.components_[1]))[:3]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["abcde"[j] for j in largest]
+    widths = [bar.get_width() for bar in ax.patches]
+    np.testing.assert_allclose(widths, peer.components_[1, largest], atol=1e-3)
+    with pytest.raises(TypeError, match="takes an Isomap"):
+        plot.residual_variance(model)
+
+
+def test_other_spectra_are_drawn_by_axis():
+    model = types.SimpleNamespace(eigenvalues=[3, 1], residual_variance=[0.5, 0.1])
+    assert plot.scree(model).lines[0].get_xydata().tolist() == [[1, 3], [2, 1]]
+    assert plot.residual_variance(model).lines[0].get_xydata().tolist() == [[1, 0.5], [2, 0.1]]
+
+
+def test_loss_curves_keep_their_names_and_take_a_fitting_scale():
+    ax = plot.loss_curve({"_a": [100, 1, np.nan], "$^$": [5, 4]})
+    ax.figure.canvas.draw()
+    assert texts(ax.get_legend()) == ["_a", r"\$^\$"] and ax.get_yscale() == "log"
+    assert ax.lines[1].get_xydata().tolist() == [[1, 5], [2, 4]]
+    assert plot.loss_curve([100, 1, -1]).get_yscale() == "linear"
+    with pytest.raises(TypeError, match="callback"):
+        plot.loss_curve(pca.fit(X))
+    with pytest.raises(ValueError, match="pass a dict"):
+        plot.loss_curve(X)

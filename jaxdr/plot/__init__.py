@@ -1,13 +1,22 @@
 """One function a picture. Each takes `ax=`, and returns what it drew on."""
 
 from jaxdr.plot._clustering import k_distances
-from jaxdr.plot._embedding import embedding
+from jaxdr.plot._components import loadings, residual_variance, scree
+from jaxdr.plot._embedding import comparison, embedding
+from jaxdr.plot._loss import loss_curve
 from jaxdr.plot._selection import coefficient_path, selection_loss
+from jaxdr.plot._shepard import shepard
 from jaxdr.plot._som import component_planes, hits, u_matrix
 from jaxdr.plot._topics import topics
 
 __all__ = [
     "embedding",
+    "comparison",
+    "shepard",
+    "scree",
+    "loadings",
+    "residual_variance",
+    "loss_curve",
     "u_matrix",
     "hits",
     "component_planes",

@@ -1,6 +1,12 @@
 """What every picture shares: axes to draw on, and users' text kept as text."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+
+from jaxdr._core.printing import printable
 
 try:
     from matplotlib import pyplot
@@ -8,7 +14,9 @@ try:
 except ImportError as error:
     raise ImportError("jaxdr.plot needs matplotlib. Install the extra: jaxdr[plot].") from error
 
-__all__ = ["Axes", "axes", "literal", "pyplot"]
+__all__ = ["Axes", "pyplot"]
+
+BESIDE = {"loc": "center left", "bbox_to_anchor": (1.02, 0.5)}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4), **options: Any) -> Axes:
@@ -18,6 +26,42 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4), **options: Any
     return pyplot.figure(figsize=size, layout="constrained").add_subplot(**options)
 
 
+def panels_for(ax: Any, count: int, size: tuple[float, float], **options: Any) -> np.ndarray:
+    """The caller's axes, or a new figure's grid of panels of this size."""
+    if ax is not None:
+        panels = np.ravel(ax)
+        if len(panels) != count:
+            raise ValueError(f"ax must hold {count} axes, one for each panel, not {len(panels)}.")
+        return panels
+    across = count if count <= 3 else math.ceil(math.sqrt(count))
+    down = math.ceil(count / across)
+    figure = pyplot.figure(figsize=(size[0] * across, size[1] * down), layout="constrained")
+    return np.array([figure.add_subplot(down, across, i + 1, **options) for i in range(count)])
+
+
 def literal(text: Any) -> str:
     """A name that matplotlib shows as it is: `$` would start a formula."""
-    return str(text).replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
+
+
+def literal_lines(text: Any) -> str:
+    """`literal`, but a line break stays one."""
+    return "\n".join(map(literal, str(text).split("\n")))
+
+
+def column_names(names: Sequence[Any] | None, n_columns: int) -> list[str]:
+    """The `literal` name of each column."""
+    if names is None:
+        return [f"column {index}" for index in range(n_columns)]
+    if len(names) != n_columns:
+        raise ValueError(f"names must hold one for each of {n_columns} columns, not {len(names)}.")
+    return [literal(name) for name in names]
+
+
+def add_legend(owner: Any, entries: Sequence[tuple[Any, str]], **options: Any) -> None:
+    """A legend of (mark, `literal` name) pairs, on axes or on a figure."""
+    marks, names = zip(*entries, strict=True)
+    legend = owner.legend(marks, ["-"] * len(marks), frameon=False, **options)
+    # Set afterwards, since `legend` would drop a name that starts with an underscore.
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)

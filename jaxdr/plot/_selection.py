@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr.plot._axes import Axes, axes, literal
+from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, column_names
 from jaxdr.selection.greedy import Greedy
 from jaxdr.selection.lasso import CrossValidation, Path
 
@@ -32,7 +32,7 @@ def coefficient_path(
     order = np.argsort(-np.asarray(path.alphas))
     alphas, coef = np.asarray(path.alphas)[order], np.asarray(path.coef)[order]
     lines = np.linalg.norm(coef, axis=1) if coef.ndim == 3 else coef
-    labels = _labels(names, lines.shape[1])
+    labels = column_names(names, lines.shape[1])
     used = np.flatnonzero(lines.any(axis=0))
     used = used[np.argsort((lines[:, used] != 0).argmax(axis=0), kind="stable")]
 
@@ -44,9 +44,7 @@ def coefficient_path(
         for alpha, style, label in _choices(result):
             entries.append((ax.axvline(alpha, **style), label))
     if entries:
-        ax.legend(
-            *zip(*entries, strict=True), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-        )
+        add_legend(ax, entries, **BESIDE)
     if alphas[-1] > 0:
         ax.set_xscale("log")
     elif alphas[0] > 0:
@@ -70,7 +68,7 @@ def selection_loss(
     if not isinstance(result, Greedy | CrossValidation) or result.losses.ndim != 1:
         raise TypeError("selection_loss takes one result of greedy.fit or lasso.cross_validate.")
     if isinstance(result, Greedy):
-        labels = _labels(names, len(result.support))
+        labels = column_names(names, len(result.support))
         ax = axes(ax)
         _draw_moves(ax, result, labels)
     else:
@@ -116,11 +114,3 @@ def _choices(result: CrossValidation) -> list[tuple[float, dict[str, Any], str]]
         (float(result.alpha_1se), {"color": "0.3", "linestyle": "--"}, "one standard error"),
         (float(result.alpha_min), {"color": "0.3", "linestyle": ":"}, "least loss"),
     ]
-
-
-def _labels(names: Sequence[Any] | None, n_columns: int) -> list[str]:
-    if names is None:
-        return [f"column {j}" for j in range(n_columns)]
-    if len(names) != n_columns:
-        raise ValueError(f"names must hold one for each of {n_columns} columns, not {len(names)}.")
-    return [literal(name) for name in names]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.settings import as_count
 from jaxdr.embedding import som
-from jaxdr.plot._axes import Axes, axes, literal, pyplot
+from jaxdr.plot._axes import Axes, axes, column_names, panels_for, pyplot
 
 _MOST_PLANES = 36
 
@@ -60,24 +60,13 @@ def component_planes(
     chosen = [as_count(column, "each of columns", 0, width - 1) for column in chosen]
     if not 1 <= len(chosen) <= _MOST_PLANES:
         raise ValueError(f"Choose 1 to {_MOST_PLANES} planes with columns=, not {len(chosen)}.")
-    names = [f"Column {index}" for index in range(width)] if names is None else list(names)
-    if len(names) != width:
-        raise ValueError(f"names must name all {width} columns, but has {len(names)}.")
-    panels = _new_panels(len(chosen)) if ax is None else np.ravel(ax)
-    if len(panels) != len(chosen):
-        raise ValueError(f"ax must hold {len(chosen)} axes, one for each plane, not {len(panels)}.")
+    titles = column_names(names, width)
+    panels = panels_for(ax, len(chosen), (3.2, 2.6))
     for panel, column in zip(panels, chosen, strict=True):
         cells = _draw(panel, model, np.asarray(model.codebook)[:, column], "viridis")
         panel.figure.colorbar(cells, ax=panel, shrink=0.8)
-        panel.set_title(literal(names[column]), fontsize="medium")
+        panel.set_title(titles[column], fontsize="medium")
     return panels
-
-
-def _new_panels(count: int) -> np.ndarray:
-    across = math.ceil(math.sqrt(count))
-    down = math.ceil(count / across)
-    figure = pyplot.figure(figsize=(3.2 * across, 2.6 * down), layout="constrained")
-    return np.array([figure.add_subplot(down, across, index + 1) for index in range(count)])
 
 
 def _draw(ax: Axes, model: som.SOM, values: ArrayLike, colormap: str) -> Any:
