@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core.devices import splitting
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.numerics import column_deviation, column_mean
 from jaxdr._core.records import record
@@ -30,6 +31,7 @@ class Standardization:
     _fill: Array | None
 
 
+@splitting
 def fit(x: ArrayLike, *, robust: bool = False, fill_missing: bool = False) -> Standardization:
     """Centre and scale each column. A constant column becomes 0.
 

@@ -30,14 +30,22 @@ def assert_close(got, expected, name):
     np.testing.assert_allclose(got, expected, atol=1e-3 * np.abs(expected).max(), err_msg=name)
 
 
+def shares(program):
+    """One device's bytes and operations."""
+    memory = program.memory_analysis()
+    n_bytes = memory.argument_size_in_bytes + memory.temp_size_in_bytes
+    return np.array([n_bytes, program.cost_analysis()["flops"]])
+
+
 def main():
     x = rows_for("euclidean", 4100)
     for name, job in JOBS.items():
-        rows = split(x, AxisType.Explicit)[1]
-        one, four = (jax.jit(job).lower(data).compile() for data in (x, rows))
+        mesh, rows = split(x, AxisType.Explicit)
+        one = jax.jit(job).lower(x).compile()
+        with jax.set_mesh(mesh):
+            four = jax.jit(job).lower(rows).compile()
         assert_close(four(rows), one(x), name)
-        held = [program.memory_analysis().argument_size_in_bytes for program in (one, four)]
-        assert held[1] < 0.3 * held[0], name
+        assert (shares(four) < shares(one)).all(), name
         assert "shard_map" in four.as_text(), name
     for axis_type in (AxisType.Auto, AxisType.Explicit):
         mesh, rows = split(x, axis_type)

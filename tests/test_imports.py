@@ -6,7 +6,7 @@ from pathlib import Path
 import jaxdr
 
 PACKAGE = Path(jaxdr.__file__).parent
-LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "plot": 3, "storage": 3}
+LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "plot": 3, "storage": 3, "estimators": 3}
 
 
 def test_imports_run_one_way():

@@ -1,7 +1,8 @@
 """Rows split over the devices of a mesh, for the row-block primitive and the input checks."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,8 @@ from jax import Array, lax
 from jax.sharding import AxisType, PartitionSpec
 
 from jaxdr._core.tracing import ceil_div
+
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
 
 _IS_ONE_SHARE = jax.make_user_context(default_value=False)
 
@@ -60,13 +63,50 @@ def without_explicit_split(x: Array) -> Array:
     """`x` in a form on which any operation works. Explicit axes would demand a choice at each.
 
     They become Auto axes, which moves no data. `jax.set_mesh` rules that out, so there each device
-    gets a whole copy.
+    gets a whole copy, unless the caller is `splitting`.
     """
     mesh = jax.typeof(x).sharding.mesh
     if not mesh.explicit_axes:
         return x
     if jax.sharding.get_abstract_mesh().explicit_axes:
         return jax.sharding.reshard(x, PartitionSpec())
-    automatic = mesh.update_axis_types(dict.fromkeys(mesh.axis_names, AxisType.Auto))
-    with jax.sharding.use_abstract_mesh(automatic):
+    with _auto_axes(mesh):
         return jax.sharding.reshard(x, PartitionSpec())
+
+
+def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Let `function` split its work under `jax.set_mesh` with Explicit axes too.
+
+    It runs with Auto axes, and each device gets the whole of its result.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        mesh = jax.sharding.get_abstract_mesh()
+        if not mesh.explicit_axes:
+            return function(*args, **kwargs)
+        with _auto_axes(mesh):
+            args, kwargs = jax.tree.map(
+                lambda leaf: without_explicit_split(leaf) if isinstance(leaf, Array) else leaf,
+                (args, kwargs),
+                is_leaf=lambda node: isinstance(node, list),
+            )
+            result = function(*args, **kwargs)
+        return jax.sharding.reshard(result, PartitionSpec())
+
+    return call
+
+
+def placed_like(tree: Any, source: Any) -> Any:
+    """Arrays that the host has laid out from `source`, split by rows over its mesh."""
+    if mesh_of(source) is None:
+        return tree
+    mesh = jax.tree.leaves(source)[0].sharding.mesh
+    is_even = len(jax.tree.leaves(tree)[0]) % mesh.size == 0
+    spec = PartitionSpec(mesh.axis_names if is_even else None)
+    return jax.device_put(tree, jax.sharding.NamedSharding(mesh, spec))
+
+
+def _auto_axes(mesh: Any) -> Any:
+    automatic = mesh.update_axis_types(dict.fromkeys(mesh.axis_names, AxisType.Auto))
+    return jax.sharding.use_abstract_mesh(automatic)

@@ -44,7 +44,7 @@ class _Plan(NamedTuple):
 def symmetrized(indices: Array, weights: Array) -> Edges:
     """W + W', where row i of W holds `weights[i]` in the distinct columns `indices[i]`."""
     n, k = indices.shape
-    most_chunks = 2 * n * k // WIDTH + n
+    most_chunks = 8 * ceil_div(2 * n * k // WIDTH + n, 8)  # so that devices can share them evenly
     if most_chunks * WIDTH >= 2**31:
         raise ValueError(
             f"A graph of {n:,} rows with {k} neighbours has too many edges. Use fewer."
@@ -103,13 +103,20 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, n_chunks: int) -> Edge
     leaving = starts[:, None] + jnp.arange(k, dtype=jnp.int32)
     arriving = jnp.where(is_mutual, n_chunks * WIDTH, take(starts, indices) + k + plan.arrivals)
 
-    def place(forward: Array, backward: Array) -> Array:
-        flat = jnp.zeros(n_chunks * WIDTH, forward.dtype)
-        for places, values in ((leaving, forward), (arriving, backward)):
-            flat = flat.at[places.ravel()].add(values.ravel(), mode="drop")
-        return flat.reshape(n_chunks, WIDTH).T
+    def fill(block: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        chunks, owners = block
 
-    rows = lax.broadcasted_iota(jnp.int32, (n, k), 0)
+        def place(forward: Array, backward: Array) -> Array:
+            flat = jnp.zeros(len(chunks) * WIDTH, forward.dtype)
+            for places, values in ((leaving, forward), (arriving, backward)):
+                own = flat.at[places.ravel() - chunks[0] * WIDTH]
+                flat = own.add(values.ravel(), mode="drop", wrap_negative_indices=False)
+            return flat.reshape(-1, WIDTH)
+
+        return owners, place(indices, lax.broadcasted_iota(jnp.int32, (n, k), 0)), place(sums, sums)
+
     is_first = jnp.zeros(n_chunks, jnp.int32).at[ends[:-1]].add(1, mode="drop")
-    owners = jnp.cumsum(is_first, dtype=jnp.int32)
-    return on_every_device(Edges(owners, place(indices, rows), place(sums, sums)))
+    owners = on_every_device(jnp.cumsum(is_first, dtype=jnp.int32))
+    chunks = jnp.arange(n_chunks, dtype=jnp.int32)
+    owners, targets, weights = map_blocks(fill, (chunks, owners), n_chunks)
+    return Edges(owners, targets.T, weights.T)

@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.blocks import sum_blocks
+from jaxdr._core.devices import placed_like, without_explicit_split
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.numerics import take
 from jaxdr._core.records import record, static
@@ -123,6 +124,8 @@ def as_sparse(
         x = _from_csr(_as_csr(x, name))
     elif _is_jax_sparse(x):
         x = _from_jax_sparse(x, name)
+    else:
+        x = jax.tree.map(without_explicit_split, x)
     if len(x) < min_rows or x.shape[1] == 0:
         raise ValueError(
             f"{name} has too few rows or columns: its shape is {x.shape}, and this needs "
@@ -278,7 +281,7 @@ def transpose(x: SparseRows) -> SparseRows:
 def without_zeros(x: SparseRows) -> SparseRows:
     """Drop stored zeros, so that the chunks depend on the matrix alone, not on where it is from."""
     if is_concrete(x):
-        return _from_csr(x.to_scipy())
+        return placed_like(_from_csr(x.to_scipy()), x)
     rows = jnp.broadcast_to(x._rows[:, None], x._columns.shape)
     return _from_entries(x._values, rows, x._columns, x._values != 0, x.shape, len(x._rows))
 
@@ -367,7 +370,7 @@ def _from_dense(dense: Array) -> SparseRows:
     if is_concrete(dense):
         import scipy.sparse
 
-        return _from_csr(scipy.sparse.csr_array(np.asarray(dense)))
+        return placed_like(_from_csr(scipy.sparse.csr_array(np.asarray(dense))), dense)
     padding = ((0, 0), (0, -dense.shape[1] % CHUNK_WIDTH))
     values = jnp.pad(dense, padding).reshape(-1, CHUNK_WIDTH)
     columns = jnp.pad(lax.broadcasted_iota(jnp.int32, dense.shape, 1), padding)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import principal, sparse
+from jaxdr._core.devices import splitting
 from jaxdr._core.eigen import UNSOLVED
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.matrices import as_dense_or_sparse, status_for_squares
@@ -77,6 +78,7 @@ class Stream:
     _whiten: bool = static()
 
 
+@splitting
 def fit(
     x: ArrayLike, n_components: int = 2, *, standardize: bool = False, whiten: bool = False
 ) -> PCA:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.blocks import block_rows, map_blocks
+from jaxdr._core.devices import splitting
 from jaxdr._core.distances import common_unit, paired, unit_rows
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
@@ -36,6 +37,7 @@ class Neighbors:
     status: Status
 
 
+@splitting
 def search(
     x: ArrayLike,
     n_neighbors: int,

@@ -57,7 +57,7 @@ _GAP_OPEN = Trouble(
 )
 _BAD_WEIGHTS = Trouble(
     "invalid_sample_weight",
-    "sample_weight must not be negative, nor all 0 (in cross-validation, within any fold).",
+    "sample_weight must not be negative, nor all zero (in cross-validation, within any fold).",
     fatal=True,
 )
 

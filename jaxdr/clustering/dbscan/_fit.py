@@ -7,6 +7,7 @@ from jax import Array
 from jaxdr import neighbors
 from jaxdr._core.blocks import running_count
 from jaxdr._core.derivatives import refuse_derivative
+from jaxdr._core.devices import splitting
 from jaxdr._core.distances import common_unit, unit_rows
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
@@ -41,6 +42,7 @@ class DBSCAN:
     _metric: Metric
 
 
+@splitting
 def fit(
     x: ArrayLike,
     eps: float,

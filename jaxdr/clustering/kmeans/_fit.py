@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import loop, sparse
+from jaxdr._core.devices import splitting
 from jaxdr._core.distances import common_unit, pairwise
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric
@@ -39,6 +40,7 @@ EMPTY_CLUSTERS = Trouble(
 )
 
 
+@splitting
 def fit(
     x: ArrayLike,
     n_clusters: int,

@@ -10,6 +10,7 @@ from jax import Array
 from jaxdr._core import loop
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.descent import as_optimizer, descend, first_memory
+from jaxdr._core.devices import splitting
 from jaxdr._core.distances import as_points
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
@@ -43,6 +44,7 @@ _COARSE_MESH = Trouble(
 )
 
 
+@splitting
 def fit(
     x: ArrayLike,
     n_components: int = 2,

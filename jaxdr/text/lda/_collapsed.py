@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.devices import on_every_device
 from jaxdr._core.numerics import take
 from jaxdr._core.sparse import SparseRows, add_at, entries
 from jaxdr._core.tracing import ceil_div
@@ -94,7 +95,7 @@ def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
 
 def _blocks(problem: Problem) -> Chunks:
     """The chunks in blocks of one size. A long document runs on from one block into the next."""
-    counts, words, documents = entries(problem.counts)
+    counts, words, documents = on_every_device(entries(problem.counts))
     size = min(chunks_per_block(problem.counts, len(problem.settings.alpha)), len(counts))
     n_blocks = ceil_div(len(counts), size)
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.derivatives import refuse_derivative
+from jaxdr._core.devices import splitting
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.loop import Callback, counted, run, unless_converged
 from jaxdr._core.settings import (
@@ -50,6 +51,7 @@ from jaxdr.text.lda._records import (
 _COPIES_OF_PHI = 3  # the first state, the latest, and a copy for any callback
 
 
+@splitting
 def fit(
     counts: ArrayLike,
     n_topics: int,
