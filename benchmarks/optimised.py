@@ -2,7 +2,7 @@
 
 python benchmarks/optimised.py --data FOLDER [JOB ...]
 
-The default jobs are som, stress, sammon, sammon-20k, gradient, autoencoder and pretraining.
+The default jobs are som, stress, sammon, sammon-20k, autoencoder and pretraining.
 FOLDER holds eurodist.csv (R's road distances), pbmc68k_reduced.npz (`X`: scanpy's 700 cells) and
 mnist5k.npz (`X`: 5,000 MNIST digits).
 """
@@ -11,7 +11,6 @@ import argparse
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from harness import FASHION_MNIST, fashion_mnist, measure, race
@@ -92,17 +91,6 @@ def large_sammon(arguments):
     print(f"\nSammon, 20,000 x 50: {seconds:.3g} s, peak {peak:.2f} GB, {model}", flush=True)
 
 
-def gradient(arguments):
-    x = jnp.asarray(reduced_images(arguments, 2000))
-
-    def spread(x):
-        return sammon.fit(x).embedding.var(axis=0).sum()
-
-    alone, both = jax.jit(spread), jax.jit(jax.value_and_grad(spread))
-    contenders = {"jaxdr, fit": lambda: alone(x), "jaxdr, value and gradient": lambda: both(x)}
-    race("Sammon's derivative, 2,000 x 50", contenders)
-
-
 def race_som(arguments):
     x = reduced_images(arguments, 10_000)
 
@@ -173,7 +161,6 @@ JOBS = {
     "stress": stress,
     "sammon": race_sammon,
     "sammon-20k": large_sammon,
-    "gradient": gradient,
     "autoencoder": against_pca,
     "pretraining": pretraining,
 }

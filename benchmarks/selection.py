@@ -1,6 +1,6 @@
 """Greedy search and the LASSO beside scikit-learn and celer.
 
-    python benchmarks/selection.py --data FOLDER [--only checks greedy path derivative]
+    python benchmarks/selection.py --data FOLDER [--only checks greedy path]
 
 FOLDER holds:
 - prostate.csv: Stamey et al. 1989, as in The Elements of Statistical Learning, with `train`;
@@ -15,7 +15,6 @@ import warnings
 from pathlib import Path
 
 import celer
-import jax
 import numpy as np
 import pandas as pd
 from harness import fashion_mnist, race
@@ -153,40 +152,10 @@ def race_paths(folder):
     race_path("Gaussian", x, x[:, :30].sum(axis=1) + rng.normal(size=500))
 
 
-def race_derivative(folder):
-    data = np.load(folder / "madelon.npz")
-    x, y = standardized(data["X"][:2000]), np.float32(data["y"][:2000])
-
-    def size(x, y, alpha):
-        return (lasso.fit(x, y, alpha).coef ** 2).sum()
-
-    value, both = jax.jit(size), jax.jit(jax.value_and_grad(size, (0, 1, 2)))
-    race(
-        "LASSO, 2000 x 500: the fit, and its gradient in x, y and alpha",
-        {"jaxdr fit": lambda: value(x, y, 0.02), "jaxdr with gradient": lambda: both(x, y, 0.02)},
-    )
-
-    rows = np.random.default_rng(0).integers(200, size=(256, 200))
-    xs, ys = x[:, :20][rows], y[rows]
-    batched = jax.jit(jax.vmap(lambda x, y: lasso.fit(x, y, 0.05).coef))
-    peer = linear_model.Lasso(0.05)
-    race(
-        "LASSO, 256 bootstrap samples of 200 x 20",
-        {
-            "jaxdr": lambda: batched(xs, ys),
-            "scikit-learn": lambda: np.array(
-                [peer.fit(*sample).coef_.copy() for sample in zip(xs, ys, strict=True)]
-            ),
-        },
-        lambda name, coefs: {"mean L1 norm": np.abs(coefs).sum(axis=1).mean()},
-    )
-
-
 PARTS = {
     "checks": [check_prostate, check_khan],
     "greedy": [race_greedy],
     "path": [race_paths],
-    "derivative": [race_derivative],
 }
 
 

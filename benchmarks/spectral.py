@@ -1,9 +1,9 @@
 """The eigenproblem embeddings beside scikit-learn, and at scale.
 
-python benchmarks/spectral.py --data FOLDER [3k] [10k] [large] [europe] [gradients]
+python benchmarks/spectral.py --data FOLDER [3k] [10k] [large] [europe]
 
 The real rows are Fashion-MNIST's (Debian's dataset-fashion-mnist), reduced by PCA to --columns.
-FOLDER holds eurodist.csv, R's road distances between 21 cities. `gradients` runs only if named.
+FOLDER holds eurodist.csv, R's road distances between 21 cities.
 """
 
 import argparse
@@ -97,33 +97,16 @@ def europe(arguments):
     pyplot.savefig(arguments.output, dpi=100)
 
 
-def gradients(arguments):
-    x = real_rows(arguments, 2000)
-    for module in (classical_scaling, isomap, kernel_pca, diffusion_map, lle):
-
-        def score(x, module=module):
-            embedding = module.fit(x, 3).embedding
-            return ((embedding @ embedding[0]) ** 2).sum()
-
-        fit, both = jax.jit(score), jax.jit(jax.value_and_grad(score))
-        contenders = {
-            "jaxdr fit": lambda f=fit: f(x),
-            "jaxdr value and gradient": lambda f=both: f(x),
-        }
-        race(f"Gradient of {module.__name__.rsplit('.')[-1]}, {x.shape}", contenders)
-
-
 JOBS = {
     "large": large,  # first, so that no peer's memory counts in its peak
     "3k": lambda arguments: beside_peers(arguments, 3000, repeats=3),
     "10k": lambda arguments: beside_peers(arguments, 10_000, repeats=1),
     "europe": europe,
-    "gradients": gradients,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS)[:-1])
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--data", type=Path, default=Path())
     parser.add_argument("--images", default=FASHION_MNIST)
     parser.add_argument("--columns", type=int, default=50)

@@ -1,7 +1,6 @@
 """Counts, TF-IDF, sparse PCA, sparse k-means and LDA beside scikit-learn, tomotopy and gensim.
 
-    python benchmarks/text.py --data FOLDER    # with LDA only on ap, K=20
-    python benchmarks/text.py --data FOLDER --parts lda --corpora news ap --topics 20 100
+    python benchmarks/text.py --data FOLDER [--parts lda] [--corpora ap] [--topics 20]
 
 FOLDER holds 20newsgroups.jsonl.gz (Lang 1995, in Rennie's split by date, without headers, quotes
 and signatures; a line has `split`, `label` and `text`) and ap.npz (the Associated Press counts of
@@ -208,8 +207,8 @@ def main(argv=None):
     parts = ["counts", "clusters", "lda"]
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--corpora", nargs="+", choices=["news", "ap"], default=["ap"])
-    parser.add_argument("--topics", nargs="+", type=int, default=[20])
+    parser.add_argument("--corpora", nargs="+", choices=["news", "ap"], default=["ap", "news"])
+    parser.add_argument("--topics", nargs="+", type=int, default=[20, 100])
     options = parser.parse_args(argv)
     if "counts" in options.parts:
         counting(read_news(options.data))

@@ -1,0 +1,51 @@
+"""What a script's user waits for: the import, and each method's first fit on 1,000 rows.
+
+python benchmarks/first_calls.py
+"""
+
+import subprocess
+import sys
+
+FITS = {
+    "standardize": "x",
+    "pca": "x",
+    "classical_scaling": "x",
+    "isomap": "x",
+    "kernel_pca": "x",
+    "diffusion_map": "x",
+    "lle": "x",
+    "sammon": "x",
+    "autoencoder": "x, key=key",
+    "som": "x",
+    "tsne": "x",
+    "kmeans": "x, 10, key=key",
+    "dbscan": "x, 20.0",
+    "tfidf": "x",
+    "lda": "x, 10, key=key",
+    "greedy": "x, y, 10",
+    "lasso": "x, y, 0.1",
+}
+
+SCRIPT = """
+import time, warnings
+import jax, optax
+started = time.perf_counter()
+import jaxdr
+print(time.perf_counter() - started)
+from sklearn.datasets import load_digits
+warnings.simplefilter("ignore", jaxdr.FitWarning)
+x, y = (part[:1000] for part in load_digits(return_X_y=True))
+key = jax.random.key(0)
+for _ in range(2):
+    started = time.perf_counter()
+    jax.block_until_ready(jaxdr.{}.fit({}))
+    print(time.perf_counter() - started)
+"""
+
+if __name__ == "__main__":
+    print("\n## 1,000 digits of 64 columns, each method in a new process\n")
+    print("| | import after jax and optax, s | first fit, s | second fit, s |\n|---|---|---|---|")
+    for name, arguments in FITS.items():
+        command = [sys.executable, "-c", SCRIPT.format(name, arguments)]
+        times = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()
+        print(f"| {name} | " + " | ".join(f"{float(t):.2g}" for t in times) + " |", flush=True)
