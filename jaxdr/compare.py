@@ -135,7 +135,7 @@ def embeddings(
         max_rows: Estimate those two scores from this many rows, in O(max_rows · nD) time.
         warm_up: Fit twice and time the second, so that the time leaves out compiling.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import compare
         >>> x = np.random.default_rng(0).normal(size=(60, 5)) * [9, 9, 1, 1, 1]

@@ -40,7 +40,7 @@ class Dataset:
 def swiss_roll(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:
     """(t cos t, h, t sin t) for t uniform on [1.5π, 4.5π] and h on [0, 30]. Coordinates: (t, h).
 
-    Example:
+    Examples:
         >>> import jax
         >>> from jaxdr import datasets
         >>> datasets.swiss_roll(60, key=jax.random.key(0))

@@ -43,7 +43,7 @@ def fit(x: ArrayLike, *, robust: bool = False, fill_missing: bool = False) -> St
             deviation (divisor n). A column whose quartiles coincide keeps its deviation.
         fill_missing: First replace NaN by the column's median, here and in `transform`.
 
-    Example:
+    Examples:
         >>> from jaxdr import standardize
         >>> standardize.fit([[1, 5], [3, 5]]).data.tolist()
         [[-1.0, 0.0], [1.0, 0.0]]

@@ -17,8 +17,10 @@ JOBS = {
     "kmeans": lambda x: kmeans.fit(x, 3, key=KEY).centers,
     "dbscan": lambda x: dbscan.fit(x, 0.3).labels,
     "tsne": lambda x: tsne.fit(x, perplexity=5.0, max_iter=1, init=x[:, :2]).embedding,
-    "lda": lambda x: lda.fit(abs(x), 2, key=KEY, method="variational", max_iter=2).topics,
+    "lda": lambda x: lda.fit(abs(x), 16, key=KEY, method="variational", max_iter=2).topics,
 }
+# XLA counts a loop's body once, so these get so few rows that their blocks make no loop.
+N_ROWS = {"tsne": 400, "lda": 400}
 
 
 def split(x, axis_type):
@@ -38,14 +40,14 @@ def shares(program):
 
 
 def main():
-    x = rows_for("euclidean", 4100)
     for name, job in JOBS.items():
+        x = rows_for("euclidean", N_ROWS.get(name, 4100))
         mesh, rows = split(x, AxisType.Explicit)
         one = jax.jit(job).lower(x).compile()
         with jax.set_mesh(mesh):
             four = jax.jit(job).lower(rows).compile()
         assert_close(four(rows), one(x), name)
-        assert (shares(four) < shares(one)).all(), name
+        assert (shares(four) < shares(one)).all(), (name, shares(four), shares(one))
         assert "shard_map" in four.as_text(), name
     for axis_type in (AxisType.Auto, AxisType.Explicit):
         mesh, rows = split(x, axis_type)

@@ -131,6 +131,5 @@ def _over_few(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) 
         batch = jnp.where(is_due > 0, positions, len(mask))
         return carry[0].at[batch].set(0, mode="drop"), visit(carry[1], batch)
 
-    return lax.while_loop(lambda c: c[0].max() > 0, next_batch, (mask.astype(jnp.float32), state))[
-        1
-    ]
+    start = mask.astype(jnp.float32), state
+    return lax.while_loop(lambda carry: carry[0].max() > 0, next_batch, start)[1]

@@ -34,6 +34,16 @@ def edge_sums(edges: Edges, n: int, term: Callable[[Array, Array], Array]) -> Ar
     return sums.add(lax.optimization_barrier(per_chunk), mode="promise_in_bounds")
 
 
+def roots_of(parents: Array) -> Array:
+    """Point every node of a forest straight at its root."""
+
+    def jump(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        return take(pair[0], pair[0]), pair[0]
+
+    first = jump((parents, parents))
+    return lax.while_loop(lambda pair: (pair[0] != pair[1]).any(), jump, first)[0]
+
+
 @jax.jit
 def parts_of(indices: Array) -> tuple[Array, Array]:
     """For each row, the first row of its connected part; and the number of parts."""
@@ -43,7 +53,7 @@ def parts_of(indices: Array) -> tuple[Array, Array]:
         roots = state[0]
         own, other = roots[:, None], take(roots, indices)
         hooked = roots.at[jnp.maximum(own, other)].min(jnp.minimum(own, other))
-        flat = lax.while_loop(lambda r: (take(r, r) != r).any(), lambda r: take(r, r), hooked)
+        flat = roots_of(hooked)
         return flat, (flat != roots).any()
 
     roots = lax.while_loop(lambda state: state[1], merge, (rows, jnp.array(True)))[0]

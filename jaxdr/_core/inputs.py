@@ -39,17 +39,22 @@ def as_matrix(
             f"{name}.reshape(-1, 1) for one column, {name}.reshape(1, -1) for one row, or "
             f"{name}.reshape(len({name}), -1) to flatten images."
         )
-    if len(values) < min_rows or values.shape[1] == 0:
+    check_shape(values.shape, name, min_rows, n_columns)
+    return _as_float(values, name, columns, allow_missing)
+
+
+def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int | None) -> None:
+    """Refuse a matrix with too few rows, or with the wrong number of columns."""
+    if shape[0] < min_rows or shape[1] == 0:
         raise ValueError(
-            f"{name} has too few rows or columns: its shape is {values.shape}, and this needs "
+            f"{name} has too few rows or columns: its shape is {shape}, and this needs "
             f"at least {min_rows} row(s) and 1 column."
         )
-    if n_columns is not None and values.shape[1] != n_columns:
+    if n_columns is not None and shape[1] != n_columns:
         raise ValueError(
-            f"{name} has {values.shape[1]} columns, but {n_columns} are expected. Pass the same "
+            f"{name} has {shape[1]} columns, but {n_columns} are expected. Pass the same "
             "columns, in the same order, as the rows that it is used with."
         )
-    return _as_float(values, name, columns, allow_missing)
 
 
 def as_vector(values: ArrayLike, name: str, length: int) -> Array:

@@ -91,6 +91,12 @@ def status_of(flags: dict[Trouble, Any], *earlier: Status) -> Status:
     return Status(raised, tuple(troubles.values()))
 
 
+@jax.jit
+def joined(*stages: Status) -> Status:
+    """The flags of several stages in one, for code that runs outside `jit`."""
+    return status_of({}, *stages)
+
+
 def all_clear(*troubles: Trouble) -> Status:
     """A status whose flags are known to be down, made without compiling anything."""
     return Status({each.name: jax.device_put(np.False_) for each in troubles}, troubles)

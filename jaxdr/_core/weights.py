@@ -16,10 +16,10 @@ from jaxdr._core.status import (
     status_of,
 )
 
-_BAD_WEIGHTS = Trouble(
+BAD_WEIGHTS = Trouble(
     "bad_weights",
-    "sample_weight has a negative entry, or is all zeros. A weight counts copies of a row: use 0 "
-    "to leave a row out.",
+    "sample_weight has a negative entry, or is all zeros (in cross-validation, within a fold). A "
+    "weight counts copies of a row: use 0 to leave a row out.",
     fatal=True,
 )
 
@@ -27,12 +27,16 @@ _BAD_WEIGHTS = Trouble(
 def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tuple[Array, Status]:
     """One weight for each row, 1 by default, and their status (checked if concrete)."""
     if sample_weight is None:
-        return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, _BAD_WEIGHTS)
+        return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, BAD_WEIGHTS)
     weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
     return weights, checked(_inspect(weights))
 
 
+def are_bad(weights: Array) -> Array:
+    """The flag of `BAD_WEIGHTS`."""
+    return (weights.min() < 0) | ~jnp.any(weights)
+
+
 @jax.jit
 def _inspect(weights: Array) -> Status:
-    is_bad = (weights.min() < 0) | ~jnp.any(weights)
-    return status_of({NON_FINITE: any_non_finite(weights), _BAD_WEIGHTS: is_bad})
+    return status_of({NON_FINITE: any_non_finite(weights), BAD_WEIGHTS: are_bad(weights)})

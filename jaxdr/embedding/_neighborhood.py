@@ -1,14 +1,11 @@
 """The neighbour graph that a fit starts from."""
 
-import jax
 from jax import Array
 
 from jaxdr._core.metrics import Metric
 from jaxdr._core.settings import as_count
-from jaxdr._core.status import Status, status_of
+from jaxdr._core.status import Status, joined
 from jaxdr.neighbors._search import Neighbors, as_graph, find
-
-_joined = jax.jit(lambda *stages: status_of({}, *stages))
 
 
 def neighborhood(
@@ -19,4 +16,4 @@ def neighborhood(
     if graph is None:
         return find(metric, x, None, k, status)
     graph = as_graph(graph, len(x), k)
-    return Neighbors(graph.indices, graph.distances.astype(x.dtype), _joined(status, graph.status))
+    return Neighbors(graph.indices, graph.distances.astype(x.dtype), joined(status, graph.status))

@@ -56,7 +56,7 @@ def fit(
         metric: As in `neighbors.search`.
         max_bytes: Refuse a fit whose n x n matrices need more than this.
 
-    Example:
+    Examples:
         >>> from jaxdr import classical_scaling
         >>> distances = [[0, 1, 5], [1, 0, 4], [5, 4, 0]]
         >>> model = classical_scaling.fit(distances, 1, metric="precomputed")

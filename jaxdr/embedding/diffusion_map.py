@@ -111,7 +111,7 @@ def fit(
         graph: A ready result of `neighbors.search(x, k)`.
         max_bytes: Refuse a fit whose n x n matrices need more than this.
 
-    Example:
+    Examples:
         >>> from jaxdr import diffusion_map
         >>> model = diffusion_map.fit([[0], [1]], 1, sigma=1.0)
         >>> print(model.eigenvalues.round(3))  # tanh(1/4)

@@ -81,7 +81,7 @@ def fit(
         graph: A ready result of `neighbors.search(x, k, metric=metric)`, with k or more.
         max_bytes: Refuse a fit whose n x m matrices need more than this.
 
-    Example:
+    Examples:
         >>> from jaxdr import isomap
         >>> corner = [[0, 0], [2, 0], [6, 0], [6, 6]]
         >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round().T)
@@ -91,11 +91,7 @@ def fit(
     x, status = as_rows(x, measure, min_rows=2)
     n = len(x)
     d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
-    m = (
-        n
-        if n_landmarks is None
-        else as_count(n_landmarks, "n_landmarks", d + 1, n, "the rows of x")
-    )
+    m = as_count(n if n_landmarks is None else n_landmarks, "n_landmarks", d + 1, n, "len(x)")
     remedy = "Pass n_landmarks=200" if n_landmarks is None else "Lower n_landmarks"
     check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
 

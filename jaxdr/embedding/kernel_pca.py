@@ -104,7 +104,7 @@ def fit(
         n_landmarks: m, more than d. One is taken from each of m equal runs of rows.
         max_bytes: Refuse a fit whose matrices need more than this.
 
-    Example:
+    Examples:
         >>> from jaxdr import kernel_pca
         >>> model = kernel_pca.fit([[0], [1], [5]], 1, kernel="linear")
         >>> print(model.embedding.round().T)
@@ -115,11 +115,7 @@ def fit(
     if function.name == "precomputed" and x.shape[1] != n:
         raise ValueError(f'kernel="precomputed" takes a square matrix, but x is {x.shape}.')
     d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
-    m = (
-        n
-        if n_landmarks is None
-        else as_count(n_landmarks, "n_landmarks", d + 1, n, "the rows of x")
-    )
+    m = as_count(n if n_landmarks is None else n_landmarks, "n_landmarks", d + 1, n, "len(x)")
     n_matrices, remedy = (3, "Pass n_landmarks=500") if m == n else (8, "Lower n_landmarks")
     n_bytes = n_matrices * m**2 * x.dtype.itemsize
     check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
@@ -255,10 +251,8 @@ def _preimages(embedding: Array, x: Array, points: Array, reg: Array, is_linear:
         return matmul(kernel_values(kernel, points, centers), whitening)
 
     def block_sums(block: tuple[Array, Array], is_new: Array) -> tuple[Array, Array]:
-        inputs, left = (
-            features(block[0]) * is_new[:, None],
-            block[1] - mean - matmul(block[0], slopes),
-        )
+        inputs = features(block[0]) * is_new[:, None]
+        left = block[1] - mean - matmul(block[0], slopes)
         return matmul(inputs.T, inputs), matmul(inputs.T, left)
 
     products, targets = sum_blocks(block_sums, (embedding, x), size)

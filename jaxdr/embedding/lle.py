@@ -133,7 +133,7 @@ def fit(
         graph: A ready result of `neighbors.search(x, k)`, with k or more.
         max_bytes: The most memory for a matrix's factors. Past it, the solver iterates.
 
-    Example:
+    Examples:
         >>> from jaxdr import lle
         >>> model = lle.fit([[0], [1], [2], [5]], 1, n_neighbors=2)
         >>> print(model.embedding.round(1).T)

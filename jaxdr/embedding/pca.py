@@ -94,7 +94,7 @@ def fit(
         standardize: Use the correlation matrix, so that the columns' units do not matter.
         whiten: Scale each score to variance 1.
 
-    Example:
+    Examples:
         >>> from jaxdr import pca
         >>> model = pca.fit([[0, 0], [3, 4], [6, 8]], 1)
         >>> print(model.components.round(3), f"{model.explained_variance[0]:.1f}")
@@ -129,7 +129,7 @@ def init_stream(
 
     The state holds a D x D matrix. The result is that of `fit` on all the rows, up to rounding.
 
-    Example:
+    Examples:
         >>> from jaxdr import pca
         >>> state = pca.init_stream([[0, 0], [3, 4]], 1)
         >>> state = pca.update(state, [[6, 8]])

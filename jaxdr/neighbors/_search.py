@@ -63,7 +63,7 @@ def search(
         exact: If false, large searches may miss a few true neighbours, and are quicker.
         key: Optional. The search draws no random numbers, so the key changes nothing.
 
-    Example:
+    Examples:
         >>> from jaxdr import neighbors
         >>> found = neighbors.search([[0], [1], [5]], 1)
         >>> found.indices.tolist(), found.distances.tolist()

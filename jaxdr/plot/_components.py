@@ -21,7 +21,7 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
             with `eigenvalues`: classical scaling, Isomap, kernel PCA or a diffusion map.
         ax: The axes to draw on; by default those of a new figure.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import pca, plot
         >>> ax = plot.scree(pca.fit(np.random.default_rng(0).normal(size=(60, 5))))
@@ -44,7 +44,7 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
 def residual_variance(model: Isomap, *, ax: Axes | None = None) -> Axes:
     """Draw Isomap's residual variance on 1, ..., d axes. It stops falling at the data's dimension.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import isomap, plot
         >>> x = np.random.default_rng(0).normal(size=(60, 5))
@@ -74,7 +74,7 @@ def loadings(
         n_columns: Draw at most this many.
         ax: The axes to draw on; by default those of a new figure.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import pca, plot
         >>> ax = plot.loadings(pca.fit(np.random.default_rng(0).normal(size=(60, 5))), "abcde")

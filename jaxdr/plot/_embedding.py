@@ -34,7 +34,7 @@ def embedding(
         legend: Whether to add the legend or colour bar.
         ax: The axes to draw on; by default those of a new figure.
 
-    Example:
+    Examples:
         >>> from jaxdr import plot
         >>> ax = plot.embedding([[0, 0], [1, 2], [2, 1]], ["a", "b", "a"])
     """
@@ -66,7 +66,7 @@ def comparison(
         legend: Whether to add one legend or colour bar for all panels.
         ax: One axes for each method; by default those of a new figure.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import compare, plot
         >>> x = np.random.default_rng(0).normal(size=(60, 5))

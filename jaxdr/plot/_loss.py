@@ -18,7 +18,7 @@ def loss_curve(losses: ArrayLike | Lda | Mapping[Any, Any], *, ax: Axes | None =
             its own; or a dict of these, for one named curve each. NaN leaves a gap.
         ax: The axes to draw on; by default those of a new figure.
 
-    Example:
+    Examples:
         >>> from jaxdr import plot
         >>> ax = plot.loss_curve({"quick": [9, 3, 2], "slow": [9, 7, 5, 4]})
     """

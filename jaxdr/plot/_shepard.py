@@ -33,7 +33,7 @@ def shepard(
         n_pairs: If there are more pairs, draw a sample of this many: the same one on every call.
         ax: The axes to draw on; by default those of a new figure.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import pca, plot
         >>> x = np.random.default_rng(0).normal(size=(60, 5))

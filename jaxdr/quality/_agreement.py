@@ -12,7 +12,7 @@ def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
 
     From Hubert and Arabie (1985). Labels may be of any kind. Takes O(n log n) time.
 
-    Example:
+    Examples:
         >>> from jaxdr import quality
         >>> float(quality.adjusted_rand_index([0, 0, 1, 1], ["b", "b", "a", "a"]))
         1.0
@@ -23,7 +23,7 @@ def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
 def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
     """The mutual information over the mean of the two entropies, from 0 to 1.
 
-    Example:
+    Examples:
         >>> from jaxdr import quality
         >>> round(float(quality.normalized_mutual_info([0, 0, 1, 1], [0, 1, 0, 1])), 3)
         0.0

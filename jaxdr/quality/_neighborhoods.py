@@ -38,7 +38,7 @@ def trustworthiness(
         metric: For `x`, as in `neighbors.search`.
         max_rows: Estimate the score from this many rows i, each still ranked against all n.
 
-    Example:
+    Examples:
         >>> from jaxdr import quality
         >>> float(quality.trustworthiness([[0, 0], [1, 0], [5, 0]], [[0], [1], [5]], 1))
         1.0

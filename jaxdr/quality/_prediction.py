@@ -20,7 +20,7 @@ _N_FOLDS = 5
 def nearest_neighbor_error(embedding: ArrayLike, labels: ArrayLike) -> Array:
     """The share of rows whose nearest other row has another label. It costs one search.
 
-    Example:
+    Examples:
         >>> from jaxdr import quality
         >>> float(quality.nearest_neighbor_error([[0], [1], [5], [6]], ["a", "a", "a", "b"]))
         0.5
@@ -36,7 +36,7 @@ def target_r2(embedding: ArrayLike, target: ArrayLike, n_neighbors: int = 15) ->
     This is 5-fold cross-validated R²: row i is in fold i mod 5, and its neighbours come from the
     other folds. 1 is best, and 0 is no better than the mean.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> from jaxdr import quality
         >>> line = np.arange(100.0)

@@ -35,7 +35,7 @@ def silhouette(
         metric: As in `neighbors.search`.
         max_rows: Estimate the mean from this many rows, each still measured against all n.
 
-    Example:
+    Examples:
         >>> from jaxdr import quality
         >>> float(quality.silhouette([[0], [0], [7], [7]], [0, 0, 1, 1]))
         1.0

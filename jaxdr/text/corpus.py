@@ -66,7 +66,7 @@ def fit(
             words need one.
         lowercase: Whether case is ignored.
 
-    Example:
+    Examples:
         >>> from jaxdr.text import corpus
         >>> words = corpus.fit(["The cat saw a cat.", "The dog slept."], stop_words="english")
         >>> words.vocabulary

@@ -53,7 +53,7 @@ def fit(
             ln((1 + N) / (1 + Nw)) + 1, and None is 1. It is always 0 where Nw = 0.
         norm: `"l2"`, `"l1"` or None. An empty document stays 0.
 
-    Example:
+    Examples:
         >>> from jaxdr.text import tfidf
         >>> model = tfidf.fit([[2, 0], [4, 3]], tf="corpus_max", idf="plain", norm=None)
         >>> print(model.weights.todense().round(3))

@@ -89,7 +89,7 @@ def test_weights_match_scikit_learn_and_are_checked():
     expected = peer(x, y, 0.1, sample_weight=weights).coef_
     assert_near(lasso.fit(x, y, 0.1, sample_weight=weights).coef, expected)
     for bad in (weights - 1, 0 * weights):
-        with pytest.raises(ValueError, match="sample_weight must not be negative, nor all zero"):
+        with pytest.raises(ValueError, match="sample_weight has a negative entry, or is all zeros"):
             lasso.fit(x, y, 0.1, sample_weight=bad)
 
 

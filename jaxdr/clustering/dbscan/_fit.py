@@ -67,7 +67,7 @@ def fit(
         metric: As in `neighbors.search`. A function must be symmetric.
         sample_weight: (n,) weights, none negative: a row counts as that many rows.
 
-    Example:
+    Examples:
         >>> from jaxdr import dbscan
         >>> dbscan.fit([[0], [1], [2], [9]], 1.0, min_samples=3).labels.tolist()
         [0, 0, 0, -1]
@@ -101,7 +101,7 @@ def neighbor_counts(
 def k_distances(x: ArrayLike, min_samples: int = 5, *, metric: MetricLike = "euclidean") -> Array:
     """For each row (n,), the least `eps` that makes it core. `plot.k_distances` shows them sorted.
 
-    Example:
+    Examples:
         >>> from jaxdr import dbscan
         >>> dbscan.k_distances([[0], [1], [2], [9]], 3).tolist()
         [2.0, 1.0, 2.0, 8.0]

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.blocks import stored
+from jaxdr._core.graph import roots_of
 from jaxdr._core.numerics import take
 from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, Space, sweep
 
@@ -74,7 +75,7 @@ def connect(space: Space, is_core: Array) -> Array:
         lowest = sweep(space, forest.ring, is_wanted, lower, lowest, is_open=forest.has_hooked)
         lowest = jnp.where(is_core, lowest, jnp.inf)
         parents = jnp.append(as_places(forest.roots), n_places)
-        parents = _compressed(parents.at[parents[:-1]].min(as_places(lowest)))
+        parents = roots_of(parents.at[parents[:-1]].min(as_places(lowest)))
         roots = jnp.where(is_core, parents[:-1].reshape(is_core.shape), jnp.inf).astype(jnp.float32)
         has_hooked = (lowest < forest.roots).any(axis=1) | (forest.ring <= OWN_BLOCK)
         return _Forest(roots, has_hooked, jnp.minimum(forest.ring + 1, EVERYWHERE))
@@ -134,17 +135,6 @@ def attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Ar
 
     start = jnp.full(is_loose.shape, -1, jnp.int32), is_loose, jnp.array(False)
     return lax.while_loop(lambda state: state[1].any(), settle, start)[0]
-
-
-def _compressed(parents: Array) -> Array:
-    """Point every place straight at its root."""
-
-    def jump(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        return take(pair[0], pair[0]), pair[0]
-
-    return lax.while_loop(lambda pair: (pair[0] != pair[1]).any(), jump, jump((parents, parents)))[
-        0
-    ]
 
 
 def _by_coordinates(rows: Array) -> Array:

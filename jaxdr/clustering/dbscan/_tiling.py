@@ -101,7 +101,6 @@ def _hilbert_digits(x: Array, y: Array, n_bits: int) -> list[Array]:
         change = (x ^ y ^ -(x >> bit & 1)) & finer & ((y >> bit & 1) - 1)
         return both ^ (change << 16 | change), None
 
-    both = lax.scan(turn_quadrant, x << 16 | y, jnp.arange(n_bits, dtype=jnp.int32), reverse=True)[
-        0
-    ]
+    bits = jnp.arange(n_bits, dtype=jnp.int32)
+    both, _ = lax.scan(turn_quadrant, x << 16 | y, bits, reverse=True)
     return [both >> 16, (both >> 16 ^ both) & 0xFFFF]

@@ -22,6 +22,7 @@ from jaxdr._core.status import (
     Trouble,
     checked,
     failed,
+    joined,
     spoil,
     status_of,
 )
@@ -79,7 +80,7 @@ def fit(
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
-    Example:
+    Examples:
         >>> import jax
         >>> from jaxdr import kmeans
         >>> model = kmeans.fit([[0], [2], [10], [12]], 2, key=jax.random.key(0))
@@ -135,7 +136,7 @@ def prepare(
     n_restarts = as_count(n_init, "n_init", 1, None if start is None else 1, "init is given")
     n_steps = jax.device_put(np.int32(as_count(max_iter, "max_iter", 0)))
     spread = spread_of(x, measure)
-    status = _joined(*statuses, status_of_offset(x, measure, spread))
+    status = joined(*statuses, status_of_offset(x, measure, spread))
     data = x, weights, measure, start, as_number(tol, "tol", x.dtype), spread
     return Problem(n_steps, status, *data, k, init, n_restarts)
 
@@ -174,18 +175,13 @@ def finish(problem: Problem, state: State) -> KMeans:
 def predict(model: KMeans, x: ArrayLike) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
     x, status = as_clustered_rows(x, model._metric, n_columns=model.centers.shape[1])
-    return _predict(model._metric, x, model.centers, _joined(model.status, status))
+    return _predict(model._metric, x, model.centers, joined(model.status, status))
 
 
 def transform(model: KMeans, x: ArrayLike) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
     x, status = as_clustered_rows(x, model._metric, n_columns=model.centers.shape[1])
     return _distances(model._metric, x, model.centers, status)
-
-
-@jax.jit
-def _joined(*statuses: Status) -> Status:
-    return status_of({}, *statuses)
 
 
 @jax.jit

@@ -45,7 +45,7 @@ def init_stream(
     Every batch, the first above all, should be a fair sample of the data: shuffle sorted rows.
     The state holds O(kD) numbers. `metric` is `"euclidean"` or `"cosine"`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> from jaxdr import kmeans
         >>> state = kmeans.init_stream([[0], [10]], 2, key=jax.random.key(0))

@@ -98,7 +98,7 @@ def fit(
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
-    Example:
+    Examples:
         >>> import jax
         >>> from jaxdr import autoencoder
         >>> x = [[0, 100], [10, 200], [20, 100]]

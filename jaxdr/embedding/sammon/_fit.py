@@ -84,7 +84,7 @@ def fit(
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
-    Example:
+    Examples:
         >>> from jaxdr import sammon
         >>> y = sammon.fit([[0, 0], [3, 4], [9, 12]], 1).embedding[:, 0]
         >>> abs(y - y[0]).round(2).tolist()

@@ -80,7 +80,7 @@ def fit(
         callback: Sees the state after each epoch, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
-    Example:
+    Examples:
         >>> from jaxdr import som
         >>> som.fit([[0], [1], [50], [51]], (2,)).labels.tolist()
         [0, 0, 1, 1]

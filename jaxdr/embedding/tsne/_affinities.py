@@ -34,7 +34,7 @@ def affinities(
     p(j|i) is a Gaussian over row i's nearest neighbours, just wide enough to have the given
     perplexity. The arguments are those of `fit`.
 
-    Example:
+    Examples:
         >>> from jaxdr import tsne
         >>> print(tsne.affinities([[0], [1], [2]], 2.0).todense().round(2))
         [[0.   0.17 0.17]

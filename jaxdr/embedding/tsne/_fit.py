@@ -89,7 +89,7 @@ def fit(
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
-    Example:
+    Examples:
         >>> from jaxdr import tsne
         >>> y = tsne.fit([[0], [1], [50], [51]], 1, perplexity=1.0).embedding[:, 0]
         >>> bool(abs(y[0] - y[1]) < abs(y[1] - y[2]))

@@ -48,9 +48,8 @@ def _place(model: TSNE, x: Array, status: Status) -> Array:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
             pulls = (p / (1 + squared_gap(y[:, None], anchors)))[..., None]
             potential, slope = field(y)
-            return ((pulls * anchors).sum(1) - slope / (2 * potential[:, None])) / pulls.sum(
-                1
-            ), None
+            push = -slope / (2 * potential[:, None])
+            return ((pulls * anchors).sum(axis=1) + push) / pulls.sum(axis=1), None
 
         costs = (p[:, None] * jnp.log1p(squared_gap(anchors[:, :, None], anchors[:, None]))).sum(2)
         start = jnp.take_along_axis(anchors, costs.argmin(axis=1)[:, None, None], axis=1)[:, 0]

@@ -100,7 +100,7 @@ def fit(
         callback: Sees the state after each pass, and stops the fit by returning True.
         progress: Whether to show a bar. By default, on a terminal or in a notebook.
 
-    Example:
+    Examples:
         >>> from jaxdr.text import corpus, lda
         >>> words = corpus.fit(["cat cat dog", "dog cat cat", "sun sun rain", "rain sun sun"])
         >>> model = lda.fit(words.counts, 2, key=jax.random.key(0))

@@ -63,7 +63,7 @@ def init_stream(
         n_documents: The size of the whole corpus, which weighs the counts against `eta`. By
             default, the number of documents seen so far. The other arguments are those of `fit`.
 
-    Example:
+    Examples:
         >>> from jaxdr.text import lda
         >>> state = lda.init_stream(4, 2, key=jax.random.key(0))
         >>> for batch in [[[3, 1, 0, 0], [0, 0, 2, 2]]] * 20:

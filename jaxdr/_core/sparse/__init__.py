@@ -1,0 +1,41 @@
+"""Sparse rows, and the arithmetic that methods need of them."""
+
+from jaxdr._core.sparse._arithmetic import (
+    column_squares,
+    column_sums,
+    dense_rows,
+    row_sizes,
+    row_squares,
+    row_sums,
+    scale_columns,
+    scale_rows,
+    sums_by_label,
+    transpose,
+    with_values,
+    without_zeros,
+)
+from jaxdr._core.sparse._input import as_sparse, is_sparse, locate
+from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
+
+__all__ = [
+    "SparseRows",
+    "entries",
+    "add_at",
+    "sum_chunks",
+    "weighted_rows",
+    "is_sparse",
+    "as_sparse",
+    "locate",
+    "with_values",
+    "scale_rows",
+    "scale_columns",
+    "dense_rows",
+    "row_sums",
+    "row_squares",
+    "row_sizes",
+    "column_sums",
+    "column_squares",
+    "sums_by_label",
+    "transpose",
+    "without_zeros",
+]

@@ -1,0 +1,172 @@
+"""The LASSO's public functions, and the checks of their arguments."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.settings import as_count, as_number
+from jaxdr._core.status import (
+    checked,
+)
+from jaxdr._core.tracing import is_concrete
+from jaxdr._core.weights import as_weights
+from jaxdr.selection._folds import as_folds
+from jaxdr.selection._target import Classes, as_target
+from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path, Problem
+from jaxdr.selection.lasso._solve import default_alphas, solve_folds, solve_one, solve_path
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    alpha: float | Array,
+    *,
+    loss: str = "squared",
+    standardize: bool = False,
+    refit: bool = False,
+    sample_weight: ArrayLike | None = None,
+    n_classes: int | None = None,
+    tol: float | Array = 1e-6,
+    max_iter: int = 200,
+) -> Lasso:
+    """Minimise |y - Xw - b|²/2n + α|w|₁, or the mean logistic loss plus α|w|₁ (Tibshirani 1996).
+
+    Proximal Newton steps run on the s nonzero weights and the most promising zeros. A step costs
+    O(nD + ns² + s³) time, and memory is O(nD + s²). Regression with D < n forms X'X once instead.
+
+    The fit is differentiable in `x`, `y`, `alpha` and `sample_weight`, at the optimum with the
+    support held fixed. The derivative is NaN if there is no optimum, or it was not reached.
+
+    Args:
+        x: (n, D) rows. D may exceed n.
+        y: (n,) numbers, or for the logistic loss class labels: integers, booleans or strings.
+        alpha: The penalty, at least 0. The intercept b is not penalised.
+        loss: "squared", or "logistic" for two or more classes (a softmax for more than two).
+        standardize: Penalise as if each column had deviation 1. `coef` stays in the units of `x`.
+        refit: Learn the unpenalised model on the chosen columns, which undoes the shrinkage.
+        sample_weight: (n,) weights of the rows. Only their ratios matter.
+        n_classes: The number of classes, needed only if `y` is traced and has more than two.
+        tol: Stop at this duality gap, as a share of the loss of the intercept alone.
+        max_iter: The most Newton steps.
+
+    Examples:
+        >>> x = [[0, 1], [1, 0], [2, 0], [3, 1]]
+        >>> model = fit(x, [1, 3, 5, 7], alpha=0.25)
+        >>> print(np.round(model.coef, 2), model.support)
+        [1.8 0. ] [ True False]
+    """
+    problem, classes = _prepare(
+        x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter
+    )
+    model = solve_one(problem, as_number(alpha, "alpha", problem.x.dtype))
+    return checked(dataclasses.replace(model, _classes=classes))
+
+
+def path(
+    x: ArrayLike,
+    y: ArrayLike,
+    alphas: int | ArrayLike = 100,
+    *,
+    min_ratio: float | Array | None = None,
+    loss: str = "squared",
+    standardize: bool = False,
+    refit: bool = False,
+    sample_weight: ArrayLike | None = None,
+    n_classes: int | None = None,
+    tol: float | Array = 1e-6,
+    max_iter: int = 200,
+) -> Path:
+    """Fit the LASSO at many penalties, from the largest down, each starting from the last.
+
+    Most penalties take one or two of the steps of `fit`. Regression with D < n reads the rows
+    only to form X'X, in O(nD²). The result holds A x D coefficients.
+
+    Args:
+        alphas: The penalties, in any order. Or their number: they then fall geometrically from the
+            smallest that chooses nothing, down to `min_ratio` times that.
+        min_ratio: By default 0.001, or 0.01 if there are no more rows than columns.
+
+    The other arguments are those of `fit`.
+
+    Examples:
+        >>> x = [[0, 1], [1, 0], [2, 0], [3, 1]]
+        >>> print(path(x, [1.05, 3, 5, 7.05], 4).support.sum(axis=1))
+        [0 1 1 2]
+    """
+    problem, _ = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
+    return checked(solve_path(problem, _as_alphas(problem, alphas, min_ratio)))
+
+
+def cross_validate(
+    x: ArrayLike,
+    y: ArrayLike,
+    alphas: int | ArrayLike = 100,
+    *,
+    cv: int | ArrayLike = 5,
+    key: Array | None = None,
+    min_ratio: float | Array | None = None,
+    loss: str = "squared",
+    standardize: bool = False,
+    refit: bool = False,
+    sample_weight: ArrayLike | None = None,
+    n_classes: int | None = None,
+    tol: float | Array = 1e-6,
+    max_iter: int = 200,
+) -> CrossValidation:
+    """Choose the penalty by the loss on held-out rows. Pass `alpha_1se` or `alpha_min` to `fit`.
+
+    It costs one `path` for each fold and one for all rows, in turn. Each fold is standardised, and
+    refitted, on its own training rows.
+
+    Args:
+        cv: The number of folds, or each row's fold. Folds are runs of consecutive rows (of each
+            class, for the logistic loss), as in scikit-learn.
+        key: Shuffles the rows first. Pass one if they are sorted.
+
+    The other arguments are those of `path`.
+
+    Examples:
+        >>> x = np.random.default_rng(0).normal(size=(40, 3))
+        >>> choice = cross_validate(x, 2 * x[:, 0] + np.sin(np.arange(40)), 20)
+        >>> print(choice.path.support[choice.alphas == choice.alpha_1se])
+        [[ True False False]]
+    """
+    problem, _ = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
+    held_out = as_folds(cv, problem.target, key)
+    return checked(solve_folds(problem, _as_alphas(problem, alphas, min_ratio), held_out))
+
+
+def _prepare(
+    x: ArrayLike,
+    y: ArrayLike,
+    loss: str,
+    standardize: bool,
+    refit: bool,
+    sample_weight: ArrayLike | None,
+    n_classes: int | None,
+    tol: float | Array,
+    max_iter: int,
+) -> tuple[Problem, Classes | None]:
+    x = as_matrix(x)
+    target, classes = as_target(y, len(x), loss, n_classes)
+    weights, _ = as_weights(sample_weight, len(x), x.dtype)
+    tol, max_iter = as_number(tol, "tol", x.dtype, positive=True), as_count(max_iter, "max_iter")
+    return Problem(x, target, weights, tol, max_iter, bool(standardize), bool(refit)), classes
+
+
+def _as_alphas(problem: Problem, alphas: Any, min_ratio: Any) -> Array:
+    (n_rows, n_columns), dtype = problem.x.shape, problem.x.dtype
+    if np.ndim(alphas) == 0:
+        if min_ratio is None:
+            min_ratio = 1e-3 if n_rows > n_columns else 1e-2
+        min_ratio = as_number(min_ratio, "min_ratio", dtype, high=1, positive=True)
+        return default_alphas(problem, min_ratio, as_count(alphas, "alphas"))
+    if min_ratio is not None:
+        raise ValueError("min_ratio shapes the default grid, but alphas are given. Drop one.")
+    alphas = as_vector(alphas, "alphas", len(alphas)).astype(dtype)
+    if is_concrete(alphas) and (least := np.asarray(alphas).min()) < 0:
+        raise ValueError(f"alphas must be at least 0, but one is {least}.")
+    return alphas

@@ -1,0 +1,82 @@
+"""What the LASSO's functions return, and the problem that they share."""
+
+from jax import Array
+
+from jaxdr._core.records import record, static
+from jaxdr._core.status import (
+    Status,
+)
+from jaxdr.selection._model import (
+    Selection,
+)
+from jaxdr.selection._target import Target
+
+
+@record
+class Lasso(Selection):
+    """A fitted LASSO.
+
+    Attributes:
+        support: (D,) mask of the columns with a nonzero coefficient.
+        coef: (D,), in the units of `x`. With two classes it scores the second. With K > 2, (K, D).
+        intercept: A scalar, or (K,) summing to 0.
+        classes: The sorted labels, or None for regression.
+        alpha: The penalty.
+        duality_gap: A bound on how far the penalised objective is above its minimum.
+        n_iter: Newton steps taken on the penalised objective.
+        status: What went wrong, if anything.
+    """
+
+    alpha: Array
+    duality_gap: Array
+    n_iter: Array
+    status: Status
+
+
+@record
+class Path:
+    """The LASSO at each of A penalties: the fields of `Lasso`, with a leading axis of length A."""
+
+    alphas: Array
+    support: Array
+    coef: Array
+    intercept: Array
+    duality_gap: Array
+    n_iter: Array
+    status: Status
+
+
+@record
+class CrossValidation:
+    """Held-out losses along a path, and the penalties that they suggest.
+
+    Attributes:
+        alpha_min: The penalty with the least mean loss.
+        alpha_1se: The largest penalty whose mean loss is within one standard error of the least.
+        alphas: (A,) the penalties tried.
+        losses: (A,) mean squared error or log loss, averaged over the folds.
+        standard_errors: (A,) the standard error of that average.
+        fold_losses: (folds, A).
+        path: The path on all rows.
+        status: What went wrong, if anything.
+    """
+
+    alpha_min: Array
+    alpha_1se: Array
+    alphas: Array
+    losses: Array
+    standard_errors: Array
+    fold_losses: Array
+    path: Path
+    status: Status
+
+
+@record
+class Problem:
+    x: Array
+    target: Target
+    weights: Array
+    tol: Array
+    max_iter: int
+    standardize: bool = static()
+    refit: bool = static()
