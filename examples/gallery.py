@@ -44,7 +44,7 @@ def components():
     figure, (left, middle, right) = side_by_side(3)
     plot.scree(model, ax=left).set_title("scree: PCA of the digits")
     plot.loadings(model, digits.feature_names, n_columns=12, ax=middle).set_title("loadings")
-    roll = datasets.swiss_roll(1500, key=jax.random.key(0))
+    roll = datasets.swiss_roll(4000, key=jax.random.key(0))
     plot.residual_variance(isomap.fit(roll.x, 6), ax=right)
     right.set_title("residual_variance: the Swiss roll")
     return figure

@@ -191,8 +191,10 @@ _FITS: dict[str, Callable[..., Any]] = {
 def _by_title(methods: Any) -> dict[str, Callable[..., Any]]:
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         raise TypeError(f"methods must be a list or a dict, but is {methods!r}. Put it in a list.")
-    is_titled = isinstance(methods, Mapping)
-    pairs = methods.items() if is_titled else [(_name(method), method) for method in methods]
+    if isinstance(methods, Mapping):
+        pairs = list(methods.items())
+    else:
+        pairs = [(_name(method), method) for method in methods]
     functions: dict[str, Callable[..., Any]] = {}
     for name, method in pairs:
         if isinstance(method, str) and method not in _FITS:

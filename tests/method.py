@@ -1,11 +1,14 @@
 """How a method joins test_rules.py: one `Method(...)` line in its family's cases.py."""
 
 import dataclasses
+import importlib
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 
 import jax
 import numpy as np
+import pytest
 
 
 def table(seed):
@@ -48,3 +51,21 @@ class Method:
 
     def fit(self, *data, **more):
         return self.module.fit(*data, *self.size, **{**self.settings, **self.keyed(), **more})
+
+
+def all_methods():
+    """The methods of every cases.py, by name."""
+    root = Path(__file__).parents[1]
+    paths = [path.relative_to(root) for path in sorted(root.glob("tests/**/cases.py"))]
+    modules = [importlib.import_module(".".join(path.with_suffix("").parts)) for path in paths]
+    return {method.name: method for module in modules for method in module.METHODS}
+
+
+def for_methods(wanted=lambda method: True):
+    """One worker takes all of a method's tests, so that they share its compiled code."""
+    cases = [
+        pytest.param(method, id=name, marks=pytest.mark.xdist_group(name))
+        for name, method in all_methods().items()
+        if wanted(method)
+    ]
+    return pytest.mark.parametrize("method", cases)

@@ -3,9 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-import importlib
 import re
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -16,29 +14,14 @@ import pytest
 
 import jaxdr
 from jaxdr._core import platforms
+from tests.method import all_methods, for_methods
 from tests.oracles import slope
+from tests.saved import write as saved
 
-TESTS = Path(__file__).parent
-METHODS = {
-    method.name: method
-    for path in sorted(TESTS.glob("**/cases.py"))
-    for method in importlib.import_module(
-        ".".join(path.relative_to(TESTS.parent).with_suffix("").parts)
-    ).METHODS
-}
+METHODS = all_methods()
 
 # Short runs keep the tests quick; whether they converge is not what these rules are about.
 pytestmark = pytest.mark.filterwarnings("ignore:.*before it converged:jaxdr.FitWarning")
-
-
-def for_methods(wanted=lambda method: True):
-    """One worker takes all of a method's tests, so that they share its compiled code."""
-    cases = [
-        pytest.param(method, id=name, marks=pytest.mark.xdist_group(name))
-        for name, method in METHODS.items()
-        if wanted(method)
-    ]
-    return pytest.mark.parametrize("method", cases)
 
 
 @functools.cache
@@ -275,6 +258,14 @@ def test_a_saved_model_comes_back_whole(method, tmp_path):
         loaded = jaxdr.load(tmp_path / "saved.npz")
         assert jax.tree.structure(loaded) == jax.tree.structure(thing)
         assert_same_bits(loaded, thing)
+
+
+@for_methods()
+def test_the_files_of_every_release_open_and_work(method):
+    for folder in saved.FOLDERS:
+        with np.load(folder / f"{method.name}-results.npz") as promised:
+            for name, got in saved.results_of(method, folder).items():
+                assert_close(method, got, promised[name])
 
 
 @for_methods()

@@ -6,8 +6,11 @@ import optax
 import pytest
 
 import jaxdr
-from jaxdr import corpus, dbscan, standardize, tsne
+from jaxdr import corpus, dbscan, kmeans, lasso, lda, pca, standardize, tsne
+from tests.method import table
 from tests.oracles import chebyshev, rows_for
+from tests.saved.write import FOLDERS
+from tests.text.cases import counts
 
 X = rows_for("euclidean", 90)
 
@@ -100,3 +103,32 @@ def test_rounding_float64_on_load_says_so(tmp_path):
         jaxdr.save(tmp_path / "model", standardize.fit(np.float64(X)))
     with pytest.warns(jaxdr.FitWarning, match="float64"):
         jaxdr.load(tmp_path / "model")
+
+
+def test_the_files_of_every_release_open_whole():
+    paths = [path for folder in FOLDERS for path in folder.iterdir() if "results" not in path.name]
+    assert len(paths) > 25
+    for path in paths:
+        leaves = jax.tree.leaves(jaxdr.load(path))
+        plain = [jax.random.key_data(a) if "key" in str(a.dtype) else a for a in leaves]
+        with np.load(path) as file:
+            written = {file[name].tobytes() for name in file if name != "header"}
+        assert written <= {np.asarray(array).tobytes() for array in plain}, path
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_the_streams_words_and_classes_of_every_release_work(folder):
+    def load(name):
+        return jaxdr.load(folder / f"{name}.npz")
+
+    (first,), (second,) = table(0), table(1)
+    axes = pca.finish_stream(pca.update(load("pca-stream"), second))
+    variances = np.linalg.eigvalsh(np.cov(np.r_[first, second].T))[::-1]
+    np.testing.assert_allclose(axes.explained_variance, variances[:2], rtol=1e-4)
+    assert kmeans.finish_stream(kmeans.update(load("kmeans-stream"), second)).centers.shape == (
+        3,
+        5,
+    )
+    assert lda.update(load("lda-stream"), *counts(1)).n_documents == 120
+    assert load("corpus").vocabulary == ("kůň", "straße", "žluťoučký")
+    assert set(lasso.predict(load("lasso-classes"), first)) == {"oak", "elm", "ash"}

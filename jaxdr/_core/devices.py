@@ -11,7 +11,8 @@ from jax.sharding import AxisType, PartitionSpec
 
 from jaxdr._core.tracing import ceil_div
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _IS_ONE_SHARE = jax.make_user_context(default_value=False)
 

@@ -52,5 +52,5 @@ def _class_colors(classes: np.ndarray) -> np.ndarray:
 
 
 def _entry(name: Any, color: np.ndarray) -> tuple[Any, str]:
-    mark = pyplot.Line2D([], [], marker="o", linestyle="", color=color)
+    mark = pyplot.Line2D([], [], marker="o", linestyle="", color=tuple(color))
     return mark, literal_lines(textwrap.fill(printable(name), 30))

@@ -1,0 +1,66 @@
+"""Add the files that the newest format's folder lacks: python -m tests.saved.write
+
+A file that exists is never written again, since it stands for what users saved with a release.
+"""
+
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jaxdr
+from jaxdr import corpus, kmeans, lasso, lda, neighbors, pca
+from tests.method import all_methods, table
+from tests.selection.cases import regression
+from tests.text.cases import counts
+
+FOLDERS = sorted(Path(__file__).parent.glob("v*"), key=lambda folder: int(folder.name[1:]))
+KEY = jax.random.key(0)
+
+OTHERS = {
+    "corpus": lambda: corpus.fit(["žluťoučký kůň", "kůň Straße"]),
+    "neighbors": lambda: neighbors.search(*table(0), 5),
+    "pca-stream": lambda: pca.init_stream(*table(0), 2),
+    "kmeans-stream": lambda: kmeans.init_stream(*table(0), 3, key=KEY),
+    "lda-stream": lambda: lda.update(lda.init_stream(20, 3, key=KEY, n_documents=120), *counts(0)),
+    "lasso-path": lambda: lasso.path(*regression(0), 5),
+    "lasso-folds": lambda: lasso.cross_validate(*regression(0), 5, cv=3),
+    "lasso-classes": lambda: lasso.fit(*table(0), ["oak", "elm", "ash"] * 20, 0.1, loss="logistic"),
+}
+
+
+def problem_of(method):
+    return method.module.prepare(*method.data(0), *method.size, **method.settings)
+
+
+def results_of(method, folder):
+    """What a user gets from a method's files: the fit's result, new rows', and a resumed run's."""
+    model = jaxdr.load(folder / f"{method.name}.npz")
+    results = {"fit": getattr(model, method.result)}
+    if method.new_rows:
+        results["new_rows"] = getattr(method.module, method.new_rows)(model, method.data(1)[0][:8])
+    if method.is_iterative:
+        problem, state = problem_of(method), jaxdr.load(folder / f"{method.name}-state.npz")
+        results["resumed"] = method.module.loss(problem, method.module.step(problem, state).params)
+    return results
+
+
+def main(folder):
+    for name, method in all_methods().items():
+        if (folder / f"{name}.npz").exists():
+            continue
+        jaxdr.save(folder / f"{name}.npz", method.fit(*method.data(0)))
+        if method.is_iterative:
+            problem = problem_of(method)
+            state = method.module.step(problem, method.module.init(problem, **method.keyed()))
+            jaxdr.save(folder / f"{name}-state.npz", state)
+        np.savez(folder / f"{name}-results.npz", **results_of(method, folder))
+    for name, make in OTHERS.items():
+        if not (folder / f"{name}.npz").exists():
+            jaxdr.save(folder / f"{name}.npz", make())
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*before it converged")
+    main(FOLDERS[-1])
