@@ -8,6 +8,11 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 # Two workers on two cores: BLAS threads that wait for each other would slow both a hundredfold.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+# So would XLA's, which it starts for each core that it may use.
+if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    worker = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+    os.sched_setaffinity(0, cores[worker % 2 :: 2] or cores)
 
 import jax
 import pytest
@@ -17,3 +22,11 @@ import pytest
 def float64():
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture
+def tuned_code():
+    """For the few tests that run for longer than they compile."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)

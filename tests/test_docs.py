@@ -12,11 +12,20 @@ def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda p: p.name)
-def test_the_code_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run(page):
     exec(compile("\n".join(code_of(page)), page.name, "exec"), {"__name__": "__main__"})
     pyplot.close("all")
+
+
+@pytest.mark.xdist_group("all digits")
+def test_the_readmes_code_runs(tuned_code):
+    run(PAGES[0])
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES[1:])), ids=lambda page: page.name)
+def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(page)
 
 
 def test_links_lead_to_files():

@@ -38,7 +38,7 @@ def test_every_metric_matches_scikit_learn(metric):
 
 
 @pytest.mark.parametrize(("width", "high", "eps"), [(2, 100, 2), (2, 160, 5**0.5), (12, 28, 2)])
-def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps):
+def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps, tuned_code):
     rng = np.random.default_rng(0)
     x = np.float32(rng.integers(high, size=(5000, width)))
     x[:, 3:] = rng.random((5000, max(width - 3, 0))) < 0.03

@@ -67,8 +67,9 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
 
 
+@pytest.mark.xdist_group("1000 digits")
 @pytest.mark.parametrize("method", ["exact", "mesh"])
-def test_digits_stay_together_and_new_ones_land_among_their_class(method):
+def test_digits_stay_together_and_new_ones_land_among_their_class(method, tuned_code):
     model = digits_map(method)
     assert trustworthiness(DIGITS[:1000], np.asarray(model.embedding), n_neighbors=12) > 0.985
     np.testing.assert_allclose(model.loss, digits_map("exact").loss, rtol=0.03)
