@@ -74,6 +74,11 @@ def unless_converged(step: Callable[[Any, State], State], problem: Any, state: A
     return lax.cond(state.converged, lambda: state, lambda: step(problem, state))
 
 
+def caught_up(state: State) -> State:
+    """Wait for a stream's last update. JAX would queue dozens, each with a copy of its batch."""
+    return jax.block_until_ready(state) if is_concrete(state) else state
+
+
 def counted(state: Any, **changes: Any) -> Any:
     """The state after one more step."""
     return dataclasses.replace(state, n_iter=state.n_iter + 1, **changes)

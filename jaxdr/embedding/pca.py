@@ -12,6 +12,7 @@ from jaxdr._core.devices import splitting
 from jaxdr._core.eigen import UNSOLVED
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.matrices import as_dense_or_sparse, status_for_squares
+from jaxdr._core.loop import caught_up
 from jaxdr._core.moments import Moments, merged, moments_of
 from jaxdr._core.numerics import matmul, safe_divide
 from jaxdr._core.records import record, static
@@ -147,7 +148,8 @@ def init_stream(
 def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch of rows."""
     batch = as_matrix(batch, "batch", n_columns=len(state._moments.origin))
-    return dataclasses.replace(state, _moments=_merged(state._moments, _moments_of(batch)))
+    moments = _merged(caught_up(state._moments), _moments_of(batch))
+    return dataclasses.replace(state, _moments=moments)
 
 
 def finish_stream(state: Stream) -> PCA:

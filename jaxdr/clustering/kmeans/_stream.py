@@ -71,7 +71,7 @@ def init_stream(
 def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
     x, status = as_clustered_rows(batch, state._metric, "batch", state.params.shape[1])
-    return _update(state, x, status)
+    return _update(loop.caught_up(state), x, status)
 
 
 def finish_stream(state: Stream) -> KMeans:
