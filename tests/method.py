@@ -69,3 +69,8 @@ def for_methods(wanted=lambda method: True):
         if wanted(method)
     ]
     return pytest.mark.parametrize("method", cases)
+
+
+def exhaustive(*values):
+    """Cases that run only under `-m exhaustive`."""
+    return [pytest.param(value, marks=pytest.mark.exhaustive) for value in values]

@@ -17,10 +17,13 @@ JOBS = {
     "kmeans": lambda x: kmeans.fit(x, 3, key=KEY).centers,
     "dbscan": lambda x: dbscan.fit(x, 0.3).labels,
     "tsne": lambda x: tsne.fit(x, perplexity=5.0, max_iter=1, init=x[:, :2]).embedding,
-    "lda": lambda x: lda.fit(abs(x), 16, key=KEY, method="variational", max_iter=2).topics,
+    "lda": lambda x: lda.fit(x, 8, key=KEY, method="variational", max_iter=2).topics,
 }
 # XLA counts a loop's body once, so these get so few rows that their blocks make no loop.
-N_ROWS = {"tsne": 400, "lda": 400}
+ROWS = {
+    "tsne": rows_for("euclidean", 400),
+    "lda": np.float32(np.random.default_rng(0).poisson(1, (400, 40))),
+}
 
 
 def split(x, axis_type):
@@ -41,7 +44,7 @@ def shares(program):
 
 def main():
     for name, job in JOBS.items():
-        x = rows_for("euclidean", N_ROWS.get(name, 4100))
+        x = ROWS.get(name, rows_for("euclidean", 4100))
         mesh, rows = split(x, AxisType.Explicit)
         one = jax.jit(job).lower(x).compile()
         with jax.set_mesh(mesh):

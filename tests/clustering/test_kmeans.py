@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import adjusted_rand_score
 
 from jaxdr import FitWarning, kmeans
+from tests.method import exhaustive
 from tests.oracles import METRICS, assert_derivative, distances, rows_for
 
 KEY = jax.random.key(0)
@@ -144,7 +145,7 @@ def test_a_stream_comes_close_to_the_full_fit():
     assert loss < 1.03 * KMeans(6, random_state=0).fit(x).inertia_
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", *exhaustive("cosine", "manhattan")])
 def test_the_fit_has_derivatives_in_rows_and_weights(float64, metric):
     def score(table):
         model = kmeans.fit(

@@ -130,6 +130,7 @@ def test_a_map_that_outgrows_the_mesh_says_so():
         tsne.fit(x, method="mesh", init=100 * x[:, 20:22], max_iter=1)
 
 
+@pytest.mark.exhaustive
 def test_steps_have_derivatives_in_the_data_and_the_perplexity(float64):
     def spread(inputs):
         x, perplexity = inputs[:-1].reshape(12, 3), inputs[-1]
@@ -141,6 +142,7 @@ def test_steps_have_derivatives_in_the_data_and_the_perplexity(float64):
     assert_derivative(jax.jit(spread), np.r_[rows_for("euclidean", 12).ravel(), 3])
 
 
+@pytest.mark.exhaustive
 def test_transform_has_a_derivative(float64):
     x = np.float64(rows_for("euclidean", 30))
     model = tsne.fit(x, perplexity=5.0)

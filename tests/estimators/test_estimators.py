@@ -19,9 +19,9 @@ from sklearn.utils import get_tags
 
 import jaxdr
 from jaxdr import estimators
-from tests.method import table
+from tests.method import for_methods, table
 from tests.selection.cases import regression
-from tests.test_rules import METHODS, fitted, for_methods
+from tests.test_rules import METHODS, fitted
 from tests.text.cases import counts
 
 # The shapes, settings and groups are those of test_rules.py, so that little compiles again.

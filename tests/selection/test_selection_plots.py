@@ -44,6 +44,7 @@ def test_the_loss_is_drawn_against_the_size_of_the_set(direction, counts):
         coefficient_path(model)
 
 
+@pytest.mark.exhaustive
 def test_the_prostate_example(tmp_path, capsys):
     x, y = regression(n_columns=8)
     table = pd.DataFrame(x, columns=prostate.PREDICTORS).assign(lpsa=y, train=np.arange(60) < 40)

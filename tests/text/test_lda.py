@@ -178,6 +178,7 @@ def test_a_stream_recovers_the_model_and_scans():
         lda.update(state, batches[0, :, 1:])
 
 
+@pytest.mark.exhaustive
 def test_online_fits_vmap_over_keys_and_settings_and_flag_bad_ones():
     counts = SparseRows.from_scipy(sp.csr_array(documents()))
 
@@ -192,6 +193,7 @@ def test_online_fits_vmap_over_keys_and_settings_and_flag_bad_ones():
         jaxdr.check(models)
 
 
+@pytest.mark.exhaustive
 def test_transform_step_and_loss_have_the_derivatives_of_finite_differences():
     with jax.enable_x64():
         counts = np.random.default_rng(0).poisson(2, (5, 6)) + 0.3

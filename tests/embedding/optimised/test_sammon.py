@@ -14,6 +14,7 @@ from jaxdr import sammon
 from jaxdr._core import platforms
 from jaxdr.embedding.sammon import _fit, _stress
 from tests.method import table
+from tests.method import exhaustive
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope
 
 X = table(0)[0]
@@ -140,7 +141,7 @@ def pull_to_a_line(weight, y):
     return weight * jnp.mean(y[:, 1] ** 2)
 
 
-@pytest.mark.parametrize("penalised", [False, True])
+@pytest.mark.parametrize("penalised", [False, *exhaustive(True)])
 def test_the_fits_derivative_is_that_of_the_optimum(float64, penalised):
     x = np.float64(X[:8, :3]) / 50
     weights = np.random.default_rng(0).normal(size=(8, 8))

@@ -45,6 +45,7 @@ def test_derivatives_of_fit_and_transform_agree_with_finite_differences(float64,
 
 
 @pytest.mark.parametrize("name", ["isomap", "lle"])
+@pytest.mark.exhaustive
 def test_a_graphs_gradient_is_finite_on_duplicates_of_low_rank(name):
     gradient = jax.jit(jax.grad(lambda x: (FITS[name](x, 1.0).embedding ** 4).sum()))
     x = cloud() * np.float32([1, 1, 0, 0, 0])
