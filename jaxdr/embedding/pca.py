@@ -11,8 +11,8 @@ from jaxdr._core import principal, sparse
 from jaxdr._core.devices import splitting
 from jaxdr._core.eigen import UNSOLVED
 from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.matrices import as_dense_or_sparse, status_for_squares
 from jaxdr._core.loop import caught_up
+from jaxdr._core.matrices import as_dense_or_sparse, status_for_squares
 from jaxdr._core.moments import Moments, merged, moments_of
 from jaxdr._core.numerics import matmul, safe_divide
 from jaxdr._core.records import record, static

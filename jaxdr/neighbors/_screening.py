@@ -14,7 +14,7 @@ from jaxdr._core.tracing import ceil_div
 
 SPARE_GROUPS = 3
 
-_APPROXIMATE_RADIUS = 0.3
+_APPROXIMATE_RADIUS = 0.1
 """An approximate search skips the tiles beyond this share of each query's radius."""
 
 

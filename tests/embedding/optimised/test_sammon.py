@@ -13,8 +13,7 @@ import jaxdr
 from jaxdr import sammon
 from jaxdr._core import platforms
 from jaxdr.embedding.sammon import _fit, _stress
-from tests.method import table
-from tests.method import exhaustive
+from tests.method import exhaustive, table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope
 
 X = table(0)[0]
