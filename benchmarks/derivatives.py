@@ -42,7 +42,7 @@ def gradients(x):
     print("| | fit, s | with gradient, s | ratio | work space, MB | finite |\n" + "|---" * 6 + "|")
     for name, score in scores.items():
         programs = [jax.jit(f).lower(x).compile() for f in (score, jax.value_and_grad(score))]
-        turns = [[measure(lambda f=f: f(x)) for f in programs] for _ in range(3)]
+        turns = [[measure(lambda f=f: f(x)) for f in programs] for _ in range(7)]
         fit, both = (statistics.median(turn[side][1] for turn in turns) for side in (0, 1))
         sizes = " to ".join(f"{f.memory_analysis().temp_size_in_bytes / 1e6:.0f}" for f in programs)
         is_finite = jnp.isfinite(turns[0][1][0][1]).all()

@@ -68,3 +68,11 @@ def assert_derivative(function, point, seed=0):
     forward = jax.jit(lambda at: jax.jvp(function, (at,), (direction,))[1])(point)
     reverse = np.sum(jax.jit(jax.grad(function))(point) * direction)
     np.testing.assert_allclose([forward, reverse], expected, rtol=1e-4)
+
+
+def assert_lowers(function, *data):
+    """For CUDA and TPU, with no host callback, no float64, and products at full precision."""
+    text = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*data).mlir_module()
+    assert "callback" not in text and "f64" not in text
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert [line for line in products if "HIGHEST" not in line] == []

@@ -10,9 +10,9 @@ import pytest
 from sklearn.cluster import DBSCAN, KMeans
 
 from examples import two_processes
-from jaxdr import dbscan, kmeans, neighbors, tsne
+from jaxdr import dbscan, isomap, kmeans, neighbors, tsne
 from jaxdr._core import platforms
-from tests.oracles import distances, reference_affinities, rows_for
+from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
 
 ROOT = Path(__file__).parents[1]
 
@@ -65,3 +65,14 @@ def test_the_accelerators_kernels_are_right_on_a_cpu(monkeypatch):
         rtol=2e-3,
         atol=1e-8,
     )
+
+
+def test_the_kernels_for_many_rows_lower_and_batch(monkeypatch):
+    """The rules' tables are too small to reach them."""
+
+    def analysis(x):
+        groups = kmeans.fit(x, 3, key=jax.random.key(0)), dbscan.fit(x, 0.3)
+        return jax.tree.leaves((groups, tsne.fit(x), isomap.fit(x, max_bytes=2**40)))
+
+    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
+    assert_lowers(jax.vmap(analysis), jax.ShapeDtypeStruct((2, 20_000, 12), np.float32))

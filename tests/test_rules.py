@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import re
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ import pytest
 import jaxdr
 from jaxdr._core import platforms
 from tests.method import all_methods, for_methods
-from tests.oracles import slope
+from tests.oracles import assert_lowers, slope
 from tests.saved import write as saved
 
 METHODS = all_methods()
@@ -278,7 +277,4 @@ def test_it_lowers_for_accelerators_at_full_precision(method, monkeypatch):
     # A shape of its own, since the traces of the others have read the CPU's row of the table.
     data = [part[:-1] for part in method.data(0)]
     monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
-    text = jax.export.export(jax.jit(analysis), platforms=["cuda", "tpu"])(*data).mlir_module()
-    assert "callback" not in text and "f64" not in text
-    products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert [line for line in products if "HIGHEST" not in line] == []
+    assert_lowers(analysis, *data)

@@ -178,7 +178,7 @@ def _fit_dense(x: Array, status: Status, sigma: Array, alpha: Array, d: int, t: 
     degrees = factors * (weights * factors).sum(axis=1)
     scale, trivial = factors / jnp.sqrt(degrees), jnp.sqrt(degrees / degrees.sum())
     # The trivial eigenvalue moves from 1 to -1/8, below the rest, which are not negative.
-    symmetric = weights * jnp.outer(scale, scale) - 1.125 * jnp.outer(trivial, trivial)
+    symmetric = weights * scale * scale[:, None] + matmul(-1.125 * trivial[:, None], trivial[None])
     pairs = top_eigenpairs(symmetric, d)
     return _model(x, None, status, sigma, alpha, factors, degrees, pairs, 0, t)
 

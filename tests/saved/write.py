@@ -17,12 +17,14 @@ from tests.text.cases import counts
 
 FOLDERS = sorted(Path(__file__).parent.glob("v*"), key=lambda folder: int(folder.name[1:]))
 KEY = jax.random.key(0)
+MANY_ROWS = np.tile(table(0)[0], (20, 1))
 
 OTHERS = {
     "corpus": lambda: corpus.fit(["žluťoučký kůň", "kůň Straße"]),
     "neighbors": lambda: neighbors.search(*table(0), 5),
     "pca-stream": lambda: pca.init_stream(*table(0), 2),
     "kmeans-stream": lambda: kmeans.init_stream(*table(0), 3, key=KEY),
+    "kmeans-bounded-state": lambda: kmeans.init(kmeans.prepare(MANY_ROWS, 3), key=KEY),
     "lda-stream": lambda: lda.update(lda.init_stream(20, 3, key=KEY, n_documents=120), *counts(0)),
     "lasso-path": lambda: lasso.path(*regression(0), 5),
     "lasso-folds": lambda: lasso.cross_validate(*regression(0), 5, cv=3),

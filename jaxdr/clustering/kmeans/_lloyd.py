@@ -13,10 +13,13 @@ from jaxdr.clustering.kmeans._centers import best_centers, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import assign, centers_at, own_costs, uses_means
 from jaxdr.clustering.kmeans._records import Problem, Run
 
+_FEW_ROWS = 1024
+"""Up to here, one batch measures all the rows, so bounds would spare nothing."""
+
 
 def first_run(problem: Problem, centers: Array, key: Array) -> Run:
     """A restart before its first step."""
-    memory = _bounded.no_bounds(problem) if _is_bounded(problem) else key
+    memory = _bounded.no_bounds(problem) if _gains_from_bounds(problem) else key
     labels = jnp.full(len(problem._rows), problem._n_clusters, jnp.int32)
     return Run(centers, labels, jnp.array(False), memory)
 
@@ -24,13 +27,11 @@ def first_run(problem: Problem, centers: Array, key: Array) -> Run:
 def lloyd_step(problem: Problem, run: Run) -> Run:
     """The restart after one more step, or as it is once it has converged."""
     # For the bounded step, a `cond` would copy the bounds; it skips every row instead.
-    return (
-        _advance(problem, run) if _is_bounded(problem) else unless_converged(_advance, problem, run)
-    )
+    return _advance(problem, run) if _is_bounded(run) else unless_converged(_advance, problem, run)
 
 
 def _advance(problem: Problem, run: Run) -> Run:
-    if _is_bounded(problem):
+    if _is_bounded(run):
         labels, memory = _bounded.reassign(problem, run)
         sizes = sizes_of(problem, labels)
         means, memory = _bounded.patched_means(problem, run, labels, sizes, memory)
@@ -43,7 +44,7 @@ def _advance(problem: Problem, run: Run) -> Run:
     centers, is_refilled = refill(problem, centers, labels, (sizes == 0) & ~run.converged)
     centers = jnp.where(run.converged, run.centers, centers)
     shift = centers - run.centers
-    if _is_bounded(problem):
+    if _is_bounded(run):
         memory = _bounded.after_shift(memory, shift, sizes)
     is_still = lengths(shift.ravel()) <= jnp.sqrt(problem._tol) * problem._spread
     is_settled = (labels == run.labels).all()
@@ -82,5 +83,10 @@ def _least_cost(problem: Problem) -> Array | float:
     return 16 * eps**2 * problem._weights.max() if problem._metric.name == "cosine" else 0.0
 
 
-def _is_bounded(problem: Problem) -> bool:
-    return uses_means(problem._metric) and not sparse.is_sparse(problem._rows)
+def _is_bounded(run: Run) -> bool:
+    return isinstance(run.memory, _bounded.Bounds)
+
+
+def _gains_from_bounds(problem: Problem) -> bool:
+    x = problem._rows
+    return uses_means(problem._metric) and not sparse.is_sparse(x) and len(x) > _FEW_ROWS
