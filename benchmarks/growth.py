@@ -50,7 +50,7 @@ JOBS = {
     "pca": (sheet, 200_000, {}),
     "neighbors": (sheet, 20_000, {"n_neighbors": 15}),
     "classical_scaling": (sheet, 1000, {"metric": "manhattan"}),
-    "isomap": (sheet, 5000, {"n_landmarks": 100, "key": KEY}),
+    "isomap": (sheet, 5000, {"n_landmarks": 100}),
     "kernel_pca": (sheet, 1000, {}),
     "diffusion_map": (sheet, 5000, {"n_neighbors": 15}),
     "lle": (sheet, 1000, {}),
