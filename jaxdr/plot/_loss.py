@@ -7,10 +7,10 @@ import numpy as np
 
 from jaxdr._core.inputs import ArrayLike
 from jaxdr.plot._axes import Axes, add_legend, axes, literal, pyplot
-from jaxdr.text.lda import Lda
+from jaxdr.text.lda import LDA
 
 
-def loss_curve(losses: ArrayLike | Lda | Mapping[Any, Any], *, ax: Axes | None = None) -> Axes:
+def loss_curve(losses: ArrayLike | LDA | Mapping[Any, Any], *, ax: Axes | None = None) -> Axes:
     """Draw the loss after each step, on a log scale if it is positive and spans a factor of 30.
 
     Args:
@@ -42,7 +42,7 @@ def loss_curve(losses: ArrayLike | Lda | Mapping[Any, Any], *, ax: Axes | None =
 
 
 def _as_curve(run: Any) -> np.ndarray:
-    if isinstance(run, Lda):
+    if isinstance(run, LDA):
         run = -np.asarray(run.history)[: np.max(np.asarray(run.n_iter))]
     elif hasattr(run, "status"):
         raise TypeError(

@@ -10,7 +10,7 @@ from jaxdr.text import lda
 
 
 def topics(
-    model: lda.Lda,
+    model: lda.LDA,
     vocabulary: Sequence[str],
     n_words: int = 8,
     *,

@@ -14,11 +14,11 @@ from jaxdr._core.sparse import SparseRows
 from jaxdr._core.status import Status, checked, failed, spoil
 from jaxdr.text._counts import as_counts, nan_if_invalid, status_of_counts
 
-__all__ = ["Tfidf", "fit", "transform"]
+__all__ = ["TFIDF", "fit", "transform"]
 
 
 @record
-class Tfidf:
+class TFIDF:
     """Weighted documents, and what is needed to weigh new ones.
 
     Attributes:
@@ -37,7 +37,7 @@ class Tfidf:
 
 def fit(
     counts: ArrayLike, *, tf: str = "count", idf: str | None = "smooth", norm: str | None = "l2"
-) -> Tfidf:
+) -> TFIDF:
     """Weigh each count c by tf(c) · idf(word), then scale each document to unit norm.
 
     The defaults equal scikit-learn's. Time and memory are linear in the number of nonzeros.
@@ -66,20 +66,20 @@ def fit(
     return checked(_fit(refuse_derivative(as_counts(counts), "tfidf.fit"), tf, idf, norm))
 
 
-def transform(model: Tfidf, counts: ArrayLike) -> SparseRows:
+def transform(model: TFIDF, counts: ArrayLike) -> SparseRows:
     """Weigh new documents by the training documents' statistics, (documents, words)."""
     counts = as_counts(counts, model.weights.shape[1])
     return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
 
 
 @jax.jit(static_argnames=("tf", "idf", "norm"))
-def _fit(counts: SparseRows, tf: str, idf: str | None, norm: str | None) -> Tfidf:
+def _fit(counts: SparseRows, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
     largest = jnp.zeros(counts.shape[1], counts.dtype).at[words].max(values)
     status = status_of_counts(counts)
     factors = spoil(_inverse_frequency(frequency, len(counts), idf, counts.dtype), failed(status))
-    return Tfidf(_weigh(counts, factors, largest, tf, norm), factors, status, largest, tf, norm)
+    return TFIDF(_weigh(counts, factors, largest, tf, norm), factors, status, largest, tf, norm)
 
 
 @jax.jit(static_argnames=("tf", "norm"))

@@ -17,7 +17,7 @@ from jaxdr._core.status import Status, checked, failed, spoil, status_of
 from jaxdr._core.weights import as_weights
 from jaxdr.clustering.dbscan._passes import attach, connect, count_neighbors
 from jaxdr.clustering.dbscan._sweep import Space
-from jaxdr.clustering.dbscan._tiling import tiled
+from jaxdr.clustering.dbscan._tiling import is_blunt, tiled
 
 _MOST_ROWS = 16_000_000
 """Row numbers and counts ride in float32."""
@@ -132,13 +132,19 @@ def _status(eps: Array, counts: Array, statuses: tuple[Status, ...]) -> Status:
     )
 
 
-def _space(metric: Metric, eps: Array, x: Array, queries: Array | None = None) -> Space:
+def _space(
+    metric: Metric,
+    eps: Array,
+    x: Array,
+    queries: Array | None = None,
+    is_apart: Array | None = None,
+) -> Space:
     sets = [x] if queries is None else [x, queries]
     distances = sets[-1] if metric.name == "precomputed" else None
     if metric.name == "cosine":
         metric, eps, sets = EUCLIDEAN, jnp.sqrt(2 * eps), [unit_rows(rows) for rows in sets]
     unit = common_unit(metric, sets[0])
-    tiles = tiled(metric, *(rows / unit for rows in sets))
+    tiles = tiled(metric, *(rows / unit for rows in sets), is_apart=is_apart)
     return Space(metric, eps / unit, tiles[-1], tiles[0], distances)
 
 
@@ -158,6 +164,11 @@ def _fit(
     is_row = tiles.is_row.reshape(-1, tiles.order.shape[2])
     counts = count_neighbors(space, weights, enough)
     is_core, status = (counts >= enough) & is_row, _status(eps, counts, statuses)
+    if is_blunt(rows):
+        # The passes that follow can then skip whole tiles by their kind.
+        core_rows = tiles.scatter(is_core, n)
+        space = _space(metric, eps, x, is_apart=core_rows)
+        tiles, is_core = space.data, space.data.gather(core_rows) & is_row
     core_labels = _numbered(tiles.scatter(connect(space, is_core), n), is_core.size)
     borders = tiles.scatter(attach(space, rows, core_labels, is_row & ~is_core), n)
     results = (

@@ -40,8 +40,16 @@ class Tiles(NamedTuple):
         return jnp.zeros(n, in_tiles.dtype).at[self.order.ravel()[:n]].set(in_tiles.ravel()[:n])
 
 
-def tiled(metric: Metric, x: Array, *others: Array) -> list[Tiles]:
-    """Tiles of `x` and of any `others`, with all their boxes on the same axes."""
+def is_blunt(x: Array) -> bool:
+    """Whether rows are many, and so wide that their boxes rule out few pairs."""
+    return x.shape[1] > FEW_COLUMNS and len(x) > _FEW_ROWS
+
+
+def tiled(metric: Metric, x: Array, *others: Array, is_apart: Array | None = None) -> list[Tiles]:
+    """Tiles of `x` and of any `others`, with all their boxes on the same axes.
+
+    Rows that are `is_apart` get tiles of their own.
+    """
     can_prune = (metric.has_chords or metric.name == "manhattan") and len(x) > _FEW_ROWS
     points = [as_points(metric, rows) for rows in (x, *others)]
     if not can_prune:
@@ -52,10 +60,12 @@ def tiled(metric: Metric, x: Array, *others: Array) -> list[Tiles]:
         points = [project(each, axes.mean, axes.components.T) for each in points]
     is_projected = can_prune and x.shape[1] > _CURVE_AXES
     pairs = zip((x, *others), points, strict=True)
-    return [_cut(metric, rows, each, is_projected) for rows, each in pairs]
+    return [_cut(metric, rows, each, is_projected, is_apart) for rows, each in pairs]
 
 
-def _cut(metric: Metric, x: Array, points: Array, is_projected: bool) -> Tiles:
+def _cut(
+    metric: Metric, x: Array, points: Array, is_projected: bool, is_apart: Array | None
+) -> Tiles:
     x = x[:, :0] if metric.name == "precomputed" else x
     n, is_narrow = len(x), x.shape[1] <= FEW_COLUMNS
     size, per_block = tuning().density_tile * (1 if is_narrow else 8), 16 if is_narrow else 4
@@ -63,7 +73,10 @@ def _cut(metric: Metric, x: Array, points: Array, is_projected: bool) -> Tiles:
     places = jnp.arange(shape[0] * per_block * size, dtype=jnp.int32).reshape(shape)
     order = jnp.minimum(places, n - 1)
     if points.shape[1]:
-        order = take(_curve_order(x if metric.is_spherical else points[:, :_CURVE_AXES]), order)
+        curve = _curve_order(x if metric.is_spherical else points[:, :_CURVE_AXES])
+        if is_apart is not None:
+            curve = lax.sort((take(is_apart, curve), curve), num_keys=1, is_stable=True)[1]
+        order = take(curve, order)
     rounding = 1e-5 * jnp.abs(points).sum(axis=1, keepdims=True) if is_projected else 0
     low, high = (take(points + sign * rounding, order).swapaxes(2, 3) for sign in (-1, 1))
     columns = take(x, order).swapaxes(2, 3)

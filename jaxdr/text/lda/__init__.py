@@ -2,12 +2,12 @@
 
 from jaxdr.text.lda._fit import finish, fit, init, loss, prepare, step
 from jaxdr.text.lda._inspect import coherence, perplexity, top_words, transform
-from jaxdr.text.lda._records import Lda
+from jaxdr.text.lda._records import LDA
 from jaxdr.text.lda._sample import sample
 from jaxdr.text.lda._stream import finish_stream, init_stream, update
 
 __all__ = [
-    "Lda",
+    "LDA",
     "fit",
     "transform",
     "perplexity",

@@ -35,9 +35,9 @@ from jaxdr.text._counts import as_counts, status_of_counts
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._dirichlet import WARM_UP
 from jaxdr.text.lda._records import (
+    LDA,
     NO_WORDS,
     TOO_LARGE,
-    Lda,
     Params,
     Problem,
     Settings,
@@ -70,7 +70,7 @@ def fit(
     max_time: float | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
-) -> Lda:
+) -> LDA:
     """Learn K topics from word counts.
 
     A document has Poisson(λ) tokens and a topic mix θ ~ Dirichlet(α). Each token draws a topic
@@ -188,7 +188,7 @@ def loss(problem: Problem, params: Params) -> Array:
     return -objective(problem, params)
 
 
-def finish(problem: Problem, state: State) -> Lda:
+def finish(problem: Problem, state: State) -> LDA:
     """The model that a state stands for."""
     model = _finish(problem, state)
     if is_concrete(model) and model.history.ndim == 1:
@@ -242,7 +242,7 @@ def _step(problem: Problem, state: State) -> State:
 
 
 @jax.jit
-def _finish(problem: Problem, state: State) -> Lda:
+def _finish(problem: Problem, state: State) -> LDA:
     params = state.params
     beta, document_counts = (
         beta_of(params.word_counts, problem.settings.eta),
@@ -256,7 +256,7 @@ def _finish(problem: Problem, state: State) -> Lda:
     is_too_large = any_non_finite(results, value) & ~failed(problem.status)
     status = status_of({TOO_LARGE: is_too_large, NOT_CONVERGED: ~state.converged}, problem.status)
     topics, theta, alpha, mean_length, history = spoil(results, failed(status))
-    return Lda(
+    return LDA(
         topics=topics,
         document_topics=theta,
         alpha=alpha,

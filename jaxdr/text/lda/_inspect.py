@@ -15,11 +15,11 @@ from jaxdr._core.status import any_non_finite, spoil
 from jaxdr._core.tracing import is_concrete
 from jaxdr.text._counts import as_counts, nan_if_invalid
 from jaxdr.text.lda import _collapsed, _variational
-from jaxdr.text.lda._records import Lda, theta_of
+from jaxdr.text.lda._records import LDA, theta_of
 from jaxdr.text.lda._tokens import log_likelihoods
 
 
-def transform(model: Lda, counts: ArrayLike, *, n_steps: int = 50) -> Array:
+def transform(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     """The topic mix θ of each new document, (documents, K). An empty one gets α / Σα.
 
     Every document takes `n_steps` updates with the topics held fixed, each in time
@@ -29,7 +29,7 @@ def transform(model: Lda, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     return _transform(model.topics, model.alpha, counts, model.method, n_steps)
 
 
-def perplexity(model: Lda, counts: ArrayLike, *, n_steps: int = 50) -> Array:
+def perplexity(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     """How many words the model is in doubt between, by document completion. Lower is better.
 
     A document's tokens, in column order, are by turns seen and hidden. θ is inferred from the
@@ -45,7 +45,7 @@ def perplexity(model: Lda, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     return value
 
 
-def coherence(model: Lda, counts: ArrayLike, n_words: int = 10) -> Array:
+def coherence(model: LDA, counts: ArrayLike, n_words: int = 10) -> Array:
     """How much each topic's top words go together, (K,), from -1 (never) to 1 (always).
 
     It is the mean over pairs of words of ln(p(a, b) / p(a) p(b)) / -ln p(a, b), where p is the
@@ -57,7 +57,7 @@ def coherence(model: Lda, counts: ArrayLike, n_words: int = 10) -> Array:
     return _coherence(model.topics, as_counts(counts, size), n_words)
 
 
-def top_words(model: Lda, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
+def top_words(model: LDA, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
     """Each topic's likeliest words, likeliest first. `vocabulary` names the columns."""
     if not is_concrete(model):
         raise TypeError("top_words returns text, which cannot be traced. Call it outside jit.")

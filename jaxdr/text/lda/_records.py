@@ -23,7 +23,7 @@ TOO_LARGE = Trouble(
 
 
 @record
-class Lda:
+class LDA:
     """A fitted topic model of K topics over V words.
 
     Attributes:

@@ -10,11 +10,11 @@ from jaxdr._core.settings import as_count, as_key
 from jaxdr._core.sparse import SparseRows, as_sparse
 from jaxdr._core.status import any_non_finite, spoil
 from jaxdr._core.tracing import is_concrete
-from jaxdr.text.lda._records import Lda
+from jaxdr.text.lda._records import LDA
 
 
 def sample(
-    model: Lda, n_documents: int, *, key: Array | None = None, max_length: int | None = None
+    model: LDA, n_documents: int, *, key: Array | None = None, max_length: int | None = None
 ) -> SparseRows:
     """Draw the word counts of new documents, (n_documents, V).
 

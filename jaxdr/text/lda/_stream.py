@@ -16,9 +16,9 @@ from jaxdr.text._counts import NEGATIVE, as_counts, status_of_counts
 from jaxdr.text.lda import _variational
 from jaxdr.text.lda._dirichlet import WARM_UP, newton_step
 from jaxdr.text.lda._records import (
+    LDA,
     NO_WORDS,
     TOO_LARGE,
-    Lda,
     Settings,
     as_settings,
     beta_of,
@@ -88,7 +88,7 @@ def update(state: Stream, batch: ArrayLike) -> Stream:
     return checked(_update(state, as_counts(batch, len(state.word_counts))))
 
 
-def finish_stream(state: Stream) -> Lda:
+def finish_stream(state: Stream) -> LDA:
     """The model so far. The state can go on learning.
 
     A stream keeps no documents, so `document_topics` has no rows: use `transform`. `history` is
@@ -148,13 +148,13 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
 
 
 @jax.jit
-def _finish_stream(state: Stream) -> Lda:
+def _finish_stream(state: Stream) -> LDA:
     topics = beta_of(state.word_counts, state._settings.eta).T
     results = topics, state.alpha, safe_divide(state.n_tokens, state.n_documents), state.loss
     is_too_large = any_non_finite(results) & ~failed(state.status)
     status = status_of({NO_WORDS: state.n_tokens == 0, TOO_LARGE: is_too_large}, state.status)
     topics, alpha, mean_length, loss = spoil(results, failed(status))
-    return Lda(
+    return LDA(
         topics=topics,
         document_topics=jnp.zeros((0, len(alpha)), alpha.dtype),
         alpha=alpha,

@@ -1,0 +1,105 @@
+"""From the names and functions that a user lists to functions of the rows alone."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from jax import Array
+
+from jaxdr._core.settings import as_key
+from jaxdr.embedding import (
+    autoencoder,
+    classical_scaling,
+    diffusion_map,
+    isomap,
+    kernel_pca,
+    lle,
+    pca,
+    sammon,
+    som,
+    tsne,
+)
+
+
+def _fit_som(x: Array, n_components: int) -> som.SOM:
+    """A grid of d equal sides, with about 5 sqrt(n) units."""
+    if 2**n_components > len(x):
+        raise ValueError(f"A grid of {n_components} sides has more units than x has rows.")
+    side = max(round((5 * len(x) ** 0.5) ** (1 / n_components)), 2)
+    return som.fit(x, (side,) * n_components)
+
+
+_FITS: dict[str, Callable[..., Any]] = {
+    "pca": pca.fit,
+    "classical_scaling": classical_scaling.fit,
+    "isomap": isomap.fit,
+    "kernel_pca": kernel_pca.fit,
+    "diffusion_map": diffusion_map.fit,
+    "lle": lle.fit,
+    "sammon": sammon.fit,
+    "autoencoder": autoencoder.fit,
+    "som": _fit_som,
+    "tsne": tsne.fit,
+}
+
+
+def by_title(methods: Any) -> dict[str, Callable[..., Any]]:
+    if isinstance(methods, str) or not isinstance(methods, Iterable):
+        raise TypeError(f"methods must be a list or a dict, but is {methods!r}. Put it in a list.")
+    if isinstance(methods, Mapping):
+        pairs = list(methods.items())
+    else:
+        pairs = [(_name(method), method) for method in methods]
+    functions: dict[str, Callable[..., Any]] = {}
+    for name, method in pairs:
+        if isinstance(method, str) and method not in _FITS:
+            raise ValueError(f"There is no method {method!r}. Pass a function, or {list(_FITS)}.")
+        if not isinstance(method, str) and not callable(method):
+            raise TypeError(
+                f"Each of methods must be a name or a function, but one is {method!r}. For a "
+                "module pass its fit, and for an estimator its fit_transform."
+            )
+        title, count = str(name), 1
+        while title in functions:
+            count += 1
+            title = f"{name} ({count})"
+        functions[title] = _FITS[method] if isinstance(method, str) else method
+    if not functions:
+        raise ValueError(f"methods is empty. Pass functions, or some of {list(_FITS)}.")
+    return functions
+
+
+def _name(method: Any) -> str:
+    while isinstance(method, functools.partial):
+        method = method.func
+    if isinstance(method, str):
+        return method
+    if inspect.ismethod(method):
+        return type(method.__self__).__name__
+    known = (name for name, fit in {**_FITS, "som": som.fit}.items() if fit is method)
+    return next(known, getattr(method, "__name__", type(method).__name__))
+
+
+def bound(
+    title: str, function: Callable[..., Any], n_components: int, key: Array | None
+) -> Callable[[Array], Any]:
+    """A function of the rows alone. What a `partial` has already set is left as it is."""
+    try:
+        parameters = dict(inspect.signature(function).parameters)
+    except ValueError:  # some compiled functions have no signature
+        return function
+    for name in getattr(function, "keywords", {}):
+        parameters.pop(name, None)
+    needed = [
+        name
+        for name, each in parameters.items()
+        if each.default is each.empty and each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)
+    ]
+    options: dict[str, Any] = {}
+    takes_size = len(needed) > 1 and needed[1] != "key"
+    if "n_components" in parameters and not takes_size:
+        options["n_components"] = n_components
+    if (slot := parameters.get("key")) and (key is not None or slot.default is slot.empty):
+        options["key"] = as_key(key, f"The method {title!r}")
+    return lambda x: function(x, *[n_components] * takes_size, **options)

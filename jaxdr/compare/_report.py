@@ -1,0 +1,90 @@
+"""What a comparison found, and the table that it prints as."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jaxdr._core.printing import printable, shown_width
+from jaxdr._core.records import record, static
+
+_HEADINGS = {
+    "trustworthiness": "trustworthiness",
+    "continuity": "continuity",
+    "nearest_neighbor_error": "1-NN error",
+    "target_r2": "target R2",
+}
+
+
+@record
+class Result:
+    """What one method gave. All that it failed to give, or that was not asked for, is None.
+
+    Attributes:
+        seconds: The wall time of the fit, without the scores.
+        embedding: (n, d).
+        model: What the method returned.
+        trustworthiness, continuity, nearest_neighbor_error, target_r2: As in `quality`.
+        error: Why the method failed.
+        warnings: The messages of its warnings.
+    """
+
+    seconds: float | None = None
+    embedding: Array | None = None
+    model: Any = None
+    trustworthiness: float | None = None
+    continuity: float | None = None
+    nearest_neighbor_error: float | None = None
+    target_r2: float | None = None
+    error: str | None = static(default=None)
+    warnings: tuple[str, ...] = static(default=())
+
+
+@record
+class Report(Mapping[str, Result]):
+    """A `Result` for each title, in the order given. It reads as a dict, and prints as a table.
+
+    Attributes:
+        labels: (n,) as given, or None.
+        target: (n,) as given, or None.
+    """
+
+    labels: np.ndarray | None
+    target: Array | None
+    _results: tuple[Result, ...]
+    _titles: tuple[str, ...] = static()
+    _scores: tuple[str, ...] = static()
+
+    def __getitem__(self, title: str) -> Result:
+        if title not in self._titles:
+            raise KeyError(f"This report has no {title!r}; it has {list(self._titles)}.")
+        return self._results[self._titles.index(title)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._titles)
+
+    def __len__(self) -> int:
+        return len(self._titles)
+
+    def __repr__(self) -> str:
+        has_notes = any(result.error or result.warnings for result in self._results)
+        rows = [["method", "seconds", *map(_HEADINGS.get, self._scores), "notes" * has_notes]]
+        for title, result in self.items():
+            numbers = [(result.seconds, 2), *((getattr(result, each), 3) for each in self._scores)]
+            cells = ["-" if value is None else f"{value:.{places}f}" for value, places in numbers]
+            notes = [f"failed: {result.error}"] if result.error else []
+            notes += [f"warning: {message}" for message in result.warnings]
+            rows.append([title, *cells, " ".join(notes)])
+        return _table([[printable(cell) for cell in row] for row in rows])
+
+
+def _table(rows: list[list[str]]) -> str:
+    """Titles to the left, numbers to the right, and the notes as long as they come."""
+    widths = [max(map(shown_width, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - shown_width(cell)) for cell, width in zip(row, widths, strict=True)]
+        numbers = [gap + cell for gap, cell in zip(gaps[1:-1], row[1:-1], strict=True)]
+        lines.append("  ".join([row[0] + gaps[0], *numbers, row[-1]]).rstrip())
+    return "\n".join(lines)
