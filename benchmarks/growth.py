@@ -80,7 +80,7 @@ def warm_fit(name, factor):
     data = make(n * factor, np.random.default_rng(0))
     fit = jaxdr.neighbors.search if name == "neighbors" else getattr(jaxdr, name).fit
     warnings.simplefilter("ignore", jaxdr.FitWarning)
-    calls = [measure(lambda: fit(*data, **settings))[1:] for _ in range(4 if factor == 1 else 2)]
+    calls = [measure(lambda: fit(*data, **settings))[1:] for _ in range(4 if factor == 1 else 3)]
     return min(calls[1:])
 
 

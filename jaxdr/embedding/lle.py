@@ -122,7 +122,8 @@ def fit(
     Weights that sum to 1 rebuild each row from its k nearest. Y then minimises
     Σi |yi - Σj wij yj|², with Y'1 = 0 and Y'Y = I. The weights take O(nk²(D + k)) time. If the
     graph fits in a band of width b, as a surface's does with b near sqrt(nk), the rest takes
-    O(nb²) time and O(nb) memory. Otherwise an iterative solver needs O(n(k + d)) memory.
+    O(nb²) time and O(nb) memory. Otherwise it takes O(n³) time and O(n²) memory up to 15,000 rows,
+    and past that an iterative solver needs O(n(k + d)) memory.
     `jax.grad` works through the fit, for `x` and `reg`, with the neighbours held fixed.
 
     Args:
