@@ -18,7 +18,7 @@ from jaxdr._core.metrics import EUCLIDEAN, as_rows
 from jaxdr._core.numerics import fixed_noise, matmul, power_of_two, take, top_k
 from jaxdr._core.records import record, static
 from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, as_number, out_of_range
-from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.status import Status, Trouble, any_non_finite, checked, failed, spoil, status_of
 from jaxdr._core.tracing import bucket, is_concrete
 from jaxdr.embedding._neighborhood import neighborhood
 from jaxdr.neighbors._search import Neighbors, find
@@ -41,6 +41,12 @@ _DEGENERATE = Trouble(
     "each at no cost. Raise n_neighbors, or drop duplicate rows.",
 )
 _BAD_REG = out_of_range("reg", "finite and above 0")
+_TINY_REG = Trouble(
+    "tiny_reg",
+    "reg is so small that rounding can decide the weights, and so the axes. Raise it to 1e-5 or "
+    "more, or pass float64 under jax_enable_x64.",
+)
+_SINGULAR = _TINY_REG._replace(name="singular_weights", fatal=True)
 _ALWAYS_DENSE = 4096
 """Up to this many rows, a band saves far less time than it takes to compile."""
 _MOST_OPERATIONS = 1.5e8
@@ -203,6 +209,8 @@ def _fit(
     pairs = lowest_eigenpairs(misfit, d, factors)
     flags = {
         _BAD_REG: ~(jnp.isfinite(reg) & (reg > 0)),
+        _SINGULAR: any_non_finite(fixed) & (reg > 0) & ~failed(found.status),
+        _TINY_REG: reg < 50 * jnp.finfo(x.dtype).eps,
         _DISCONNECTED: n_parts > 1,
         _DEGENERATE: (n_parts == 1) & ~_has_one_sink(indices),
         _COLLAPSED: _is_collapsed(lax.stop_gradient(pairs.vectors)),

@@ -118,7 +118,7 @@ def test_shifting_and_scaling_leave_the_stress_alone(factor, offset):
 
 def test_a_new_row_minimises_its_own_stress():
     model, rows = sammon.fit(X), np.r_[X[:1], X[1:8] + 3]
-    places = sammon.transform(model, rows)
+    places = np.float64(sammon.transform(model, rows))
     np.testing.assert_allclose(places[0], model.embedding[0], atol=1e-4)
     for place, d in zip(places[1:], cdist(rows[1:], X), strict=True):
         best = minimize(lambda y, d=d: ((cdist([y], model.embedding) - d) ** 2 / d).sum(), place)

@@ -44,4 +44,13 @@ def test_a_collapse_is_named():
     x = cloud()
     x[0, 0] = 300
     with pytest.warns(FitWarning, match="collapsed"):
-        lle.fit(x, n_neighbors=6, reg=1e-6)
+        lle.fit(x, n_neighbors=6, reg=1e-5)
+    assert (peer_of(x, 6, 1e-5).embedding_ ** 2).max() > 0.5
+
+
+@pytest.mark.parametrize("reg", [1e-6, 1e-8, 1e-12])
+def test_a_ridge_below_rounding_is_named(reg):
+    x = cloud()
+    x[0, 0] = 3000
+    with pytest.raises((FitWarning, ValueError), match="reg is so small"):
+        lle.fit(x, n_neighbors=6, reg=reg)
