@@ -1,6 +1,7 @@
 """Run by test_devices.py in a process of its own, since the device count is fixed at start-up."""
 
 import contextlib
+import sys
 
 import jax
 import numpy as np
@@ -42,9 +43,9 @@ def shares(program):
     return np.array([n_bytes, program.cost_analysis()["flops"]])
 
 
-def main():
-    for name, job in JOBS.items():
-        x = ROWS.get(name, rows_for("euclidean", 4100))
+def main(names):
+    for name in names:
+        job, x = JOBS[name], ROWS.get(name, rows_for("euclidean", 4100))
         mesh, rows = split(x, AxisType.Explicit)
         one = jax.jit(job).lower(x).compile()
         with jax.set_mesh(mesh):
@@ -61,4 +62,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -7,12 +7,16 @@ from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
+from tests.method import exhaustive
+
 
 def chebyshev(a, b):
     return jnp.abs(a - b).max()
 
 
 METRICS = ["euclidean", "cosine", "manhattan", "haversine", "earth_km", "precomputed", chebyshev]
+# For the tests that compile a whole fit for each. The haversine is "earth_km" in other units.
+FIT_METRICS = [metric for metric in METRICS if metric != "haversine"] + exhaustive("haversine")
 
 
 def distances(a, b, metric="euclidean"):

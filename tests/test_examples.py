@@ -55,6 +55,7 @@ def test_an_ambiguous_table_names_its_cause(text, cause, tmp_path, capsys):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.exhaustive
 def test_the_cosine_sees_past_brightness(capsys):
     choose_clusters.main(["--clusters", "10", "--metrics", "cosine"])
     assert score("agreement", capsys.readouterr().out) > 0.5

@@ -61,6 +61,7 @@ def test_density_shows_without_the_columns_that_give_it_away(capsys):
     assert "no columns ['PopDens']" in capsys.readouterr().err
 
 
+@pytest.mark.exhaustive
 def test_the_gallery_writes_a_small_picture(tmp_path):
     gallery.main(["images", "--pictures", "som_grid"])
     assert (tmp_path / "images/som_grid.png").stat().st_size < 80_000

@@ -5,7 +5,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 from jaxdr import dbscan
-from tests.oracles import METRICS, distances, rows_for
+from tests.oracles import FIT_METRICS, distances, rows_for
 
 
 def assert_like_the_peer(model, peer):
@@ -25,7 +25,7 @@ def assert_borders_join_the_nearest(labels, table, model, x=None):
     np.testing.assert_array_equal(labels, model.labels[core[table[:, core].argmin(axis=1)]])
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", FIT_METRICS)
 def test_every_metric_matches_scikit_learn(metric):
     x = rows_for(metric, 90)
     table = distances(x, x, metric)

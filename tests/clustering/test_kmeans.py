@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from jaxdr import FitWarning, kmeans
 from tests.method import exhaustive
-from tests.oracles import METRICS, assert_derivative, distances, rows_for
+from tests.oracles import FIT_METRICS, assert_derivative, distances, rows_for
 
 KEY = jax.random.key(0)
 DIGITS = load_digits().data + np.random.default_rng(0).random((1797, 64))
@@ -37,7 +37,7 @@ def test_lloyd_matches_float64_scikit_learn(width, offset):
     assert model.n_iter == peer.n_iter_
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", FIT_METRICS)
 def test_the_loss_is_the_sum_never_rises_and_labels_are_predictions(metric):
     x, states = rows_for(metric, 90), []
     settings = {"metric": metric, "init": "random_partition", "n_init": 1}
@@ -116,7 +116,7 @@ def test_more_clusters_than_distinct_rows_stops_and_warns(init):
     assert model.converged and model.loss == 0 and np.isfinite(model.centers).all()
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["cosine", *exhaustive("euclidean")])
 def test_sparse_rows_give_the_dense_result(metric):
     x = np.float32(DIGITS * (DIGITS > 9))
     dense = kmeans.fit(x, 20, init=x[:20], metric=metric)

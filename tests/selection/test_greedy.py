@@ -10,6 +10,7 @@ import jaxdr
 from jaxdr.selection import greedy
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
+from tests.method import exhaustive
 from tests.selection.samples import assert_near, classification, regression
 from tests.test_rules import compilations
 
@@ -47,7 +48,7 @@ def test_cross_validated_search_chooses_what_scikit_learn_does(direction):
         assert_like_scikit_learn(x, y, 3, cv=4, direction=direction)
 
 
-@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize("direction", ["forward", *exhaustive("backward")])
 def test_tol_stops_a_search_of_many_rows_where_scikit_learn_does(direction):
     x, y = regression(n_rows=200)
     model = assert_like_scikit_learn(x, y, None, cv=3, tol=0.02, direction=direction)

@@ -16,6 +16,7 @@ from jaxdr.plot._axes import pyplot
 from jaxdr.plot._topics import topics as plot_topics
 from jaxdr.text import lda
 from jaxdr.text.lda import _dirichlet
+from tests.method import exhaustive
 
 pytestmark = pytest.mark.xdist_group("lda")
 
@@ -53,7 +54,7 @@ def assert_recovers(model):
     assert_allclose(np.sum(np.asarray(model.topics), axis=1), 1, rtol=1e-5)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["collapsed", "variational", *exhaustive("online")])
 def test_a_known_model_is_recovered(method):
     model = fitted(method)
     assert_recovers(model)
@@ -149,6 +150,7 @@ def test_coherence_is_npmi():
     assert_allclose(lda.coherence(fitted(), documents(), 5), expected, atol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_samples_have_the_models_moments():
     beta, _, alpha = parts(fitted())
     counts = lda.sample(fitted(), 4000, key=KEY).to_scipy().toarray()

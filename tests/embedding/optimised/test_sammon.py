@@ -187,6 +187,7 @@ def test_the_gradient_is_finite_on_awkward_rows_and_nan_before_convergence():
         assert np.isnan(gradient_at(X, max_iter=2)).all()
 
 
+@pytest.mark.exhaustive
 def test_transform_has_the_derivative_of_its_steps(float64):
     model = sammon.fit(X)
     model = jax.tree.map(lambda a: np.float64(a) if a.dtype == np.float32 else a, model)
