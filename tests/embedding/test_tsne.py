@@ -68,7 +68,6 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
 
 
-@pytest.mark.xdist_group("1000 digits")
 @pytest.mark.parametrize("method", ["mesh", *exhaustive("exact")])
 def test_digits_stay_together_and_new_ones_land_among_their_class(method, tuned_code):
     model = digits_map(method)

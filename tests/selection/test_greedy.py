@@ -14,8 +14,6 @@ from tests.method import exhaustive
 from tests.selection.samples import assert_near, classification, regression
 from tests.test_rules import compilations
 
-pytestmark = pytest.mark.xdist_group("greedy")
-
 PEERS = {
     "squared": (LinearRegression(tol=1e-7), "neg_mean_squared_error"),
     "logistic": (LogisticRegression(C=np.inf, tol=1e-8, max_iter=1000), "neg_log_loss"),

@@ -9,8 +9,6 @@ import jaxdr
 from jaxdr.selection import lasso
 from tests.selection.samples import assert_near, classification, regression
 
-pytestmark = pytest.mark.xdist_group("lasso")
-
 
 def peer(x, y, alpha, **more):
     model = linear_model.Lasso(alpha, tol=1e-10, max_iter=10**6)

@@ -18,8 +18,6 @@ from jaxdr.text import lda
 from jaxdr.text.lda import _dirichlet
 from tests.method import exhaustive
 
-pytestmark = pytest.mark.xdist_group("lda")
-
 KEY = jax.random.key(0)
 METHODS = ["collapsed", "variational", "online"]
 ALPHA, LENGTH = np.array([0.1, 0.2, 0.3, 0.5]), 60
