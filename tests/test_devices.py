@@ -39,6 +39,7 @@ def test_four_devices_give_one_devices_results(jobs):
     assert exit_codes(process) == [0]
 
 
+@pytest.mark.exhaustive
 def test_two_processes_give_one_processs_results(tmp_path):
     x, output = rows_for("euclidean", 90), tmp_path / "results.npz"
     with socket.socket() as probe:

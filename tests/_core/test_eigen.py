@@ -52,6 +52,7 @@ def test_derivatives_are_right_where_kept_and_discarded_eigenvalues_repeat(float
     assert_derivative(score, with_spectrum([5, 3, 3], (1, 1)))
 
 
+@pytest.mark.exhaustive
 def test_more_copies_than_a_block_holds_are_found_or_flagged():
     expected = np.r_[[5.0] * 11, 4.95]
     matrix = np.float32(with_spectrum(expected, (4.9, 0)))

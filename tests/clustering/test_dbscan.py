@@ -96,6 +96,7 @@ def test_a_long_chain_is_one_cluster():
     assert (model.n_clusters, model.is_core.sum(), model.labels.min()) == (1, 298, 0)
 
 
+@pytest.mark.exhaustive
 def test_rows_that_are_all_neighbours_are_one_cluster():
     x = np.float32(np.random.default_rng(0).random((100_000, 2)))
     assert (dbscan.fit(x, 2.0).labels == 0).all()

@@ -10,7 +10,6 @@ from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
-from tests.method import exhaustive
 from tests.oracles import assert_derivative, reference_affinities, rows_for
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
@@ -68,7 +67,7 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize("method", ["mesh", *exhaustive("exact")])
+@pytest.mark.parametrize("method", ["exact", "mesh"])
 def test_digits_stay_together_and_new_ones_land_among_their_class(method, tuned_code):
     model = digits_map(method)
     assert trustworthiness(DIGITS[:1000], np.asarray(model.embedding), n_neighbors=12) > 0.985

@@ -55,7 +55,10 @@ def test_tol_stops_a_search_of_many_rows_where_scikit_learn_does(direction):
 
 @pytest.mark.parametrize(
     ("labels", "settings"),
-    [([False, True], {"cv": 3}), (["a", "b", "c"], {"direction": "backward"})],
+    [
+        ([False, True], {"cv": 3}),
+        pytest.param(["a", "b", "c"], {"direction": "backward"}, marks=pytest.mark.exhaustive),
+    ],
 )
 def test_logistic_search_chooses_what_scikit_learn_does(labels, settings):
     x, codes = classification(len(labels))

@@ -156,6 +156,7 @@ def test_classes_match_scikit_learn_and_come_back_as_given(labels):
             jax.eval_shape(lasso.predict, model, x)
 
 
+@pytest.mark.exhaustive
 def test_traced_labels_need_the_right_number_of_classes():
     x, y = classification(2)
     batch = np.stack([5 * y - 1, 0 * y, np.arange(60) % 3])
@@ -185,7 +186,10 @@ def test_vmap_over_alpha_equals_a_loop_and_flags_a_negative_one():
         jaxdr.check(models)
 
 
-@pytest.mark.parametrize(("n_classes", "settings"), [(0, {}), (3, {"standardize": True})])
+@pytest.mark.parametrize(
+    ("n_classes", "settings"),
+    [(0, {}), pytest.param(3, {"standardize": True}, marks=pytest.mark.exhaustive)],
+)
 def test_derivatives_match_finite_differences_in_both_modes(n_classes, settings):
     x, y = classification(n_classes) if n_classes else regression()
     rng = np.random.default_rng(0)

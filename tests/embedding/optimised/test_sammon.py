@@ -168,6 +168,7 @@ def test_the_fits_derivative_is_that_of_the_optimum(float64, penalised):
     np.testing.assert_allclose(modes(x)[1:], expected, rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_the_gradient_is_finite_on_awkward_rows_and_nan_before_convergence():
     def spread(x, state):
         problem = sammon.prepare(x, init=state.params)
