@@ -51,7 +51,9 @@ def main(names):
         with jax.set_mesh(mesh):
             four = jax.jit(job).lower(rows).compile()
         assert_close(four(rows), one(x), name)
-        assert (shares(four) < shares(one)).all(), (name, shares(four), shares(one))
+        has_less_memory, has_less_work = shares(four) < shares(one)
+        # In DBSCAN every device holds all rows and labels, so only the work falls.
+        assert has_less_work and (has_less_memory or name == "dbscan"), (name, shares(four))
         assert "shard_map" in four.as_text(), name
     for axis_type in (AxisType.Auto, AxisType.Explicit):
         mesh, rows = split(x, axis_type)
