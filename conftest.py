@@ -23,11 +23,10 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes a method's tests, its page and its doctests, so they share compiled code."""
+    """One worker takes a method's tests and doctests, so that they share compiled code."""
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            page = getattr(item, "callspec", None) and item.callspec.params.get("page")
-            path = page or item.path
+            path = item.path
             name = path.parent.name if path.name.startswith("_") else path.stem
             item.add_marker(pytest.mark.xdist_group(name.removeprefix("test_")))
 

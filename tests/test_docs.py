@@ -22,7 +22,11 @@ def test_the_readmes_code_runs(tuned_code):
     run(PAGES[0])
 
 
-@pytest.mark.parametrize("page", list(filter(code_of, PAGES[1:])), ids=lambda page: page.name)
+def with_its_method(page):
+    return pytest.param(page, id=page.name, marks=pytest.mark.xdist_group(page.stem))
+
+
+@pytest.mark.parametrize("page", [with_its_method(page) for page in PAGES[1:] if code_of(page)])
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run(page)
