@@ -58,9 +58,9 @@ def transform(model: Standardization, x: ArrayLike) -> Array:
     return (_filled(x, model._fill) - model.center) / model.scale
 
 
-def inverse_transform(model: Standardization, z: ArrayLike) -> Array:
+def inverse_transform(model: Standardization, data: ArrayLike) -> Array:
     """Take standardised rows (m, D) back to the original units."""
-    return as_matrix(z, "z", n_columns=len(model.center)) * model.scale + model.center
+    return as_matrix(data, "data", n_columns=len(model.center)) * model.scale + model.center
 
 
 @jax.jit(static_argnames=("robust", "fill_missing"))

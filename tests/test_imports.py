@@ -1,4 +1,4 @@
-import re
+import ast
 import subprocess
 import sys
 from pathlib import Path
@@ -7,13 +7,46 @@ import jaxdr
 
 PACKAGE = Path(jaxdr.__file__).parent
 LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "plot": 3, "storage": 3, "estimators": 3}
+FAMILIES = {"embedding", "clustering", "text", "selection"}
+FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
+
+
+def imports_of(path):
+    """Each imported name, as its dotted parts."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (each.name.split(".") for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from ([*node.module.split("."), each.name] for each in node.names)
+
+
+def place_of(path):
+    return list(path.relative_to(PACKAGE).with_suffix("").parts)
 
 
 def test_imports_run_one_way():
-    for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for imported in re.findall(r"from jaxdr(?:\.| import )(\w+)", path.read_text("utf-8")):
-            assert LEVELS.get(imported, 2) <= LEVELS.get(own, 2), (path, imported)
+    for path in FILES:
+        for name in imports_of(path):
+            if name[0] == "jaxdr" and name[1:] != ["__version__"]:
+                assert LEVELS.get(name[1], 2) <= LEVELS.get(place_of(path)[0], 2), (path, name)
+
+
+def test_a_method_reaches_another_only_by_its_public_names():
+    for path in FILES:
+        own = place_of(path)
+        for name in imports_of(path):
+            if own[0] in FAMILIES and name[0] == "jaxdr" and name[1] in FAMILIES:
+                is_private = any(part.startswith("_") for part in name[3:])
+                assert name[1:3] == own[:2] or not is_private, (path, name)
+
+
+def test_no_algorithm_runs_through_scikit_learn_or_scipy():
+    for path in FILES:
+        for name in imports_of(path):
+            if place_of(path)[0] != "estimators":
+                assert name[0] != "sklearn", (path, name)
+                assert name[0] != "scipy" or name[1:] == ["sparse"], (path, name)
 
 
 def test_importing_loads_no_extra():

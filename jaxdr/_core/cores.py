@@ -26,11 +26,9 @@ def map_on_cores(work: Callable[..., Any], shared: Any, items: Any, *settings: A
     is_local = is_concrete(shared, items) and len(first.sharding.device_set) == 1
     if not (is_local and tuning().is_serial) or len(first) < 2 * _ITEMS_AT_ONCE:
         return _map_all(work, shared, items, settings)
-    keeps_float64 = is_x64()
 
     def run(start: int) -> Any:
-        with jax.enable_x64(keeps_float64):  # a thread does not inherit it
-            return jax.device_get(_map_some(work, shared, items, start, settings))
+        return jax.device_get(_map_some(work, shared, items, start, settings))
 
     def join(*parts: np.ndarray) -> Any:
         return np.concatenate([*parts[:-1], parts[-1][-len(first) % _ITEMS_AT_ONCE :]])
@@ -46,8 +44,14 @@ def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if len(items) < 2:
         return [work(item) for item in items]
+    keeps_float64 = is_x64()
+
+    def run(item: Any) -> Any:
+        with jax.enable_x64(keeps_float64):  # a thread does not inherit it
+            return work(item)
+
     with ThreadPoolExecutor(n_cores) as pool:
-        return list(pool.map(work, items))
+        return list(pool.map(run, items))
 
 
 @jax.jit(static_argnames=("work", "settings"))

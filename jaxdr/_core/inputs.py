@@ -1,7 +1,6 @@
 """From the data that users have to float arrays, or to an error that names the cause."""
 
 import numbers
-import unicodedata
 from typing import Any, TypeAlias
 
 import jax
@@ -57,55 +56,27 @@ def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int
         )
 
 
+def with_shape(array: Array, name: str, shape: tuple[int, ...]) -> Array:
+    """`array`, which must have exactly this shape."""
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, but has {array.shape}.")
+    return array
+
+
+def float_for(dtype: Any) -> Any:
+    """The type that values of `dtype` are worked in."""
+    is_double = dtype.kind == "f" and dtype.itemsize >= 8
+    return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
+
+
 def as_vector(values: ArrayLike, name: str, length: int) -> Array:
     """One float for each of `length` rows."""
-    array = _one_per_row(_as_array(values, name)[0], name, length)
+    array = one_per_row(_as_array(values, name)[0], name, length)
     return _as_float(array[:, None], name, None, allow_missing=False)[:, 0]
 
 
-def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[Array, Any]:
-    """Labels of any kind as int32 codes, and the class of each code (None under a trace).
-
-    Codes lie in `[0, len(labels))`, and keep the order of the sorted classes.
-    """
-    if not is_concrete(labels):
-        labels = _one_per_row(without_explicit_split(jnp.asarray(labels)), name, length)
-        return jnp.searchsorted(jnp.sort(labels), labels).astype(jnp.int32), None
-    # As objects, so that NumPy does not turn the NaN in ["a", nan] into the text "nan".
-    raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
-    array = _one_per_row(raw, name, length)
-    is_missing = np.vectorize(_is_missing)(array) if array.dtype == object else array != array
-    if is_missing.any():
-        raise ValueError(
-            f"{name} has missing values in rows {listing(np.flatnonzero(is_missing).tolist())}. "
-            "Drop those rows, or give them a label of their own."
-        )
-    try:
-        classes, codes = np.unique(array, return_inverse=True)
-    except TypeError:
-        raise TypeError(f"{name} mixes text and numbers. Convert it to one type.") from None
-    if classes.dtype == object:
-        classes = np.array(classes.tolist())
-    if classes.dtype.kind == "U":
-        _warn_of_lookalikes(classes.tolist(), name)
-    return jnp.asarray(codes.astype(np.int32)), classes
-
-
-def _warn_of_lookalikes(classes: list[str], name: str) -> None:
-    spellings: dict[str, str] = {}
-    for label in classes:
-        plain = unicodedata.normalize("NFKC", label).strip()
-        # Short labels, such as genotypes, often differ by case on purpose.
-        first = spellings.setdefault(plain.casefold() if len(plain) > 2 else plain, label)
-        if first != label:
-            warn(
-                f"{name} has the classes {first!r} and {label!r}, which differ only in case, "
-                "spaces or Unicode form. They count as two: if they are one, spell them alike."
-            )
-            return
-
-
-def _one_per_row(array: Any, name: str, length: int | None) -> Any:
+def one_per_row(array: Any, name: str, length: int | None) -> Any:
+    """A vector or a single column, as a vector."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or array.size == 0 or length not in (None, array.size):
@@ -152,7 +123,8 @@ def _holds_text(x: ArrayLike) -> bool:
     return isinstance(x, list | tuple) and np.asarray(x).dtype.kind in "US"
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing_value(value: Any) -> bool:
+    """Whether this is None, NaN or pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
@@ -174,7 +146,7 @@ def _join_columns(parts: list[np.ndarray], name: str, columns: list[Any]) -> np.
 def _as_numbers(column: np.ndarray) -> np.ndarray | None:
     if column.dtype != object:
         return column if column.dtype.kind in "biufc" else None
-    values = [np.nan if np.ndim(each) == 0 and _is_missing(each) else each for each in column]
+    values = [np.nan if np.ndim(each) == 0 and is_missing_value(each) else each for each in column]
     is_number = all(isinstance(value, numbers.Number | np.bool_) for value in values)
     return np.array(values, float) if is_number else None
 
@@ -188,8 +160,7 @@ def _reads_as_number(value: Any) -> bool:
 
 
 def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: bool) -> Array:
-    is_double = values.dtype.kind == "f" and values.dtype.itemsize >= 8
-    dtype = jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
+    dtype = float_for(values.dtype)
     columns = columns or list(range(values.shape[1]))
     is_readable = is_concrete(values) and getattr(values, "is_fully_addressable", True)
     if is_readable and values.dtype.itemsize >= 4 and values.dtype != dtype:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,7 +16,14 @@ from jaxdr._core.distances import (
 from jaxdr._core.metrics import EUCLIDEAN, Metric
 from jaxdr._core.numerics import matmul, power_of_two
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_choice, as_count, as_function, as_number, out_of_range
+from jaxdr._core.settings import (
+    as_choice,
+    as_count,
+    as_function,
+    as_number,
+    check_pair_function,
+    out_of_range,
+)
 
 KernelLike: TypeAlias = str | Callable[[Array, Array], Array]
 
@@ -50,10 +56,8 @@ def as_kernel(kernel: KernelLike, x: Array, sigma: Any, degree: Any, coef0: Any)
         return Kernel(name, as_count(degree, "degree"), coef0=coef0)
     if name != "function":
         return Kernel(name)
-    function, row = as_function(kernel, "kernel"), jax.ShapeDtypeStruct(x.shape[1:], x.dtype)
-    result = jax.eval_shape(lambda function, a: function(a, a), function, row)
-    if getattr(result, "shape", None) != ():
-        raise ValueError(f"kernel must return one number for two rows, but gives {result}.")
+    function = as_function(kernel, "kernel")
+    check_pair_function(function, "kernel", x)
     return Kernel(name, function=function)
 
 

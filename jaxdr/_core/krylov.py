@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.blocks import stored
 from jaxdr._core.numerics import fixed_noise, matmul
 from jaxdr._core.tracing import ceil_div
 
@@ -48,7 +49,7 @@ def block_lanczos(
         fresh = jnp.roll(noise, index + n_blocks * search.n_restarts, axis=1)
         block = search.frontier / jnp.where(size > 0, size, 1) + eps / n**0.5 * fresh
         recent = lax.dynamic_slice_in_dim(search.basis, jnp.maximum(index - 2, 0), 2)
-        block = _orthonormal(block, recent.reshape(-1, n), search.basis.reshape(-1, n))
+        block = _orthonormal(block, recent.reshape(-1, n), search.basis.reshape(-1, n), fresh)
         image = apply(block.T).T
         return search._replace(
             basis=search.basis.at[index].set(block),
@@ -99,7 +100,7 @@ def _may_hide_copies(values: Array) -> Array:
     return ((first - last <= slack) & (last - values[-1] > slack)).any()
 
 
-def _orthonormal(block: Array, recent: Array, basis: Array) -> Array:
+def _orthonormal(block: Array, recent: Array, basis: Array, spare: Array) -> Array:
     """Orthonormal rows that span what `block` adds to `basis`.
 
     But for rounding, the block overlaps only the `recent` rows. So one pass over the whole basis
@@ -107,11 +108,29 @@ def _orthonormal(block: Array, recent: Array, basis: Array) -> Array:
     """
 
     def without(rows: Array, block: Array) -> tuple[Array, Array]:
-        q, r = jnp.linalg.qr((block - matmul(matmul(block, rows.T), rows)).T)
-        return q.T, jnp.abs(r.diagonal()).min()
+        # With the long matrix on the right, the CPU would first repack it: three times as slow.
+        overlaps = stored(matmul(rows, block.T))
+        return _gram_schmidt(block - matmul(stored(overlaps.T), rows), spare)
 
     def full_pass(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         return *without(basis, state[0]), state[2] + 1
 
     start = without(recent, block)[0], jnp.zeros((), block.dtype), jnp.array(0)
-    return lax.while_loop(lambda state: (state[1] < 0.5) & (state[2] < 3), full_pass, start)[0]
+    return lax.while_loop(lambda state: (state[1] < 0.5) & (state[2] < 4), full_pass, start)[0]
+
+
+def _gram_schmidt(block: Array, spare: Array) -> tuple[Array, Array]:
+    """Orthonormal rows, and the least length that one had left. `spare` replaces any that vanish.
+
+    LAPACK's QR would leave its threads spinning, which halves the speed of the products after it.
+    """
+
+    def settle(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        block, least = state
+        size = jnp.linalg.norm(block[index])
+        row = jnp.where(size == 0, spare[index] / block.shape[1] ** 0.5, block[index] / size)
+        places = jnp.arange(len(block))[:, None]
+        block = block - (places > index) * matmul(block, row)[:, None] * row
+        return jnp.where(places == index, row, block), jnp.minimum(least, size)
+
+    return lax.fori_loop(0, len(block), settle, (block, jnp.ones((), block.dtype)))

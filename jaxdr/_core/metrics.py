@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_choice, as_function
+from jaxdr._core.settings import as_choice, as_function, check_pair_function
 from jaxdr._core.status import (
     NON_FINITE,
     Status,
@@ -115,10 +115,7 @@ def as_rows(
             f"{x.shape[1]}."
         )
     if metric.name == "function":
-        row = jax.ShapeDtypeStruct(x.shape[1:], x.dtype)
-        result = jax.eval_shape(lambda function, a: function(a, a), metric.function, row)
-        if getattr(result, "shape", None) != ():
-            raise ValueError(f"metric must return one number for two rows, but gives {result}.")
+        check_pair_function(metric.function, "metric", x)
     if is_concrete(x) and metric.name in ("euclidean", "manhattan", "function"):
         return x, all_clear(NON_FINITE)  # `as_matrix` has looked
     return x, checked(_inspect(x, metric.name, is_whole))

@@ -1,15 +1,20 @@
 """Means and covariances that can be merged, batch by batch."""
 
 import itertools
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, sum_blocks
+from jaxdr._core.blocks import block_rows, stored, sum_blocks
 from jaxdr._core.numerics import matmul, power_of_two, rough_center
 from jaxdr._core.records import record
+from jaxdr._core.tracing import ceil_div
 
 _PANEL_COLUMNS = 200
+_LANES = 64
+"""A matrix product is quickest on a multiple of this many columns."""
 
 
 @record
@@ -38,18 +43,31 @@ def moments_of(x: Array) -> Moments:
     """The moments of the rows, summed in blocks."""
     origin = rough_center(x)
     unit = power_of_two(jnp.abs(x - origin).max(axis=0))
-    # XLA has no symmetric product. Panels that stop at the diagonal skip most of one triangle.
-    n_panels = min(-(-x.shape[1] // _PANEL_COLUMNS), 6)
-    edges = [x.shape[1] * panel // n_panels for panel in range(n_panels + 1)]
+    sums, products = sums_and_products(lambda rows: (rows - origin) * (1 / unit), x, x.shape[1])
+    return Moments(origin, unit, jnp.asarray(len(x), x.dtype), sums, products)
 
-    def block_sums(rows: Array, is_new: Array) -> tuple[Array, list[Array]]:
-        z = ((rows - origin) * (1 / unit) * is_new[:, None]).T
-        return z.sum(axis=1), [matmul(z[a:b], z[:b].T) for a, b in itertools.pairwise(edges)]
 
-    sums, panels = sum_blocks(block_sums, x, min(max(block_rows(x.shape[1]), 2048), 2**14))
-    widened = [jnp.pad(panel, ((0, 0), (0, x.shape[1] - panel.shape[1]))) for panel in panels]
-    lower = jnp.tril(jnp.concatenate(widened))
-    return Moments(origin, unit, jnp.asarray(len(x), x.dtype), sums, lower + jnp.tril(lower, -1).T)
+def sums_and_products(term: Callable[[Any], Array], rows: Any, width: int) -> tuple[Array, Array]:
+    """Σz and Σzz' over the rows of z = `term(rows)`, which is never held whole.
+
+    XLA has no symmetric product, so the columns are cut into panels and one triangle is skipped.
+    """
+    n_panels = min(ceil_div(width, _PANEL_COLUMNS), 6)
+    edges = [width * panel // n_panels // _LANES * _LANES for panel in range(n_panels)] + [width]
+
+    def block_sums(block: Any, is_new: Array) -> tuple[list[Array], list[list[Array]]]:
+        z = term(block) * is_new[:, None]
+        panels = [z[:, a:b].T for a, b in itertools.pairwise(edges)]
+        panels = stored(panels) if n_panels > 1 else panels
+        tiles = [[matmul(a, b.T) for b in panels[: row + 1]] for row, a in enumerate(panels)]
+        return [panel.sum(axis=1) for panel in panels], tiles
+
+    sums, tiles = sum_blocks(block_sums, rows, min(max(block_rows(width), 2048), 2**14))
+    places = range(n_panels)
+    products = jnp.block(
+        [[tiles[i][j] if j <= i else tiles[j][i].T for j in places] for i in places]
+    )
+    return jnp.concatenate(sums), products
 
 
 def merged(a: Moments, b: Moments) -> Moments:

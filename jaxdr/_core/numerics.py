@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.blocks import block_rows, sum_blocks
@@ -97,3 +98,9 @@ def fixed_noise(shape: tuple[int, ...], dtype: Any) -> Array:
     for _ in range(3):
         bits = (bits ^ (bits >> 16)) * jnp.uint32(0x45D9F3B)
     return (bits.view(jnp.int32).astype(dtype) / 2.0**31).reshape(shape)
+
+
+def spread_rows(n: int, m: int) -> np.ndarray:
+    """One row from each of m runs, at golden-ratio offsets that no period in the data matches."""
+    edges = np.arange(m + 1) * n // m
+    return (edges[:-1] + np.arange(m) * (5**0.5 - 1) / 2 % 1 * np.diff(edges)).astype(np.int32)

@@ -131,13 +131,8 @@ def _shortest_paths(edges: Edges, rows: Array, sources: Array) -> Array:
     n_groups = 2 * ceil_div(m, 2 * _SOURCES_AT_ONCE)
     groups = np.resize(np.asarray(sources), (n_groups, ceil_div(m, n_groups)))
     run = _from_sources.lower(edges, rows, groups[0]).compile()
-    is_x64 = edges.weights.dtype == jnp.float64
-
-    def from_group(group: np.ndarray) -> Array:
-        with jax.enable_x64(is_x64):  # a thread does not inherit it
-            return run(edges, rows, group).block_until_ready()
-
-    return _joined(in_threads(from_group, list(groups)), m)
+    parts = in_threads(lambda group: run(edges, rows, group).block_until_ready(), list(groups))
+    return _joined(parts, m)
 
 
 @jax.jit(static_argnames="m")

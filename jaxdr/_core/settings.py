@@ -27,6 +27,11 @@ def as_count(value: Any, name: str, low: int = 1, high: int | None = None, why: 
     return count
 
 
+def as_max_iter(value: Any) -> Array:
+    """As an array, so that another limit compiles nothing."""
+    return jax.device_put(np.int32(as_count(value, "max_iter", 0, 2**31 - 1)))
+
+
 def as_number(
     value: Any,
     name: str,
@@ -83,6 +88,14 @@ def as_function(function: Any, name: str) -> Any:
     if not callable(function):
         raise TypeError(f"{name} must be a function, but is {function!r}.")
     return jax.tree_util.Partial(function)
+
+
+def check_pair_function(function: Any, name: str, x: Any) -> None:
+    """Refuse a metric or kernel that does not give one number for two rows of `x`."""
+    row = jax.ShapeDtypeStruct(x.shape[1:], x.dtype)
+    result = jax.eval_shape(lambda function, a: function(a, a), function, row)
+    if getattr(result, "shape", None) != ():
+        raise ValueError(f"{name} must return one number for two rows, but gives {result}.")
 
 
 def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxdr import quality
-from jaxdr._core.inputs import ArrayLike, as_labels, as_matrix, as_vector
+from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.labels import as_labels
 from jaxdr._core.settings import as_count, as_key
 from jaxdr._core.status import Status, check
 from jaxdr._core.tracing import is_concrete

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve
 
@@ -30,6 +29,7 @@ from jaxdr._core.numerics import (
     power_of_two,
     rough_center,
     safe_divide,
+    spread_rows,
 )
 from jaxdr._core.records import record, static
 from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, as_number, check_memory
@@ -150,7 +150,7 @@ def _as_rows(x: ArrayLike, kernel: KernelLike, **limits: Any) -> tuple[Array, St
 @jax.jit(static_argnames=("d", "m"))
 def _fit(x: Array, kernel: Kernel, status: Status, d: int, m: int) -> KernelPCA:
     n, kernel, flags = len(x), _adapted(kernel, x), {}
-    chosen = _sample(n, m)
+    chosen = spread_rows(n, m)
     landmarks = jnp.asarray(chosen) if kernel.name == "precomputed" else x[chosen]
     gram = map_blocks(lambda rows: _values(kernel, rows, landmarks, n), x[chosen], _block(m))
     if kernel.name == "gaussian":
@@ -179,12 +179,6 @@ def _adapted(kernel: Kernel, x: Array) -> Kernel:
 def _spread(x: Array) -> Array:
     spread = lengths(column_deviation(x, column_mean(x)))
     return jnp.where(spread == 0, 1, spread)
-
-
-def _sample(n: int, m: int) -> np.ndarray:
-    """One row from each of m runs, at golden-ratio offsets that no period in the data matches."""
-    bounds = np.arange(m + 1) * n // m
-    return (bounds[:-1] + np.arange(m) * 0.618034 % 1 * np.diff(bounds)).astype(np.int32)
 
 
 def _block(m: int) -> int:
@@ -243,7 +237,7 @@ def _preimages(embedding: Array, x: Array, points: Array, reg: Array, is_linear:
     linear = mean + matmul(points, slopes)
     if is_linear:
         return linear
-    centers = embedding[_sample(len(x), min(len(x), _PREIMAGE_CENTERS))]
+    centers = embedding[spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
     kernel, size = Kernel("gaussian", sigma=_spread(embedding) / 2), _block(len(centers))
     whitening = _whitening(kernel_values(kernel, centers, centers))
 

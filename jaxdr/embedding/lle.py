@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.banded import band_factors, band_order, dense_factors
 from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.eigen import UNSOLVED
+from jaxdr._core.factors import band_factors, band_order, dense_factors
 from jaxdr._core.graph import parts_of
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.linear import solve_many

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.inputs import ArrayLike, as_labels, as_vector
+from jaxdr._core.inputs import ArrayLike, as_vector
+from jaxdr._core.labels import as_labels
 from jaxdr._core.printing import printable
 from jaxdr.plot._axes import literal, literal_lines, pyplot
 

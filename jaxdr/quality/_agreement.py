@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.inputs import ArrayLike, as_labels
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.labels import as_labels
 
 
 def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:

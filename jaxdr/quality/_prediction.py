@@ -6,7 +6,8 @@ from jax import Array, lax
 
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.distances import lengths
-from jaxdr._core.inputs import ArrayLike, as_labels, as_vector
+from jaxdr._core.inputs import ArrayLike, as_vector
+from jaxdr._core.labels import as_labels
 from jaxdr._core.metrics import EUCLIDEAN, as_rows
 from jaxdr._core.numerics import take
 from jaxdr._core.settings import as_count

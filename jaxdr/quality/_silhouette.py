@@ -6,7 +6,8 @@ from jax import Array
 
 from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.distances import common_unit, distances_to_within
-from jaxdr._core.inputs import ArrayLike, as_labels
+from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.labels import as_labels
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import matmul, safe_divide, take
 from jaxdr._core.segments import label_sums, label_totals

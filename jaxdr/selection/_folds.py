@@ -1,6 +1,5 @@
 """Splitting rows for cross-validation."""
 
-import functools
 from typing import Any
 
 import jax
@@ -8,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import as_labels
+from jaxdr._core.labels import as_labels
 from jaxdr._core.settings import as_count, as_key
 from jaxdr._core.status import Trouble
 from jaxdr._core.tracing import is_concrete
@@ -51,7 +50,7 @@ def lacks_a_class(target: Target, weights: Array) -> Array:
     return ~(is_member & (weights[..., None, :] > 0)).any(axis=-1).all()
 
 
-@functools.partial(jax.jit, static_argnames="n_folds")
+@jax.jit(static_argnames="n_folds")
 def _deal(target: Target, key: Array | None, n_folds: int) -> Array:
     """Each class is cut into consecutive runs, as by KFold and StratifiedKFold."""
     n_rows = len(target.values)

@@ -4,12 +4,15 @@ Weights `w` have a row for each column of the design, the intercept first. They 
 for regression or two classes, and otherwise one for each class.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.blocks import block_rows, sum_blocks
-from jaxdr._core.numerics import column_mean, matmul
+from jaxdr._core.moments import sums_and_products
+from jaxdr._core.numerics import column_mean, matmul, safe_sqrt
 from jaxdr._core.records import record, static
 from jaxdr.selection._target import Target
 
@@ -81,12 +84,18 @@ def _standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
 def is_copy(x: Array) -> Array:
     """Which columns repeat an earlier one exactly. Sorting by a hash brings copies together."""
     x = lax.stop_gradient(x)
-    bits = lax.bitcast_convert_type(x.astype(jnp.float32), jnp.uint32)
-    mixed = (bits ^ (bits >> 15)) * (2 * jnp.arange(len(x), dtype=jnp.uint32)[:, None] + 1)
-    mixed = mixed * jnp.uint32(2654435761)
-    order = jnp.argsort((mixed ^ (mixed >> 13)).sum(axis=0, dtype=jnp.uint32))
+
+    def block_hash(block: tuple[Array, Array], is_new: Array) -> Array:
+        bits = lax.bitcast_convert_type(block[0].astype(jnp.float32), jnp.uint32)
+        mixed = (bits ^ (bits >> 15)) * (block[1] * is_new)[:, None]
+        return (mixed ^ (mixed >> 13)).sum(axis=0, dtype=jnp.uint32)
+
+    salts = (2 * jnp.arange(len(x), dtype=jnp.uint32) + 1) * jnp.uint32(2654435761)
+    hashes = sum_blocks(block_hash, (x, salts), block_rows(4 * x.shape[1]))
+    order = jnp.argsort(hashes)
     previous = jnp.zeros_like(order).at[order].set(jnp.roll(order, 1))
-    return (x == x[:, previous]).all(axis=0) & (previous < jnp.arange(len(order)))
+    may_be = (hashes == hashes[previous]) & (previous < jnp.arange(len(order)))
+    return lax.cond(may_be.any(), lambda: may_be & (x == x[:, previous]).all(0), lambda: may_be)
 
 
 def compressed(design: Design) -> Design:
@@ -150,20 +159,22 @@ def hessian(design: Design, scores: Array, entries: Array | None = None) -> Arra
     entries = jnp.arange(design.z.shape[1] * n_outputs) if entries is None else entries
     columns, outputs = jnp.divmod(entries, n_outputs)
 
-    def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
+    def weighted(block: tuple[Array, Array, Array]) -> Array:
         z, scores, shares = block
-        z, shares = z if is_plain else z[:, columns], (shares * is_new)[:, None]
-        if not design.is_logistic:
-            return matmul(z.T, shares * z)
-        p, rest = probabilities(scores)
-        if n_outputs == 1:
-            return matmul(z.T, shares * p * rest * z)
+        bend = math.prod(probabilities(scores)) if design.is_logistic else 1
+        return (z if is_plain else z[:, columns]) * safe_sqrt(shares[:, None] * bend)
+
+    def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
+        z, shares = block[0][:, columns], (block[2] * is_new)[:, None]
+        p, rest = probabilities(block[1])
         zp = z * p[:, outputs]
         within, between = matmul(z.T, shares * rest[:, outputs] * zp), matmul(zp.T, shares * zp)
         return jnp.where(outputs[:, None] == outputs, within, -between)
 
-    size = max(block_rows(len(entries)), 2**12)
-    return sum_blocks(block_sum, (design.z, scores, design.shares), size)
+    rows = design.z, scores, design.shares
+    if n_outputs == 1:
+        return sums_and_products(weighted, rows, len(entries))[1]
+    return sum_blocks(block_sum, rows, max(block_rows(len(entries)), 2**12))
 
 
 def null_weights(design: Design) -> Array:

@@ -86,7 +86,7 @@ def _gradient_steps(q: Quadratic, allowed: Array) -> Array:
     diagonal = jnp.maximum(jnp.diagonal(q.curvature), jnp.finfo(q.start.dtype).eps)
 
     def is_useful(s: _Momentum) -> Array:
-        return (s.n_steps < len(s.v) // 8) & (violations(s.v, s.slope, q.penalty) > allowed).any()
+        return (s.n_steps < len(s.v) // 24) & (violations(s.v, s.slope, q.penalty) > allowed).any()
 
     def step(s: _Momentum) -> _Momentum:
         rate = 1 / (s.bound * diagonal)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike, as_labels, as_vector
+from jaxdr._core.inputs import ArrayLike, as_vector
+from jaxdr._core.labels import as_labels
 from jaxdr._core.records import record, static
 from jaxdr._core.settings import as_choice, as_count
 from jaxdr._core.status import Trouble, spoil

@@ -166,14 +166,15 @@ def test_samples_have_the_models_moments():
 
 def test_a_stream_recovers_the_model_and_scans():
     batches = np.stack([np.float32(documents())] * 60)
-    first = state = lda.init_stream(150, 4, key=KEY)
-    with pytest.raises(ValueError, match="empty"):
-        lda.finish_stream(first)
-    for batch in batches:
+    first = state = lda.init_stream(batches[0], 4, key=KEY)
+    for batch in batches[1:]:
         state = lda.update(state, sp.csr_array(batch))
     assert_recovers(lda.finish_stream(state))
     scanned, _ = jax.lax.scan(lambda old, batch: (lda.update(old, batch), None), first, batches[:1])
-    assert_allclose(scanned.word_counts, lda.update(first, batches[0]).word_counts, rtol=1e-3)
+    stepped = lda.update(first, batches[0])
+    assert_allclose(lda.finish_stream(scanned).topics, lda.finish_stream(stepped).topics, rtol=1e-3)
+    with pytest.raises(ValueError, match="empty"):
+        lda.finish_stream(lda.init_stream(0 * batches[0], 4, key=KEY))
     with pytest.raises(ValueError, match="149 columns"):
         lda.update(state, batches[0, :, 1:])
 

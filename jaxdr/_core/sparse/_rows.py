@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.blocks import stored
+from jaxdr._core.inputs import ArrayLike, float_for
 from jaxdr._core.numerics import take
 from jaxdr._core.records import record, static
 from jaxdr._core.tracing import bucket, ceil_div, is_concrete
@@ -128,7 +129,7 @@ def weighted_rows(values: Array, columns: Array, dense: Array) -> Array:
 
 @jax.jit
 def _product(x: SparseRows, dense: Array) -> Array:
-    factor = lax.optimization_barrier(dense.reshape(len(dense), -1))
+    factor = stored(dense.reshape(len(dense), -1))
     product = sum_chunks(x, weighted_rows(x._values, x._columns, factor))
     return product.reshape(len(x), *dense.shape[1:])
 
@@ -144,8 +145,7 @@ def working_dtype(x: Any, name: str) -> Any:
         raise ValueError(f"{name} has shape {x.shape}, but each axis must be under 2**31.")
     if x.dtype.kind == "c":
         raise TypeError(f"{name} is complex. Pass its real and imaginary parts as columns.")
-    is_double = x.dtype.kind == "f" and x.dtype.itemsize >= 8
-    return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
+    return float_for(x.dtype)
 
 
 def as_csr(matrix: Any, name: str) -> Any:

@@ -5,16 +5,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import loop, sparse
 from jaxdr._core.devices import splitting
 from jaxdr._core.distances import common_unit, pairwise
-from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.inputs import ArrayLike, with_shape
 from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric
 from jaxdr._core.numerics import safe_sqrt
-from jaxdr._core.settings import as_choice, as_count, as_key, as_number
+from jaxdr._core.settings import as_choice, as_count, as_key, as_max_iter, as_number
 from jaxdr._core.status import (
     NOT_CONVERGED,
     OVERFLOW,
@@ -134,7 +133,7 @@ def prepare(
         as_choice(n_init, "n_init", ["auto"])
         n_init = 10 if "random" in init else 1
     n_restarts = as_count(n_init, "n_init", 1, None if start is None else 1, "init is given")
-    n_steps = jax.device_put(np.int32(as_count(max_iter, "max_iter", 0)))
+    n_steps = as_max_iter(max_iter)
     spread = spread_of(x, measure)
     status = joined(*statuses, status_of_offset(x, measure, spread))
     data = x, weights, measure, start, as_number(tol, "tol", x.dtype), spread
@@ -164,6 +163,7 @@ def step(problem: Problem, state: State) -> State:
 @jax.jit
 def loss(problem: Problem, params: Array) -> Array:
     """Σ_x w(x) min_c f(x, c) for the (k, D) centres `params`."""
+    params = with_shape(params, "params", (problem._n_clusters, problem._rows.shape[1]))
     return _loss(problem, params, assign(problem._metric, problem._rows, params))
 
 

@@ -14,7 +14,15 @@ from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.descent import as_optimizer, descend, first_memory
 from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_number, out_of_range
+from jaxdr._core.settings import (
+    as_choice,
+    as_count,
+    as_function,
+    as_key,
+    as_max_iter,
+    as_number,
+    out_of_range,
+)
 from jaxdr._core.status import (
     DIVERGED,
     NON_FINITE,
@@ -56,7 +64,7 @@ def fit(
     x: ArrayLike,
     n_components: int = 2,
     *,
-    key: Array,
+    key: Array | None = None,
     hidden: Sequence[int] = (128, 64),
     pretrain: bool = True,
     activation: str | Callable[[Array], Array] = "sigmoid",
@@ -132,9 +140,9 @@ def transform(model: Autoencoder, x: ArrayLike) -> Array:
     return _encode(model, as_matrix(x, n_columns=len(model._scaling.offset)))
 
 
-def inverse_transform(model: Autoencoder, codes: ArrayLike) -> Array:
+def inverse_transform(model: Autoencoder, embedding: ArrayLike) -> Array:
     """The decoder: rows (m, D) in the original units, from codes (m, d)."""
-    return _decode(model, as_matrix(codes, "codes", n_columns=model.embedding.shape[1]))
+    return _decode(model, as_matrix(embedding, "embedding", n_columns=model.embedding.shape[1]))
 
 
 def prepare(
@@ -166,7 +174,7 @@ def prepare(
     deviation = as_number(noise, "noise", x.dtype)
     rows, scaling, status = _scale(x, deviation, is_binary, bool(standardize))
     return Problem(
-        max_iter=jax.device_put(np.int32(as_count(max_iter, "max_iter", 0))),
+        max_iter=as_max_iter(max_iter),
         status=status,
         _rows=rows,
         _scaling=scaling,
@@ -180,7 +188,7 @@ def prepare(
     )
 
 
-def init(problem: Problem, *, key: Array) -> State:
+def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before fine-tuning: any pretraining happens here."""
     return _first_state(problem, as_key(key, "The autoencoder"))
 

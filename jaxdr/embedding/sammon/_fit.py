@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxdr._core import loop
 from jaxdr._core.descent import as_optimizer, descend, first_memory
-from jaxdr._core.inputs import ArrayLike, as_matrix
+from jaxdr._core.inputs import ArrayLike, as_matrix, with_shape
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import fixed_noise
 from jaxdr._core.settings import (
@@ -21,6 +21,7 @@ from jaxdr._core.settings import (
     as_count,
     as_function,
     as_key,
+    as_max_iter,
     as_number,
     check_memory,
 )
@@ -128,7 +129,7 @@ def prepare(
     x, status = as_rows(x, measure, min_rows=2)
     n = len(x)
     shape = n, as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
-    n_steps = jax.device_put(np.int32(as_count(max_iter, "max_iter", 0)))
+    n_steps = as_max_iter(max_iter)
     tolerance = as_number(8 * np.finfo(x.dtype).eps if tol is None else tol, "tol", x.dtype)
     if isinstance(optimizer, str):
         as_choice(optimizer, "optimizer", ("pseudo_newton",))
@@ -163,8 +164,7 @@ def step(problem: Problem, state: State) -> State:
 @jax.jit
 def loss(problem: Problem, params: Array) -> Array:
     """The stress of the (n, d) map `params`, plus the penalty if there is one."""
-    if params.shape != problem._shape:
-        raise ValueError(f"params must have shape {problem._shape}, but has {params.shape}.")
+    params = with_shape(params, "params", problem._shape)
     return objective(problem, params / problem._pairs.unit) / (len(params) / 4)
 
 
@@ -202,10 +202,7 @@ def _start(init: Any, x: Array, metric: Metric, shape: tuple[int, int], unit: Ar
     if isinstance(init, str):
         is_random = as_choice(init, "init", ("classical_scaling", "random")) == "random"
         return None if is_random else _classical_start(x, metric, shape[1], unit)
-    start = as_matrix(init, "init").astype(x.dtype)
-    if start.shape != shape:
-        raise ValueError(f"init must have shape {shape}, but has {start.shape}.")
-    return start
+    return with_shape(as_matrix(init, "init"), "init", shape).astype(x.dtype)
 
 
 @jax.jit(static_argnames="d")

@@ -11,10 +11,17 @@ from jax.tree_util import Partial
 
 from jaxdr._core import loop
 from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.inputs import ArrayLike, with_shape
 from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import take
-from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_number, out_of_range
+from jaxdr._core.settings import (
+    as_choice,
+    as_function,
+    as_key,
+    as_max_iter,
+    as_number,
+    out_of_range,
+)
 from jaxdr._core.status import (
     NOT_CONVERGED,
     Status,
@@ -122,7 +129,7 @@ def prepare(
     method = as_choice(method, "method", ("batch", "online"))
     if method == "online" and measure.name == "precomputed":
         raise ValueError('method="online" needs coordinates. For distances, use method="batch".')
-    n_epochs = jax.device_put(np.int32(as_count(max_iter, "max_iter", 0)))
+    n_epochs = as_max_iter(max_iter)
     # Online, t runs up to the end of the last epoch; in batches, only to its start.
     last_time = np.asarray(max_iter - (method == "batch"), x.dtype)
     if not callable(sigma):
@@ -165,9 +172,7 @@ def step(problem: Problem, state: State) -> State:
 @jax.jit
 def loss(problem: Problem, params: Array) -> Array:
     """The quantisation error of the codebook `params`: the mean distance to the winner."""
-    shape = len(problem._positions), problem._rows.shape[1]
-    if params.shape != shape:
-        raise ValueError(f"params must have shape {shape}, but has {params.shape}.")
+    params = with_shape(params, "params", (len(problem._positions), problem._rows.shape[1]))
     units = units_of(problem._metric, problem._rows, params)
     return mean_distance(units, problem._rows, winners(units, problem._rows))
 

@@ -9,14 +9,7 @@ from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.distances import as_points, squared_gap
 from jaxdr._core.eigen import top_eigenpairs
 from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import (
-    arg_min,
-    matmul,
-    power_of_two,
-    rough_center,
-    safe_divide,
-    take,
-)
+from jaxdr._core.numerics import arg_min, matmul, power_of_two, rough_center, safe_divide, take
 from jaxdr._core.principal import principal_axes
 from jaxdr._core.segments import label_totals, sum_by_label
 from jaxdr._core.status import spoil

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxdr._core import loop
@@ -12,11 +13,11 @@ from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.descent import as_optimizer, descend, first_memory
 from jaxdr._core.devices import splitting
 from jaxdr._core.distances import as_points
-from jaxdr._core.inputs import ArrayLike, as_matrix
+from jaxdr._core.inputs import ArrayLike, as_matrix, with_shape
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import fixed_noise, safe_divide
 from jaxdr._core.principal import principal_axes, project
-from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_number
+from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_max_iter, as_number
 from jaxdr._core.status import (
     DIVERGED,
     NOT_CONVERGED,
@@ -139,15 +140,15 @@ def prepare(
     measure = as_metric(metric)
     x, status = as_rows(x, measure, min_rows=2)
     shape = len(x), as_count(n_components, "n_components")
-    n_steps = as_count(max_iter, "max_iter", 0)
+    n_steps = as_max_iter(max_iter)
     exaggeration = as_number(early_exaggeration, "early_exaggeration", x.dtype, positive=True)
     settings = shape, _mesh_size(method, mesh_size, *shape), as_optimizer(optimizer)
     start, penalty = _start(init, x, measure, shape), as_function(penalty, "penalty")
     edges, status = joint_probabilities(x, measure, status, perplexity, n_neighbors, graph)
-    total, early = (jnp.asarray(count, jnp.int32) for count in (n_steps, min(n_steps // 4, 100)))
+    early = jax.device_put(np.int32(min(max_iter // 4, 100)))
     rows = x[:0] if measure.name == "precomputed" else x
     return Problem(
-        total, status, edges, start, exaggeration, early, penalty, rows, measure, *settings
+        n_steps, status, edges, start, exaggeration, early, penalty, rows, measure, *settings
     )
 
 
@@ -177,8 +178,7 @@ def step(problem: Problem, state: State) -> State:
 @jax.jit
 def loss(problem: Problem, params: Array) -> Array:
     """KL(P‖Q) of the (n, d) map `params`, plus the penalty if there is one."""
-    if params.shape != problem._shape:
-        raise ValueError(f"params must have shape {problem._shape}, but has {params.shape}.")
+    params = with_shape(params, "params", problem._shape)
     p = problem._edges.weights
     return (p * jnp.log(jnp.where(p > 0, p, 1))).sum(axis=0).sum() + _objective(problem, params, 1)
 
@@ -216,10 +216,7 @@ def _start(init: Any, x: Array, metric: Metric, shape: tuple[int, int]) -> Array
     if isinstance(init, str):
         is_random = as_choice(init, "init", ("pca", "random")) == "random"
         return None if is_random else _principal_start(x, metric, shape[1])
-    start = as_matrix(init, "init").astype(x.dtype)
-    if start.shape != shape:
-        raise ValueError(f"init must have shape {shape}, but has {start.shape}.")
-    return start
+    return with_shape(as_matrix(init, "init"), "init", shape).astype(x.dtype)
 
 
 @jax.jit(static_argnames="d")

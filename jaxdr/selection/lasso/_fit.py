@@ -8,9 +8,7 @@ from jax import Array
 
 from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
 from jaxdr._core.settings import as_count, as_number
-from jaxdr._core.status import (
-    checked,
-)
+from jaxdr._core.status import checked
 from jaxdr._core.tracing import is_concrete
 from jaxdr._core.weights import as_weights
 from jaxdr.selection._folds import as_folds

@@ -3,12 +3,8 @@
 from jax import Array
 
 from jaxdr._core.records import record, static
-from jaxdr._core.status import (
-    Status,
-)
-from jaxdr.selection._model import (
-    Selection,
-)
+from jaxdr._core.status import Status
+from jaxdr.selection._model import Selection
 from jaxdr.selection._target import Target
 
 

@@ -9,24 +9,15 @@ from jax import Array, lax
 
 from jaxdr._core.numerics import column_mean, matmul, safe_divide, safe_sqrt
 from jaxdr._core.settings import out_of_range
-from jaxdr._core.status import (
-    NON_FINITE,
-    Trouble,
-    any_non_finite,
-    failed,
-    spoil,
-    status_of,
-)
+from jaxdr._core.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
 from jaxdr._core.weights import BAD_WEIGHTS, are_bad
-from jaxdr.selection import _linear, _newton
+from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design, Units
-from jaxdr.selection._model import (
-    OUT_OF_RANGE,
-    SEPARABLE,
-)
-from jaxdr.selection._newton import Solution
+from jaxdr.selection._model import OUT_OF_RANGE, SEPARABLE
 from jaxdr.selection._target import WRONG_CLASSES
+from jaxdr.selection.lasso import _newton
+from jaxdr.selection.lasso._newton import Solution
 from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path, Problem
 
 _GAP_OPEN = Trouble(

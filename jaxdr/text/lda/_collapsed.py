@@ -25,7 +25,7 @@ _store = lax.optimization_barrier  # XLA would otherwise recompute a value insid
 
 def start(problem: Problem, key: Array) -> tuple[Params, Array]:
     """A random φ, drawn by word and by document so that it does not depend on the layout."""
-    (n_documents, n_words), alpha = problem.counts.shape, problem.settings.alpha
+    (n_documents, n_words), alpha = problem._counts.shape, problem._settings.alpha
     draws = jax.random.uniform(key, (n_words + n_documents, len(alpha)), alpha.dtype, 1e-3)
     draws = _store(draws)
 
@@ -43,7 +43,7 @@ def start(problem: Problem, key: Array) -> tuple[Params, Array]:
 
 def full_pass(problem: Problem, params: Params, phi: Array, n_iter: Array) -> tuple[Params, Array]:
     """Set φ ∝ (n_dk + α)(n_kw + η) / (n_k + Vη) block by block, each token left out of its n."""
-    alpha, eta, n_words = params.alpha, problem.settings.eta, problem.counts.shape[1]
+    alpha, eta, n_words = params.alpha, problem._settings.eta, problem._counts.shape[1]
     blocks = _blocks(problem)
 
     def visit(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -72,16 +72,16 @@ def full_pass(problem: Problem, params: Params, phi: Array, n_iter: Array) -> tu
     carry = phi, phi[0], params.word_counts, params.document_counts, params.word_counts.sum(axis=0)
     phi, _, by_word, by_document, _ = lax.fori_loop(0, len(phi), visit, carry)
     by_word, by_document = jnp.maximum(by_word, 0), jnp.maximum(by_document, 0)  # from rounding
-    if problem.settings.learn_alpha:
+    if problem._settings.learn_alpha:
         alpha = jnp.where(n_iter < WARM_UP, alpha, minka_step(alpha, by_document))
     return Params(by_word, by_document, alpha), phi
 
 
 def log_likelihood(problem: Problem, params: Params) -> Array:
     """Σ count · ln Σk θ β."""
-    beta = beta_of(params.word_counts, problem.settings.eta)
+    beta = beta_of(params.word_counts, problem._settings.eta)
     theta = theta_of(params.document_counts, params.alpha)
-    return log_likelihoods(problem.counts, *_store((beta, theta))).sum()
+    return log_likelihoods(problem._counts, *_store((beta, theta))).sum()
 
 
 def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
@@ -95,8 +95,8 @@ def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
 
 def _blocks(problem: Problem) -> Chunks:
     """The chunks in blocks of one size. A long document runs on from one block into the next."""
-    counts, words, documents = on_every_device(entries(problem.counts))
-    size = min(chunks_per_block(problem.counts, len(problem.settings.alpha)), len(counts))
+    counts, words, documents = on_every_device(entries(problem._counts))
+    size = min(chunks_per_block(problem._counts, len(problem._settings.alpha)), len(counts))
     n_blocks = ceil_div(len(counts), size)
 
     def split(part: Array) -> Array:

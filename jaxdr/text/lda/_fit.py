@@ -166,7 +166,7 @@ def prepare(
     tolerance = as_number(tol, "tol", counts.dtype)
     max_iter, batch_size = as_count(max_iter, "max_iter"), as_count(batch_size, "batch_size")
     lengths, status = _survey(counts, settings, tolerance)
-    problem = Problem(counts, lengths, settings, tolerance, status, method, max_iter, batch_size)
+    problem = Problem(status, counts, lengths, settings, tolerance, max_iter, method, batch_size)
     return checked(problem)
 
 
@@ -184,7 +184,7 @@ def step(problem: Problem, state: State) -> State:
 @jax.jit
 def loss(problem: Problem, params: Params) -> Array:
     """The negated objective: the log-likelihood if collapsed, or else the variational bound."""
-    objective = _collapsed.log_likelihood if problem.method == "collapsed" else _variational.bound
+    objective = _collapsed.log_likelihood if problem._method == "collapsed" else _variational.bound
     return -objective(problem, params)
 
 
@@ -207,8 +207,8 @@ def _survey(counts: SparseRows, settings: Settings, tol: Array) -> tuple[Array, 
 @jax.jit
 def _init(problem: Problem, key: Array) -> State:
     key, start_key = jax.random.split(key)
-    alpha, phi = problem.settings.alpha, None
-    if problem.method == "collapsed":
+    alpha, phi = problem._settings.alpha, None
+    if problem._method == "collapsed":
         params, phi = _collapsed.start(problem, start_key)
     else:
         params = _variational.start(problem, start_key)
@@ -217,10 +217,10 @@ def _init(problem: Problem, key: Array) -> State:
 
 
 def _step(problem: Problem, state: State) -> State:
-    params, phi, key, n_iter = state.params, state._phi, state.key, state.n_iter
+    params, phi, key, n_iter = state.params, state._phi, state._key, state.n_iter
     if phi is not None:
         params, phi = _collapsed.full_pass(problem, params, phi, n_iter)
-    elif problem.method == "variational":
+    elif problem._method == "variational":
         params = _variational.full_pass(problem, params, n_iter)
     else:
         key, shuffle_key = jax.random.split(key)
@@ -229,29 +229,29 @@ def _step(problem: Problem, state: State) -> State:
     objective = -loss(problem, params)
     alpha = state.params.alpha
     earlier = state.history[jnp.clip(n_iter - jnp.array([2, 1]), 0, problem.max_iter - 1)]
-    last_gain, gain = jnp.abs(jnp.diff(jnp.append(earlier, objective))) / problem.lengths.sum()
+    last_gain, gain = jnp.abs(jnp.diff(jnp.append(earlier, objective))) / problem._lengths.sum()
     # Gains are also small at first, while the topics are still alike; but then they are growing.
-    is_flat = (n_iter > WARM_UP + 1) & (gain < problem.tol) & (gain <= last_gain)
+    is_flat = (n_iter > WARM_UP + 1) & (gain < problem._tol) & (gain <= last_gain)
     history = jnp.where(jnp.arange(problem.max_iter) >= n_iter, objective, state.history)
     # Where each document has one topic, α shrinks for ever; so a small one's change is absolute.
-    has_settled = jnp.abs(params.alpha - alpha).sum() <= 5 * problem.tol * jnp.maximum(
+    has_settled = jnp.abs(params.alpha - alpha).sum() <= 5 * problem._tol * jnp.maximum(
         alpha.sum(), 1
     )
     converged = (is_flat & has_settled) | ~jnp.isfinite(objective)
-    return counted(state, params=params, history=history, converged=converged, key=key, _phi=phi)
+    return counted(state, params=params, history=history, converged=converged, _key=key, _phi=phi)
 
 
 @jax.jit
 def _finish(problem: Problem, state: State) -> LDA:
     params = state.params
     beta, document_counts = (
-        beta_of(params.word_counts, problem.settings.eta),
+        beta_of(params.word_counts, problem._settings.eta),
         params.document_counts,
     )
-    if problem.method == "online":  # early batches saw older topics
-        document_counts = _variational.infer(problem.counts, beta, params.alpha)
+    if problem._method == "online":  # early batches saw older topics
+        document_counts = _variational.infer(problem._counts, beta, params.alpha)
     theta = theta_of(document_counts, params.alpha)
-    results = beta.T, theta, params.alpha, problem.lengths.mean(), state.history
+    results = beta.T, theta, params.alpha, problem._lengths.mean(), state.history
     value = loss(problem, params)
     is_too_large = any_non_finite(results, value) & ~failed(problem.status)
     status = status_of({TOO_LARGE: is_too_large, NOT_CONVERGED: ~state.converged}, problem.status)
@@ -266,5 +266,5 @@ def _finish(problem: Problem, state: State) -> LDA:
         n_iter=state.n_iter,
         converged=state.converged & ~failed(status),
         status=status,
-        method=problem.method,
+        method=problem._method,
     )

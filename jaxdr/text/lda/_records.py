@@ -76,14 +76,14 @@ class Settings:
 class Problem:
     """The documents and the settings of one fit."""
 
-    counts: SparseRows
-    lengths: Array
-    settings: Settings
-    tol: Array
     status: Status
-    method: str = static()
+    _counts: SparseRows
+    _lengths: Array
+    _settings: Settings
+    _tol: Array
     max_iter: int = static()
-    batch_size: int = static()
+    _method: str = static()
+    _batch_size: int = static()
 
 
 @record
@@ -94,7 +94,7 @@ class State:
     history: Array
     n_iter: Array
     converged: Array
-    key: Array
+    _key: Array
     _phi: Array | None
 
 

@@ -30,19 +30,19 @@ from jaxdr.text.lda._records import (
 class Stream:
     """What online LDA has learned so far. Its size does not grow with the batches."""
 
-    word_counts: Array
-    alpha: Array
     n_iter: Array
-    n_documents: Array
-    n_tokens: Array
-    loss: Array
     status: Status
+    _word_counts: Array
+    _alpha: Array
+    _n_documents: Array
+    _n_tokens: Array
+    _loss: Array
     _settings: Settings
     _corpus_size: Array
 
 
 def init_stream(
-    n_words: int,
+    batch: ArrayLike,
     n_topics: int,
     *,
     key: Array | None = None,
@@ -53,39 +53,40 @@ def init_stream(
     learning_offset: float | Array = 10.0,
     learning_decay: float | Array = 0.7,
 ) -> Stream:
-    """The state before the first batch, for `update` and then `finish_stream`.
+    """Start a fit that sees its documents a batch at a time, and learn from the first batch.
 
-    Memory is O(n_words · n_topics), beside one batch. Hoffman, Blei and Bach (2010), "Online
+    Memory is O(V · K), beside one batch. Hoffman, Blei and Bach (2010), "Online
     learning for latent Dirichlet allocation".
 
     Args:
-        n_words: The number of columns in every batch.
+        batch: (documents, V) counts, sparse or dense.
         n_documents: The size of the whole corpus, which weighs the counts against `eta`. By
             default, the number of documents seen so far. The other arguments are those of `fit`.
 
     Examples:
         >>> from jaxdr.text import lda
-        >>> state = lda.init_stream(4, 2, key=jax.random.key(0))
-        >>> for batch in [[[3, 1, 0, 0], [0, 0, 2, 2]]] * 20:
-        ...     state = lda.update(state, batch)
+        >>> state = lda.init_stream([[3, 1, 0, 0]], 2, key=jax.random.key(0))
+        >>> state = lda.update(state, [[0, 0, 2, 2]])
         >>> print(lda.finish_stream(state).mean_length)
         4.0
     """
-    n_words, n_topics = as_count(n_words, "n_words"), as_count(n_topics, "n_topics")
+    batch, n_topics = as_counts(batch), as_count(n_topics, "n_topics")
     size = 0 if n_documents is None else as_count(n_documents, "n_documents")
     settings = as_settings(
-        n_topics, jnp.result_type(float), alpha, learn_alpha, eta, learning_offset, learning_decay
+        n_topics, batch.dtype, alpha, learn_alpha, eta, learning_offset, learning_decay
     )
-    return _init_stream(as_key(key, "lda.init_stream"), settings, float(size), n_words)
+    empty = _empty_stream(as_key(key, "lda.init_stream"), settings, float(size), batch.shape[1])
+    return checked(_update(empty, batch))
 
 
 def update(state: Stream, batch: ArrayLike) -> Stream:
-    """Learn from one batch of counts, (documents, n_words), sparse or dense. It scans.
+    """Learn from one batch of counts, (documents, V), sparse or dense. It scans.
 
     Batches of a few hundred documents in random order work best. Each new number of rows
     compiles once, as does each step of about 10% in the number of nonzeros.
     """
-    return checked(_update(state, as_counts(batch, len(state.word_counts))))
+    batch = as_counts(batch, len(state._word_counts))
+    return checked(_update(state, batch))
 
 
 def finish_stream(state: Stream) -> LDA:
@@ -99,15 +100,15 @@ def finish_stream(state: Stream) -> LDA:
 
 
 @jax.jit(static_argnames="n_words")
-def _init_stream(key: Array, settings: Settings, corpus_size: Array, n_words: int) -> Stream:
+def _empty_stream(key: Array, settings: Settings, corpus_size: Array, n_words: int) -> Stream:
     alpha, zero = settings.alpha, jnp.zeros_like(settings.eta)
     return Stream(
-        word_counts=_variational.random_word_counts(key, n_words, len(alpha), alpha.dtype),
-        alpha=alpha,
+        _word_counts=_variational.random_word_counts(key, n_words, len(alpha), alpha.dtype),
+        _alpha=alpha,
         n_iter=jnp.zeros((), jnp.int32),
-        n_documents=zero,
-        n_tokens=zero,
-        loss=zero,
+        _n_documents=zero,
+        _n_tokens=zero,
+        _loss=zero,
         status=status_of({NON_FINITE: False, NEGATIVE: False}, status_of_settings(settings)),
         _settings=settings,
         _corpus_size=zero + corpus_size,
@@ -116,10 +117,10 @@ def _init_stream(key: Array, settings: Settings, corpus_size: Array, n_words: in
 
 @jax.jit
 def _update(state: Stream, batch: SparseRows) -> Stream:
-    settings, alpha = state._settings, state.alpha
+    settings, alpha = state._settings, state._alpha
     batch = with_values(batch, entries(batch)[0].astype(alpha.dtype))
     batch_tokens = entries(batch)[0].sum()
-    n_documents, n_tokens = state.n_documents + len(batch), state.n_tokens + batch_tokens
+    n_documents, n_tokens = state._n_documents + len(batch), state._n_tokens + batch_tokens
     corpus_tokens = n_tokens * jnp.where(
         state._corpus_size > 0, state._corpus_size / n_documents, 1
     )
@@ -127,9 +128,9 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
     say = jnp.minimum(safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
     full_rate = _variational.learning_rate(settings, state.n_iter)
     word_counts, document_counts = _variational.learn_batch(
-        settings, state.word_counts, alpha, batch, corpus_tokens, say * full_rate
+        settings, state._word_counts, alpha, batch, corpus_tokens, say * full_rate
     )
-    beta = beta_of(state.word_counts, settings.eta)
+    beta = beta_of(state._word_counts, settings.eta)
     bound = _variational.document_bounds(batch, beta, alpha, document_counts + alpha).sum()
     if settings.learn_alpha:
         # One batch tells much about K numbers, so α can take longer steps than the topics do.
@@ -137,22 +138,22 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
         alpha += alpha_rate * (newton_step(alpha, document_counts) - alpha)
     return dataclasses.replace(
         state,
-        word_counts=word_counts,
-        alpha=alpha,
+        _word_counts=word_counts,
+        _alpha=alpha,
         n_iter=state.n_iter + 1,
-        n_documents=n_documents,
-        n_tokens=n_tokens,
-        loss=jnp.where(batch_tokens > 0, safe_divide(-bound, batch_tokens), state.loss),
+        _n_documents=n_documents,
+        _n_tokens=n_tokens,
+        _loss=jnp.where(batch_tokens > 0, safe_divide(-bound, batch_tokens), state._loss),
         status=status_of({}, state.status, status_of_counts(batch)),
     )
 
 
 @jax.jit
 def _finish_stream(state: Stream) -> LDA:
-    topics = beta_of(state.word_counts, state._settings.eta).T
-    results = topics, state.alpha, safe_divide(state.n_tokens, state.n_documents), state.loss
+    topics = beta_of(state._word_counts, state._settings.eta).T
+    results = topics, state._alpha, safe_divide(state._n_tokens, state._n_documents), state._loss
     is_too_large = any_non_finite(results) & ~failed(state.status)
-    status = status_of({NO_WORDS: state.n_tokens == 0, TOO_LARGE: is_too_large}, state.status)
+    status = status_of({NO_WORDS: state._n_tokens == 0, TOO_LARGE: is_too_large}, state.status)
     topics, alpha, mean_length, loss = spoil(results, failed(status))
     return LDA(
         topics=topics,

@@ -43,9 +43,9 @@ def document_bounds(counts: SparseRows, beta: Array, alpha: Array, gamma: Array)
 
 def bound(problem: Problem, params: Params) -> Array:
     """The documents' bounds, plus η Σ ln β."""
-    eta, gamma = problem.settings.eta, params.document_counts + params.alpha
+    eta, gamma = problem._settings.eta, params.document_counts + params.alpha
     beta = beta_of(params.word_counts, eta)
-    bounds = document_bounds(problem.counts, beta, params.alpha, gamma)
+    bounds = document_bounds(problem._counts, beta, params.alpha, gamma)
     return bounds.sum() + eta * jnp.log(beta).sum()
 
 
@@ -60,11 +60,11 @@ def start(problem: Problem, key: Array) -> Params:
     exp(ψ(γ)) commits a document to few topics at once, and so often merges two true ones for good.
     Weights of γ itself do not.
     """
-    counts, alpha = problem.counts, problem.settings.alpha
+    counts, alpha = problem._counts, problem._settings.alpha
 
     def smooth_pass(_: int, params: Params) -> Params:
         beta, gamma = (
-            beta_of(params.word_counts, problem.settings.eta),
+            beta_of(params.word_counts, problem._settings.eta),
             params.document_counts + alpha,
         )
         gamma = lax.fori_loop(
@@ -72,17 +72,17 @@ def start(problem: Problem, key: Array) -> Params:
         )
         return Params(count_by_word(counts, beta, gamma), jnp.maximum(gamma - alpha, 0), alpha)
 
-    even = jnp.outer(problem.lengths, jnp.ones_like(alpha) / len(alpha))
+    even = jnp.outer(problem._lengths, jnp.ones_like(alpha) / len(alpha))
     params = Params(random_word_counts(key, counts.shape[1], len(alpha), alpha.dtype), even, alpha)
-    if problem.method == "online":
+    if problem._method == "online":
         return params
     return lax.fori_loop(0, _SMOOTH_PASSES, smooth_pass, params)
 
 
 def full_pass(problem: Problem, params: Params, n_iter: Array) -> Params:
     """One E-step and one M-step over all documents. The bound does not fall."""
-    counts, alpha = problem.counts, params.alpha
-    beta = beta_of(params.word_counts, problem.settings.eta)
+    counts, alpha = problem._counts, params.alpha
+    beta = beta_of(params.word_counts, problem._settings.eta)
     # Restarting γ frees a document from the topics that it chose early. It keeps its old γ only
     # where that is the better one.
     options = jnp.stack([infer(counts, beta, alpha), params.document_counts]) + alpha
@@ -123,14 +123,14 @@ def learning_rate(settings: Settings, n_updates: Array) -> Array:
 
 def online_pass(problem: Problem, params: Params, n_iter: Array, key: Array) -> Params:
     """Learn from every document once, in shuffled mini-batches."""
-    n_batches = ceil_div(len(problem.counts), problem.batch_size)
-    batches, owners = _shuffled_batches(problem.counts, n_batches, key)
+    n_batches = ceil_div(len(problem._counts), problem._batch_size)
+    batches, owners = _shuffled_batches(problem._counts, n_batches, key)
 
     def visit(carry: tuple[Array, Array], item: tuple) -> tuple[tuple[Array, Array], None]:
         (word_counts, document_counts), (batch, documents, index) = carry, item
-        rate = learning_rate(problem.settings, n_iter * n_batches + index)
+        rate = learning_rate(problem._settings, n_iter * n_batches + index)
         word_counts, found = learn_batch(
-            problem.settings, word_counts, params.alpha, batch, problem.lengths.sum(), rate
+            problem._settings, word_counts, params.alpha, batch, problem._lengths.sum(), rate
         )
         return (word_counts, document_counts.at[documents].add(found)), None
 
@@ -142,7 +142,7 @@ def online_pass(problem: Problem, params: Params, n_iter: Array, key: Array) -> 
 
 
 def _next_alpha(problem: Problem, alpha: Array, document_counts: Array, n_iter: Array) -> Array:
-    if not problem.settings.learn_alpha:
+    if not problem._settings.learn_alpha:
         return alpha
     return jnp.where(n_iter < WARM_UP, alpha, newton_step(alpha, document_counts))
 

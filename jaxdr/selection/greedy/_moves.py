@@ -16,9 +16,10 @@ from jaxdr._core.blocks import map_blocks, positions_of
 from jaxdr._core.numerics import matmul, safe_divide
 from jaxdr._core.platforms import tuning
 from jaxdr._core.records import record, static
-from jaxdr.selection import _linear, _smooth
+from jaxdr.selection import _linear
 from jaxdr.selection._linear import Design
 from jaxdr.selection._sizes import with_room_for
+from jaxdr.selection.greedy import _smooth
 
 
 @record

@@ -1,4 +1,4 @@
-"""LU factors of a sparse matrix whose rows can be ordered into a narrow band."""
+"""LU factors of a sparse matrix I - W: dense, or in a band that its rows are ordered into."""
 
 from typing import Any
 

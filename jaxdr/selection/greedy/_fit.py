@@ -1,0 +1,152 @@
+"""`fit`: its checks, and the loop over the moves."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core import loop
+from jaxdr._core.derivatives import refuse_derivative
+from jaxdr._core.inputs import ArrayLike, as_matrix
+from jaxdr._core.labels import as_labels
+from jaxdr._core.settings import (
+    DEFAULT_MAX_BYTES,
+    as_choice,
+    as_count,
+    as_function,
+    as_number,
+    check_memory,
+)
+from jaxdr._core.status import checked
+from jaxdr._core.tracing import bucket, ceil_div, is_concrete
+from jaxdr.selection._folds import as_folds
+from jaxdr.selection._target import as_target
+from jaxdr.selection.greedy import _moves
+from jaxdr.selection.greedy._records import Greedy, OwnTarget
+from jaxdr.selection.greedy._search import finish, start, step
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    n_features: int | None = None,
+    *,
+    direction: str = "forward",
+    loss: str | Callable[[Array, Any, Array], Array] = "squared",
+    cv: int | ArrayLike | None = None,
+    key: Array | None = None,
+    tol: float | Array | None = None,
+    n_classes: int | None = None,
+    max_bytes: float = DEFAULT_MAX_BYTES,
+    progress: bool | None = None,
+) -> Greedy:
+    """Choose columns one move at a time, then learn the model on them (Efroymson 1960).
+
+    Each round takes the move, of all that add (or drop) one column, which leaves the least loss.
+    With F folds and m columns in the set, a round takes O(FnD) time for the squared loss, and
+    O(FDnm²) for the logistic. Backward search begins with a full fit, in O(FnD²). Memory is
+    O(FnD), or O(nD + Fm(n + D)) for the logistic loss. The result has no derivative.
+
+    Args:
+        x: (n, D) rows.
+        y: (n,) numbers, or for the logistic loss class labels: integers, booleans or strings.
+            For your own loss, any array with n rows, or None. Strings reach it as integer codes.
+        n_features: Stop at this many columns.
+        direction: "forward" starts with no columns, and "backward" with all.
+        loss: "squared" (mean squared error), "logistic" (mean log loss, two or more classes), or
+            a JAX function `(x, y, mask) -> scalar` of a boolean mask over the columns.
+        cv: The number of folds, or each row's fold. Folds are runs of consecutive rows (of each
+            class, for the logistic loss), as in scikit-learn. None scores the training rows.
+        key: Shuffles the rows before they are cut into folds. Pass one if they are sorted.
+        tol: What a column must be worth: forward search stops unless a column lowers the loss by
+            more than this, and backward search when each would raise it by more. It is 0 if
+            `n_features` is not given either. With both, the search stops at the first to be met.
+        n_classes: The number of classes, needed only if `y` is traced and has more than two.
+        max_bytes: Refuse a search that needs more memory.
+        progress: Show a progress bar. By default, on a terminal or in a notebook.
+
+    Examples:
+        >>> x = np.random.default_rng(0).normal(size=(30, 4))
+        >>> model = fit(x, 3 * x[:, 2] - x[:, 0], 2)
+        >>> print(model.order, np.round(model.coef, 2))
+        [2 0] [-1.  0.  3.  0.]
+    """
+    x = as_matrix(x, min_rows=2)
+    n_rows, n_columns = x.shape
+    is_forward = as_choice(direction, "direction", ("forward", "backward")) == "forward"
+    if n_features is None:
+        n_features = min(n_columns, n_rows - 1) if is_forward else 1
+        tol = 0.0 if tol is None else tol
+    n_features = as_count(n_features, "n_features", 1, n_columns, "the number of columns")
+    n_moves = n_features if is_forward else n_columns - n_features
+    widest = n_features if is_forward else n_columns
+    tol = None if tol is None else as_number(tol, "tol", x.dtype)
+    if key is not None and cv is None:
+        raise ValueError("key shuffles the folds, but there are none. Pass cv too, or no key.")
+
+    target: Any
+    classes = None
+    if callable(loss):
+        if cv is not None:
+            raise ValueError(
+                "cv needs a built-in loss: yours fits and scores in one call, so no rows can be "
+                "held out from it. Cross-validate inside your function."
+            )
+        target, held_out = OwnTarget(_as_own_target(y, n_rows), as_function(loss, "loss")), None
+    else:
+        target, classes = as_target(y, n_rows, loss, n_classes)
+        held_out = None if cv is None else as_folds(cv, target, key)
+        n_folds = 1 if held_out is None else len(held_out)
+        if not is_forward:
+            _check_backward(n_rows, n_columns, n_folds)
+        n_bytes = _moves.bytes_needed(x, target.n_classes, n_folds, widest)
+        remedy = "Use fewer folds, give n_features, or narrow the columns with lasso.fit first"
+        check_memory(n_bytes, max_bytes, "This search", remedy)
+    x, target, tol = refuse_derivative(
+        (x, target, tol),
+        "greedy.fit",
+        "Its choice of columns is discrete. To differentiate a model on the chosen columns, use "
+        "lasso.fit with alpha=0.",
+    )
+
+    search, state = start(x, target, held_out, tol, is_forward, n_moves)
+    if n_moves:
+        state = loop.run(step, search, state, name="greedy", progress=progress)
+    state = dataclasses.replace(state, memory=None)
+    if not is_concrete(state):
+        return dataclasses.replace(
+            finish(x, target, held_out, tol, state, widest), _classes=classes
+        )
+    # A concrete call knows how many moves were made, and how wide a model they left.
+    width = min(bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
+    model = checked(finish(x, target, held_out, tol, state, width))
+    made = slice(int(state.n_iter))
+    order, losses = jax.device_put((np.asarray(model.order)[made], np.asarray(model.losses)[made]))
+    return dataclasses.replace(model, order=order, losses=losses, _classes=classes)
+
+
+def _as_own_target(y: ArrayLike, n_rows: int) -> Array | None:
+    if y is None:
+        return None
+    values = np.asarray(y) if is_concrete(y) else jnp.asarray(y)
+    if values.dtype.kind not in "biuf":
+        return as_labels(y, "y", n_rows)[0]
+    if values.shape[:1] != (n_rows,):
+        raise ValueError(
+            f"y must have a row for each of x's ({n_rows}), but has shape {values.shape}."
+        )
+    return jnp.array(values)
+
+
+def _check_backward(n_rows: int, n_columns: int, n_folds: int) -> None:
+    n_train = n_rows if n_folds == 1 else n_rows - ceil_div(n_rows, n_folds)
+    if n_columns >= n_train:
+        raise ValueError(
+            f"Backward search needs more training rows than columns, but has {n_train} rows and "
+            f"{n_columns} columns: the full model fits exactly, whichever column is dropped. Use "
+            "direction='forward', or lasso.fit."
+        )

@@ -1,0 +1,50 @@
+"""What a greedy search carries, and what it returns."""
+
+from typing import Any
+
+from jax import Array
+
+from jaxdr._core.records import record
+from jaxdr._core.status import Status
+from jaxdr.selection._model import Selection
+
+
+@record
+class Greedy(Selection):
+    """The outcome of a greedy search.
+
+    Attributes:
+        support: (D,) mask of the chosen columns.
+        coef: (D,) the model learned on the chosen columns, 0 elsewhere. With two classes it scores
+            the second. With K > 2, (K, D). None with your own loss.
+        intercept: A scalar, or (K,). None with your own loss.
+        classes: The sorted labels, or None.
+        order: The column that each move added (forward) or dropped (backward). Under a trace it
+            has room for every possible move, and is padded with -1.
+        losses: The loss after each move. Padded with NaN.
+        initial_loss: The loss before the first move.
+        status: What went wrong, if anything.
+    """
+
+    order: Array
+    losses: Array
+    initial_loss: Array
+    status: Status
+
+
+@record
+class OwnTarget:
+    values: Array | None
+    loss: Any
+
+
+@record
+class State:
+    support: Array
+    order: Array
+    losses: Array
+    """The initial loss, then the loss after each move."""
+    memory: Any
+    met_nan: Array
+    n_iter: Array
+    converged: Array
