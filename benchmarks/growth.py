@@ -72,13 +72,23 @@ TOO_LARGE = {
     "kernel_pca": {},
     "diffusion_map": {},
     "sammon": {},
+    "neighbors": {"n_neighbors": 10**4},
+    "tsne": {"perplexity": 5000},
+    "lle": {"n_neighbors": 10**4},
+    "som": {"grid": (10**4, 10**4)},
+    "autoencoder": {"key": KEY, "hidden": (10**5, 10**5)},
+    "kmeans": {"n_clusters": 50, "key": KEY, "n_init": 10**4},
 }
+
+
+def fit_of(name):
+    return jaxdr.neighbors.search if name == "neighbors" else getattr(jaxdr, name).fit
 
 
 def warm_fit(name, factor):
     make, n, settings = JOBS[name]
     data = make(n * factor, np.random.default_rng(0))
-    fit = jaxdr.neighbors.search if name == "neighbors" else getattr(jaxdr, name).fit
+    fit = fit_of(name)
     warnings.simplefilter("ignore", jaxdr.FitWarning)
     calls = [measure(lambda: fit(*data, **settings))[1:] for _ in range(4 if factor == 1 else 3)]
     return min(calls[1:])
@@ -89,7 +99,7 @@ def refusal(name):
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     started = time.perf_counter()
     try:
-        getattr(jaxdr, name).fit(x, **TOO_LARGE[name])
+        fit_of(name)(x, **TOO_LARGE[name])
     except (ValueError, MemoryError) as error:
         return f"{time.perf_counter() - started:.2f} s: {error}"
     return "not refused"

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core.memory import check_room
 from jaxdr._core.records import record
 from jaxdr._core.settings import as_count, as_key, as_number
 
@@ -81,12 +82,13 @@ def blobs(
 ) -> Dataset:
     """Gaussian clusters of equal size, about centres drawn uniformly from [-10, 10]."""
     shape = as_count(n_clusters, "n_clusters"), as_count(n_columns, "n_columns")
-    return _blobs(*_checked(n, key, noise), shape)
+    return _blobs(*_checked(n, key, noise, shape[1]), shape)
 
 
-def _checked(n: int, key: Array | None, noise: Any) -> tuple[int, Array, Array]:
-    dtype = jax.dtypes.canonicalize_dtype(float)
-    return as_count(n, "n"), as_key(key, "A data set"), as_number(noise, "noise", dtype)
+def _checked(n: int, key: Array | None, noise: Any, width: int = 3) -> tuple[int, Array, Array]:
+    n, dtype = as_count(n, "n"), jax.dtypes.canonicalize_dtype(float)
+    check_room(2 * n * width * dtype.itemsize, f"A data set of {n:,} rows", "Draw it in parts")
+    return n, as_key(key, "A data set"), as_number(noise, "noise", dtype)
 
 
 def _noisy(columns: list[Array], key: Array, noise: Array) -> Array:

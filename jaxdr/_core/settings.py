@@ -13,8 +13,6 @@ from jax import Array
 from jaxdr._core.status import Trouble
 from jaxdr._core.tracing import is_concrete
 
-DEFAULT_MAX_BYTES = 4 * 2**30
-
 
 def as_count(value: Any, name: str, low: int = 1, high: int | None = None, why: str = "") -> int:
     """A static whole number in `[low, high]`. `why` says where the upper limit comes from."""
@@ -96,15 +94,6 @@ def check_pair_function(function: Any, name: str, x: Any) -> None:
     result = jax.eval_shape(lambda function, a: function(a, a), function, row)
     if getattr(result, "shape", None) != ():
         raise ValueError(f"{name} must return one number for two rows, but gives {result}.")
-
-
-def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None:
-    """Refuse a job that needs more than `max_bytes`, before it starts."""
-    if n_bytes > max_bytes:
-        raise ValueError(
-            f"{what} needs about {n_bytes:,} bytes, more than max_bytes={int(max_bytes):,}. "
-            f"{remedy}, or raise max_bytes."
-        )
 
 
 def _check_range(value: Any, name: str, low: float | None, high: float | None, why: str) -> None:

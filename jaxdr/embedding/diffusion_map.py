@@ -14,10 +14,11 @@ from jaxdr._core.graph import edge_sums, parts_of, undirected
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.kernels import BAD_SIGMA, as_sigma, is_bad_sigma, log_gaussian
 from jaxdr._core.lowest import lowest_eigenpairs
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory, check_room
 from jaxdr._core.metrics import EUCLIDEAN, as_rows
 from jaxdr._core.numerics import matmul, safe_divide, take
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, as_number, check_memory, out_of_range
+from jaxdr._core.settings import as_count, as_number, out_of_range
 from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
 from jaxdr.embedding._neighborhood import neighborhood
 from jaxdr.neighbors._search import Neighbors, as_graph, find
@@ -121,6 +122,7 @@ def fit(
     n, t = len(x), as_count(t, "t", 0)
     d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
     sigma, alpha = as_sigma(sigma, x.dtype), as_number(alpha, "alpha", x.dtype, 0, 1)
+    check_room(4 * n * d * x.dtype.itemsize, "This map", "Lower n_components")
     if graph is not None and n_neighbors is None:
         n_neighbors = as_graph(graph, n).indices.shape[1]
     if n_neighbors is not None:

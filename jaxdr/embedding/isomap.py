@@ -12,11 +12,12 @@ from jaxdr._core.distances import common_unit, paired, squared_gap
 from jaxdr._core.gram import Axes, Projection, gram_axes, on_principal_axes, products_of
 from jaxdr._core.graph import connected
 from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import column_mean, power_of_two, safe_divide, safe_sqrt, take
 from jaxdr._core.paths import shortest_paths
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, check_memory
+from jaxdr._core.settings import as_count
 from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
 from jaxdr.embedding._neighborhood import neighborhood
 from jaxdr.neighbors._search import Neighbors, find

@@ -21,6 +21,7 @@ from jaxdr._core.kernels import (
     is_bad_sigma,
     kernel_values,
 )
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.metrics import EUCLIDEAN, Metric, as_rows
 from jaxdr._core.numerics import (
     column_deviation,
@@ -32,7 +33,7 @@ from jaxdr._core.numerics import (
     spread_rows,
 )
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, as_number, check_memory
+from jaxdr._core.settings import as_count, as_number
 from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
 
 __all__ = ["KernelPCA", "fit", "transform", "inverse_transform"]

@@ -14,10 +14,11 @@ from jaxdr._core.graph import parts_of
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.linear import solve_many
 from jaxdr._core.lowest import lowest_eigenpairs
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_room
 from jaxdr._core.metrics import EUCLIDEAN, as_rows
 from jaxdr._core.numerics import fixed_noise, matmul, power_of_two, take, top_k
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import DEFAULT_MAX_BYTES, as_count, as_number, out_of_range
+from jaxdr._core.settings import as_count, as_number, out_of_range
 from jaxdr._core.status import Status, Trouble, any_non_finite, checked, failed, spoil, status_of
 from jaxdr._core.tracing import bucket, is_concrete
 from jaxdr.embedding._neighborhood import neighborhood
@@ -149,7 +150,10 @@ def fit(
     x, status = as_rows(x, EUCLIDEAN, min_rows=2)
     d = as_count(n_components, "n_components", 1, len(x) - 1, "one less than the rows of x")
     reg = as_number(reg, "reg", x.dtype, positive=True)
-    found = neighborhood(EUCLIDEAN, x, status, n_neighbors, graph)
+    k = as_count(n_neighbors, "n_neighbors", 1, len(x) - 1, "one less than the rows of x")
+    n_numbers = 2 * min(len(x), block_rows(k * k)) * k * k + 4 * len(x) * d
+    check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
+    found = neighborhood(EUCLIDEAN, x, status, k, graph)
     roots, n_parts = parts_of(found.indices)
     places, band = _band(found, roots, max_bytes / x.dtype.itemsize)
     return checked(_fit(x, found, reg, n_parts, places, band, d))

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from jaxdr import autoencoder, sammon, som, tsne
 from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.metrics import MetricLike
-from jaxdr._core.settings import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Embedder, Invertible, Iterative, Predictor, settings
 
 

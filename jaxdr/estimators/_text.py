@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import corpus, lda, tfidf
 from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.settings import DEFAULT_MAX_BYTES
+from jaxdr._core.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Iterative, Transformer, on_host, settings
 
 

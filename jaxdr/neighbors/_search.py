@@ -10,6 +10,7 @@ from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.devices import splitting
 from jaxdr._core.distances import common_unit, paired, unit_rows
 from jaxdr._core.inputs import ArrayLike
+from jaxdr._core.memory import check_room
 from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import take
 from jaxdr._core.records import record
@@ -109,6 +110,8 @@ def find(
     metric: Metric, x: Array, queries: Array | None, k: int, *earlier: Status, exact: bool = True
 ) -> Neighbors:
     """`search` without the checks, for methods that have made their own."""
+    n_bytes = 2 * len(x if queries is None else queries) * k * (4 + x.dtype.itemsize)
+    check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
     plain, rows, asked, unit = _located(metric, x, queries)
     n_found = k + (queries is None)
     if plain.has_chords and is_worth_tiling(rows, asked, n_found):

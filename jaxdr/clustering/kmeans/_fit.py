@@ -11,6 +11,7 @@ from jaxdr._core import loop, sparse
 from jaxdr._core.devices import splitting
 from jaxdr._core.distances import common_unit, pairwise
 from jaxdr._core.inputs import ArrayLike, with_shape
+from jaxdr._core.memory import check_room
 from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric
 from jaxdr._core.numerics import safe_sqrt
 from jaxdr._core.settings import as_choice, as_count, as_key, as_max_iter, as_number
@@ -133,6 +134,8 @@ def prepare(
         as_choice(n_init, "n_init", ["auto"])
         n_init = 10 if "random" in init else 1
     n_restarts = as_count(n_init, "n_init", 1, None if start is None else 1, "init is given")
+    n_bytes = 2 * n_restarts * (k * x.shape[1] + len(x)) * x.dtype.itemsize
+    check_room(n_bytes, f"k-means of {k:,} clusters", "Lower n_clusters or n_init")
     n_steps = as_max_iter(max_iter)
     spread = spread_of(x, measure)
     status = joined(*statuses, status_of_offset(x, measure, spread))
@@ -181,6 +184,8 @@ def predict(model: KMeans, x: ArrayLike) -> Array:
 def transform(model: KMeans, x: ArrayLike) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
     x, status = as_clustered_rows(x, model._metric, n_columns=model.centers.shape[1])
+    n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
+    check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
     return _distances(model._metric, x, model.centers, status)
 
 

@@ -1,5 +1,6 @@
 """The autoencoder's five pieces, `fit`, which is made of them, and the network's two halves."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from jaxdr._core.blocks import block_rows, map_blocks
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.descent import as_optimizer, descend, first_memory
 from jaxdr._core.inputs import ArrayLike, as_matrix
+from jaxdr._core.memory import check_room
 from jaxdr._core.settings import (
     as_choice,
     as_count,
@@ -170,6 +172,10 @@ def prepare(
             "pretrain=False."
         )
     inner = [as_count(width, "each width in hidden") for width in hidden]
+    widths = x.shape[1], *inner, as_count(n_components, "n_components")
+    # Two halves, each with its gradient and Adam's two moments.
+    n_bytes = 8 * sum(a * b for a, b in itertools.pairwise(widths)) * x.dtype.itemsize
+    check_room(n_bytes, f"A network of widths {widths}", "Make the layers narrower")
     is_binary = as_choice(loss, "loss", ("squared", "cross_entropy")) == "cross_entropy"
     deviation = as_number(noise, "noise", x.dtype)
     rows, scaling, status = _scale(x, deviation, is_binary, bool(standardize))
@@ -181,7 +187,7 @@ def prepare(
         _activation=bend,
         _noise=None if is_concrete(noise) and float(noise) == 0 else deviation,
         _penalty=as_function(penalty, "penalty"),
-        _widths=(x.shape[1], *inner, as_count(n_components, "n_components")),
+        _widths=widths,
         _batch_size=as_count(batch_size, "batch_size"),
         _pretrain=bool(pretrain),
         _optimizer=as_optimizer(optimizer),

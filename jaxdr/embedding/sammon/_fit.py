@@ -13,18 +13,10 @@ from jax import Array, lax
 from jaxdr._core import loop
 from jaxdr._core.descent import as_optimizer, descend, first_memory
 from jaxdr._core.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import fixed_noise
-from jaxdr._core.settings import (
-    DEFAULT_MAX_BYTES,
-    as_choice,
-    as_count,
-    as_function,
-    as_key,
-    as_max_iter,
-    as_number,
-    check_memory,
-)
+from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_max_iter, as_number
 from jaxdr._core.status import (
     DIVERGED,
     NOT_CONVERGED,

@@ -1,5 +1,6 @@
 """The self-organising map's five pieces, and `fit`, which is made of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ from jax.tree_util import Partial
 from jaxdr._core import loop
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.inputs import ArrayLike, with_shape
+from jaxdr._core.memory import check_room
 from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import take
 from jaxdr._core.settings import (
@@ -126,6 +128,8 @@ def prepare(
     """The rows, grid and schedules of a fit. The arguments are those of `fit`."""
     measure, sides = as_metric(metric), as_grid(grid, topology)
     x, status = as_rows(x, measure, min_rows=2)
+    n_bytes = math.prod(sides) * (3 * x.shape[1] * x.dtype.itemsize + 64 * len(sides))
+    check_room(n_bytes, f"A map of {math.prod(sides):,} units", "Use a smaller grid")
     method = as_choice(method, "method", ("batch", "online"))
     if method == "online" and measure.name == "precomputed":
         raise ValueError('method="online" needs coordinates. For distances, use method="batch".')

@@ -14,6 +14,7 @@ from jaxdr._core.descent import as_optimizer, descend, first_memory
 from jaxdr._core.devices import splitting
 from jaxdr._core.distances import as_points
 from jaxdr._core.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.memory import check_room
 from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.numerics import fixed_noise, safe_divide
 from jaxdr._core.principal import principal_axes, project
@@ -140,6 +141,7 @@ def prepare(
     measure = as_metric(metric)
     x, status = as_rows(x, measure, min_rows=2)
     shape = len(x), as_count(n_components, "n_components")
+    check_room(4 * len(x) * shape[1] * x.dtype.itemsize, "This map", "Lower n_components")
     n_steps = as_max_iter(max_iter)
     exaggeration = as_number(early_exaggeration, "early_exaggeration", x.dtype, positive=True)
     settings = shape, _mesh_size(method, mesh_size, *shape), as_optimizer(optimizer)

@@ -13,14 +13,8 @@ from jaxdr._core import loop
 from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.inputs import ArrayLike, as_matrix
 from jaxdr._core.labels import as_labels
-from jaxdr._core.settings import (
-    DEFAULT_MAX_BYTES,
-    as_choice,
-    as_count,
-    as_function,
-    as_number,
-    check_memory,
-)
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.settings import as_choice, as_count, as_function, as_number
 from jaxdr._core.status import checked
 from jaxdr._core.tracing import bucket, ceil_div, is_concrete
 from jaxdr.selection._folds import as_folds

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.memory import check_room
 from jaxdr._core.settings import as_count, as_number
 from jaxdr._core.status import checked
 from jaxdr._core.tracing import is_concrete
@@ -161,7 +162,9 @@ def _as_alphas(problem: Problem, alphas: Any, min_ratio: Any) -> Array:
         if min_ratio is None:
             min_ratio = 1e-3 if n_rows > n_columns else 1e-2
         min_ratio = as_number(min_ratio, "min_ratio", dtype, high=1, positive=True)
-        return default_alphas(problem, min_ratio, as_count(alphas, "alphas"))
+        count = as_count(alphas, "alphas")
+        check_room(count * n_columns * dtype.itemsize, "This path", "Ask for fewer alphas")
+        return default_alphas(problem, min_ratio, count)
     if min_ratio is not None:
         raise ValueError("min_ratio shapes the default grid, but alphas are given. Drop one.")
     alphas = as_vector(alphas, "alphas", len(alphas)).astype(dtype)

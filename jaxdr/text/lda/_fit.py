@@ -11,15 +11,8 @@ from jaxdr._core.derivatives import refuse_derivative
 from jaxdr._core.devices import splitting
 from jaxdr._core.inputs import ArrayLike
 from jaxdr._core.loop import Callback, counted, run, unless_converged
-from jaxdr._core.settings import (
-    DEFAULT_MAX_BYTES,
-    as_choice,
-    as_count,
-    as_key,
-    as_number,
-    check_memory,
-    out_of_range,
-)
+from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.settings import as_choice, as_count, as_key, as_number, out_of_range
 from jaxdr._core.sparse import SparseRows, entries, row_sums, without_zeros
 from jaxdr._core.status import (
     NOT_CONVERGED,
@@ -42,6 +35,7 @@ from jaxdr.text.lda._records import (
     Problem,
     Settings,
     State,
+    as_n_topics,
     as_settings,
     beta_of,
     status_of_settings,
@@ -152,7 +146,7 @@ def prepare(
 ) -> Problem:
     """Check the data and settings of `fit`, and hold them as a pytree."""
     counts = without_zeros(as_counts(counts))
-    n_topics = as_count(n_topics, "n_topics")
+    n_topics = as_n_topics(n_topics, counts)
     method = as_choice(method, "method", ("auto", "collapsed", "variational", "online"))
     phi_bytes = _COPIES_OF_PHI * entries(counts)[0].size * n_topics * counts.dtype.itemsize
     if method == "auto":

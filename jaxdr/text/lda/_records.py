@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.inputs import as_vector
+from jaxdr._core.memory import check_room
 from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_number, out_of_range
+from jaxdr._core.settings import as_count, as_number, out_of_range
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.status import Status, Trouble, status_of
 from jaxdr._core.tracing import is_concrete
@@ -107,6 +108,14 @@ def theta_of(document_counts: Array, alpha: Array) -> Array:
     """θ ∝ α + n, (documents, K)."""
     gamma = document_counts + alpha
     return gamma / gamma.sum(axis=1, keepdims=True)
+
+
+def as_n_topics(n_topics: Any, counts: SparseRows) -> int:
+    """K, if there is room for the topics and the documents' mixes."""
+    k = as_count(n_topics, "n_topics")
+    n_bytes = 3 * sum(counts.shape) * k * counts.dtype.itemsize
+    check_room(n_bytes, f"LDA of {k:,} topics", "Use fewer topics or words, or a stream")
+    return k
 
 
 def as_settings(

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.memory import check_room
 from jaxdr._core.settings import as_count, as_key
 from jaxdr._core.sparse import SparseRows, as_sparse
 from jaxdr._core.status import any_non_finite, spoil
@@ -35,6 +36,7 @@ def sample(
             raise ValueError("The model's fit failed, so it has no topics. jaxdr.check says why.")
         max_length = math.ceil(mean_length + 8 * math.sqrt(mean_length) + 16)
     shape = n_documents, as_count(max_length, "max_length")
+    check_room(12 * math.prod(shape), f"A sample of {n_documents:,} documents", "Draw it in parts")
     tokens = _tokens(key, model.topics, model.alpha, model.mean_length, shape)
     return as_sparse(BCOO(tokens, shape=(n_documents, model.topics.shape[1])), "The sample")
 

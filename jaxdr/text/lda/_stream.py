@@ -20,6 +20,7 @@ from jaxdr.text.lda._records import (
     NO_WORDS,
     TOO_LARGE,
     Settings,
+    as_n_topics,
     as_settings,
     beta_of,
     status_of_settings,
@@ -70,7 +71,8 @@ def init_stream(
         >>> print(lda.finish_stream(state).mean_length)
         4.0
     """
-    batch, n_topics = as_counts(batch), as_count(n_topics, "n_topics")
+    batch = as_counts(batch)
+    n_topics = as_n_topics(n_topics, batch)
     size = 0 if n_documents is None else as_count(n_documents, "n_documents")
     settings = as_settings(
         n_topics, batch.dtype, alpha, learn_alpha, eta, learning_offset, learning_decay

@@ -1,0 +1,40 @@
+"""Refusing a job that cannot fit, before it starts."""
+
+import math
+import os
+import sys
+
+import jax
+
+DEFAULT_MAX_BYTES = 4 * 2**30
+
+
+def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None:
+    """Refuse a job that needs more than `max_bytes`, or than there is."""
+    if n_bytes > max_bytes:
+        raise ValueError(
+            f"{what} needs about {n_bytes:,} bytes, more than max_bytes={int(max_bytes):,}. "
+            f"{remedy}, or raise max_bytes."
+        )
+    check_room(n_bytes, what, remedy)
+
+
+def check_room(n_bytes: int, what: str, remedy: str) -> None:
+    """Refuse a job that needs more memory than there is. `n_bytes` should err on the low side."""
+    if n_bytes > (room := _room() * jax.process_count()):
+        raise ValueError(
+            f"{what} needs about {n_bytes:,} bytes, but only {room:,} can be had here. {remedy}."
+        )
+
+
+def _room() -> float:
+    """The accelerators' memory, or else the machine's, within any limit on the process."""
+    if stats := jax.local_devices()[0].memory_stats():
+        return stats.get("bytes_limit", math.inf) * jax.local_device_count()
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([installed, *(limit for limit in limits if limit != resource.RLIM_INFINITY)])
