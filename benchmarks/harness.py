@@ -25,6 +25,7 @@ def fashion_mnist(folder=FASHION_MNIST):
 
 def measure(run):
     """The result, the seconds, and the process's peak resident GB during the call (Linux)."""
+    time.sleep(0.2)  # the last contender's idle threads spin for a while, and would slow this one
     Path("/proc/self/clear_refs").write_text("5")
     started = time.perf_counter()
     result = jax.block_until_ready(run())

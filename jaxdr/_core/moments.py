@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, stored, sum_blocks
+from jaxdr._core.blocks import block_rows, sum_blocks
 from jaxdr._core.numerics import matmul, power_of_two, rough_center
 from jaxdr._core.records import record
 from jaxdr._core.tracing import ceil_div
@@ -55,19 +55,18 @@ def sums_and_products(term: Callable[[Any], Array], rows: Any, width: int) -> tu
     n_panels = min(ceil_div(width, _PANEL_COLUMNS), 6)
     edges = [width * panel // n_panels // _LANES * _LANES for panel in range(n_panels)] + [width]
 
-    def block_sums(block: Any, is_new: Array) -> tuple[list[Array], list[list[Array]]]:
-        z = term(block) * is_new[:, None]
-        panels = [z[:, a:b].T for a, b in itertools.pairwise(edges)]
-        panels = stored(panels) if n_panels > 1 else panels
+    def block_sums(block: Any, is_new: Array) -> tuple[Array, list[list[Array]]]:
+        z = lax.optimization_barrier((term(block) * is_new[:, None]).T)
+        panels = [z[a:b] for a, b in itertools.pairwise(edges)]
         tiles = [[matmul(a, b.T) for b in panels[: row + 1]] for row, a in enumerate(panels)]
-        return [panel.sum(axis=1) for panel in panels], tiles
+        return z.sum(axis=1), tiles
 
     sums, tiles = sum_blocks(block_sums, rows, min(max(block_rows(width), 2048), 2**14))
     places = range(n_panels)
     products = jnp.block(
         [[tiles[i][j] if j <= i else tiles[j][i].T for j in places] for i in places]
     )
-    return jnp.concatenate(sums), products
+    return sums, products
 
 
 def merged(a: Moments, b: Moments) -> Moments:

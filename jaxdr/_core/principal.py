@@ -105,7 +105,8 @@ def project(x: Any, mean: Array, directions: Array) -> Array:
     """`(x - mean) @ directions`, without a centred copy of `x`."""
     if isinstance(x, sparse.SparseRows):
         return x @ directions - matmul(mean, directions)
-    return map_blocks(lambda rows: matmul(rows - mean, directions), x, block_rows(x.shape[1]))
+    size = 4 * block_rows(x.shape[1])
+    return map_blocks(lambda rows: matmul(rows - mean, directions), x, size)
 
 
 def _column_weights(spread: Array, standardize: bool) -> tuple[Array, Array]:
