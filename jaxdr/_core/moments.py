@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, sum_blocks
+from jaxdr._core.blocks import block_rows, stored, sum_blocks
 from jaxdr._core.numerics import matmul, power_of_two, rough_center
 from jaxdr._core.records import record
 from jaxdr._core.tracing import ceil_div
@@ -43,7 +43,8 @@ def moments_of(x: Array) -> Moments:
     """The moments of the rows, summed in blocks."""
     origin = rough_center(x)
     unit = power_of_two(jnp.abs(x - origin).max(axis=0))
-    sums, products = sums_and_products(lambda rows: (rows - origin) * (1 / unit), x, x.shape[1])
+    origin, inverse = stored((origin, 1 / unit))
+    sums, products = sums_and_products(lambda rows: (rows - origin) * inverse, x, x.shape[1])
     return Moments(origin, unit, jnp.asarray(len(x), x.dtype), sums, products)
 
 
