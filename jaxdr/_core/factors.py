@@ -13,6 +13,8 @@ from jaxdr._core.paths import relaxed
 from jaxdr._core.records import record
 from jaxdr._core.tracing import ceil_div
 
+_MOST_SWEEPS = 32
+
 
 @record
 class DenseFactors:
@@ -121,8 +123,29 @@ def band_order(indices: Array, distances: Array, roots: Array) -> tuple[Array, A
         return relaxed(edges, jnp.where(is_end, 0, jnp.inf).astype(depth.dtype)[:, None])[:, 0]
 
     depth = lax.fori_loop(0, 2, depth_from_farthest, jnp.zeros_like(distances[:, 0]))
-    places = jnp.zeros_like(rows).at[lax.sort((roots, depth, rows), num_keys=2)[2]].set(rows)
-    return places, jnp.abs(take(places, indices) - places[:, None]).max()
+    places = _ranks(roots, depth)
+    # Factors cost the square of the span, so only a wide band is worth many sweeps.
+    n_sweeps = jnp.minimum(_span(indices, places) // 64, _MOST_SWEEPS)
+    places = lax.fori_loop(0, n_sweeps, lambda _, places: _narrowed(indices, places), places)
+    return places, _span(indices, places)
+
+
+def _narrowed(indices: Array, places: Array) -> Array:
+    """Move each row that has one of the longest edges midway between its farthest neighbours."""
+    theirs, own = take(places, indices), jnp.broadcast_to(places[:, None], indices.shape)
+    low = jnp.minimum(places, theirs.min(axis=1)).at[indices].min(own)
+    high = jnp.maximum(places, theirs.max(axis=1)).at[indices].max(own)
+    reach = jnp.maximum(high - places, places - low)
+    return _ranks(jnp.where(reach > reach.max() // 5 * 4, low + (high - low) // 2, places), places)
+
+
+def _ranks(*keys: Array) -> Array:
+    rows = jnp.arange(len(keys[0]), dtype=jnp.int32)
+    return jnp.zeros_like(rows).at[lax.sort((*keys, rows), num_keys=len(keys))[-1]].set(rows)
+
+
+def _span(indices: Array, places: Array) -> Array:
+    return jnp.abs(take(places, indices) - places[:, None]).max()
 
 
 def _regular(lu: Array) -> Array:

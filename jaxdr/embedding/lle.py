@@ -173,9 +173,9 @@ def _band(found: Neighbors, roots: Array, most_numbers: float) -> tuple[Array | 
     if not is_concrete(found.indices) or (can_be_dense and n <= _ALWAYS_DENSE):
         return None, n if can_be_dense else None
     places, span = band_order(found.indices, lax.stop_gradient(found.distances), roots)
-    band = bucket(max(int(span), 32), 4)
+    band = bucket(max(int(span), 32), 8)
     # Per row, a dense matrix takes 2n²/3 operations, and a band about 8b², less efficiently.
-    if 5 * band >= n:
+    if 4 * band >= n:
         return None, n if can_be_dense and n**2 * 2 / 3 <= _MOST_OPERATIONS else None
     fits = 8 * n * band <= most_numbers and 8 * band**2 <= _MOST_OPERATIONS
     return (places, band) if fits else (None, None)
