@@ -54,6 +54,6 @@ def race(title, contenders, score=lambda name, result: {}, repeats=3, long=15.0)
         median = statistics.median(warm[name] or [seconds])
         ours = ours or (seconds, median)
         quality = ", ".join(f"{key} {value:.6g}" for key, value in score(name, result).items())
-        times = f"{seconds:.3g} | {median:.3g} | {seconds / ours[0]:.2f} | {median / ours[1]:.2f}"
+        times = f"{seconds:.3g} | {median:.3g} | {median / ours[0]:.2f} | {median / ours[1]:.2f}"
         print(f"| {name} | {times} | {peak:.2f} | {quality} |", flush=True)
     return {name: result for name, (result, _, _) in first.items()}

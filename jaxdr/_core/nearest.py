@@ -11,6 +11,8 @@ from jaxdr._core.metrics import Metric
 from jaxdr._core.numerics import arg_min, matmul, power_of_two, take
 from jaxdr._core.platforms import tuning
 
+_MOST_TAGS = 1024
+
 
 class Screen(NamedTuple):
     """Centres, made ready once for many blocks of rows."""
@@ -62,17 +64,18 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
     if is_expanded:
         offsets = lax.optimization_barrier((rows - screen.origin) * inverse)
         own = (offsets * offsets).sum(axis=1, keepdims=True)
-        squares = screen.squares + matmul(offsets, screen.factors)
+        squares = own + screen.squares + matmul(offsets, screen.factors)
     else:
         own, squares = jnp.zeros((1, 1), rows.dtype), lax.optimization_barrier(direct(rows))
-    least, labels = arg_min(squares)
-    others = jnp.where(jnp.arange(k) == labels[:, None], jnp.inf, squares)
+    is_tagged = is_expanded and k <= _MOST_TAGS
+    least, labels, others, blur = (_tagged_least if is_tagged else _least)(squares)
     others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)
-    others = others.reshape(len(rows), -1, n_groups).min(axis=1) + own
+    others = others.reshape(len(rows), -1, n_groups).min(axis=1)
     # A centre at distance r lies within |offset| + r of the origin, which bounds its rounding.
     share = 2 * expansion_error(rows)
-    upper = (jnp.maximum(least + own[:, 0], 0) + 4 * share * own[:, 0]) * (1 + 2 * share)
-    lower = lax.optimization_barrier(jnp.maximum(others - 4 * share * own, 0) * (1 - 2 * share))
+    upper = (jnp.maximum(least, 0) * (1 + blur) + 4 * share * own[:, 0]) * (1 + 2 * share)
+    lower = jnp.maximum(others * (1 - blur) - 4 * share * own, 0) * (1 - 2 * share)
+    lower = lax.optimization_barrier(lower)
     is_unsure = lower.min(axis=1) <= upper
 
     def settle(labels: Array, batch: Array) -> Array:
@@ -84,3 +87,22 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
         labels = over_selected(is_unsure, tuning().min_block_rows // 8, settle, labels)
     upper = jnp.where(is_unsure, jnp.inf, jnp.sqrt(upper) * screen.unit)
     return Screened(labels, upper, jnp.sqrt(lower) * screen.unit)
+
+
+def _least(squares: Array) -> tuple[Array, Array, Array, float]:
+    """Each row's least value, its column, the other values, and the share that all may be off."""
+    least, labels = arg_min(squares)
+    others = jnp.where(jnp.arange(squares.shape[1]) == labels[:, None], jnp.inf, squares)
+    return least, labels, others, 0.0
+
+
+def _tagged_least(squares: Array) -> tuple[Array, Array, Array, float]:
+    """`_least` in one pass fewer: each value's last bits are overwritten with its column."""
+    k, limits, whole = squares.shape[1], jnp.finfo(squares.dtype), f"int{8 * squares.itemsize}"
+    mask = 2 ** (k - 1).bit_length() - 1
+    bits = jnp.clip(squares, limits.tiny, limits.max).view(whole)  # 0 and infinity hold no tag
+    tagged = (bits & ~mask | jnp.arange(k, dtype=whole)).view(squares.dtype)
+    least = tagged.min(axis=1)
+    labels = jnp.minimum(least.view(whole) & mask, k - 1).astype(jnp.int32)
+    others = jnp.where(tagged == least[:, None], jnp.inf, tagged)
+    return least, labels, others, (mask + 1) * float(limits.eps)

@@ -86,7 +86,7 @@ def _cut(
 def _curve_order(points: Array) -> Array:
     """Hilbert order in a plane, where it gives the tightest boxes, and otherwise Morton order."""
     n, d = points.shape
-    n_bits = min(30 // d, 24)
+    n_bits = min(28 // d, 24)
     # Quantiles set the frame, so that an outlier cannot squeeze all other rows into one cell.
     low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
     shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
@@ -96,7 +96,22 @@ def _curve_order(points: Array) -> Array:
     if d > 1:
         spaced = jnp.asarray(_spaced_bits(n_bits, d))
         key = sum(take(spaced, cell) << (d - 1 - axis) for axis, cell in enumerate(cells))
-    return lax.sort((key, jnp.arange(n, dtype=jnp.int32)), num_keys=1, is_stable=False)[1]
+    return _order_of(key, n_bits * d)
+
+
+def _order_of(keys: Array, n_bits: int) -> Array:
+    """`argsort`, digit by digit: a CPU sorts lone numbers five times as fast as pairs."""
+    place_bits, places = len(keys).bit_length(), jnp.arange(len(keys), dtype=jnp.int32)
+    n_digits = ceil_div(n_bits, 32 - place_bits)
+    if n_digits > 3 or not tuning().is_serial:
+        return lax.sort((keys, places), num_keys=1, is_stable=False)[1]
+
+    def by_digit(order: Array, shift: Array) -> tuple[Array, None]:
+        digits = take(keys, order) >> shift << place_bits
+        both = lax.sort((digits | places).view(jnp.uint32), is_stable=False).view(jnp.int32)
+        return take(order, both & (2**place_bits - 1)), None
+
+    return lax.scan(by_digit, places, jnp.arange(n_digits, dtype=jnp.int32) * (32 - place_bits))[0]
 
 
 def _spaced_bits(n_bits: int, d: int) -> np.ndarray:

@@ -32,6 +32,20 @@ def test_the_loss_is_the_stress_and_no_higher_than_scipys():
     assert model.loss <= peer.fun / 1e4 * (1 + 1e-5)
 
 
+def test_distances_of_zero_leave_the_stress_and_its_gradient_right():
+    few, twins = (np.float32(np.random.default_rng(0).normal(size=(n, 3))) for n in (6, 20))
+    twins[1] = twins[0]
+
+    @jax.jit
+    def at_two_columns(x):
+        return jax.value_and_grad(sammon.loss, 1)(sammon.prepare(x, init=x[:, :2]), x[:, :2])
+
+    value, gradient = at_two_columns(few)
+    np.testing.assert_allclose((value, gradient[0, 0]), (0.0269932, -0.0252461), rtol=1e-4)
+    value, gradient = at_two_columns(twins)
+    assert value == pytest.approx(0.0448671, rel=1e-4) and np.isfinite(gradient).all()
+
+
 def test_tiles_give_the_stress_and_its_derivatives(monkeypatch):
     monkeypatch.setitem(platforms.TABLE, "cpu", platforms.tuning()._replace(tile_elements=200))
     x = np.float32(np.random.default_rng(0).normal(size=(23, 12)) + 100)

@@ -1,0 +1,48 @@
+"""Each quick way of doing a simple thing, against the obvious way."""
+
+import jax
+import numpy as np
+import pytest
+
+from jaxdr._core import factors, nearest
+from jaxdr.clustering.dbscan._tiling import _order_of
+from tests.oracles import distances
+
+
+@pytest.mark.parametrize(("n", "n_bits"), [(1000, 12), (5000, 28), (600_000, 28)])
+def test_sorting_by_digits_sorts(n, n_bits):
+    keys = np.random.default_rng(n).integers(2**n_bits, size=n, dtype=np.int32)
+    keys[:2] = 2**n_bits - 1, 0
+    order = np.asarray(jax.jit(_order_of, static_argnums=1)(keys, n_bits))
+    np.testing.assert_array_equal(keys[order], np.sort(keys))
+    np.testing.assert_array_equal(np.sort(order), np.arange(n))
+
+
+@pytest.mark.parametrize("k", [1, 128, 1024, 1025])
+def test_screened_labels_and_bounds_hold_in_float64(k):
+    rng = np.random.default_rng(k)
+    centers = np.float32(rng.integers(4, size=(k, 16)))
+    centers[-1] = centers[0]
+    # Whole numbers tie exactly, and a nudge leaves gaps below the bits that hold the column.
+    x = np.float32(rng.integers(4, size=(300, 16)) + 2.0**-12 * rng.integers(2, size=(300, 16)))
+    x[:2] = centers[0], centers[k // 2]
+    found = jax.jit(lambda c, x: nearest.screened(nearest.screen_of(c), x))(centers, x)
+    table, rows = distances(x, centers), np.arange(300)
+    own = table[rows, found.labels]
+    np.testing.assert_allclose(own, table.min(axis=1), rtol=2e-7)
+    assert found.labels[0] == 0
+    assert (found.upper >= own).all()
+    table[rows, found.labels] = np.inf
+    assert (found.lower[:, 0] <= table.min(axis=1)).all()
+
+
+def test_sweeps_narrow_a_band(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(2000, 5))
+    table = distances(x, x)
+    indices = np.int32(table.argsort(axis=1)[:, 1:9])
+    graph = indices, np.float32(np.take_along_axis(table, indices, 1)), np.zeros(2000, np.int32)
+    places, span = map(np.asarray, factors.band_order(*graph))
+    np.testing.assert_array_equal(np.sort(places), np.arange(2000))
+    assert span == np.abs(places[indices] - places[:, None]).max()
+    monkeypatch.setattr(factors, "_MOST_SWEEPS", 0)
+    assert span < 0.95 * jax.jit(lambda *a: factors.band_order.__wrapped__(*a)[1])(*graph)
