@@ -125,10 +125,8 @@ def test_the_streams_words_and_classes_of_every_release_work(folder):
     axes = pca.finish_stream(pca.update(load("pca-stream"), second))
     variances = np.linalg.eigvalsh(np.cov(np.r_[first, second].T))[::-1]
     np.testing.assert_allclose(axes.explained_variance, variances[:2], rtol=1e-4)
-    assert kmeans.finish_stream(kmeans.update(load("kmeans-stream"), second)).centers.shape == (
-        3,
-        5,
-    )
-    assert lda.update(load("lda-stream"), *counts(1)).n_documents == 120
+    groups = kmeans.finish_stream(kmeans.update(load("kmeans-stream"), second))
+    assert groups.centers.shape == (3, 5)
+    assert lda.update(load("lda-stream"), *counts(1))._n_documents == 120
     assert load("corpus").vocabulary == ("kůň", "straße", "žluťoučký")
     assert set(lasso.predict(load("lasso-classes"), first)) == {"oak", "elm", "ash"}

@@ -100,6 +100,7 @@ def bound(
     takes_size = len(needed) > 1 and needed[1] != "key"
     if "n_components" in parameters and not takes_size:
         options["n_components"] = n_components
-    if (slot := parameters.get("key")) and (key is not None or slot.default is slot.empty):
+    slot, is_random = parameters.get("key"), _name(function) == "autoencoder"
+    if slot and (key is not None or slot.default is slot.empty or is_random):
         options["key"] = as_key(key, f"The method {title!r}")
     return lambda x: function(x, *[n_components] * takes_size, **options)
