@@ -3,8 +3,11 @@
 python benchmarks/first_calls.py
 """
 
+import compileall
 import subprocess
 import sys
+
+import jaxdr
 
 FITS = {
     "standardize": "x",
@@ -43,6 +46,7 @@ for _ in range(2):
 """
 
 if __name__ == "__main__":
+    compileall.compile_dir(jaxdr.__path__[0], quiet=1)  # as pip does, but not for an editable copy
     print("\n## 1,000 digits of 64 columns, each method in a new process\n")
     print("| | import after jax and optax, s | first fit, s | second fit, s |\n|---|---|---|---|")
     for name, arguments in FITS.items():
