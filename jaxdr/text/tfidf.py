@@ -76,7 +76,8 @@ def transform(model: TFIDF, counts: ArrayLike) -> SparseRows:
 def _fit(counts: SparseRows, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
-    largest = jnp.zeros(counts.shape[1], counts.dtype).at[words].max(values)
+    largest = jnp.zeros(counts.shape[1], counts.dtype)
+    largest = largest.at[words].max(values) if tf == "corpus_max" else largest
     status = status_of_counts(counts)
     factors = spoil(_inverse_frequency(frequency, len(counts), idf, counts.dtype), failed(status))
     return TFIDF(_weigh(counts, factors, largest, tf, norm), factors, status, largest, tf, norm)

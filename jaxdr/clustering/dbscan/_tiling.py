@@ -68,7 +68,7 @@ def _cut(
 ) -> Tiles:
     x = x[:, :0] if metric.name == "precomputed" else x
     n, is_narrow = len(x), x.shape[1] <= FEW_COLUMNS
-    size, per_block = tuning().density_tile * (1 if is_narrow else 8), 16 if is_narrow else 4
+    size, per_block = tuning().density_tile * (1 if is_narrow else 12), 16 if is_narrow else 4
     shape = ceil_div(n, size * per_block), per_block, size
     places = jnp.arange(shape[0] * per_block * size, dtype=jnp.int32).reshape(shape)
     order = jnp.minimum(places, n - 1)
