@@ -145,8 +145,10 @@ def prepare(
     n_steps = as_max_iter(max_iter)
     exaggeration = as_number(early_exaggeration, "early_exaggeration", x.dtype, positive=True)
     settings = shape, _mesh_size(method, mesh_size, *shape), as_optimizer(optimizer)
-    start, penalty = _start(init, x, measure, shape), as_function(penalty, "penalty")
+    start, penalty = _as_start(init, shape, x.dtype), as_function(penalty, "penalty")
     edges, status = joint_probabilities(x, measure, status, perplexity, n_neighbors, graph)
+    if isinstance(start, str):
+        start = None if start == "random" else _principal_start(x, measure, shape[1])
     early = jax.device_put(np.int32(min(max_iter // 4, 100)))
     rows = x[:0] if measure.name == "precomputed" else x
     return Problem(
@@ -214,11 +216,10 @@ def _mesh_size(method: str, size: int | None, n: int, d: int) -> int | None:
     return 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768
 
 
-def _start(init: Any, x: Array, metric: Metric, shape: tuple[int, int]) -> Array | None:
+def _as_start(init: Any, shape: tuple[int, int], dtype: Any) -> Any:
     if isinstance(init, str):
-        is_random = as_choice(init, "init", ("pca", "random")) == "random"
-        return None if is_random else _principal_start(x, metric, shape[1])
-    return with_shape(as_matrix(init, "init"), "init", shape).astype(x.dtype)
+        return as_choice(init, "init", ("pca", "random"))
+    return with_shape(as_matrix(init, "init"), "init", shape).astype(dtype)
 
 
 @jax.jit(static_argnames="d")
