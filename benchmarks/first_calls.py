@@ -7,6 +7,8 @@ import compileall
 import subprocess
 import sys
 
+import numpy as np
+
 import jaxdr
 
 FITS = {
@@ -47,9 +49,10 @@ for _ in range(2):
 
 if __name__ == "__main__":
     compileall.compile_dir(jaxdr.__path__[0], quiet=1)  # as pip does, but not for an editable copy
-    print("\n## 1,000 digits of 64 columns, each method in a new process\n")
+    print("\n## 1,000 digits of 64 columns, the median of three new processes\n")
     print("| | import after jax and optax, s | first fit, s | second fit, s |\n|---|---|---|---|")
     for name, arguments in FITS.items():
         command = [sys.executable, "-c", SCRIPT.format(name, arguments)]
-        times = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()
-        print(f"| {name} | " + " | ".join(f"{float(t):.2g}" for t in times) + " |", flush=True)
+        runs = [np.float64(subprocess.check_output(command).split()) for _ in range(3)]
+        times = np.median(runs, axis=0)
+        print(f"| {name} | " + " | ".join(f"{t:.2g}" for t in times) + " |", flush=True)

@@ -1,12 +1,17 @@
 """Each quick way of doing a simple thing, against the obvious way."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.stats import kstest
 
 from jaxdr._core import factors, nearest
 from jaxdr.clustering.dbscan._tiling import _order_of
+from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from tests.oracles import distances
+
+KEY = jax.random.key(0)
 
 
 @pytest.mark.parametrize(("n", "n_bits"), [(1000, 12), (5000, 28), (600_000, 28)])
@@ -46,3 +51,10 @@ def test_sweeps_narrow_a_band(monkeypatch):
     assert span == np.abs(places[indices] - places[:, None]).max()
     monkeypatch.setattr(factors, "_MOST_SWEEPS", 0)
     assert span < 0.95 * jax.jit(lambda *a: factors.band_order.__wrapped__(*a)[1])(*graph)
+
+
+def test_one_draw_gives_a_fair_batch_and_normal_noise():
+    rows, uniform = jax.jit(lambda key: random_batch(key, jnp.arange(5e3), 4000, 5))(KEY)
+    assert kstest(rows / 5e3, "uniform").pvalue > 1e-3
+    assert kstest(np.ravel(as_normal(uniform)), "norm").pvalue > 1e-3
+    assert np.abs(np.corrcoef(rows, uniform.T) - np.eye(6)).max() < 0.06

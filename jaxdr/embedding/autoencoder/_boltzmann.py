@@ -11,7 +11,7 @@ import optax
 from jax import Array, lax
 
 from jaxdr._core.numerics import matmul
-from jaxdr.embedding.autoencoder._network import random_batch
+from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.autoencoder._records import Layer, Network
 
 _LEARNING_RATE = 0.1
@@ -62,21 +62,20 @@ def trained(
         turn: Array, carry: tuple[Machine, optax.OptState]
     ) -> tuple[Machine, optax.OptState]:
         machine, memory = carry
-        batch_key, hidden_key = jax.random.split(jax.random.fold_in(key, turn))
-        gradient = _divergence(hidden_key, machine, kinds, random_batch(batch_key, x, batch_size))
+        batch = random_batch(jax.random.fold_in(key, turn), x, batch_size, len(machine.hidden_bias))
+        gradient = _divergence(machine, kinds, *batch)
         changes, memory = optimizer.update(gradient, memory)
         return optax.apply_updates(machine, changes), memory
 
     return lax.fori_loop(0, n_steps, update, (machine, optimizer.init(machine)))[0]
 
 
-def _divergence(key: Array, machine: Machine, kinds: Kinds, visible: Array) -> Machine:
+def _divergence(machine: Machine, kinds: Kinds, visible: Array, uniform: Array) -> Machine:
     """The gradient of -ln p(v), with one Gibbs step in place of the machine's own distribution."""
     hidden = _hidden_means(machine, kinds, visible)
-    if kinds.hidden:
-        sample = (jax.random.uniform(key, hidden.shape, hidden.dtype) < hidden).astype(hidden.dtype)
-    else:
-        sample = hidden + jax.random.normal(key, hidden.shape, hidden.dtype)
+    sample = (
+        (uniform < hidden).astype(hidden.dtype) if kinds.hidden else hidden + as_normal(uniform)
+    )
     dreamt = _means(matmul(sample, machine.weights.T) + machine.visible_bias, kinds.visible)
     dreamt_hidden = _hidden_means(machine, kinds, dreamt)
     return Machine(

@@ -41,6 +41,7 @@ from jaxdr._core.tracing import is_concrete
 from jaxdr.embedding.autoencoder._boltzmann import pretrained
 from jaxdr.embedding.autoencoder._network import (
     as_activation,
+    as_normal,
     forward,
     random_batch,
     random_network,
@@ -202,10 +203,10 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
 @jax.jit
 def step(problem: Problem, state: State) -> State:
     """One step of the optimiser on one mini-batch."""
-    batch_key, noise_key = jax.random.split(jax.random.fold_in(state._key, state.n_iter))
-    rows = noisy = random_batch(batch_key, problem._rows, problem._batch_size)
-    if problem._noise is not None:
-        noisy = rows + problem._noise * jax.random.normal(noise_key, rows.shape, rows.dtype)
+    key = jax.random.fold_in(state._key, state.n_iter)
+    width = 0 if problem._noise is None else problem._widths[0]
+    rows, uniform = random_batch(key, problem._rows, problem._batch_size, width)
+    noisy = rows if problem._noise is None else rows + problem._noise * as_normal(uniform)
 
     def objective(params: Network) -> Array:
         return _rebuild(problem, params, noisy, rows)[1].mean() + _penalty(problem, params)

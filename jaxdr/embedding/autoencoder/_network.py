@@ -56,11 +56,19 @@ def random_network(
     return Network(tuple(layers[:depth]), tuple(layers[depth:]))
 
 
-def random_batch(key: Array, x: Array, size: int) -> Array:
-    """`size` rows drawn with replacement, or all of them if there are no more."""
-    if len(x) <= size:
-        return x
-    return take(x, (jax.random.bits(key, (size,), jnp.uint32) % len(x)).astype(jnp.int32))
+def random_batch(key: Array, x: Array, size: int, width: int) -> tuple[Array, Array]:
+    """`size` rows drawn with replacement, or all of them if there are no more.
+
+    Each comes with `width` uniform numbers inside (0, 1), which spares compiling a second draw.
+    """
+    bits = jax.random.bits(key, (1 + width, min(size, len(x))), jnp.uint32)
+    rows = x if len(x) <= size else take(x, (bits[0] % len(x)).astype(jnp.int32))
+    return rows, ((bits[1:].T >> 9).astype(x.dtype) + 0.5) / 2**23
+
+
+def as_normal(uniform: Array) -> Array:
+    """Standard normal numbers, by the inverse of their distribution function."""
+    return 2**0.5 * jax.lax.erf_inv(2 * uniform - 1)
 
 
 def scaling_of(x: Array, is_binary: bool, standardize: bool) -> Scaling:
