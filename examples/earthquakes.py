@@ -5,6 +5,7 @@ earthquakes-23k.csv among Plotly's data sets.
 """
 
 import argparse
+import csv
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,16 @@ from matplotlib import pyplot
 from jaxdr import dbscan, plot
 
 
+def read_places(file):
+    table = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig").dropna(how="all")
+    table = table.rename(columns=lambda name: name.strip().title())
+    if not {"Latitude", "Longitude"} <= {*table}:
+        raise ValueError(f"the first line must name Latitude and Longitude, but has {[*table]}.")
+    return table[["Latitude", "Longitude"]]
+
+
 def find_zones(arguments):
-    places = pd.read_csv(arguments.file, usecols=["Latitude", "Longitude"])[
-        ["Latitude", "Longitude"]
-    ]
+    places = read_places(arguments.file)
     settings = {"min_samples": arguments.min_samples, "metric": "earth_km"}
     zones = dbscan.fit(places, arguments.eps, **settings)
     labels, longitude = np.asarray(zones.labels), places.Longitude % 360
@@ -42,7 +49,7 @@ def main(argv=None):
     arguments = parser.parse_args(argv)
     try:
         find_zones(arguments)
-    except (OSError, TypeError, ValueError) as error:
+    except (OSError, TypeError, ValueError, csv.Error) as error:
         parser.exit(1, f"{arguments.file}: {error}\n")
 
 

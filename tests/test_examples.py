@@ -61,8 +61,9 @@ def test_the_cosine_sees_past_brightness(capsys):
     assert score("agreement", capsys.readouterr().out) > 0.5
 
 
-def test_an_earthquake_zone_crosses_the_date_line(capsys):
-    pd.DataFrame(rows_for("earth_km", 90), columns=["Latitude", "Longitude"]).to_csv("events.csv")
+@pytest.mark.parametrize("header", ["Latitude,Longitude", "latitude; LONGITUDE "])
+def test_an_earthquake_zone_crosses_the_date_line(header, capsys):
+    np.savetxt("events.csv", rows_for("earth_km", 90), "%f", header[8], header=header, comments="")
     earthquakes.main(["events.csv", "--eps", "1000", "--min-samples", "5"])
     output = capsys.readouterr().out
     assert "3 zones," in output and "1 zones cross" in output
