@@ -61,9 +61,11 @@ def test_the_cosine_sees_past_brightness(capsys):
     assert score("agreement", capsys.readouterr().out) > 0.5
 
 
-@pytest.mark.parametrize("header", ["Latitude,Longitude", "latitude; LONGITUDE "])
-def test_an_earthquake_zone_crosses_the_date_line(header, capsys):
-    np.savetxt("events.csv", rows_for("earth_km", 90), "%f", header[8], header=header, comments="")
+@pytest.mark.parametrize(
+    ("header", "separator"), [("Latitude,Longitude", ","), ("latitude; LONGITUDE ", ";")]
+)
+def test_an_earthquake_zone_crosses_the_date_line(header, separator, capsys):
+    np.savetxt("events.csv", rows_for("earth_km", 90), "%f", separator, header=header, comments="")
     earthquakes.main(["events.csv", "--eps", "1000", "--min-samples", "5"])
     output = capsys.readouterr().out
     assert "3 zones," in output and "1 zones cross" in output

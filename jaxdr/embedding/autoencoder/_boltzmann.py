@@ -73,9 +73,8 @@ def trained(
 def _divergence(machine: Machine, kinds: Kinds, visible: Array, uniform: Array) -> Machine:
     """The gradient of -ln p(v), with one Gibbs step in place of the machine's own distribution."""
     hidden = _hidden_means(machine, kinds, visible)
-    sample = (
-        (uniform < hidden).astype(hidden.dtype) if kinds.hidden else hidden + as_normal(uniform)
-    )
+    is_on = (uniform < hidden).astype(hidden.dtype)
+    sample = is_on if kinds.hidden else hidden + as_normal(uniform)
     dreamt = _means(matmul(sample, machine.weights.T) + machine.visible_bias, kinds.visible)
     dreamt_hidden = _hidden_means(machine, kinds, dreamt)
     return Machine(
