@@ -5,7 +5,7 @@ from types import ModuleType
 
 from jaxdr import compare, datasets, neighbors, quality, standardize
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.status import FitWarning, Status, check
+from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import dbscan, kmeans
 from jaxdr.embedding import (
     autoencoder,

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.memory import check_room
-from jaxdr._core.records import record
-from jaxdr._core.settings import as_count, as_key, as_number
+from jaxdr._core.arguments.settings import as_count, as_key, as_number
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.values.records import record
 
 __all__ = [
     "Dataset",

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.devices import splitting
-from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.numerics import column_deviation, column_mean
-from jaxdr._core.records import record
-from jaxdr._core.status import NON_FINITE, Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import NON_FINITE, Status, Trouble, checked, failed, spoil, status_of
 
 __all__ = ["Standardization", "fit", "transform", "inverse_transform"]
 

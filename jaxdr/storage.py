@@ -15,10 +15,10 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxdr._core.records import RECORDS, saved_name
-from jaxdr._core.settings import as_function
-from jaxdr._core.status import Trouble, warn
-from jaxdr._core.tracing import is_concrete, is_x64
+from jaxdr._core.arguments.settings import as_function
+from jaxdr._core.values.records import RECORDS, saved_name
+from jaxdr._core.values.status import Trouble, warn
+from jaxdr._core.values.tracing import is_concrete, is_x64
 
 __all__ = ["save", "load"]
 

@@ -11,7 +11,7 @@ from sklearn.cluster import DBSCAN, KMeans
 
 from examples import two_processes
 from jaxdr import dbscan, isomap, kmeans, neighbors, tsne
-from jaxdr._core import platforms
+from jaxdr._core.execution import platforms
 from tests.method import exhaustive
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
 

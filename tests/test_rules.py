@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import jaxdr
-from jaxdr._core import platforms
+from jaxdr._core.execution import platforms
 from tests.method import all_methods, for_methods
 from tests.oracles import assert_lowers, slope
 from tests.saved import write as saved

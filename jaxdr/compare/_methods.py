@@ -7,7 +7,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core.settings import as_key
+from jaxdr._core.arguments.settings import as_key
 from jaxdr.embedding import (
     autoencoder,
     classical_scaling,

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxdr._core.printing import printable, shown_width
-from jaxdr._core.records import record, static
+from jaxdr._core.values.printing import printable, shown_width
+from jaxdr._core.values.records import record, static
 
 _HEADINGS = {
     "trustworthiness": "trustworthiness",

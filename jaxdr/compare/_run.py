@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array
 
 from jaxdr import quality
-from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
-from jaxdr._core.labels import as_labels
-from jaxdr._core.settings import as_count, as_key
-from jaxdr._core.status import Status, check
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.values.status import Status, check
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.compare._methods import bound, by_title
 from jaxdr.compare._report import Report, Result
 

@@ -2,9 +2,9 @@
 
 from jax import Array
 
-from jaxdr._core.metrics import Metric
-from jaxdr._core.settings import as_count
-from jaxdr._core.status import Status, joined
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.values.status import Status, joined
 from jaxdr.neighbors._search import Neighbors, as_graph, find
 
 

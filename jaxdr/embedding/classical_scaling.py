@@ -4,17 +4,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import pairwise
-from jaxdr._core.gram import Axes, Projection, gram_axes, products_of
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import power_of_two
-from jaxdr._core.principal import principal_axes
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_count
-from jaxdr._core.status import Status, checked, failed, spoil, status_of
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.geometry.distances import pairwise
+from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
+from jaxdr._core.linalg.principal import principal_axes
+from jaxdr._core.values.numerics import power_of_two
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
 
 __all__ = ["ClassicalScaling", "fit", "transform"]
 

@@ -6,20 +6,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import distances_to_within
-from jaxdr._core.edges import Edges
-from jaxdr._core.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
-from jaxdr._core.graph import edge_sums, parts_of, undirected
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.kernels import BAD_SIGMA, as_sigma, is_bad_sigma, log_gaussian
-from jaxdr._core.lowest import lowest_eigenpairs
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory, check_room
-from jaxdr._core.metrics import EUCLIDEAN, as_rows
-from jaxdr._core.numerics import matmul, safe_divide, take
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_count, as_number, out_of_range
-from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import EUCLIDEAN, as_rows
+from jaxdr._core.arguments.settings import as_count, as_number, out_of_range
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
+from jaxdr._core.geometry.distances import distances_to_within
+from jaxdr._core.geometry.kernels import BAD_SIGMA, as_sigma, is_bad_sigma, log_gaussian
+from jaxdr._core.graph.edges import Edges
+from jaxdr._core.graph.parts import edge_sums, parts_of, undirected
+from jaxdr._core.linalg.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
+from jaxdr._core.linalg.lowest import lowest_eigenpairs
+from jaxdr._core.values.numerics import matmul, safe_divide, take
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
 from jaxdr.embedding._neighborhood import neighborhood
 from jaxdr.neighbors._search import Neighbors, as_graph, find
 

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve
 
-from jaxdr._core.blocks import block_rows, map_blocks, sum_blocks
-from jaxdr._core.distances import lengths
-from jaxdr._core.eigen import leading_signs, top_eigenpairs
-from jaxdr._core.gram import Axes, Projection, gram_axes, square_roots
-from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.kernels import (
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric, as_rows
+from jaxdr._core.arguments.settings import as_count, as_number
+from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.geometry.kernels import (
     BAD_SIGMA,
     Kernel,
     KernelLike,
@@ -21,20 +22,18 @@ from jaxdr._core.kernels import (
     is_bad_sigma,
     kernel_values,
 )
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.metrics import EUCLIDEAN, Metric, as_rows
-from jaxdr._core.numerics import (
-    column_deviation,
-    column_mean,
+from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
+from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, square_roots
+from jaxdr._core.values.numerics import (
+    lengths,
     matmul,
     power_of_two,
     rough_center,
     safe_divide,
     spread_rows,
 )
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_count, as_number
-from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
 
 __all__ = ["KernelPCA", "fit", "transform", "inverse_transform"]
 

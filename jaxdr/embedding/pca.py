@@ -7,18 +7,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import principal, sparse
-from jaxdr._core.devices import splitting
-from jaxdr._core.eigen import UNSOLVED
-from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.loop import caught_up
-from jaxdr._core.matrices import as_dense_or_sparse, status_for_squares
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory, check_room
-from jaxdr._core.moments import Moments, merged, moments_of
-from jaxdr._core.numerics import matmul, safe_divide
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_count
-from jaxdr._core.status import (
+from jaxdr._core import sparse
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments.sparse_input import as_dense_or_sparse, is_sparse, status_for_squares
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
+from jaxdr._core.linalg import principal
+from jaxdr._core.linalg.eigen import UNSOLVED
+from jaxdr._core.linalg.moments import Moments, merged, moments_of
+from jaxdr._core.method.loop import caught_up
+from jaxdr._core.values.numerics import matmul, safe_divide
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import (
     NON_FINITE,
     OVERFLOW,
     Status,
@@ -105,7 +106,7 @@ def fit(
     x = as_dense_or_sparse(x, min_rows=2)
     k = as_count(n_components, "n_components", 1, min(x.shape), f"x has shape {x.shape}")
     check_room(2 * sum(x.shape) * k * x.dtype.itemsize, "This PCA", "Lower n_components")
-    transposed = sparse.transpose(x) if sparse.is_sparse(x) else None
+    transposed = sparse.transpose(x) if is_sparse(x) else None
     return checked(_fit(x, transposed, k, bool(standardize), bool(whiten)))
 
 

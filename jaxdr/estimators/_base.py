@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.sparse import SparseRows, is_sparse
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.sparse import SparseRows
 
 T = TypeVar("T")
 

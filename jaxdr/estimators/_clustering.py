@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 
 from jaxdr import dbscan, kmeans
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import MetricLike
-from jaxdr._core.weights import as_weights
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import MetricLike
+from jaxdr._core.arguments.weights import as_weights
 from jaxdr.estimators._base import Iterative, Predictor, Transformer, on_host, settings
 
 

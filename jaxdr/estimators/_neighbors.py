@@ -6,8 +6,8 @@ from typing import Any, Self
 from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import neighbors
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import MetricLike, as_metric, as_rows
 from jaxdr.estimators._base import Estimator, on_host, settings
 
 

@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 from jaxdr import autoencoder, sammon, som, tsne
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.memory import DEFAULT_MAX_BYTES
-from jaxdr._core.metrics import MetricLike
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import MetricLike
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Embedder, Invertible, Iterative, Predictor, settings
 
 

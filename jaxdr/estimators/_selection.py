@@ -13,8 +13,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxdr import greedy, lasso
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Predictor, RandomStateLike, Transformer, on_host, settings
 
 

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, pca
-from jaxdr._core.memory import DEFAULT_MAX_BYTES
-from jaxdr._core.metrics import MetricLike
+from jaxdr._core.arguments.metrics import MetricLike
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Embedder, Invertible, settings
 
 

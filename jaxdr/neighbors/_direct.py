@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import pairwise
-from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import top_k
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import pairwise
+from jaxdr._core.values.numerics import top_k
 
 
 @jax.jit(static_argnames="k")

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import FEW_COLUMNS, expansion_error, squared_gap
-from jaxdr._core.numerics import matmul, safe_divide, take, top_k
-from jaxdr._core.platforms import tuning
-from jaxdr._core.tiles import MOST_TILES, compact_tiles, tiles_in_order
-from jaxdr._core.tracing import ceil_div
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.distances import FEW_COLUMNS, expansion_error, squared_gap
+from jaxdr._core.geometry.tiles import MOST_TILES, compact_tiles, tiles_in_order
+from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
+from jaxdr._core.values.tracing import ceil_div
 
 SPARE_GROUPS = 3
 

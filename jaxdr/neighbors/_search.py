@@ -6,16 +6,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.devices import splitting
-from jaxdr._core.distances import common_unit, paired, unit_rows
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.memory import check_room
-from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import take
-from jaxdr._core.records import record
-from jaxdr._core.settings import as_count, as_key
-from jaxdr._core.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import (
+    BAD_METRIC,
+    EUCLIDEAN,
+    Metric,
+    MetricLike,
+    as_metric,
+    as_rows,
+)
+from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.geometry.distances import common_unit, paired
+from jaxdr._core.values.numerics import take, unit_rows
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
 from jaxdr.neighbors._direct import direct_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
 

@@ -18,12 +18,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import over_selected
-from jaxdr._core.cores import map_on_cores
-from jaxdr._core.distances import FEW_COLUMNS, as_points, longest_chord, paired
-from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import take, top_k
-from jaxdr._core.platforms import tuning
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import over_selected
+from jaxdr._core.execution.cores import map_on_cores
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, longest_chord, paired
+from jaxdr._core.values.numerics import take, top_k
 from jaxdr.neighbors._direct import direct_search
 from jaxdr.neighbors._screening import (
     SPARE_GROUPS,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.printing import printable
+from jaxdr._core.values.printing import printable
 
 try:
     from matplotlib import pyplot

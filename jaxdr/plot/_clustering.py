@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from jaxdr._core.inputs import ArrayLike, as_vector
-from jaxdr.plot._axes import Axes, axes
+from jaxdr._core.arguments.inputs import ArrayLike, as_vector
+from jaxdr._core.linalg.gram import Axes
+from jaxdr.plot._axes import axes
 
 
 def k_distances(distances: ArrayLike, *, eps: float | None = None, ax: Axes | None = None) -> Axes:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.inputs import ArrayLike, as_vector
-from jaxdr._core.labels import as_labels
-from jaxdr._core.printing import printable
+from jaxdr._core.arguments.inputs import ArrayLike, as_vector
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.values.printing import printable
 from jaxdr.plot._axes import literal, literal_lines, pyplot
 
 _MOST_NAMED = 20

@@ -4,12 +4,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import paired
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.settings import as_count
-from jaxdr.plot._axes import Axes, axes
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import paired
+from jaxdr._core.linalg.gram import Axes
+from jaxdr.plot._axes import axes
 from jaxdr.plot._embedding import points_of
 
 

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.labels import as_labels
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.labels import as_labels
 
 
 def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaxdr._core.numerics import spread_rows
-from jaxdr._core.settings import as_count
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.values.numerics import spread_rows
 
 
 def anchor_rows(n: int, max_rows: int | None) -> np.ndarray:

@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.distances import common_unit, distances_to_within
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import take
-from jaxdr._core.settings import as_count
-from jaxdr._core.status import Status, failed, spoil, status_of
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import common_unit, distances_to_within
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.status import Status, failed, spoil, status_of
 from jaxdr.neighbors._search import find, without_self
 from jaxdr.quality._anchors import anchor_rows
 

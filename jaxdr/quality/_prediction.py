@@ -4,15 +4,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.distances import lengths
-from jaxdr._core.inputs import ArrayLike, as_vector
-from jaxdr._core.labels import as_labels
-from jaxdr._core.metrics import EUCLIDEAN, as_rows
-from jaxdr._core.numerics import take
-from jaxdr._core.settings import as_count
-from jaxdr._core.status import Status, failed, spoil
-from jaxdr._core.tracing import ceil_div, is_concrete
+from jaxdr._core.arguments.inputs import ArrayLike, as_vector
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.metrics import EUCLIDEAN, as_rows
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.numerics import lengths, take
+from jaxdr._core.values.status import Status, failed, spoil
+from jaxdr._core.values.tracing import ceil_div, is_concrete
 from jaxdr.neighbors._search import find
 
 _N_FOLDS = 5

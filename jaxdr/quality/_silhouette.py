@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import common_unit, distances_to_within
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.labels import as_labels
-from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import matmul, safe_divide, take
-from jaxdr._core.segments import label_sums, label_totals
-from jaxdr._core.status import Status, failed, spoil
-from jaxdr._core.tracing import bucket
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.sums import label_sums, label_totals
+from jaxdr._core.geometry.distances import common_unit, distances_to_within
+from jaxdr._core.values.numerics import matmul, safe_divide, take
+from jaxdr._core.values.status import Status, failed, spoil
+from jaxdr._core.values.tracing import bucket
 from jaxdr.quality._anchors import anchor_rows
 
 _FEW_CLUSTERS = 64

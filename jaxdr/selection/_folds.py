@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.labels import as_labels
-from jaxdr._core.settings import as_count, as_key
-from jaxdr._core.status import Trouble
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.values.status import Trouble
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.selection._target import Target
 
 RARE_CLASS = Trouble(

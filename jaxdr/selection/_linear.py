@@ -10,10 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, sum_blocks
-from jaxdr._core.moments import sums_and_products
-from jaxdr._core.numerics import column_mean, matmul, safe_sqrt
-from jaxdr._core.records import record, static
+from jaxdr._core.execution.blocks import block_rows, sum_blocks
+from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.linalg.moments import sums_and_products
+from jaxdr._core.values.numerics import matmul, safe_sqrt
+from jaxdr._core.values.records import record, static
 from jaxdr.selection._target import Target
 
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.numerics import matmul
-from jaxdr._core.records import record
-from jaxdr._core.status import Trouble
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.values.numerics import matmul
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import Trouble
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.selection._linear import probabilities
 from jaxdr.selection._target import Classes
 

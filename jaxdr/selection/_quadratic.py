@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jaxdr._core.numerics import matmul
+from jaxdr._core.values.numerics import matmul
 
 
 class Quadratic(NamedTuple):

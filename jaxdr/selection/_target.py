@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike, as_vector
-from jaxdr._core.labels import as_labels
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_choice, as_count
-from jaxdr._core.status import Trouble, spoil
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.arguments.inputs import ArrayLike, as_vector
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.settings import as_choice, as_count
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Trouble, spoil
+from jaxdr._core.values.tracing import is_concrete
 
 WRONG_CLASSES = Trouble(
     "wrong_classes",

@@ -4,10 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.sparse import SparseRows, as_sparse, entries, locate, sum_chunks
-from jaxdr._core.status import NON_FINITE, Status, Trouble, any_non_finite, status_of
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.sparse_input import as_sparse, locate
+from jaxdr._core.sparse import SparseRows, entries, sum_chunks
+from jaxdr._core.values.status import NON_FINITE, Status, Trouble, any_non_finite, status_of
+from jaxdr._core.values.tracing import is_concrete
 
 _REMEDY = "Pass word counts, not centred or standardised data."
 NEGATIVE = Trouble("negative_counts", f"counts has negative values. {_REMEDY}", fatal=True)

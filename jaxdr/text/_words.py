@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete
 
 Tokenizer: TypeAlias = Callable[[str], Iterable[str]]
 

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_count, as_function
+from jaxdr._core.arguments.settings import as_count, as_function
 from jaxdr._core.sparse import SparseRows
+from jaxdr._core.values.records import record, static
 from jaxdr.text._stop_words import ENGLISH
 from jaxdr.text._words import Tokenizer, as_words, words_of
 

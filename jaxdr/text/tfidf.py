@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import sparse
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.numerics import power_of_two, safe_divide, safe_sqrt
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_choice
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.settings import as_choice
+from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.status import Status, checked, failed, spoil
+from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, checked, failed, spoil
 from jaxdr.text._counts import as_counts, nan_if_invalid, status_of_counts
 
 __all__ = ["TFIDF", "fit", "transform"]

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdr._core import blocks
+from jaxdr._core.execution import blocks
 
 
 @pytest.mark.parametrize(("n", "size"), [(1, 4), (12, 4), (13, 4), (101, 7)])

@@ -5,7 +5,7 @@ import pytest
 from jax.tree_util import Partial
 from scipy.linalg import subspace_angles
 
-from jaxdr._core.eigen import operator_eigenpairs, top_eigenpairs
+from jaxdr._core.linalg.eigen import operator_eigenpairs, top_eigenpairs
 from tests.oracles import assert_derivative
 
 AXES = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 200)))[0]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from jaxdr._core import loop
+from jaxdr._core.method import loop
 
 
 class Problem(NamedTuple):

@@ -20,7 +20,7 @@ from jaxdr import (
     som,
     tsne,
 )
-from jaxdr._core import memory
+from jaxdr._core.execution import memory
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).random((600, 3), np.float32)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from jaxdr._core import factors, nearest
+from jaxdr._core.geometry import nearest
 from jaxdr.clustering.dbscan._tiling import _order_of
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
+from jaxdr.embedding.lle import _factors as factors
 from tests.oracles import distances
 
 KEY = jax.random.key(0)

@@ -9,7 +9,8 @@ from jax.experimental.sparse import BCOO, BCSR
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxdr._core import sparse
-from jaxdr._core.sparse import SparseRows, as_sparse
+from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.sparse import SparseRows
 
 
 def ragged(seed=0):

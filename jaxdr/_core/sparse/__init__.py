@@ -14,7 +14,6 @@ from jaxdr._core.sparse._arithmetic import (
     with_values,
     without_zeros,
 )
-from jaxdr._core.sparse._input import as_sparse, is_sparse, locate
 from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
 
 __all__ = [
@@ -23,9 +22,6 @@ __all__ = [
     "add_at",
     "sum_chunks",
     "weighted_rows",
-    "is_sparse",
-    "as_sparse",
-    "locate",
     "with_values",
     "scale_rows",
     "scale_columns",

@@ -5,9 +5,8 @@ import dataclasses
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import sum_blocks
-from jaxdr._core.devices import placed_like
-from jaxdr._core.numerics import take
+from jaxdr._core.execution.blocks import sum_blocks
+from jaxdr._core.execution.devices import placed_like
 from jaxdr._core.sparse._rows import (
     CHUNK_WIDTH,
     SparseRows,
@@ -17,7 +16,8 @@ from jaxdr._core.sparse._rows import (
     from_entries,
     sum_chunks,
 )
-from jaxdr._core.tracing import ceil_div, is_concrete
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.tracing import ceil_div, is_concrete
 
 
 def with_values(x: SparseRows, values: Array) -> SparseRows:

@@ -14,11 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.blocks import stored
-from jaxdr._core.inputs import ArrayLike, float_for
-from jaxdr._core.numerics import take
-from jaxdr._core.records import record, static
-from jaxdr._core.tracing import bucket, ceil_div, is_concrete
+from jaxdr._core.execution.blocks import stored
+from jaxdr._core.values.numerics import float_for, take
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 
 CHUNK_WIDTH = 16
 
@@ -85,7 +84,7 @@ class SparseRows:
             raise TypeError("Under jit or vmap, SparseRows takes only a slice such as x[2:5].")
         return _slice(self, range(len(self))[rows])
 
-    def __matmul__(self, dense: ArrayLike) -> Array:
+    def __matmul__(self, dense: Any) -> Array:
         dense = jnp.asarray(dense)
         if dense.ndim not in (1, 2) or len(dense) != self.shape[1]:
             raise ValueError(f"Shapes {self.shape} and {dense.shape} do not multiply.")

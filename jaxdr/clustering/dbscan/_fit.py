@@ -5,16 +5,24 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr import neighbors
-from jaxdr._core.blocks import running_count
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.devices import splitting
-from jaxdr._core.distances import common_unit, unit_rows
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.records import record
-from jaxdr._core.settings import as_count, as_number, out_of_range
-from jaxdr._core.status import Status, checked, failed, spoil, status_of
-from jaxdr._core.weights import as_weights
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import (
+    BAD_METRIC,
+    EUCLIDEAN,
+    Metric,
+    MetricLike,
+    as_metric,
+    as_rows,
+)
+from jaxdr._core.arguments.settings import as_count, as_number, out_of_range
+from jaxdr._core.arguments.weights import as_weights
+from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.geometry.distances import common_unit
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.numerics import unit_rows
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
 from jaxdr.clustering.dbscan._passes import attach, connect, count_neighbors
 from jaxdr.clustering.dbscan._sweep import Space
 from jaxdr.clustering.dbscan._tiling import is_blunt, tiled

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import stored
-from jaxdr._core.graph import roots_of
-from jaxdr._core.numerics import take
+from jaxdr._core.execution.blocks import stored
+from jaxdr._core.graph.parts import roots_of
+from jaxdr._core.values.numerics import take
 from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, Space, sweep
 
 

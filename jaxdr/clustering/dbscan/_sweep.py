@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import map_blocks, over_selected, stored
-from jaxdr._core.distances import (
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import map_blocks, over_selected, stored
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.distances import (
     FEW_COLUMNS,
     expansion_error,
     haversine,
@@ -18,9 +20,7 @@ from jaxdr._core.distances import (
     sphere_radius,
     squared_gap,
 )
-from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import matmul, take
-from jaxdr._core.platforms import tuning
+from jaxdr._core.values.numerics import matmul, take
 from jaxdr.clustering.dbscan._tiling import Tiles
 
 OWN_TILE, OWN_BLOCK, EVERYWHERE = 0, 1, 2

@@ -6,13 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.blocks import stored
-from jaxdr._core.distances import FEW_COLUMNS, as_points
-from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import take
-from jaxdr._core.platforms import tuning
-from jaxdr._core.principal import principal_axes, project
-from jaxdr._core.tracing import ceil_div
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import stored
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points
+from jaxdr._core.linalg.principal import principal_axes, project
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.tracing import ceil_div
 
 _CURVE_AXES = 4
 _FEW_ROWS = 4096

@@ -11,13 +11,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks, over_selected, sum_blocks
-from jaxdr._core.distances import lengths
-from jaxdr._core.nearest import screen_of, screened
-from jaxdr._core.numerics import safe_divide, take
-from jaxdr._core.platforms import tuning
-from jaxdr._core.records import record
-from jaxdr._core.segments import label_sums
+from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected, sum_blocks
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.sums import label_sums
+from jaxdr._core.geometry.nearest import screen_of, screened
+from jaxdr._core.values.numerics import lengths, safe_divide, take
+from jaxdr._core.values.records import record
 from jaxdr.clustering.kmeans._records import Problem, Run
 
 

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.distances import as_points, lengths, on_sphere, paired, unit_rows
-from jaxdr._core.numerics import safe_divide, take
-from jaxdr._core.segments import label_totals, sum_by_label
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.sums import label_totals, sum_by_label
+from jaxdr._core.geometry.distances import as_points, on_sphere, paired
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.numerics import lengths, safe_divide, take, unit_rows
 from jaxdr.clustering.kmeans._costs import centers_at, uses_means
 from jaxdr.clustering.kmeans._medians import label_medians
 from jaxdr.clustering.kmeans._records import Problem
@@ -40,7 +41,7 @@ def sizes_of(problem: Problem, labels: Array) -> Array:
 def means(problem: Problem, centers: Array, labels: Array) -> Array:
     """The weighted means, summed about `centers` so that long sums keep their digits."""
     x, k, sizes = problem._rows, problem._n_clusters, sizes_of(problem, labels)[:, None]
-    if sparse.is_sparse(x):
+    if is_sparse(x):
         sums = sparse.sums_by_label(sparse.scale_rows(x, problem._weights), labels, k)
         return jnp.where(sizes > 0, safe_divide(sums, sizes), centers)
 

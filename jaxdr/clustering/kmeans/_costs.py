@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import paired, pairwise, squared_gap, unit_rows
-from jaxdr._core.metrics import Metric
-from jaxdr._core.nearest import nearest_centers
-from jaxdr._core.numerics import arg_min, safe_divide, safe_sqrt, take
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import paired, pairwise, squared_gap
+from jaxdr._core.geometry.nearest import nearest_centers
+from jaxdr._core.values.numerics import arg_min, safe_divide, safe_sqrt, take, unit_rows
 
 
 def uses_means(metric: Metric) -> bool:
@@ -21,7 +22,7 @@ def uses_means(metric: Metric) -> bool:
 
 def directions(x: Any) -> Any:
     """Dense or sparse rows, scaled to length 1."""
-    if not sparse.is_sparse(x):
+    if not is_sparse(x):
         return unit_rows(x)
     x = sparse.scale_rows(x, safe_divide(1, lax.stop_gradient(sparse.row_sizes(x))))
     return sparse.scale_rows(x, safe_divide(1, safe_sqrt(sparse.row_squares(x))))
@@ -31,14 +32,14 @@ def centers_at(metric: Metric, x: Any, indices: Array) -> Array:
     """Centres that sit on the given rows."""
     if metric.name == "precomputed":
         return jax.nn.one_hot(indices, len(x), dtype=x.dtype)
-    return sparse.dense_rows(x, indices) if sparse.is_sparse(x) else take(x, indices)
+    return sparse.dense_rows(x, indices) if is_sparse(x) else take(x, indices)
 
 
 def all_costs(metric: Metric, x: Any, centers: Array) -> Array:
     """(n, k). Sparse rows under the cosine must have length 1."""
     if metric.name == "precomputed":
         return x[:, centers.argmax(axis=1)]
-    if not sparse.is_sparse(x):
+    if not is_sparse(x):
         distances = pairwise(metric, x, centers)
         return distances**2 if metric.name == "euclidean" else distances
     if metric.name == "cosine":
@@ -49,14 +50,14 @@ def all_costs(metric: Metric, x: Any, centers: Array) -> Array:
 
 def assign(metric: Metric, x: Any, centers: Array) -> Array:
     """Each row's cheapest centre."""
-    if metric.name == "precomputed" or sparse.is_sparse(x):
+    if metric.name == "precomputed" or is_sparse(x):
         return arg_min(lax.stop_gradient(all_costs(metric, x, centers)))[1]
     return nearest_centers(metric, x, centers)
 
 
 def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any = 1) -> Array:
     """(n,): each row's cost at the centre that `labels` names; over `unit`², if Euclidean."""
-    if metric.name == "precomputed" or sparse.is_sparse(x):
+    if metric.name == "precomputed" or is_sparse(x):
         costs = jnp.take_along_axis(all_costs(metric, x, centers), labels[:, None], axis=1)[:, 0]
         return costs / unit / unit if metric.name == "euclidean" else costs
 

@@ -7,15 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import loop, sparse
-from jaxdr._core.devices import splitting
-from jaxdr._core.distances import common_unit, pairwise
-from jaxdr._core.inputs import ArrayLike, with_shape
-from jaxdr._core.memory import check_room
-from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric
-from jaxdr._core.numerics import safe_sqrt
-from jaxdr._core.settings import as_choice, as_count, as_key, as_max_iter, as_number
-from jaxdr._core.status import (
+from jaxdr._core.arguments.inputs import ArrayLike, with_shape
+from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike, as_metric
+from jaxdr._core.arguments.settings import as_choice, as_count, as_key, as_max_iter, as_number
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.arguments.weights import as_weights
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.geometry.distances import common_unit, pairwise
+from jaxdr._core.method import loop
+from jaxdr._core.values.numerics import safe_sqrt
+from jaxdr._core.values.status import (
     NOT_CONVERGED,
     OVERFLOW,
     Status,
@@ -26,7 +28,6 @@ from jaxdr._core.status import (
     spoil,
     status_of,
 )
-from jaxdr._core.weights import as_weights
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
 from jaxdr.clustering.kmeans._costs import all_costs, assign, own_costs
 from jaxdr.clustering.kmeans._inputs import as_clustered_rows, spread_of, status_of_offset
@@ -126,7 +127,7 @@ def prepare(
         init = as_choice(init, "init", STARTS)
     else:
         start, status = as_clustered_rows(init, measure, "init", x.shape[1])
-        start = (start.todense() if sparse.is_sparse(start) else start).astype(x.dtype)
+        start = (start.todense() if is_sparse(start) else start).astype(x.dtype)
         init, statuses = "given", [*statuses, status]
         if len(start) != k:
             raise ValueError(f"init holds {len(start)} centres, but n_clusters is {k}.")
@@ -246,7 +247,7 @@ def _predict(metric: Metric, x: Any, centers: Array, status: Status) -> Array:
 def _distances(metric: Metric, x: Any, centers: Array, status: Status) -> Array:
     if metric.name != "euclidean":
         distances = all_costs(metric, x, centers)
-    elif sparse.is_sparse(x):
+    elif is_sparse(x):
         distances = safe_sqrt(all_costs(metric, x, centers))
     else:
         unit = common_unit(metric, centers) * 2**25

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.distances import lengths
-from jaxdr._core.loop import unless_converged
-from jaxdr._core.numerics import power_of_two, take, top_k
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.method.loop import unless_converged
+from jaxdr._core.values.numerics import lengths, power_of_two, take, top_k
 from jaxdr.clustering.kmeans import _bounded
 from jaxdr.clustering.kmeans._centers import best_centers, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import assign, centers_at, own_costs, uses_means
@@ -76,7 +76,7 @@ def refill(problem: Problem, centers: Array, labels: Array, is_empty: Array) -> 
 def _least_cost(problem: Problem) -> Array | float:
     """Costs up to this are rounding: the row already sits on its centre."""
     x, eps = problem._rows, jnp.finfo(problem._weights.dtype).eps
-    if sparse.is_sparse(x):
+    if is_sparse(x):
         is_cosine = problem._metric.name == "cosine"
         size = 1 if is_cosine else sparse.row_squares(x).max() / power_of_two(problem._spread) ** 2
         return 16 * eps * size * problem._weights.max()
@@ -89,4 +89,4 @@ def _is_bounded(run: Run) -> bool:
 
 def _gains_from_bounds(problem: Problem) -> bool:
     x = problem._rows
-    return uses_means(problem._metric) and not sparse.is_sparse(x) and len(x) > _FEW_ROWS
+    return uses_means(problem._metric) and not is_sparse(x) and len(x) > _FEW_ROWS

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.numerics import safe_divide, take
-from jaxdr._core.segments import label_totals, sum_by_label
+from jaxdr._core.execution.sums import label_totals, sum_by_label
+from jaxdr._core.values.numerics import safe_divide, take
 
 
 def label_medians(x: Array, weights: Array, labels: Array, k: int) -> Array:

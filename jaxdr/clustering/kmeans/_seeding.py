@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import sparse
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import FEW_COLUMNS, squared_gap
-from jaxdr._core.numerics import matmul, power_of_two, top_k
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import FEW_COLUMNS, squared_gap
+from jaxdr._core.values.numerics import matmul, power_of_two, top_k
 from jaxdr.clustering.kmeans._centers import best_centers
 from jaxdr.clustering.kmeans._costs import all_costs, centers_at, uses_means
 from jaxdr.clustering.kmeans._records import Problem
@@ -53,7 +53,7 @@ def _plus_plus(problem: Problem, key: Array) -> Array:
 def _cost_function(problem: Problem) -> Callable[[Array], Array]:
     """From a few row indices to their (few, n) costs, up to a common factor."""
     x, metric = problem._rows, problem._metric
-    if not uses_means(metric) or sparse.is_sparse(x):
+    if not uses_means(metric) or is_sparse(x):
         return lambda trials: all_costs(metric, x, centers_at(metric, x, trials)).T
     inverse = 1 / power_of_two(problem._spread)
     if x.shape[1] <= FEW_COLUMNS:

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import loop
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import Metric, as_metric
-from jaxdr._core.numerics import safe_divide
-from jaxdr._core.records import record
-from jaxdr._core.settings import as_choice
-from jaxdr._core.status import Status, checked, failed, spoil, status_of
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import Metric, as_metric
+from jaxdr._core.arguments.settings import as_choice
+from jaxdr._core.method import loop
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.numerics import safe_divide
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
 from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import assign, own_costs
 from jaxdr.clustering.kmeans._fit import EMPTY_CLUSTERS, init, prepare, step

@@ -10,7 +10,7 @@ import jax
 import optax
 from jax import Array, lax
 
-from jaxdr._core.numerics import matmul
+from jaxdr._core.values.numerics import matmul
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.autoencoder._records import Layer, Network
 

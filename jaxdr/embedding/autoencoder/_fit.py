@@ -10,13 +10,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core import loop
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.descent import as_optimizer, descend, first_memory
-from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.memory import check_room
-from jaxdr._core.settings import (
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments.settings import (
     as_choice,
     as_count,
     as_function,
@@ -25,7 +20,12 @@ from jaxdr._core.settings import (
     as_number,
     out_of_range,
 )
-from jaxdr._core.status import (
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.method import loop
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.method.descent import as_optimizer, descend, first_memory
+from jaxdr._core.values.status import (
     DIVERGED,
     NON_FINITE,
     NOT_CONVERGED,
@@ -37,7 +37,7 @@ from jaxdr._core.status import (
     spoil,
     status_of,
 )
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.embedding.autoencoder._boltzmann import pretrained
 from jaxdr.embedding.autoencoder._network import (
     as_activation,

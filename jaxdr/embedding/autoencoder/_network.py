@@ -10,9 +10,9 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core.distances import lengths
-from jaxdr._core.numerics import column_deviation, column_mean, matmul, safe_divide, take
-from jaxdr._core.settings import as_choice, as_function
+from jaxdr._core.arguments.settings import as_choice, as_function
+from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.values.numerics import lengths, matmul, safe_divide, take
 from jaxdr.embedding.autoencoder._records import Activation, Layer, Network, Scaling
 
 # Each with the gain at which a random layer keeps the size of its input.

@@ -4,8 +4,8 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core.records import record, static
-from jaxdr._core.status import Status
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status
 
 
 @record

@@ -10,14 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import loop
-from jaxdr._core.descent import as_optimizer, descend, first_memory
-from jaxdr._core.inputs import ArrayLike, as_matrix, with_shape
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import fixed_noise
-from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_max_iter, as_number
-from jaxdr._core.status import (
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import (
+    as_choice,
+    as_count,
+    as_function,
+    as_key,
+    as_max_iter,
+    as_number,
+)
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.method import loop
+from jaxdr._core.method.descent import as_optimizer, descend, first_memory
+from jaxdr._core.values.numerics import fixed_noise
+from jaxdr._core.values.status import (
     DIVERGED,
     NOT_CONVERGED,
     any_non_finite,
@@ -26,7 +33,7 @@ from jaxdr._core.status import (
     spoil,
     status_of,
 )
-from jaxdr._core.tracing import ceil_div
+from jaxdr._core.values.tracing import ceil_div
 from jaxdr.embedding import classical_scaling
 from jaxdr.embedding.sammon._optimum import following_the_problem, objective, optimizer_of, tied
 from jaxdr.embedding.sammon._pairs import pairs_of, tiles_shape

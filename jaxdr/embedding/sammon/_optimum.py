@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxdr._core.linear import solve_or_spoil
-from jaxdr._core.numerics import matmul, safe_divide, take
-from jaxdr._core.status import spoil
+from jaxdr._core.linalg.linear import solve_or_spoil
+from jaxdr._core.values.numerics import matmul, safe_divide, take
+from jaxdr._core.values.status import spoil
 from jaxdr.embedding.sammon._records import Problem
 from jaxdr.embedding.sammon._stress import curvature, stress
 

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.distances import common_unit, distances_to_within, pairwise
-from jaxdr._core.metrics import Metric
-from jaxdr._core.numerics import power_of_two, safe_divide, take
-from jaxdr._core.platforms import tuning
-from jaxdr._core.status import OVERFLOW, Status, Trouble, status_of
-from jaxdr._core.tracing import ceil_div
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.distances import common_unit, distances_to_within, pairwise
+from jaxdr._core.values.numerics import power_of_two, safe_divide, take
+from jaxdr._core.values.status import OVERFLOW, Status, Trouble, status_of
+from jaxdr._core.values.tracing import ceil_div
 from jaxdr.embedding.sammon._records import Pairs
 
 _BAD_METRIC = Trouble(

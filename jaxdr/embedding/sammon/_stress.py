@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdr._core.blocks import stored
-from jaxdr._core.distances import squared_gap
-from jaxdr._core.numerics import matmul, safe_divide, safe_sqrt
+from jaxdr._core.execution.blocks import stored
+from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
 from jaxdr.embedding.sammon._pairs import sum_over_pairs
 from jaxdr.embedding.sammon._records import Pairs
 

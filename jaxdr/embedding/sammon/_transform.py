@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import pairwise, squared_gap
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import as_rows
-from jaxdr._core.numerics import matmul, safe_divide, safe_sqrt, take, top_k
-from jaxdr._core.status import Status, failed, spoil
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import as_rows
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import pairwise, squared_gap
+from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt, take, top_k
+from jaxdr._core.values.status import Status, failed, spoil
 from jaxdr.embedding.sammon._records import Sammon
 
 _N_STARTS, _N_STEPS = 8, 100

@@ -10,13 +10,9 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxdr._core import loop
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.inputs import ArrayLike, with_shape
-from jaxdr._core.memory import check_room
-from jaxdr._core.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import take
-from jaxdr._core.settings import (
+from jaxdr._core.arguments.inputs import ArrayLike, with_shape
+from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import (
     as_choice,
     as_function,
     as_key,
@@ -24,7 +20,11 @@ from jaxdr._core.settings import (
     as_number,
     out_of_range,
 )
-from jaxdr._core.status import (
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.method import loop
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.status import (
     NOT_CONVERGED,
     Status,
     Trouble,

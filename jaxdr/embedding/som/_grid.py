@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.settings import as_choice, as_count
+from jaxdr._core.arguments.settings import as_choice, as_count
 
 
 def as_grid(grid: Any, topology: str) -> tuple[int, ...]:

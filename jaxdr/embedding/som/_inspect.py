@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import as_rows
-from jaxdr._core.numerics import take
-from jaxdr._core.status import Status, failed, spoil
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import as_rows
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.status import Status, failed, spoil
 from jaxdr.embedding.som._records import SOM
 from jaxdr.embedding.som._units import Units, mean_distance, runners_up, winners
 

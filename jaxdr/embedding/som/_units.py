@@ -10,11 +10,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import as_points, lengths, on_sphere, paired, pairwise
-from jaxdr._core.metrics import Metric
-from jaxdr._core.nearest import nearest_centers
-from jaxdr._core.numerics import arg_min, matmul, power_of_two, safe_sqrt, take
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import as_points, on_sphere, paired, pairwise
+from jaxdr._core.geometry.nearest import nearest_centers
+from jaxdr._core.values.numerics import arg_min, lengths, matmul, power_of_two, safe_sqrt, take
 
 
 class Units(NamedTuple):

@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.edges import Edges, symmetrized
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import power_of_two, safe_divide
-from jaxdr._core.settings import as_count, as_number, out_of_range
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import as_count, as_number, out_of_range
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.graph.edges import Edges, symmetrized
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.status import Status, checked, failed, spoil, status_of
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.values.numerics import power_of_two, safe_divide
+from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._search import Neighbors, as_graph, find
 
 _BAD_PERPLEXITY = out_of_range("perplexity", "from 1 to the number of neighbours")

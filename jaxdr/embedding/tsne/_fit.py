@@ -8,18 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import loop
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.descent import as_optimizer, descend, first_memory
-from jaxdr._core.devices import splitting
-from jaxdr._core.distances import as_points
-from jaxdr._core.inputs import ArrayLike, as_matrix, with_shape
-from jaxdr._core.memory import check_room
-from jaxdr._core.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.numerics import fixed_noise, safe_divide
-from jaxdr._core.principal import principal_axes, project
-from jaxdr._core.settings import as_choice, as_count, as_function, as_key, as_max_iter, as_number
-from jaxdr._core.status import (
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import (
+    as_choice,
+    as_count,
+    as_function,
+    as_key,
+    as_max_iter,
+    as_number,
+)
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.geometry.distances import as_points
+from jaxdr._core.linalg.principal import principal_axes, project
+from jaxdr._core.method import loop
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.method.descent import as_optimizer, descend, first_memory
+from jaxdr._core.values.numerics import fixed_noise, safe_divide
+from jaxdr._core.values.status import (
     DIVERGED,
     NOT_CONVERGED,
     Trouble,

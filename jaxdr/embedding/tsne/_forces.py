@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdr._core.blocks import block_rows, map_blocks, sum_blocks
-from jaxdr._core.distances import squared_gap
-from jaxdr._core.edges import Edges
-from jaxdr._core.numerics import matmul, take
+from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.graph.edges import Edges
+from jaxdr._core.values.numerics import matmul, take
 from jaxdr.embedding.tsne._mesh import mesh_repulsion
 
 

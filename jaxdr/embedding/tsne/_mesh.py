@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.blocks import map_blocks, sum_blocks
-from jaxdr._core.numerics import matmul
+from jaxdr._core.execution.blocks import map_blocks, sum_blocks
+from jaxdr._core.values.numerics import matmul
 
 FINEST_SPACING, COARSEST_SPACING = 0.1, 0.6
 

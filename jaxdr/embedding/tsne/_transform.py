@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.blocks import block_rows, map_blocks
-from jaxdr._core.distances import squared_gap
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.metrics import as_rows
-from jaxdr._core.numerics import matmul, take
-from jaxdr._core.status import Status
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import as_rows
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.values.numerics import matmul, take
+from jaxdr._core.values.status import Status
 from jaxdr.embedding.tsne._affinities import conditionals
 from jaxdr.embedding.tsne._mesh import potential_of, sample
 from jaxdr.embedding.tsne._records import TSNE

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import loop
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.inputs import ArrayLike, as_matrix
-from jaxdr._core.labels import as_labels
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.settings import as_choice, as_count, as_function, as_number
-from jaxdr._core.status import checked
-from jaxdr._core.tracing import bucket, ceil_div, is_concrete
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.settings import as_choice, as_count, as_function, as_number
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.method import loop
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.values.status import checked
+from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
 from jaxdr.selection.greedy import _moves

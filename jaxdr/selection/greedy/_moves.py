@@ -12,10 +12,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxdr._core.blocks import map_blocks, positions_of
-from jaxdr._core.numerics import matmul, safe_divide
-from jaxdr._core.platforms import tuning
-from jaxdr._core.records import record, static
+from jaxdr._core.execution.blocks import map_blocks, positions_of
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.numerics import matmul, safe_divide
+from jaxdr._core.values.records import record, static
 from jaxdr.selection import _linear
 from jaxdr.selection._linear import Design
 from jaxdr.selection._sizes import with_room_for

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.blocks import positions_of
-from jaxdr._core.settings import out_of_range
-from jaxdr._core.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
+from jaxdr._core.arguments.settings import out_of_range
+from jaxdr._core.execution.blocks import positions_of
+from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design

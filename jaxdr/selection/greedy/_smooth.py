@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.numerics import matmul
+from jaxdr._core.values.numerics import matmul
 from jaxdr.selection import _linear
 from jaxdr.selection._linear import Design
 from jaxdr.selection._quadratic import solver_for

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike, as_matrix, as_vector
-from jaxdr._core.memory import check_room
-from jaxdr._core.settings import as_count, as_number
-from jaxdr._core.status import checked
-from jaxdr._core.tracing import is_concrete
-from jaxdr._core.weights import as_weights
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.arguments.settings import as_count, as_number
+from jaxdr._core.arguments.weights import as_weights
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.values.status import checked
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import Classes, as_target
 from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path, Problem

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import xlogy
 
-from jaxdr._core.numerics import matmul, top_k
-from jaxdr._core.records import record, static
-from jaxdr._core.status import spoil
+from jaxdr._core.values.numerics import matmul, top_k
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import spoil
 from jaxdr.selection import _linear, _quadratic
 from jaxdr.selection._linear import Design
 from jaxdr.selection._quadratic import Quadratic, solver_for, violations

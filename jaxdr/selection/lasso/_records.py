@@ -2,8 +2,8 @@
 
 from jax import Array
 
-from jaxdr._core.records import record, static
-from jaxdr._core.status import Status
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status
 from jaxdr.selection._model import Selection
 from jaxdr.selection._target import Target
 

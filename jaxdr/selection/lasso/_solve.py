@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.numerics import column_mean, matmul, safe_divide, safe_sqrt
-from jaxdr._core.settings import out_of_range
-from jaxdr._core.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
-from jaxdr._core.weights import BAD_WEIGHTS, are_bad
+from jaxdr._core.arguments.settings import out_of_range
+from jaxdr._core.arguments.weights import BAD_WEIGHTS, are_bad
+from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
+from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design, Units

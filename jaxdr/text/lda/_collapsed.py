@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.devices import on_every_device
-from jaxdr._core.numerics import take
+from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.sparse import SparseRows, add_at, entries
-from jaxdr._core.tracing import ceil_div
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
 from jaxdr.text.lda._records import Params, Problem, beta_of, theta_of
 from jaxdr.text.lda._tokens import (

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from jaxdr._core.numerics import matmul, safe_divide
+from jaxdr._core.values.numerics import matmul, safe_divide
 
 WARM_UP = 5
 """Passes before α moves. Until topics differ every mix looks even, and α would grow to match."""

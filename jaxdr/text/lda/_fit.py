@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.derivatives import refuse_derivative
-from jaxdr._core.devices import splitting
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.loop import Callback, counted, run, unless_converged
-from jaxdr._core.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.settings import as_choice, as_count, as_key, as_number, out_of_range
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.settings import as_choice, as_count, as_key, as_number, out_of_range
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.method.loop import Callback, counted, run, unless_converged
 from jaxdr._core.sparse import SparseRows, entries, row_sums, without_zeros
-from jaxdr._core.status import (
+from jaxdr._core.values.status import (
     NOT_CONVERGED,
     Status,
     any_non_finite,
@@ -23,7 +23,7 @@ from jaxdr._core.status import (
     spoil,
     status_of,
 )
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.text._counts import as_counts, status_of_counts
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._dirichlet import WARM_UP

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.numerics import matmul, safe_divide, take, top_k
-from jaxdr._core.settings import as_count
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks, with_values
-from jaxdr._core.status import any_non_finite, spoil
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
+from jaxdr._core.values.status import any_non_finite, spoil
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.text._counts import as_counts, nan_if_invalid
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._records import LDA, theta_of

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.inputs import as_vector
-from jaxdr._core.memory import check_room
-from jaxdr._core.records import record, static
-from jaxdr._core.settings import as_count, as_number, out_of_range
+from jaxdr._core.arguments.inputs import as_vector
+from jaxdr._core.arguments.settings import as_count, as_number, out_of_range
+from jaxdr._core.execution.memory import check_room
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.status import Status, Trouble, status_of
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, Trouble, status_of
+from jaxdr._core.values.tracing import is_concrete
 
 NO_WORDS = Trouble(
     "no_words", "Every document is empty, so there are no topics to learn.", fatal=True

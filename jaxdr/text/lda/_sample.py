@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.memory import check_room
-from jaxdr._core.settings import as_count, as_key
-from jaxdr._core.sparse import SparseRows, as_sparse
-from jaxdr._core.status import any_non_finite, spoil
-from jaxdr._core.tracing import is_concrete
+from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.values.status import any_non_finite, spoil
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.text.lda._records import LDA
 
 

@@ -6,12 +6,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.inputs import ArrayLike
-from jaxdr._core.numerics import safe_divide
-from jaxdr._core.records import record
-from jaxdr._core.settings import as_count, as_key
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.sparse import SparseRows, entries, with_values
-from jaxdr._core.status import NON_FINITE, Status, any_non_finite, checked, failed, spoil, status_of
+from jaxdr._core.values.numerics import safe_divide
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import (
+    NON_FINITE,
+    Status,
+    any_non_finite,
+    checked,
+    failed,
+    spoil,
+    status_of,
+)
 from jaxdr.text._counts import NEGATIVE, as_counts, status_of_counts
 from jaxdr.text.lda import _variational
 from jaxdr.text.lda._dirichlet import WARM_UP, newton_step

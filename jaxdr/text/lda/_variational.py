@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.numerics import safe_divide
 from jaxdr._core.sparse import SparseRows, entries, row_sums
-from jaxdr._core.tracing import ceil_div
+from jaxdr._core.values.numerics import safe_divide
+from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, digamma, expected_log, log_normalizer, newton_step
 from jaxdr.text.lda._records import Params, Problem, Settings, beta_of
 from jaxdr.text.lda._tokens import count_by_document, count_by_word, log_likelihoods

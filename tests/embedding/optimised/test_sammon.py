@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 import jaxdr
 from jaxdr import sammon
-from jaxdr._core import platforms
+from jaxdr._core.execution import platforms
 from jaxdr.embedding.sammon import _fit, _stress
 from tests.method import exhaustive, table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope

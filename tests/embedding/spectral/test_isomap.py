@@ -6,7 +6,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import Isomap
 
 from jaxdr import FitWarning, isomap, neighbors
-from jaxdr._core import graph, paths
+from jaxdr._core.graph import parts as graph
+from jaxdr._core.graph import paths
 from tests.embedding.spectral.samples import assert_same_axes, cloud, shares_compiles_with
 
 pytestmark = shares_compiles_with("isomap")

@@ -1,0 +1,104 @@
+"""Checks of the arguments that are not data."""
+
+import numbers
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.values.status import Trouble
+from jaxdr._core.values.tracing import is_concrete
+
+
+def as_count(value: Any, name: str, low: int = 1, high: int | None = None, why: str = "") -> int:
+    """A static whole number in `[low, high]`. `why` says where the upper limit comes from."""
+    if not is_concrete(value):
+        raise TypeError(f"{name} sets a shape, so it cannot be traced. Pass a Python int.")
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "iu":
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.")
+    count = operator.index(value)
+    _check_range(count, name, low, high, why)
+    return count
+
+
+def as_max_iter(value: Any) -> Array:
+    """As an array, so that another limit compiles nothing."""
+    return jax.device_put(np.int32(as_count(value, "max_iter", 0, 2**31 - 1)))
+
+
+def as_number(
+    value: Any,
+    name: str,
+    dtype: Any,
+    low: float | None = 0,
+    high: float | None = None,
+    why: str = "",
+    *,
+    positive: bool = False,
+) -> Array:
+    """A continuous setting as a scalar to trace, checked if it is concrete.
+
+    The caller flags a traced value that is out of range, with `out_of_range`.
+    """
+    is_real = isinstance(value, numbers.Real | jax.Array | np.ndarray)
+    if not is_real or isinstance(value, bool) or np.ndim(value):
+        raise TypeError(f"{name} must be one number, but is {value!r}. For several, use jax.vmap.")
+    if not is_concrete(value):
+        return value.astype(dtype)
+    if not np.isfinite(value) or (positive and value <= 0):
+        raise ValueError(f"{name} must be finite{' and above 0' * positive}, but is {value}.")
+    _check_range(value, name, low, high, why)
+    return jax.device_put(np.asarray(value, dtype))
+
+
+def out_of_range(name: str, limits: str) -> Trouble:
+    """The trouble of a traced setting that `as_number` could not check."""
+    return Trouble(f"invalid_{name}", f"{name} is out of range: it must be {limits}.", fatal=True)
+
+
+def as_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
+    """One of a few static options."""
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}.")
+    return value
+
+
+def as_key(key: Any, purpose: str) -> Array:
+    """One typed random key. `purpose` names what needs it."""
+    if key is None:
+        raise ValueError(f"{purpose} is random and needs a key. Pass key=jax.random.key(0).")
+    if getattr(key, "dtype", None) == jnp.uint32 and key.shape == (2,):
+        return jax.random.wrap_key_data(key)
+    is_key = isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    if not is_key or key.shape:
+        raise TypeError(f"key must be one JAX key, such as jax.random.key(0), but is {key!r}.")
+    return key
+
+
+def as_function(function: Any, name: str) -> Any:
+    """A user's function as a pytree: its identity is static, a `Partial`'s arguments are traced."""
+    if function is None or isinstance(function, jax.tree_util.Partial):
+        return function
+    if not callable(function):
+        raise TypeError(f"{name} must be a function, but is {function!r}.")
+    return jax.tree_util.Partial(function)
+
+
+def check_pair_function(function: Any, name: str, x: Any) -> None:
+    """Refuse a metric or kernel that does not give one number for two rows of `x`."""
+    row = jax.ShapeDtypeStruct(x.shape[1:], x.dtype)
+    result = jax.eval_shape(lambda function, a: function(a, a), function, row)
+    if getattr(result, "shape", None) != ():
+        raise ValueError(f"{name} must return one number for two rows, but gives {result}.")
+
+
+def _check_range(value: Any, name: str, low: float | None, high: float | None, why: str) -> None:
+    if low is not None and value < low:
+        raise ValueError(f"{name} must be at least {low}, but is {value}.")
+    if high is not None and value > high:
+        reason = f" ({why})" if why else ""
+        raise ValueError(f"{name} must be at most {high}{reason}, but is {value}.")

@@ -1,0 +1,135 @@
+"""The row-block primitive: work on a few rows at a time, so that memory follows the job."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.devices import mesh_of, over_devices
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.tracing import ceil_div
+
+T = TypeVar("T")
+
+_SHORT_MASK = 4096
+
+
+def block_rows(width: int) -> int:
+    """How many rows make a block, if the work holds `width` numbers for each."""
+    return max(tuning().tile_elements // max(width, 1), tuning().min_block_rows)
+
+
+def over_blocks(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, size: int) -> Any:
+    """Run `work(block, is_new) -> (per_row, total)` on blocks of at most `size` rows.
+
+    `rows` is a pytree of arrays of one length. Returns the `per_row` parts joined and the `total`
+    parts summed. The last block overlaps the one before it, which spares a padded copy of the
+    input: a total must leave out the rows that are not `is_new`. Reverse mode recomputes each
+    block, and so stores none. Rows that live on a mesh are first split over its devices.
+    """
+    if (mesh := mesh_of(rows)) is not None:
+        return over_devices(lambda share, is_new: _in_turn(work, share, is_new, size), rows, mesh)
+    return _in_turn(work, rows, None, size)
+
+
+def _in_turn(
+    work: Callable[..., tuple[Any, Any]], rows: Any, is_new: Array | None, size: int
+) -> Any:
+    n_rows = len(jax.tree.leaves(rows)[0])
+    n_blocks = ceil_div(n_rows, size)
+    if n_blocks <= 1:
+        return work(rows, jnp.ones(n_rows, bool) if is_new is None else is_new)
+    size = ceil_div(n_rows, n_blocks)
+
+    def work_at(first: Array) -> tuple[Any, Any]:
+        start = jnp.minimum(first, n_rows - size)
+        block = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, size), rows)
+        is_unseen = start + jnp.arange(size) >= first
+        if is_new is not None:
+            is_unseen &= lax.dynamic_slice_in_dim(is_new, start, size)
+        return work(block, is_unseen)
+
+    work_at = jax.jit(jax.checkpoint(work_at, prevent_cse=False))  # jit: traced once, used twice
+
+    def visit(total: Any, first: Array) -> tuple[Any, Any]:
+        per_row, part = work_at(first)
+        return jax.tree.map(jnp.add, total, part), per_row
+
+    def join(stacked: Array) -> Array:
+        flat = stacked.reshape(n_blocks * size, *stacked.shape[2:])
+        overlap, last = n_blocks * size - n_rows, (n_blocks - 1) * size
+        return jnp.concatenate([flat[:last], flat[last + overlap :]]) if overlap else flat
+
+    firsts = jnp.arange(n_blocks, dtype=jnp.int32) * size
+    shapes = jax.eval_shape(work_at, firsts[0])[1]
+    total, stacked = lax.scan(visit, jax.tree.map(jnp.zeros_like, shapes), firsts)
+    return jax.tree.map(join, stacked), total
+
+
+def map_blocks(work: Callable[[Any], Any], rows: Any, size: int) -> Any:
+    """`work(rows)`, for work that treats each row alone."""
+    return over_blocks(lambda block, _: (work(block), None), rows, size)[0]
+
+
+def sum_blocks(work: Callable[[Any, Array], Any], rows: Any, size: int) -> Any:
+    """The sum of `work(block, is_new)` over the blocks."""
+    return over_blocks(lambda block, is_new: (None, work(block, is_new)), rows, size)[1]
+
+
+def stored(tree: T) -> T:
+    """`tree`, computed once and held in memory.
+
+    XLA's CPU compiler would fuse its recipe into every reader, even across an optimization
+    barrier. It cannot see across a branch.
+    """
+    if not tuning().is_serial:
+        return tree
+    is_true = lax.optimization_barrier(jnp.array(True))
+    return lax.cond(is_true, lambda: tree, lambda: jax.tree.map(jnp.zeros_like, tree))
+
+
+def positions_of(mask: Array) -> tuple[Array, Array]:
+    """The indices of the true entries, padded with `len(mask)`, and their number."""
+    size, mask = len(mask), stored(mask)
+    counts = running_count(mask)
+    slots = jnp.where(mask, counts - 1, size)
+    indices = jnp.arange(size, dtype=jnp.int32)
+    return jnp.full(size, size, jnp.int32).at[slots].set(indices, mode="drop"), counts[-1]
+
+
+def running_count(mask: Array) -> Array:
+    """`cumsum(mask)`. XLA's is slow on a CPU, so runs of 64 are summed by a matrix product."""
+    runs = jnp.pad(mask, (0, -len(mask) % 64)).reshape(-1, 64).astype(jnp.float32)
+    upper = jnp.tri(64, dtype=jnp.float32).T
+    within = jnp.matmul(runs, upper, precision="highest").astype(jnp.int32)
+    before = jnp.cumsum(within[:, -1], dtype=jnp.int32) - within[:, -1]
+    return (within + before[:, None]).ravel()[: len(mask)]
+
+
+def over_selected(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) -> T:
+    """Fold `state = visit(state, indices)` over the true entries of `mask`, `size` at a time.
+
+    Shapes are fixed and the trip count is not, so skipped entries cost almost nothing. The last
+    batch is padded with `len(mask)`: read with `mode="clip"`, and write with `mode="drop"`.
+    """
+    size = min(size, len(mask))
+    if len(mask) <= _SHORT_MASK:
+        return _over_few(mask, size, visit, state)
+    positions, count = positions_of(mask)
+    positions = jnp.pad(positions, (0, -len(mask) % size), constant_values=len(mask))
+    batches = positions.reshape(-1, size)
+    return lax.fori_loop(0, ceil_div(count, size), lambda i, s: visit(s, batches[i]), state)
+
+
+def _over_few(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) -> T:
+    """Search a short mask anew for each batch, which compiles to far less code than counting."""
+
+    def next_batch(carry: tuple[Array, T]) -> tuple[Array, T]:
+        is_due, positions = lax.top_k(carry[0], size)
+        batch = jnp.where(is_due > 0, positions, len(mask))
+        return carry[0].at[batch].set(0, mode="drop"), visit(carry[1], batch)
+
+    start = mask.astype(jnp.float32), state
+    return lax.while_loop(lambda carry: carry[0].max() > 0, next_batch, start)[1]

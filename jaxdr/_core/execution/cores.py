@@ -1,0 +1,69 @@
+"""Independent items on all of a CPU's cores, for work that XLA would run on one."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+
+from jaxdr._core.execution.blocks import map_blocks
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.tracing import is_concrete, is_x64
+
+_ITEMS_AT_ONCE = 8
+
+
+def map_on_cores(work: Callable[..., Any], shared: Any, items: Any, *settings: Any) -> Any:
+    """`work(shared, item, *settings)` for each of `items`, stacked. `settings` are static.
+
+    `top_k`, sorts and scatters use one core, so a concrete call on one CPU device hands its items
+    to threads. `work` must be a module-level function, since its identity keys the compiled code.
+    """
+    first = jax.tree.leaves(items)[0]
+    is_local = is_concrete(shared, items) and len(first.sharding.device_set) == 1
+    if not (is_local and tuning().is_serial) or len(first) < 2 * _ITEMS_AT_ONCE:
+        return _map_all(work, shared, items, settings)
+
+    def run(start: int) -> Any:
+        return jax.device_get(_map_some(work, shared, items, start, settings))
+
+    def join(*parts: np.ndarray) -> Any:
+        return np.concatenate([*parts[:-1], parts[-1][-len(first) % _ITEMS_AT_ONCE :]])
+
+    starts = range(0, len(first), _ITEMS_AT_ONCE)
+    results = [run(starts[0])]  # alone, since it compiles
+    results += in_threads(run, starts[1:])
+    return jax.device_put(jax.tree.map(join, *results))
+
+
+def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """`work` on each item, for work that releases Python's lock."""
+    n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if len(items) < 2:
+        return [work(item) for item in items]
+    keeps_float64 = is_x64()
+
+    def run(item: Any) -> Any:
+        with jax.enable_x64(keeps_float64):  # a thread does not inherit it
+            return work(item)
+
+    with ThreadPoolExecutor(n_cores) as pool:
+        return list(pool.map(run, items))
+
+
+@jax.jit(static_argnames=("work", "settings"))
+def _map_all(work: Callable[..., Any], shared: Any, items: Any, settings: Any) -> Any:
+    def map_block(block: Any) -> Any:
+        return lax.map(lambda item: work(shared, item, *settings), block)
+
+    return map_blocks(map_block, items, len(jax.tree.leaves(items)[0]))
+
+
+@jax.jit(static_argnames=("work", "settings"))
+def _map_some(work: Callable[..., Any], shared: Any, items: Any, start: int, settings: Any) -> Any:
+    """A start too near the end is moved back, so the last part overlaps the one before it."""
+    some = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, _ITEMS_AT_ONCE), items)
+    return _map_all(work, shared, some, settings)

@@ -1,0 +1,67 @@
+"""Sums over many rows, by label or by column, in blocks that keep their digits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.blocks import block_rows, sum_blocks
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt
+
+_FEW_LABELS = 256
+
+
+def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
+    """The sum of a block's `values` for each label. Labels out of range are left out."""
+    if tuning().is_serial or n_labels > _FEW_LABELS:
+        # Without the barrier, XLA would scatter straight into the caller's running sum.
+        places = jnp.zeros((n_labels, *values.shape[1:]), values.dtype).at[labels]
+        sums = places.add(values, mode="drop", wrap_negative_indices=False)
+        return lax.optimization_barrier(sums)
+    # On an accelerator, a scatter into few places is one long queue.
+    members = jax.nn.one_hot(labels, n_labels, dtype=values.dtype)
+    return jnp.tensordot(members, values, (0, 0), precision="highest")
+
+
+def sum_by_label(
+    term: Callable[[Any, Array], Array], rows: Any, labels: Array, n_labels: int
+) -> Array:
+    """`label_sums(term(rows, labels), ...)` in blocks, which keeps long sums accurate."""
+
+    def block_sums(block: tuple[Any, Array], is_new: Array) -> Array:
+        return label_sums(term(*block), jnp.where(is_new, block[1], n_labels), n_labels)
+
+    width = max(leaf[0].size for leaf in jax.tree.leaves(rows))
+    size = max(min(block_rows(width), 16 * tuning().gather_rows), n_labels)
+    return sum_blocks(block_sums, (rows, labels), size)
+
+
+def label_totals(values: Array, labels: Array, n_labels: int) -> Array:
+    """The sum of `values` for each label, over any number of rows."""
+    return sum_by_label(lambda block, _: block, values, labels, n_labels)
+
+
+def column_mean(x: Array, weights: Array | None = None) -> Array:
+    """The (weighted) mean of each column, summed in blocks about a rough centre."""
+    center = rough_center(x)
+    weights = jnp.ones(len(x), x.dtype) if weights is None else weights
+
+    def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
+        rows, shares = block
+        return matmul(shares * is_new, rows - center)
+
+    size = min(block_rows(x.shape[1]), 2**14)
+    return center + sum_blocks(block_sum, (x, weights / weights.sum()), size)
+
+
+def column_deviation(x: Array, mean: Array) -> Array:
+    """The root mean square of each column about `mean`, at any magnitude."""
+    unit = power_of_two(jnp.abs(x - mean).max(axis=0))
+
+    def block_sum(rows: Array, is_new: Array) -> Array:
+        return matmul(is_new.astype(x.dtype), ((rows - mean) / unit) ** 2)
+
+    return unit * safe_sqrt(sum_blocks(block_sum, x, min(block_rows(x.shape[1]), 2**14)) / len(x))

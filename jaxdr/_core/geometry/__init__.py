@@ -1,0 +1,1 @@
+"""Distances, kernels, and the spatial index."""

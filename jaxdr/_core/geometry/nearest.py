@@ -1,0 +1,108 @@
+"""Each row's nearest centre: by a matrix product, and directly wherever that could be wrong."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.distances import FEW_COLUMNS, expansion_error, pairwise, squared_gap
+from jaxdr._core.values.numerics import arg_min, matmul, power_of_two, take, unit_rows
+
+_MOST_TAGS = 1024
+
+
+class Screen(NamedTuple):
+    """Centres, made ready once for many blocks of rows."""
+
+    centers: Array
+    origin: Array
+    unit: Array
+    factors: Array
+    """(D, k): -2 times the centres' offsets from the origin."""
+    squares: Array
+
+
+class Screened(NamedTuple):
+    labels: Array
+    upper: Array
+    """(rows,): at least the distance to the nearest centre."""
+    lower: Array
+    """(rows, groups): at most the distance to any other centre j with j % groups in that group."""
+
+
+def nearest_centers(metric: Metric, x: Array, centers: Array) -> Array:
+    """The index of each row's nearest centre; of the first, if several are equally near."""
+    x, centers = lax.stop_gradient((x, centers))
+    size = block_rows(max(len(centers), x.shape[1]))
+    if metric.name not in ("euclidean", "cosine"):
+        return map_blocks(lambda rows: arg_min(pairwise(metric, rows, centers))[1], x, size)
+    located = unit_rows if metric.name == "cosine" else jnp.asarray
+    screen = screen_of(located(centers))
+    return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
+
+
+def screen_of(centers: Array) -> Screen:
+    """Squares are expanded about the most central centre, which no outlier can drag away."""
+    origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
+    unit = jnp.maximum(power_of_two(jnp.abs(centers - origin).max()) / 2**20, 2.0**-126)
+    offsets = (centers - origin) / unit
+    return Screen(centers, origin, unit, -2 * offsets.T, (offsets * offsets).sum(axis=1))
+
+
+def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
+    """Label a block of rows, `x[chosen]` or all of `x`, by Euclidean distance."""
+    k, inverse = len(screen.centers), 1 / screen.unit
+    rows = x if chosen is None else take(x, chosen, "clip")
+
+    def direct(rows: Array) -> Array:
+        return squared_gap(rows[:, None] * inverse, screen.centers * inverse)
+
+    is_expanded = rows.shape[1] > FEW_COLUMNS
+    if is_expanded:
+        offsets = lax.optimization_barrier((rows - screen.origin) * inverse)
+        own = (offsets * offsets).sum(axis=1, keepdims=True)
+        squares = own + screen.squares + matmul(offsets, screen.factors)
+    else:
+        own, squares = jnp.zeros((1, 1), rows.dtype), lax.optimization_barrier(direct(rows))
+    is_tagged = is_expanded and k <= _MOST_TAGS
+    least, labels, others, blur = (_tagged_least if is_tagged else _least)(squares)
+    others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)
+    others = others.reshape(len(rows), -1, n_groups).min(axis=1)
+    # A centre at distance r lies within |offset| + r of the origin, which bounds its rounding.
+    share = 2 * expansion_error(rows)
+    upper = (jnp.maximum(least, 0) * (1 + blur) + 4 * share * own[:, 0]) * (1 + 2 * share)
+    lower = jnp.maximum(others * (1 - blur) - 4 * share * own, 0) * (1 - 2 * share)
+    lower = lax.optimization_barrier(lower)
+    is_unsure = lower.min(axis=1) <= upper
+
+    def settle(labels: Array, batch: Array) -> Array:
+        sources = batch if chosen is None else take(chosen, batch, "clip")
+        nearest = arg_min(direct(take(x, sources, "clip")))[1]
+        return labels.at[batch].set(nearest, mode="drop")
+
+    if is_expanded:
+        labels = over_selected(is_unsure, tuning().min_block_rows // 8, settle, labels)
+    upper = jnp.where(is_unsure, jnp.inf, jnp.sqrt(upper) * screen.unit)
+    return Screened(labels, upper, jnp.sqrt(lower) * screen.unit)
+
+
+def _least(squares: Array) -> tuple[Array, Array, Array, float]:
+    """Each row's least value, its column, the other values, and the share that all may be off."""
+    least, labels = arg_min(squares)
+    others = jnp.where(jnp.arange(squares.shape[1]) == labels[:, None], jnp.inf, squares)
+    return least, labels, others, 0.0
+
+
+def _tagged_least(squares: Array) -> tuple[Array, Array, Array, float]:
+    """`_least` in one pass fewer: each value's last bits are overwritten with its column."""
+    k, limits, whole = squares.shape[1], jnp.finfo(squares.dtype), f"int{8 * squares.itemsize}"
+    mask = 2 ** (k - 1).bit_length() - 1
+    bits = jnp.clip(squares, limits.tiny, limits.max).view(whole)  # 0 and infinity hold no tag
+    tagged = (bits & ~mask | jnp.arange(k, dtype=whole)).view(squares.dtype)
+    least = tagged.min(axis=1)
+    labels = jnp.minimum(least.view(whole) & mask, k - 1).astype(jnp.int32)
+    others = jnp.where(tagged == least[:, None], jnp.inf, tagged)
+    return least, labels, others, (mask + 1) * float(limits.eps)

@@ -1,0 +1,122 @@
+"""A neighbour graph made symmetric, laid out so that sums over edges need no scatter.
+
+Each row's edges are cut into chunks of one width, so that a hub widens no other row.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.records import record
+from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
+
+WIDTH = 16
+
+
+@record
+class Edges:
+    """Both directions of every edge. Padding has weight 0, and points at row 0."""
+
+    owners: Array
+    """(chunks,): the row that each chunk's edges leave, in rising order."""
+    targets: Array
+    """(WIDTH, chunks)"""
+    weights: Array
+    """(WIDTH, chunks)"""
+
+
+class _Plan(NamedTuple):
+    mirrors: Array
+    """(n, k): where the neighbour lists this row in turn, or k if it does not."""
+    arrivals: Array
+    """(n, k): for an edge without a mirror, how many such edges reach its target before it."""
+    sizes: Array
+    """(n,): the chunks that each row needs."""
+    n_chunks: Array
+
+
+def symmetrized(indices: Array, weights: Array) -> Edges:
+    """W + W', where row i of W holds `weights[i]` in the distinct columns `indices[i]`."""
+    n, k = indices.shape
+    most_chunks = 8 * ceil_div(2 * n * k // WIDTH + n, 8)  # so that devices can share them evenly
+    if most_chunks * WIDTH >= 2**31:
+        raise ValueError(
+            f"A graph of {n:,} rows with {k} neighbours has too many edges. Use fewer."
+        )
+    plan = _plan(indices)
+    n_chunks = bucket(int(plan.n_chunks), 16) if is_concrete(plan) else most_chunks
+    return _lay_out(indices, weights, plan, min(max(n_chunks, 2**12), most_chunks))
+
+
+@jax.jit
+def _plan(indices: Array) -> _Plan:
+    n, k = indices.shape
+    indices = jnp.maximum(indices, 0)
+
+    def find_mirrors(block: tuple[Array, Array]) -> Array:
+        rows, targets = block
+        is_mirror = take(indices, targets) == rows[:, None, None]
+        return jnp.where(is_mirror, jnp.arange(k, dtype=jnp.float32), k).min(2).astype(jnp.int32)
+
+    rows = jnp.arange(n, dtype=jnp.int32)
+    mirrors = map_blocks(find_mirrors, (rows, indices), block_rows(k * k))
+    indices, mirrors = on_every_device((indices, mirrors))
+    counts, arrivals = on_every_device(_count_arrivals(indices, mirrors == k))
+    sizes = ceil_div(k + counts, WIDTH)
+    return _Plan(mirrors, arrivals, sizes, sizes.sum())
+
+
+def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
+    """How many counted edges reach each row, and each one's place in that queue."""
+    n = len(targets)
+    if tuning().is_serial:
+        # A row's targets are distinct, so one row at a time needs no sort.
+
+        def arrive(counts: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            places = take(counts, row[0])
+            return counts.at[row[0]].set(places + row[1], mode="promise_in_bounds"), places
+
+        return lax.scan(arrive, jnp.zeros(n, jnp.int32), (targets, is_counted.astype(jnp.int32)))
+    keys = jnp.where(is_counted, targets, n).ravel()
+    positions = jnp.arange(len(keys), dtype=jnp.int32)
+    ordered, order = lax.sort((keys, positions), num_keys=1)
+    starts = jnp.searchsorted(ordered, jnp.arange(n + 1)).astype(jnp.int32)
+    places = jnp.zeros_like(keys).at[order].set(positions - starts[ordered], unique_indices=True)
+    return jnp.diff(starts), places.reshape(targets.shape)
+
+
+@jax.jit(static_argnames="n_chunks")
+def _lay_out(indices: Array, weights: Array, plan: _Plan, n_chunks: int) -> Edges:
+    n, k = indices.shape
+    indices, weights, plan = on_every_device((indices, weights, plan))
+    indices, is_mutual = jnp.maximum(indices, 0), plan.mirrors < k
+    mirrored = take(weights.ravel(), indices * k + jnp.minimum(plan.mirrors, k - 1))
+    sums = weights + jnp.where(is_mutual, mirrored, 0)
+    ends = jnp.cumsum(plan.sizes, dtype=jnp.int32)
+    starts = (ends - plan.sizes) * WIDTH
+    leaving = starts[:, None] + jnp.arange(k, dtype=jnp.int32)
+    arriving = jnp.where(is_mutual, n_chunks * WIDTH, take(starts, indices) + k + plan.arrivals)
+
+    def fill(block: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        chunks, owners = block
+
+        def place(forward: Array, backward: Array) -> Array:
+            flat = jnp.zeros(len(chunks) * WIDTH, forward.dtype)
+            for places, values in ((leaving, forward), (arriving, backward)):
+                own = flat.at[places.ravel() - chunks[0] * WIDTH]
+                flat = own.add(values.ravel(), mode="drop", wrap_negative_indices=False)
+            return flat.reshape(-1, WIDTH)
+
+        return owners, place(indices, lax.broadcasted_iota(jnp.int32, (n, k), 0)), place(sums, sums)
+
+    is_first = jnp.zeros(n_chunks, jnp.int32).at[ends[:-1]].add(1, mode="drop")
+    owners = on_every_device(jnp.cumsum(is_first, dtype=jnp.int32))
+    chunks = jnp.arange(n_chunks, dtype=jnp.int32)
+    owners, targets, weights = map_blocks(fill, (chunks, owners), n_chunks)
+    return Edges(owners, targets.T, weights.T)

@@ -1,0 +1,1 @@
+"""Eigenpairs, linear solves, and the axes that are made from them."""

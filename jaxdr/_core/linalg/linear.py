@@ -1,0 +1,28 @@
+"""The matrix-free linear solve of implicit derivatives."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.sparse.linalg import cg
+
+from jaxdr._core.values.numerics import power_of_two
+
+
+def solve_or_spoil(apply: Callable[[Array], Array], target: Array, max_iter: int = 5000) -> Array:
+    """Solve `apply(x) = target` by conjugate gradients, for a positive definite `apply`.
+
+    The result is NaN if the steps run out first: a wrong derivative must not pass.
+    """
+    tolerance = float(jnp.finfo(target.dtype).eps) ** 0.7
+
+    def solve(apply: Callable[[Array], Array], target: Array) -> Array:
+        unit = power_of_two(jnp.abs(target).max())
+        solution = cg(apply, target / unit, tol=tolerance, maxiter=max_iter)[0]
+        # The second term is what rounding leaves, for an `apply` whose norm is near 1.
+        allowed = 1e-2 * jnp.linalg.norm(target / unit) + tolerance / 10 * jnp.linalg.norm(solution)
+        is_wrong = ~(jnp.linalg.norm(apply(solution) - target / unit) <= allowed)
+        return jnp.where(is_wrong, jnp.nan, solution * unit)
+
+    # `cg` alone cannot be transposed: its starting point looks like a function of `target`.
+    return lax.custom_linear_solve(apply, target, solve, symmetric=True)

@@ -1,0 +1,142 @@
+"""Principal axes, by the solver that suits the data's shape."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxdr._core import sparse
+from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.linalg.eigen import (
+    Eigenpairs,
+    covariance_eigenpairs,
+    leading_signs,
+    operator_eigenpairs,
+    top_eigenpairs,
+)
+from jaxdr._core.linalg.moments import Moments, moments_of
+from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt, unit_rows
+
+_MOST_DENSE = 2048
+"""The side of the largest covariance or Gram matrix that is quicker than a matrix-free solver."""
+
+
+class PrincipalAxes(NamedTuple):
+    mean: Array
+    scale: Array
+    components: Array
+    """(k, D), with zero rows beyond the rank."""
+    deviations: Array
+    shares: Array
+    """Of the total variance."""
+    converged: Array
+
+
+class _Centered(NamedTuple):
+    """Z = (x - mean) * weights, for sparse rows."""
+
+    x: Any
+    transposed: Any
+    mean: Array
+    weights: Array
+
+    def forth(self, block: Array) -> Array:
+        """Z @ block."""
+        return project(self.x, self.mean, block * self.weights[:, None])
+
+    def back(self, block: Array) -> Array:
+        """Z' @ block."""
+        product = self.transposed @ block - jnp.outer(self.mean, block.sum(axis=0))
+        return product * self.weights[:, None]
+
+
+def principal_axes(x: Array, k: int, standardize: bool = False) -> PrincipalAxes:
+    """The top `k` axes of dense rows."""
+    n, width = x.shape
+    if width <= min(n, max(_MOST_DENSE, 20 * k)):
+        return axes_of_moments(moments_of(x), k, standardize)
+    mean = column_mean(x)
+    spread = column_deviation(x, mean) * (n / (n - 1)) ** 0.5
+    weights = _column_weights(spread, standardize)[0]
+    if n <= max(_MOST_DENSE, 20 * k):
+        z = (x - mean) * weights
+        pairs = top_eigenpairs(matmul(z, z.T) / (n - 1), k)
+        axes = unit_rows(matmul(pairs.vectors.T, z)).T
+    else:
+        pairs = operator_eigenpairs(Partial(_dense_covariance, x, mean, weights), width, k, x.dtype)
+        axes = pairs.vectors
+    return _axes(mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
+
+
+def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxes:
+    """The top `k` axes of the rows that `moments` sums up."""
+    covariance = moments.covariance
+    spread = safe_sqrt(covariance.diagonal()) * moments.unit
+    weights = _column_weights(spread, standardize)[0] * moments.unit * (spread > 0)
+    pairs = covariance_eigenpairs(covariance * weights * weights[:, None], k)
+    return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
+
+
+def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool) -> PrincipalAxes:
+    """The top `k` axes of sparse rows, which are centred only implicitly."""
+    mean = sparse.column_sums(x) / len(x)
+    spread = safe_sqrt(sparse.column_squares(x, mean) / (len(x) - 1))
+    spread = jnp.where(spread > 16 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
+    weights = _column_weights(spread, standardize)[0] * (spread > 0)
+    z = _Centered(x, transposed, mean, weights)
+    # The solver's own work grows with its vectors' length, so it takes the shorter side.
+    is_wide = x.shape[1] > len(x)
+    operator = Partial(_sparse_gram if is_wide else _sparse_covariance, z)
+    pairs = operator_eigenpairs(operator, min(x.shape), k, x.dtype)
+    axes = unit_rows(z.back(pairs.vectors).T).T if is_wide else pairs.vectors
+    return _axes(mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
+
+
+def project(x: Any, mean: Array, directions: Array) -> Array:
+    """`(x - mean) @ directions`, without a centred copy of `x`."""
+    if isinstance(x, sparse.SparseRows):
+        return x @ directions - matmul(mean, directions)
+    size = 4 * block_rows(x.shape[1])
+    return map_blocks(lambda rows: matmul(rows - mean, directions), x, size)
+
+
+def _column_weights(spread: Array, standardize: bool) -> tuple[Array, Array]:
+    """Factors that bring the columns near 1, and the size that 1 then stands for."""
+    if standardize:
+        return safe_divide(1, spread), jnp.ones((), spread.dtype)
+    unit = power_of_two(spread.max())
+    return jnp.ones_like(spread) / unit, unit
+
+
+def _above_rounding(values: Array) -> Array:
+    return values > 16 * jnp.finfo(values.dtype).eps * values[0]
+
+
+def _axes(
+    mean: Array, spread: Array, standardize: bool, pairs: Eigenpairs, axes: Array, is_real: Array
+) -> PrincipalAxes:
+    weights, unit = _column_weights(spread, standardize)
+    values = jnp.where(is_real, pairs.values, 0)
+    # The slack settles ties between loadings by column order, where rounding would go by row order.
+    components = (axes * leading_signs(axes, slack=1e-3) * is_real).T
+    scale = jnp.where(standardize & (spread > 0), spread, 1)
+    shares = safe_divide(values, jnp.square(spread * weights).sum())
+    return PrincipalAxes(mean, scale, components, safe_sqrt(values) * unit, shares, pairs.converged)
+
+
+def _dense_covariance(x: Array, mean: Array, weights: Array, block: Array) -> Array:
+    def block_sum(rows: Array, is_new: Array) -> Array:
+        z = (rows - mean) * weights
+        return matmul((matmul(z, block) * is_new[:, None]).T, z)
+
+    return sum_blocks(block_sum, x, max(block_rows(x.shape[1]), 256)).T / (len(x) - 1)
+
+
+def _sparse_covariance(z: _Centered, block: Array) -> Array:
+    return z.back(z.forth(block)) / (len(z.x) - 1)
+
+
+def _sparse_gram(z: _Centered, block: Array) -> Array:
+    return z.forth(z.back(block)) / (len(z.x) - 1)

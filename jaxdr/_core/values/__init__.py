@@ -1,0 +1,1 @@
+"""Records, their status, and arithmetic on plain arrays."""

@@ -1,0 +1,99 @@
+"""Arithmetic that stays right in float32, and quick on a CPU."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` at full precision: GPUs and TPUs round the factors by default."""
+    return jnp.matmul(a, b, precision="highest")
+
+
+@jax.jit(static_argnames=("mode", "fill_value"), inline=True)
+def take(
+    array: Array, indices: Any, mode: str = "promise_in_bounds", fill_value: Any = None
+) -> Array:
+    """`array[indices]`, for indices that are not negative; by default, known to be in range."""
+    return array.at[indices].get(mode=mode, fill_value=fill_value, wrap_negative_indices=False)
+
+
+def top_k(values: Array, k: int) -> tuple[Array, Array]:
+    """The `k` largest along the last axis, and their positions. Ties go to the first."""
+    # Without barriers, XLA turns a top_k whose result is sliced into a full sort. One barrier
+    # around both results crashes its compiler for several devices.
+    largest, positions = map(lax.optimization_barrier, lax.top_k(values, k))
+    return largest, positions
+
+
+def arg_min(values: Array, axis: int = -1) -> tuple[Array, Array]:
+    """The least value and its first position, by two plain minima: a CPU's argmin is scalar."""
+    size = values.shape[axis]
+    least = values.min(axis, keepdims=True)
+    dtype = values.dtype if size <= 2**24 else jnp.int32
+    positions = lax.broadcasted_iota(dtype, values.shape, axis % values.ndim)
+    first = jnp.where(values == least, positions, size - 1).min(axis)
+    return least.squeeze(axis), first.astype(jnp.int32)
+
+
+def safe_sqrt(value: Array) -> Array:
+    """The square root, with value and derivative 0 at and below 0. NaN stays NaN."""
+    is_zero = value <= 0
+    return jnp.where(is_zero, 0, jnp.sqrt(jnp.where(is_zero, 1, value)))
+
+
+def safe_divide(numerator: Any, denominator: Array) -> Array:
+    """The quotient, with value and derivative 0 where the denominator is 0."""
+    is_zero = denominator == 0
+    return jnp.where(is_zero, 0, numerator / jnp.where(is_zero, 1, denominator))
+
+
+def power_of_two(size: Array) -> Array:
+    """A power of two near `size` (1 for 0). Dividing by it is exact, and keeps squares in range."""
+    size, limits = lax.stop_gradient(size), jnp.finfo(size.dtype)
+    clipped = jnp.clip(size, limits.tiny, 0.5 / limits.tiny)
+    floor = (clipped.view(f"int{limits.bits}") >> limits.nmant << limits.nmant).view(size.dtype)
+    return jnp.where(size > 0, 2 * floor, 1)
+
+
+def rough_center(x: Array) -> Array:
+    """A point amid the rows, to subtract before squaring. Exact in a constant column."""
+    sample = lax.stop_gradient(x[:: max(len(x) // 256, 1)])
+    is_constant = (sample == sample[0]).all(axis=0)
+    return jnp.where(is_constant, sample[0], (sample / len(sample)).sum(axis=0))
+
+
+def fixed_noise(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Values in [-1, 1) that look random, for solvers to start from. It compiles in no time."""
+    bits = jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint32)
+    for _ in range(3):
+        bits = (bits ^ (bits >> 16)) * jnp.uint32(0x45D9F3B)
+    return (bits.view(jnp.int32).astype(dtype) / 2.0**31).reshape(shape)
+
+
+def spread_rows(n: int, m: int) -> np.ndarray:
+    """One row from each of m runs, at golden-ratio offsets that no period in the data matches."""
+    edges = np.arange(m + 1) * n // m
+    return (edges[:-1] + np.arange(m) * (5**0.5 - 1) / 2 % 1 * np.diff(edges)).astype(np.int32)
+
+
+def lengths(x: Array) -> Array:
+    """|x| along the last axis, at any magnitude."""
+    unit = power_of_two(jnp.abs(x).max(-1))
+    return unit * safe_sqrt(jnp.square(x / unit[..., None]).sum(-1))
+
+
+def unit_rows(x: Array) -> Array:
+    """Rows of length 1. A zero row stays zero."""
+    x = x / power_of_two(jnp.abs(x).max(-1, keepdims=True))
+    return x * safe_divide(1, safe_sqrt((x * x).sum(-1, keepdims=True)))
+
+
+def float_for(dtype: Any) -> Any:
+    """The type that values of `dtype` are worked in."""
+    is_double = dtype.kind == "f" and dtype.itemsize >= 8
+    return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)

@@ -1,0 +1,143 @@
+"""Isomap: classical scaling of the distances along a neighbour graph."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.graph.paths import shortest_paths
+from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
+from jaxdr._core.values.numerics import power_of_two, take
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr.embedding._neighborhood import neighborhood
+from jaxdr.embedding.isomap._bridges import connected
+from jaxdr.embedding.isomap._landmarks import farthest_first, on_principal_axes, residual_variance
+from jaxdr.neighbors._search import Neighbors, find
+
+__all__ = ["Isomap", "fit", "transform"]
+
+_DISCONNECTED = Trouble(
+    "disconnected",
+    "The neighbour graph has $n_parts parts. They were joined by their shortest bridges, which "
+    "may dominate the axes. Raise n_neighbors, or fit each part alone.",
+)
+
+
+@record
+class Isomap:
+    """The result of `fit`."""
+
+    embedding: Array
+    """(n, d)"""
+    eigenvalues: Array
+    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
+    residual_variance: Array
+    """(d,): 1 - R² between the path lengths and the distances on the first 1, ..., d axes."""
+    rank: Array
+    """How many of the d axes are not 0."""
+    n_parts: Array
+    """Of the neighbour graph, before it was bridged."""
+    status: Status
+    _geodesics: Array
+    """(n, m): from each row to each landmark."""
+    _projection: Projection
+    _unit: Array
+    _metric: Metric
+    _rows: Array
+    _n_neighbors: int = static()
+
+
+def fit(
+    x: ArrayLike,
+    n_components: int = 2,
+    *,
+    n_neighbors: int = 12,
+    n_landmarks: int | None = None,
+    metric: MetricLike = "euclidean",
+    graph: Neighbors | None = None,
+    max_bytes: float = DEFAULT_MAX_BYTES,
+) -> Isomap:
+    """Embed rows so that distances along the manifold are kept (Tenenbaum et al. 2000).
+
+    Each row is joined to its k nearest, and the lengths of the shortest paths go to classical
+    scaling. With m landmarks (de Silva and Tenenbaum 2003), only paths from them are measured,
+    and the other rows are placed as new rows would be. After the neighbour search, this takes
+    O(nmk) time for each of a few sweeps, and O(nm) memory; without landmarks, m = n. `jax.grad`
+    works through the fit, with the neighbours and paths held fixed.
+
+    Args:
+        x: (n, D) rows; with `metric="precomputed"`, (n, n) distances.
+        n_components: d, less than n.
+        n_neighbors: k.
+        n_landmarks: m, more than d. They are chosen farthest-first.
+        metric: As in `neighbors.search`.
+        graph: A ready result of `neighbors.search(x, k, metric=metric)`, with k or more.
+        max_bytes: Refuse a fit whose n x m matrices need more than this.
+
+    Examples:
+        >>> from jaxdr import isomap
+        >>> corner = [[0, 0], [2, 0], [6, 0], [6, 6]]
+        >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round().T)
+        [[-5. -3.  1.  7.]]
+    """
+    measure = as_metric(metric)
+    x, status = as_rows(x, measure, min_rows=2)
+    n = len(x)
+    d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
+    m = as_count(n if n_landmarks is None else n_landmarks, "n_landmarks", d + 1, n, "len(x)")
+    remedy = "Pass n_landmarks=200" if n_landmarks is None else "Lower n_landmarks"
+    check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
+
+    found = neighborhood(measure, x, status, n_neighbors, graph)
+    edges, n_parts = connected(measure, x, found.indices, found.distances)
+    landmarks = farthest_first(measure, x, found.distances, m)
+    geodesics = shortest_paths(edges, n, landmarks)
+    axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, found.status, d)
+    public = axes.embedding, axes.eigenvalues, residuals, axes.rank, n_parts, status
+    k = found.indices.shape[1]
+    return checked(Isomap(*public, geodesics, axes.projection, unit, measure, x, k))
+
+
+def transform(model: Isomap, x: ArrayLike) -> Array:
+    """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
+    x, status = as_rows(x, model._metric, n_columns=model._rows.shape[1])
+    x = x.astype(model._rows.dtype)
+    found = checked(find(model._metric, model._rows, x, model._n_neighbors, status))
+    return _transform(model, found)
+
+
+@jax.jit(static_argnames="d")
+def _scale(
+    geodesics: Array, landmarks: Array, n_parts: Array, status: Status, d: int
+) -> tuple[Axes, Array, Array, Status]:
+    (n, m), unit = geodesics.shape, power_of_two(geodesics.max())
+    # The two directions of a path differ only by rounding.
+    axes = gram_axes(products_of(geodesics if m == n else geodesics[landmarks], unit), d)
+    if m < n:
+        products = products_of(geodesics, unit)
+        projection = Projection(column_mean(products), axes.projection.weights)
+        placed = map_blocks(projection, products, block_rows(m))
+        axes = on_principal_axes(placed, projection, axes.converged)
+    residuals = residual_variance(geodesics, unit, axes.embedding, landmarks)
+    axes = axes.times(unit)
+    status = status_of({_DISCONNECTED: n_parts > 1, **axes.flags}, status)
+    return *spoil((axes, residuals), failed(status)), unit, status
+
+
+@jax.jit
+def _transform(model: Isomap, found: Neighbors) -> Array:
+    def place(block: tuple[Array, Array]) -> Array:
+        entries = zip(jnp.maximum(block[0], 0).T, block[1].T, strict=True)
+        ways = (take(model._geodesics, row) + length[:, None] for row, length in entries)
+        return model._projection(products_of(functools.reduce(jnp.minimum, ways), model._unit))
+
+    size = block_rows(model._geodesics.shape[1])
+    return map_blocks(place, (found.indices, found.distances), size)

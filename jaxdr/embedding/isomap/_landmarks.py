@@ -1,0 +1,66 @@
+"""Choosing landmarks, and scaling the paths from them."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import block_rows, sum_blocks
+from jaxdr._core.geometry.distances import common_unit, paired, squared_gap
+from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
+from jaxdr._core.linalg.gram import Axes, Projection
+from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt
+
+
+@jax.jit(static_argnames="m")
+def farthest_first(metric: Metric, x: Array, neighbor_distances: Array, m: int) -> Array:
+    """`m` rows, each the farthest from those before it. The loneliest goes first."""
+    if m == len(x):
+        return jnp.arange(m, dtype=jnp.int32)
+    metric, x, loneliness = lax.stop_gradient((metric, x, neighbor_distances[:, -1]))
+    x = x / common_unit(metric, x)
+
+    def choose(state: tuple[Array, Array], _: None) -> tuple[Any, Array]:
+        gaps, row = state
+        distances = x[row] if metric.name == "precomputed" else paired(metric, x, x[row])
+        gaps = jnp.minimum(gaps, distances).at[row].set(-1)
+        return (gaps, gaps.argmax()), row.astype(jnp.int32)
+
+    return lax.scan(choose, (jnp.full_like(loneliness, jnp.inf), loneliness.argmax()), length=m)[1]
+
+
+def residual_variance(geodesics: Array, unit: Array, embedding: Array, landmarks: Array) -> Array:
+    """Over the pairs of a row and a landmark other than itself."""
+    (n, m), ends = geodesics.shape, embedding[landmarks].T
+
+    def block_sums(block: tuple[Array, Array], is_new: Array) -> Any:
+        paths, points = block[0] / unit, block[1]
+
+        def total(values: Array) -> Array:
+            return (values.sum(axis=1) * is_new).sum()
+
+        def add_axis(squares: Array, axis: tuple[Array, Array]) -> tuple[Array, Array]:
+            squares = squares + squared_gap(axis[0][:, None, None], axis[1][:, None])
+            gaps = safe_sqrt(squares)
+            return squares, jnp.stack([total(gaps), total(squares), total(gaps * paths)])
+
+        per_axis = lax.scan(add_axis, jnp.zeros_like(paths), (points.T, ends))[1]
+        return total(paths), total(paths**2), *per_axis.T
+
+    sums = sum_blocks(block_sums, (geodesics, embedding), block_rows(m))
+    path, path_square, gap, gap_square, product = (each / float((n - 1) * m) for each in sums)
+    spreads = (path_square - path**2) * (gap_square - gap**2)
+    return jnp.clip(1 - safe_divide((product - path * gap) ** 2, spreads), 0, 1)
+
+
+def on_principal_axes(centered: Array, projection: Projection, converged: Array) -> Axes:
+    """Turn centred rows that were placed by landmarks, as a fit of all of them would lie."""
+    unit = power_of_two(jnp.abs(centered).max())
+    pairs = top_eigenpairs(matmul(centered.T / unit, centered / unit), centered.shape[1])
+    is_real = pairs.values > 16 * jnp.finfo(centered.dtype).eps * pairs.values[0]
+    turn = pairs.vectors * is_real * leading_signs(matmul(centered, pairs.vectors))
+    turned = Projection(projection.means, matmul(projection.weights, turn))
+    values = pairs.values * is_real * unit * unit
+    return Axes(matmul(centered, turn), values, turned, is_real.sum(), converged)
