@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from jaxdr import compare, datasets, neighbors, quality, standardize
+from jaxdr import compare, datasets, neighbors, quality, standardize, toolkit
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import dbscan, kmeans
@@ -48,6 +48,7 @@ __all__ = [
     "quality",
     "datasets",
     "compare",
+    "toolkit",
     "save",
     "load",
     "check",

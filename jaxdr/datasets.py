@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 
-@record
+@record(saved_as="datasets.Dataset")
 class Dataset:
     """Rows, with the truth about them."""
 

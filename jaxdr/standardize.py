@@ -1,14 +1,19 @@
 """Put columns on one scale: z = (x - center) / scale."""
 
-import jax
+from typing import Annotated, Any
+
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.execution.devices import splitting
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.inputs import as_matrix
+from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.records import record
-from jaxdr._core.values.status import NON_FINITE, Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.values.status import NON_FINITE, Status, Trouble, status_of
 
 __all__ = ["Standardization", "fit", "transform", "inverse_transform"]
 
@@ -17,7 +22,7 @@ _EMPTY_COLUMN = Trouble(
 )
 
 
-@record
+@record(saved_as="standardize.Standardization")
 class Standardization:
     """The result of `fit`."""
 
@@ -30,9 +35,23 @@ class Standardization:
     status: Status
     _fill: Array | None
 
+    @property
+    def _n_columns(self) -> int:
+        return len(self.center)
 
-@splitting
-def fit(x: ArrayLike, *, robust: bool = False, fill_missing: bool = False) -> Standardization:
+
+def _with_gaps(x: Any, name: str, given: Given) -> Array:
+    if (model := given["model"]) is None:
+        return as_matrix(x, allow_missing=given["fill_missing"])
+    return as_matrix(x, n_columns=model._n_columns, allow_missing=model._fill is not None)
+
+
+_Rows = Annotated[Any, Check("rows, with gaps if they are filled", _with_gaps)]
+
+
+@direct_method
+@compiled
+def fit(x: _Rows, *, robust: bool = False, fill_missing: bool = False) -> Standardization:
     """Centre and scale each column. A constant column becomes 0.
 
     Takes O(nD) time and memory, and O(nD log n) time for medians.
@@ -48,23 +67,6 @@ def fit(x: ArrayLike, *, robust: bool = False, fill_missing: bool = False) -> St
         >>> standardize.fit([[1, 5], [3, 5]]).data.tolist()
         [[-1.0, 0.0], [1.0, 0.0]]
     """
-    x = as_matrix(x, allow_missing=fill_missing)
-    return checked(_fit(x, bool(robust), bool(fill_missing)))
-
-
-def transform(model: Standardization, x: ArrayLike) -> Array:
-    """Standardise new rows (m, D) by the fitted centres and scales."""
-    x = as_matrix(x, n_columns=len(model.center), allow_missing=model._fill is not None)
-    return (_filled(x, model._fill) - model.center) / model.scale
-
-
-def inverse_transform(model: Standardization, data: ArrayLike) -> Array:
-    """Take standardised rows (m, D) back to the original units."""
-    return as_matrix(data, "data", n_columns=len(model.center)) * model.scale + model.center
-
-
-@jax.jit(static_argnames=("robust", "fill_missing"))
-def _fit(x: Array, robust: bool, fill_missing: bool) -> Standardization:
     is_empty = jnp.isnan(x).all(axis=0)
     fill = jnp.where(is_empty, 0, jnp.nanmedian(x, axis=0)) if fill_missing else None
     x = _filled(x, fill)
@@ -75,8 +77,21 @@ def _fit(x: Array, robust: bool, fill_missing: bool) -> Standardization:
         scale = jnp.where(high > low, high - low, scale)
     scale = jnp.where(scale > 0, scale, 1)
     status = status_of({NON_FINITE: ~jnp.isfinite(x).all(), _EMPTY_COLUMN: is_empty.any()})
-    results = spoil(((x - center) / scale, center, scale), failed(status))
-    return Standardization(*results, status, fill)
+    return Standardization((x - center) / scale, center, scale, status, fill)
+
+
+@public
+@compiled
+def transform(model: takes.Model, x: _Rows) -> Array:
+    """Standardise new rows (m, D) by the fitted centres and scales."""
+    return (_filled(x, model._fill) - model.center) / model.scale
+
+
+@public
+@compiled
+def inverse_transform(model: takes.Model, data: takes.NewRows) -> Array:
+    """Take standardised rows (m, D) back to the original units."""
+    return data * model.scale + model.center
 
 
 def _filled(x: Array, fill: Array | None) -> Array:

@@ -73,7 +73,7 @@ def test_a_foreign_or_newer_file_says_so(saved, tmp_path):
     for name in ("other.npz", "table.csv"):
         with pytest.raises(ValueError, match="not a jaxdr file"):
             jaxdr.load(tmp_path / name)
-    rewrite_header(saved, lambda header: header.update(version=2))
+    rewrite_header(saved, lambda header: header.update(version=3))
     with pytest.raises(ValueError, match="newer"):
         jaxdr.load(saved)
 

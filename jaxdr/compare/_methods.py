@@ -7,6 +7,7 @@ from typing import Any
 
 from jax import Array
 
+from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.settings import as_key
 from jaxdr.embedding import (
     autoencoder,
@@ -100,7 +101,7 @@ def bound(
     takes_size = len(needed) > 1 and needed[1] != "key"
     if "n_components" in parameters and not takes_size:
         options["n_components"] = n_components
-    slot, is_random = parameters.get("key"), _name(function) == "autoencoder"
-    if slot and (key is not None or slot.default is slot.empty or is_random):
+    slot = parameters.get("key")
+    if slot and (key is not None or slot.default is slot.empty or slot.annotation is takes.Key):
         options["key"] = as_key(key, f"The method {title!r}")
     return lambda x: function(x, *[n_components] * takes_size, **options)

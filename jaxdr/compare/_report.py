@@ -17,7 +17,7 @@ _HEADINGS = {
 }
 
 
-@record
+@record(saved_as="compare.Result")
 class Result:
     """What one method gave. All that it failed to give, or that was not asked for, is None.
 
@@ -41,7 +41,7 @@ class Result:
     warnings: tuple[str, ...] = static(default=())
 
 
-@record
+@record(saved_as="compare.Report")
 class Report(Mapping[str, Result]):
     """A `Result` for each title, in the order given. It reads as a dict, and prints as a table.
 

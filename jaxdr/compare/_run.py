@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr import quality
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector, trusting
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.values.status import Status, check
@@ -78,7 +78,8 @@ def embeddings(
         if np.ptp(np.asarray(target)) == 0:
             raise ValueError("target is constant, so it has no variance to explain. Leave it out.")
         scorers["target_r2"] = lambda y: quality.target_r2(y, target, min(15, 4 * len(x) // 5))
-    results = [_run(fit, x, n_components, scorers, warm_up) for fit in fits.values()]
+    with trusting(x):
+        results = [_run(fit, x, n_components, scorers, warm_up) for fit in fits.values()]
     return Report(labels, target, tuple(results), tuple(fits), tuple(scorers))
 
 

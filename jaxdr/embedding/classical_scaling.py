@@ -1,25 +1,26 @@
 """Classical scaling: points whose distances come closest to the given ones."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
+from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.geometry.distances import pairwise
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.geometry.distances import distance_table
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
 from jaxdr._core.linalg.principal import principal_axes
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
+from jaxdr._core.values.status import Status, status_of
 
 __all__ = ["ClassicalScaling", "fit", "transform"]
 
 
-@record
+@record(saved_as="classical_scaling.ClassicalScaling")
 class ClassicalScaling:
     """The result of `fit`."""
 
@@ -38,12 +39,14 @@ class ClassicalScaling:
     _n_columns: int = static()
 
 
+@direct_method
+@compiled
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: takes.SeveralRows,
+    n_components: takes.UnderRows = 2,
     *,
-    metric: MetricLike = "euclidean",
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    metric: takes.Metric = "euclidean",
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> ClassicalScaling:
     """Place rows so that they keep their distances Δ (Torgerson 1952; Gower 1966).
 
@@ -64,39 +67,32 @@ def fit(
         >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=2)
-    k = as_count(n_components, "n_components", 1, len(x) - 1, "one less than the rows of x")
-    if measure.name != "euclidean":
-        check_memory(
-            3 * len(x) ** 2 * x.dtype.itemsize,
-            max_bytes,
-            f"Classical scaling of {len(x):,} rows",
-            "Fit a sample and transform the rest, use isomap.fit with n_landmarks",
-        )
-    return checked(_fit(x, measure, status, k))
-
-
-def transform(model: ClassicalScaling, x: ArrayLike) -> Array:
-    """Place new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""
-    return _transform(model, *as_rows(x, model._metric, n_columns=model._n_columns))
-
-
-@jax.jit(static_argnames="k")
-def _fit(x: Array, metric: Metric, status: Status, k: int) -> ClassicalScaling:
     if metric.name == "euclidean":
-        axes, unit = _principal_coordinates(x, k), jnp.ones((), x.dtype)
+        axes, unit, flags = _principal_coordinates(x, n_components), jnp.ones((), x.dtype), {}
     else:
-        distances = pairwise(metric, x, x)
-        status = status_of({BAD_METRIC: jnp.isnan(distances).any()}, status)
-        unit = power_of_two(distances.max())
-        axes = gram_axes(products_of((distances + distances.T) / 2, unit), k).times(unit)
-    status = status_of(axes.flags, status)
-    embedding, eigenvalues, projection, rank, _ = spoil(axes, failed(status))
+        what = f"Classical scaling of {len(x):,} rows"
+        remedy = "Fit a sample and transform the rest, use isomap.fit with n_landmarks"
+        check_memory(3 * len(x) ** 2 * x.dtype.itemsize, max_bytes, what, remedy)
+        distances = distance_table(metric, x, x)
+        unit, flags = power_of_two(distances.max()), {BAD_METRIC: jnp.isnan(distances).any()}
+        axes = gram_axes(products_of((distances + distances.T) / 2, unit), n_components).times(unit)
+    results = axes.embedding, axes.eigenvalues, axes.rank, status_of(flags | axes.flags)
     rows = None if metric.name in ("euclidean", "precomputed") else x
-    return ClassicalScaling(
-        embedding, eigenvalues, rank, status, projection, metric, rows, unit, x.shape[1]
-    )
+    return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1])
+
+
+@public
+@compiled
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
+    """Place new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""
+
+    def place(rows: Array) -> Array:
+        if model._metric.name == "euclidean":
+            return model._projection(rows)
+        distances = distance_table(model._metric, rows, model._rows)
+        return model._projection(products_of(distances, model._unit))
+
+    return map_blocks(place, x, block_rows(len(model._projection.means)))
 
 
 def _principal_coordinates(x: Array, k: int) -> Axes:
@@ -107,14 +103,3 @@ def _principal_coordinates(x: Array, k: int) -> Axes:
     embedding = map_blocks(projection, x, block_rows(x.shape[1]))
     eigenvalues = deviations**2 * (len(x) - 1)
     return Axes(embedding, eigenvalues, projection, (deviations > 0).sum(), axes.converged)
-
-
-@jax.jit
-def _transform(model: ClassicalScaling, x: Array, status: Status) -> Array:
-    def place(rows: Array) -> Array:
-        if model._metric.name == "euclidean":
-            return model._projection(rows)
-        distances = rows if model._rows is None else pairwise(model._metric, rows, model._rows)
-        return model._projection(products_of(distances, model._unit))
-
-    return spoil(map_blocks(place, x, block_rows(len(model._projection.means))), failed(status))

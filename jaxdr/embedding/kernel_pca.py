@@ -1,39 +1,34 @@
 """Kernel PCA: principal components in the feature space of a kernel."""
 
-import dataclasses
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric, as_rows
-from jaxdr._core.arguments.settings import as_count, as_number
-from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.blocks import map_blocks, sum_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.sums import column_mean
 from jaxdr._core.geometry.kernels import (
-    BAD_SIGMA,
     Kernel,
     KernelLike,
     as_kernel,
-    is_bad_sigma,
+    default_width,
+    kernel_block,
     kernel_values,
+    metric_for,
 )
 from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, square_roots
-from jaxdr._core.values.numerics import (
-    lengths,
-    matmul,
-    power_of_two,
-    rough_center,
-    safe_divide,
-    spread_rows,
-)
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.method.direct import direct_method
+from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_divide, spread_rows
+from jaxdr._core.values.records import kept, record, static
+from jaxdr._core.values.status import Status, Trouble, status_of
 
 __all__ = ["KernelPCA", "fit", "transform", "inverse_transform"]
 
@@ -54,7 +49,7 @@ _TOO_NARROW = Trouble(
 _PREIMAGE_CENTERS = 512
 
 
-@record
+@record(saved_as="kernel_pca.KernelPCA")
 class KernelPCA:
     """The result of `fit`."""
 
@@ -64,7 +59,7 @@ class KernelPCA:
     """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
     rank: Array
     """How many of the d axes are not 0."""
-    sigma: Array | None
+    sigma: Array | None = kept()
     """The Gaussian's width, as given or as the data set it."""
     status: Status
     _kernel: Kernel
@@ -74,17 +69,23 @@ class KernelPCA:
     _rows: Array | None
     _n_columns: int = static()
 
+    @property
+    def _metric(self) -> Metric:
+        return metric_for(self._kernel.name)
 
+
+@direct_method
+@compiled
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: Annotated[Any, takes.rows(2, metric=lambda given: metric_for(given["kernel"]))],
+    n_components: takes.UnderRows = 2,
     *,
     kernel: KernelLike = "gaussian",
-    sigma: Any = None,
-    degree: int = 3,
-    coef0: Any = 1.0,
-    n_landmarks: int | None = None,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    sigma: takes.Positive = None,
+    degree: takes.Count = 3,
+    coef0: takes.Number = 1.0,
+    n_landmarks: takes.Landmarks | None = None,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> KernelPCA:
     """Embed rows by the top eigenpairs of their centred kernel matrix (Schölkopf et al. 1998).
 
@@ -110,24 +111,40 @@ def fit(
         >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
-    x, status = _as_rows(x, kernel, min_rows=2)
-    n, function = len(x), as_kernel(kernel, x, sigma, degree, coef0)
-    if function.name == "precomputed" and x.shape[1] != n:
+    n, m, k = len(x), n_landmarks or len(x), as_kernel(kernel, x, sigma, degree, coef0)
+    if k.name == "precomputed" and x.shape[1] != n:
         raise ValueError(f'kernel="precomputed" takes a square matrix, but x is {x.shape}.')
-    d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
-    m = as_count(n if n_landmarks is None else n_landmarks, "n_landmarks", d + 1, n, "len(x)")
     n_matrices, remedy = (3, "Pass n_landmarks=500") if m == n else (8, "Lower n_landmarks")
     n_bytes = n_matrices * m**2 * x.dtype.itemsize
     check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
-    return checked(_fit(x, function, status, d, m))
+
+    k = replace(k, origin=rough_center(x)) if k.name == "linear" else k
+    chosen = spread_rows(n, m)
+    landmarks = jnp.asarray(chosen) if k.name == "precomputed" else x[chosen]
+    gram = map_blocks(lambda rows: _values(k, rows, landmarks, n), x[chosen], kernel_block(m))
+    axes = (
+        gram_axes(gram, n_components) if m == n else _nystrom(k, x, landmarks, gram, n_components)
+    )
+    results = axes.embedding, axes.eigenvalues, axes.rank, k.sigma
+    status, rows = (
+        status_of(_flags(k, gram, n) | axes.flags),
+        None if k.name == "precomputed" else x,
+    )
+    return KernelPCA(*results, status, k, axes.projection, landmarks, rows, x.shape[1])
 
 
-def transform(model: KernelPCA, x: ArrayLike) -> Array:
+@public
+@compiled
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) kernel values with the training rows."""
-    return _transform(model, *_as_rows(x, model._kernel.name, n_columns=model._n_columns))
+    return _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
 
 
-def inverse_transform(model: KernelPCA, embedding: ArrayLike, *, reg: Any = 1e-3) -> Array:
+@public
+@compiled
+def inverse_transform(
+    model: takes.Model, embedding: takes.Points, *, reg: takes.Positive = 1e-3
+) -> Array:
     """Rows (m, D) that would lie near these points (m, d).
 
     A point in feature space seldom has an exact preimage. This regresses the training rows on
@@ -137,52 +154,16 @@ def inverse_transform(model: KernelPCA, embedding: ArrayLike, *, reg: Any = 1e-3
     """
     if model._rows is None:
         raise ValueError("A precomputed kernel has no rows to return to. Fit the rows themselves.")
-    embedding = as_matrix(embedding, "embedding", n_columns=model.embedding.shape[1])
-    reg = as_number(reg, "reg", model.embedding.dtype, positive=True)
     return _preimages(model.embedding, model._rows, embedding, reg, model._kernel.name == "linear")
 
 
-def _as_rows(x: ArrayLike, kernel: KernelLike, **limits: Any) -> tuple[Array, Status]:
-    is_cosine = isinstance(kernel, str) and kernel == "cosine"
-    return as_rows(x, Metric("cosine") if is_cosine else EUCLIDEAN, **limits)
-
-
-@jax.jit(static_argnames=("d", "m"))
-def _fit(x: Array, kernel: Kernel, status: Status, d: int, m: int) -> KernelPCA:
-    n, kernel, flags = len(x), _adapted(kernel, x), {}
-    chosen = spread_rows(n, m)
-    landmarks = jnp.asarray(chosen) if kernel.name == "precomputed" else x[chosen]
-    gram = map_blocks(lambda rows: _values(kernel, rows, landmarks, n), x[chosen], _block(m))
+def _flags(kernel: Kernel, gram: Array, n: int) -> dict[Trouble, Array]:
+    flags = {}
     if kernel.name == "gaussian":
-        flags[BAD_SIGMA] = is_bad_sigma(kernel.sigma)
-        flags[_TOO_NARROW] = gram.sum(axis=1).max() + (m if m == n else 0) < 1 + 1e-3
+        flags[_TOO_NARROW] = gram.sum(axis=1).max() + (n if len(gram) == n else 0) < 1 + 1e-3
     if kernel.name in ("precomputed", "function"):
         flags[_NOT_SYMMETRIC] = jnp.abs(gram - gram.T).max() > 1e-3 * jnp.abs(gram).max()
-    flags[_BAD_KERNEL] = ~jnp.isfinite(gram.sum(axis=1)).all()
-    axes = gram_axes(gram, d) if m == n else _nystrom(kernel, x, landmarks, gram, d)
-    status = status_of({**flags, **axes.flags}, status)
-    embedding, eigenvalues, projection, rank, _ = spoil(axes, failed(status))
-    rows = None if kernel.name == "precomputed" else x
-    private = kernel, projection, landmarks, rows, x.shape[1]
-    return KernelPCA(embedding, eigenvalues, rank, kernel.sigma, status, *private)
-
-
-def _adapted(kernel: Kernel, x: Array) -> Kernel:
-    """The kernel, with what it takes from the data."""
-    if kernel.name == "linear":
-        return dataclasses.replace(kernel, origin=rough_center(x))
-    if kernel.name == "gaussian" and kernel.sigma is None:
-        return dataclasses.replace(kernel, sigma=_spread(x))
-    return kernel
-
-
-def _spread(x: Array) -> Array:
-    spread = lengths(column_deviation(x, column_mean(x)))
-    return jnp.where(spread == 0, 1, spread)
-
-
-def _block(m: int) -> int:
-    return max(block_rows(m), 256)  # each block reads all the landmarks
+    return flags | {_BAD_KERNEL: ~jnp.isfinite(gram.sum(axis=1)).all()}
 
 
 def _values(kernel: Kernel, rows: Array, landmarks: Array, n: int) -> Array:
@@ -205,7 +186,7 @@ def _nystrom(kernel: Kernel, x: Array, landmarks: Array, gram: Array, d: int) ->
         features = matmul(values, whitening)
         return values.sum(axis=0), matmul(features.T, features)
 
-    total, products = sum_blocks(block_sums, x, _block(len(gram)))
+    total, products = sum_blocks(block_sums, x, kernel_block(len(gram)))
     center = matmul(total / n, whitening)
     pairs = top_eigenpairs(products - n * jnp.outer(center, center), d)
     size = jnp.maximum(16 * pairs.values[0], n * jnp.finfo(x.dtype).eps * jnp.abs(gram).max())
@@ -220,17 +201,10 @@ def _nystrom(kernel: Kernel, x: Array, landmarks: Array, gram: Array, d: int) ->
 
 
 def _placed(kernel: Kernel, landmarks: Array, projection: Projection, x: Array, n: int) -> Array:
-    size = _block(len(landmarks))
+    size = kernel_block(len(landmarks))
     return map_blocks(lambda rows: projection(_values(kernel, rows, landmarks, n)), x, size)
 
 
-@jax.jit
-def _transform(model: KernelPCA, x: Array, status: Status) -> Array:
-    placed = _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
-    return spoil(placed, failed(status))
-
-
-@jax.jit(static_argnames="is_linear")
 def _preimages(embedding: Array, x: Array, points: Array, reg: Array, is_linear: bool) -> Array:
     mean, squares = column_mean(x), jnp.square(embedding).sum(axis=0)
     slopes = matmul(safe_divide(embedding, squares).T, x - mean)  # the columns are orthogonal
@@ -238,7 +212,10 @@ def _preimages(embedding: Array, x: Array, points: Array, reg: Array, is_linear:
     if is_linear:
         return linear
     centers = embedding[spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
-    kernel, size = Kernel("gaussian", sigma=_spread(embedding) / 2), _block(len(centers))
+    kernel, size = (
+        Kernel("gaussian", sigma=default_width(embedding) / 2),
+        kernel_block(len(centers)),
+    )
     whitening = _whitening(kernel_values(kernel, centers, centers))
 
     def features(points: Array) -> Array:

@@ -1,21 +1,24 @@
 """Principal component analysis: the directions of largest variance."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import sparse
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments.public import public, unchecked
 from jaxdr._core.arguments.sparse_input import as_dense_or_sparse, is_sparse, status_for_squares
-from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg import principal
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.moments import Moments, merged, moments_of
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.loop import caught_up
 from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.records import record, static
@@ -25,21 +28,10 @@ from jaxdr._core.values.status import (
     Status,
     Trouble,
     any_non_finite,
-    checked,
-    failed,
-    spoil,
     status_of,
 )
 
-__all__ = [
-    "PCA",
-    "fit",
-    "transform",
-    "inverse_transform",
-    "init_stream",
-    "update",
-    "finish_stream",
-]
+__all__ = ["PCA", "fit", "transform", "inverse_transform", "init_stream", "update", "finish_stream"]
 
 _LOW_RANK = Trouble(
     "low_rank",
@@ -49,7 +41,7 @@ _LOW_RANK = Trouble(
 _ONE_ROW = Trouble("one_row", "One row has no variance. Pass more batches to update.", fatal=True)
 
 
-@record
+@record(saved_as="pca.PCA")
 class PCA:
     """The result of `fit`."""
 
@@ -71,7 +63,7 @@ class PCA:
     _score_scale: Array
 
 
-@record
+@record(saved_as="pca.Stream")
 class Stream:
     """What `update` has learned from the batches so far."""
 
@@ -81,9 +73,18 @@ class Stream:
     _whiten: bool = static()
 
 
-@splitting
+_Components = Annotated[
+    int, takes.count(1, lambda given: min(given.rows.shape), "the shorter side of x")
+]
+
+
+@direct_method
 def fit(
-    x: ArrayLike, n_components: int = 2, *, standardize: bool = False, whiten: bool = False
+    x: Annotated[Any, takes.rows(2, sparse=True)],
+    n_components: _Components = 2,
+    *,
+    standardize: bool = False,
+    whiten: bool = False,
 ) -> PCA:
     """Project rows on the top eigenvectors of their covariance (Pearson 1901; Hotelling 1933).
 
@@ -103,31 +104,40 @@ def fit(
         >>> print(model.components.round(3), f"{model.explained_variance[0]:.1f}")
         [[0.6 0.8]] 25.0
     """
-    x = as_dense_or_sparse(x, min_rows=2)
-    k = as_count(n_components, "n_components", 1, min(x.shape), f"x has shape {x.shape}")
-    check_room(2 * sum(x.shape) * k * x.dtype.itemsize, "This PCA", "Lower n_components")
-    transposed = sparse.transpose(x) if is_sparse(x) else None
-    return checked(_fit(x, transposed, k, bool(standardize), bool(whiten)))
+    n_bytes = 2 * sum(x.shape) * n_components * x.dtype.itemsize
+    check_room(n_bytes, "This PCA", "Lower n_components")
+    return _fit(x, sparse.transpose(x) if is_sparse(x) else None, n_components, standardize, whiten)
 
 
-def transform(model: PCA, x: ArrayLike) -> Array:
+def _new_rows(x: Any, name: str, given: Given) -> Any:
+    return as_dense_or_sparse(x, n_columns=len(given["model"].mean))
+
+
+@public
+@compiled
+def transform(
+    model: takes.Model, x: Annotated[Any, Check("dense or sparse rows", _new_rows)]
+) -> Array:
     """The scores (m, d) of new rows (m, D), dense or sparse."""
-    return _scores(model, as_dense_or_sparse(x, n_columns=len(model.mean)))
+    scores = principal.project(x, model.mean, (model.components / model.scale).T)
+    return scores * safe_divide(1, model._score_scale)
 
 
-def inverse_transform(model: PCA, embedding: ArrayLike) -> Array:
+@public
+@compiled
+def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
     """The rows (m, D) in the fitted subspace that have these scores (m, d)."""
-    embedding = as_matrix(embedding, "embedding", n_columns=len(model.components))
     return matmul(embedding * model._score_scale, model.components) * model.scale + model.mean
 
 
+@public
 def init_stream(
-    batch: ArrayLike,
-    n_components: int = 2,
+    batch: takes.Rows,
+    n_components: takes.UpToColumns = 2,
     *,
     standardize: bool = False,
     whiten: bool = False,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> Stream:
     """Start a fit that sees its dense rows a batch at a time, and learn from the first batch.
 
@@ -140,12 +150,9 @@ def init_stream(
         >>> print(f"{pca.finish_stream(state).explained_variance[0]:.1f}")
         25.0
     """
-    batch = as_matrix(batch, "batch")
-    width = batch.shape[1]
-    k = as_count(n_components, "n_components", 1, width, "the number of columns")
-    n_bytes = 6 * width**2 * batch.dtype.itemsize
-    check_memory(n_bytes, max_bytes, f"Streaming PCA of {width} columns", "Use pca.fit")
-    return Stream(_moments_of(batch), k, bool(standardize), bool(whiten))
+    n_bytes = 6 * batch.shape[1] ** 2 * batch.dtype.itemsize
+    check_memory(n_bytes, max_bytes, f"Streaming PCA of {batch.shape[1]} columns", "Use pca.fit")
+    return Stream(_moments_of(batch), n_components, standardize, whiten)
 
 
 def update(state: Stream, batch: ArrayLike) -> Stream:
@@ -155,28 +162,25 @@ def update(state: Stream, batch: ArrayLike) -> Stream:
     return dataclasses.replace(state, _moments=moments)
 
 
-def finish_stream(state: Stream) -> PCA:
+@direct_method
+@compiled
+def finish_stream(state: takes.Model) -> PCA:
     """The model of all the batches. Its `embedding` has no rows: `transform` gives the scores."""
-    return checked(_finish_stream(state))
+    axes = principal.axes_of_moments(state._moments, state._n_components, state._standardize)
+    return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
 
 
 _moments_of, _merged = jax.jit(moments_of), jax.jit(merged)
 
 
-@jax.jit(static_argnames=("k", "standardize", "whiten"))
+@compiled
 def _fit(x: Any, transposed: Any, k: int, standardize: bool, whiten: bool) -> PCA:
     if transposed is None:
         model = _model(principal.principal_axes(x, k, standardize), whiten)
     else:
         axes = principal.sparse_axes(x, transposed, k, standardize)
         model = _model(axes, whiten, status_for_squares(x))
-    return dataclasses.replace(model, embedding=_scores(model, x))
-
-
-@jax.jit
-def _finish_stream(state: Stream) -> PCA:
-    axes = principal.axes_of_moments(state._moments, state._n_components, state._standardize)
-    return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
+    return dataclasses.replace(model, embedding=unchecked(transform)(model, x))
 
 
 def _model(axes: principal.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA:
@@ -187,14 +191,7 @@ def _model(axes: principal.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA
         _LOW_RANK: rank < len(variance),
         UNSOLVED: ~axes.converged,
     }
-    status = status_of(flags, *earlier)
     fields = axes.components, axes.mean, axes.scale, variance, axes.shares, rank
     score_scale = axes.deviations if whiten else jnp.ones_like(variance)
     no_rows = jnp.zeros((0, len(variance)), variance.dtype)
-    return PCA(no_rows, *spoil(fields, failed(status)), status, score_scale)
-
-
-@jax.jit
-def _scores(model: PCA, x: Any) -> Array:
-    scores = principal.project(x, model.mean, (model.components / model.scale).T)
-    return scores * safe_divide(1, model._score_scale)
+    return PCA(no_rows, *fields, status_of(flags, *earlier), score_scale)

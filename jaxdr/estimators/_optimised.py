@@ -19,6 +19,7 @@ class Sammon(Embedder, Iterative):
     _: KW_ONLY
     metric: MetricLike = "euclidean"
     init: str | ArrayLike = "classical_scaling"
+    weight: Callable[..., Any] | None = None
     optimizer: Any = None
     penalty: Callable[..., Any] | None = None
     max_iter: int = 2000
@@ -90,6 +91,8 @@ class TSNE(Embedder, Iterative):
     method: str = "auto"
     metric: MetricLike = "euclidean"
     n_neighbors: int | None = None
+    kernel: Callable[..., Any] | None = None
+    dof: float = 1.0
     early_exaggeration: float = 12.0
     max_iter: int = 450
     mesh_size: int | None = None

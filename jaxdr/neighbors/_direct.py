@@ -6,7 +6,7 @@ from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.geometry.distances import pairwise
+from jaxdr._core.geometry.distances import distance_table
 from jaxdr._core.values.numerics import top_k
 
 
@@ -15,7 +15,7 @@ def direct_search(metric: Metric, x: Array, queries: Array, k: int) -> tuple[Arr
     """Indices and distances (m, k). A NaN distance makes all of its query's distances NaN."""
 
     def nearest(block: Array) -> tuple[Array, Array]:
-        distances = pairwise(metric, block, x)
+        distances = distance_table(metric, block, x)
         # top_k would tell -0 from 0.
         closeness, indices = top_k(-jnp.where(distances == 0, 0, distances), k)
         return indices, jnp.where(jnp.isnan(distances).any(1, keepdims=True), jnp.nan, -closeness)

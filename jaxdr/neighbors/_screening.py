@@ -5,22 +5,26 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.geometry.distances import FEW_COLUMNS, expansion_error, squared_gap
-from jaxdr._core.geometry.tiles import MOST_TILES, compact_tiles, tiles_in_order
+from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, expansion_error, squared_gap
+from jaxdr._core.geometry.index import Index, index_of
 from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
+from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
 
 SPARE_GROUPS = 3
 
+_MOST_TILES = 2**12
+"""Each pair of tiles has a bound of its own."""
 _APPROXIMATE_RADIUS = 0.1
 """An approximate search skips the tiles beyond this share of each query's radius."""
 
 
-class Tiles(NamedTuple):
-    indices: Array
-    """(tiles, size)"""
+@record
+class Tiles:
+    index: Index
     points: Array
     """(tiles, size, D)"""
     centers: Array
@@ -36,13 +40,13 @@ class Screening(NamedTuple):
     is_first: Array
 
 
-def tiled(points: Array, is_compact: bool) -> Tiles:
-    """The points in tiles, which have to be compact only if some are to be skipped."""
-    size = tuning().search_tile * ceil_div(len(points), tuning().search_tile * MOST_TILES)
-    indices = compact_tiles(points, size) if is_compact else tiles_in_order(len(points), size)
-    tiles = take(points, indices % len(points))
-    centers = tiles.mean(axis=1)
-    return Tiles(indices, tiles, centers, jnp.sqrt(squared_gap(tiles, centers[:, None]).max(1)))
+def tiled(metric: Metric, x: Array, is_compact: bool) -> Tiles:
+    """The rows' tiles, as points, and the ball around each."""
+    size = tuning().search_tile * ceil_div(len(x), tuning().search_tile * _MOST_TILES)
+    index = index_of(metric, x, size, is_compact=is_compact)
+    points = index.gather(as_points(metric, x))
+    centers = points.mean(axis=1)
+    return Tiles(index, points, centers, jnp.sqrt(squared_gap(points, centers[:, None]).max(1)))
 
 
 def _directions(center: Array, others: Array) -> tuple[Array, Array]:
@@ -57,7 +61,7 @@ def reach_of(data: Tiles, centers: Array) -> Array:
     def tile_reach(tile: Tiles) -> Array:
         return matmul(tile.points - tile.centers, _directions(tile.centers, centers)[0].T).max(0)
 
-    return map_blocks(lambda block: lax.map(tile_reach, block), data, len(data.indices)).T
+    return map_blocks(lambda block: lax.map(tile_reach, block), data, len(data.points)).T
 
 
 def lower_bounds(tile: Tiles, data: Tiles, reach: Array, exact: bool) -> Array:
@@ -92,7 +96,7 @@ def screen(
 
     def group_closeness(tiles: Array) -> Array:
         points = take(data.points, tiles, "clip").reshape(-1, width)
-        is_row = take(data.indices, tiles, "fill", n).reshape(-1, 1) < n
+        is_row = take(data.index.places, tiles, "fill", n).reshape(-1, 1) < n
         if width <= FEW_COLUMNS:
             squares = jnp.where(is_row, squared_gap(points[:, None], tile.points), far)
             return -squares.reshape(-1, group_size, n_queries).min(axis=1)

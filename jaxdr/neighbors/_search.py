@@ -1,40 +1,27 @@
 """The public search: its checks, its choice of kernel, and its derivative."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import (
-    BAD_METRIC,
-    EUCLIDEAN,
-    Metric,
-    MetricLike,
-    as_metric,
-    as_rows,
-)
-from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.metrics import BAD_METRIC, EUCLIDEAN, Metric
+from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.geometry.distances import common_unit, paired
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
 from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
+from jaxdr._core.values.status import Status, status_of
 from jaxdr.neighbors._direct import direct_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
 
-_NOT_A_GRAPH = Trouble(
-    "not_a_graph",
-    "graph lists a row as its own neighbour, or lists rows that x does not have. Build it with "
-    "neighbors.search(x, n_neighbors), without queries.",
-    fatal=True,
-)
 
-
-@record
+@record(saved_as="neighbors.Neighbors")
 class Neighbors:
     """The result of `search`. Methods that build a neighbour graph take one as `graph=`."""
 
@@ -45,15 +32,23 @@ class Neighbors:
     status: Status
 
 
-@splitting
+def _searched(x: Any, name: str, given: Given) -> Array:
+    return takes.rows(1 + (given.bound.arguments["queries"] is None)).run(x, name, given)
+
+
+def _most_neighbors(given: Given) -> int:
+    return len(given.rows) - (given["queries"] is None)
+
+
+@direct_method
 def search(
-    x: ArrayLike,
-    n_neighbors: int,
+    x: Annotated[Any, Check("rows", _searched)],
+    n_neighbors: Annotated[int, takes.count(1, _most_neighbors, "the other rows of x")],
     *,
-    queries: ArrayLike | None = None,
-    metric: MetricLike = "euclidean",
+    queries: takes.MoreRows = None,
+    metric: takes.Metric = "euclidean",
     exact: bool = True,
-    key: Array | None = None,
+    key: Annotated[Any, Check("a key", lambda key, *_: as_key(key, "search"))] = None,
 ) -> Neighbors:
     """Find the nearest rows of `x`, for each query or for each row of `x` itself.
 
@@ -77,55 +72,23 @@ def search(
         >>> found.indices.tolist(), found.distances.tolist()
         ([[1], [0], [1]], [[1.0], [1.0], [4.0]])
     """
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=1 + (queries is None))
-    statuses = [status]
-    if queries is None:
-        k = as_count(n_neighbors, "n_neighbors", 1, len(x) - 1, "one less than the rows of x")
-    else:
-        k = as_count(n_neighbors, "n_neighbors", 1, len(x), "the number of rows of x")
-        queries, status = as_rows(queries, measure, "queries", n_columns=x.shape[1])
-        queries, statuses = queries.astype(x.dtype), [*statuses, status]
-    if key is not None:
-        as_key(key, "search")
-    return checked(find(measure, x, queries, k, *statuses, exact=bool(exact)))
-
-
-def as_graph(graph: Any, n_rows: int, n_neighbors: int | None = None) -> Neighbors:
-    """A user's `graph=`, checked, and cut to `n_neighbors` if that is given."""
-    if not isinstance(graph, Neighbors):
-        raise TypeError(f"graph must come from neighbors.search, but is {type(graph).__name__}.")
-    n, k = graph.indices.shape
-    if n != n_rows or k < (n_neighbors or 1):
-        raise ValueError(
-            f"graph holds {k} neighbours for each of {n} rows, but this needs {n_neighbors or 1} "
-            f"for each of {n_rows}. Build it with neighbors.search(x, {n_neighbors or k})."
-        )
-    return checked(_cut(graph, n_neighbors or k))
-
-
-@jax.jit(static_argnames="k")
-def _cut(graph: Neighbors, k: int) -> Neighbors:
-    n, indices = len(graph.indices), graph.indices[:, :k]
-    is_wrong = (indices == jnp.arange(n)[:, None]).any() | (indices >= n).any()
-    return Neighbors(
-        indices, graph.distances[:, :k], status_of({_NOT_A_GRAPH: is_wrong}, graph.status)
-    )
+    return find(metric, x, queries, n_neighbors, exact=exact)
 
 
 def find(
-    metric: Metric, x: Array, queries: Array | None, k: int, *earlier: Status, exact: bool = True
+    metric: Metric, x: Array, queries: Array | None, k: int, *, exact: bool = True
 ) -> Neighbors:
     """`search` without the checks, for methods that have made their own."""
     n_bytes = 2 * len(x if queries is None else queries) * k * (4 + x.dtype.itemsize)
     check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
+    queries = None if queries is None else queries.astype(x.dtype)
     plain, rows, asked, unit = _located(metric, x, queries)
     n_found = k + (queries is None)
     if plain.has_chords and is_worth_tiling(rows, asked, n_found):
         found = tiled_search(plain, rows, asked, n_found, exact)
     else:
         found = direct_search(plain, rows, rows if asked is None else asked, n_found)
-    return _concluded(metric, x, queries, *found, unit, earlier)
+    return _concluded(metric, x, queries, *found, unit)
 
 
 @jax.jit
@@ -140,21 +103,14 @@ def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, A
 
 @jax.jit
 def _concluded(
-    metric: Metric,
-    x: Array,
-    queries: Array | None,
-    indices: Array,
-    distances: Array,
-    unit: Array,
-    earlier: tuple[Status, ...],
+    metric: Metric, x: Array, queries: Array | None, indices: Array, distances: Array, unit: Array
 ) -> Neighbors:
     distances = (distances * unit) ** 2 / 2 if metric.name == "cosine" else distances * unit
     if queries is None:
         indices, distances = without_self(jnp.arange(len(x)), indices, distances)
     indices = jnp.minimum(indices, len(x) - 1)
     distances = _measured(distances, metric, x, x if queries is None else queries, indices)
-    status = status_of({BAD_METRIC: jnp.isnan(distances).any()}, *earlier)
-    return Neighbors(*spoil((indices, distances), failed(status)), status)
+    return Neighbors(indices, distances, status_of({BAD_METRIC: jnp.isnan(distances).any()}))
 
 
 def without_self(rows: Array, indices: Array, distances: Array) -> tuple[Array, Array]:

@@ -22,7 +22,8 @@ from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, longest_chord, paired
+from jaxdr._core.geometry.distances import FEW_COLUMNS, longest_chord, paired
+from jaxdr._core.geometry.index import Index
 from jaxdr._core.values.numerics import take, top_k
 from jaxdr.neighbors._direct import direct_search
 from jaxdr.neighbors._screening import (
@@ -36,7 +37,7 @@ from jaxdr.neighbors._screening import (
 )
 
 
-class _Index(NamedTuple):
+class _Searched(NamedTuple):
     metric: Metric
     tiles: Tiles
     rows: Array | None
@@ -63,7 +64,7 @@ def tiled_search(
     """Indices and distances (m, k), for a metric that has chords."""
     index, asked = _index(metric, x, queries)
     found = map_on_cores(_search_tile, index, asked, len(x), k, _group_size(x, k), exact)
-    return _collect(metric, x, x if queries is None else queries, asked.tile.indices, found)
+    return _collect(metric, x, x if queries is None else queries, asked.tile.index, found)
 
 
 def _group_size(x: Array, k: int) -> int:
@@ -74,22 +75,22 @@ def _group_size(x: Array, k: int) -> int:
 
 
 @jax.jit
-def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Index, _Asked]:
+def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Searched, _Asked]:
     n, m = len(x), len(x if queries is None else queries)
     prunes = min(n, m) >= 2048 and n * m >= (2**23 if x.shape[1] <= FEW_COLUMNS else 2**27)
 
     def in_tiles(rows: Array) -> tuple[Tiles, Array | None]:
-        tiles = tiled(as_points(metric, rows), prunes)
-        return tiles, take(rows, tiles.indices % len(rows)) if metric.is_spherical else None
+        tiles = tiled(metric, rows, prunes)
+        return tiles, tiles.index.gather(rows) if metric.is_spherical else None
 
     data = in_tiles(x)
     asked = data if queries is None else in_tiles(queries)
     reach = reach_of(data[0], asked[0].centers) if prunes else None
-    return _Index(metric, *data), _Asked(*asked, reach)
+    return _Searched(metric, *data), _Asked(*asked, reach)
 
 
 def _search_tile(
-    index: _Index, asked: _Asked, n: int, k: int, group_size: int, exact: bool
+    index: _Searched, asked: _Asked, n: int, k: int, group_size: int, exact: bool
 ) -> tuple[Array, Array, Array]:
     tile, data = asked.tile, index.tiles
     bounds = None if asked.reach is None else lower_bounds(tile, data, asked.reach, exact)
@@ -103,7 +104,7 @@ def _search_tile(
     fitting = max(tuning().tile_elements // 2 // (screened.groups.shape[1] * rows[0].size), 1)
     batch_size = min(2 ** (fitting.bit_length() - 1), len(tile.points))
     distances = lax.map(measure, (queries, screened.groups), batch_size=batch_size)
-    members = data.indices.reshape(-1, group_size).at[screened.groups]
+    members = data.index.places.reshape(-1, group_size).at[screened.groups]
     indices = members.get(mode="fill", fill_value=n).reshape(distances.shape)
     indices, distances = _least(indices, jnp.where(indices < n, distances, jnp.inf), k)
     radius = longest_chord(index.metric, distances[:, -1])
@@ -113,11 +114,9 @@ def _search_tile(
 
 @jax.jit
 def _collect(
-    metric: Metric, x: Array, queries: Array, order: Array, found: tuple[Array, Array, Array]
+    metric: Metric, x: Array, queries: Array, index: Index, found: tuple[Array, Array, Array]
 ) -> tuple[Array, Array]:
-    slots = jnp.zeros(len(queries), jnp.int32).at[order.ravel()]
-    places = slots.set(jnp.arange(order.size, dtype=jnp.int32), mode="drop")
-    indices, distances, is_unsettled = (take(a.reshape(-1, *a.shape[2:]), places) for a in found)
+    indices, distances, is_unsettled = map(index.scatter, found)
 
     def settle(result: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
         direct = direct_search(metric, x, take(queries, batch, "clip"), indices.shape[1])

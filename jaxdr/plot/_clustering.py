@@ -3,8 +3,7 @@
 import numpy as np
 
 from jaxdr._core.arguments.inputs import ArrayLike, as_vector
-from jaxdr._core.linalg.gram import Axes
-from jaxdr.plot._axes import axes
+from jaxdr.plot._axes import Axes, axes
 
 
 def k_distances(distances: ArrayLike, *, eps: float | None = None, ax: Axes | None = None) -> Axes:

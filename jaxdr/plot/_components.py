@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.linalg.gram import Axes
 from jaxdr.embedding.isomap import Isomap
 from jaxdr.embedding.pca import PCA
-from jaxdr.plot._axes import axes, column_names, pyplot
+from jaxdr.plot._axes import Axes, axes, column_names, pyplot
 
 _MOST_MARKED = 40
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.linalg.gram import Axes
 from jaxdr.compare import Report, Result
 from jaxdr.embedding.som import SOM
-from jaxdr.plot._axes import BESIDE, add_legend, axes, literal, literal_lines, panels_for
+from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, literal, literal_lines, panels_for
 from jaxdr.plot._colors import Coloring, coloring
 
 

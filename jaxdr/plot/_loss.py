@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.linalg.gram import Axes
-from jaxdr.plot._axes import add_legend, axes, literal, pyplot
+from jaxdr.plot._axes import Axes, add_legend, axes, literal, pyplot
 from jaxdr.text.lda import LDA
 
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.linalg.gram import Axes
-from jaxdr.plot._axes import BESIDE, add_legend, axes, column_names
+from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, column_names
 from jaxdr.selection.greedy import Greedy
 from jaxdr.selection.lasso import CrossValidation, Path
 

@@ -9,8 +9,7 @@ from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.geometry.distances import paired
-from jaxdr._core.linalg.gram import Axes
-from jaxdr.plot._axes import axes
+from jaxdr.plot._axes import Axes, axes
 from jaxdr.plot._embedding import points_of
 
 

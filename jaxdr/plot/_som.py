@@ -8,9 +8,8 @@ import numpy as np
 
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.linalg.gram import Axes
 from jaxdr.embedding import som
-from jaxdr.plot._axes import axes, column_names, panels_for, pyplot
+from jaxdr.plot._axes import Axes, axes, column_names, panels_for, pyplot
 
 _MOST_PLANES = 36
 

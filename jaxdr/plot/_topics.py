@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.linalg.gram import Axes
-from jaxdr.plot._axes import axes, literal
+from jaxdr.plot._axes import Axes, axes, literal
 from jaxdr.text import lda
 
 

@@ -4,26 +4,29 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import label_sums, label_totals
 from jaxdr._core.geometry.distances import common_unit, distances_to_within
 from jaxdr._core.values.numerics import matmul, safe_divide, take
-from jaxdr._core.values.status import Status, failed, spoil
 from jaxdr._core.values.tracing import bucket
 from jaxdr.quality._anchors import anchor_rows
 
 _FEW_CLUSTERS = 64
 
 
+@public
 def silhouette(
-    x: ArrayLike,
+    x: takes.SeveralRows,
     labels: ArrayLike,
     *,
-    metric: MetricLike = "euclidean",
-    max_rows: int | None = None,
+    metric: takes.Metric = "euclidean",
+    max_rows: takes.Count | None = None,
 ) -> Array:
     """The mean of (b - a) / max(a, b), from -1 to 1 (Rousseeuw 1987). Takes O(n²D) time.
 
@@ -41,19 +44,15 @@ def silhouette(
         >>> float(quality.silhouette([[0], [0], [7], [7]], [0, 0, 1, 1]))
         1.0
     """
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=2)
     codes, classes = as_labels(labels, "labels", len(x))
     if classes is not None and len(classes) < 2:
         raise ValueError("labels holds one cluster, but a silhouette compares at least two.")
     n_codes = len(x) if classes is None else bucket(max(len(classes), 16), 1)
-    return _silhouette(measure, x, codes, anchor_rows(len(x), max_rows), status, n_codes)
+    return _silhouette(metric, x, codes, anchor_rows(len(x), max_rows), n_codes)
 
 
-@jax.jit(static_argnames="n_codes")
-def _silhouette(
-    metric: Metric, x: Array, codes: Array, anchors: Array, status: Status, n_codes: int
-) -> Array:
+@compiled
+def _silhouette(metric: Metric, x: Array, codes: Array, anchors: Array, n_codes: int) -> Array:
     n, x = len(x), x / common_unit(metric, x)
     sizes = label_totals(jnp.ones(n, x.dtype), codes, n_codes)
     members = jax.nn.one_hot(codes, n_codes, dtype=x.dtype) if n_codes <= _FEW_CLUSTERS else None
@@ -77,4 +76,4 @@ def _silhouette(
         return jnp.where(take(sizes, own) > 1, safe_divide(b - a, jnp.maximum(a, b)), 0)
 
     size = max(block_rows(n), min(x.shape[1], 128))
-    return spoil(map_blocks(scores, anchors, size).mean(), failed(status))
+    return map_blocks(scores, anchors, size).mean()

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import matmul
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Trouble
@@ -43,8 +44,13 @@ class Selection:
         """The sorted class labels, or None for regression."""
         return None if self._classes is None else self._classes.labels
 
+    @property
+    def _n_columns(self) -> int:
+        return len(self.support)
 
-def transform(model: Selection, x: ArrayLike) -> Array:
+
+@public
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """The chosen columns of `x`, in their original order: (m, D) to (m, number chosen).
 
     The width depends on the model's values, so the model cannot be traced; `x` can.
@@ -54,30 +60,26 @@ def transform(model: Selection, x: ArrayLike) -> Array:
             "transform's width depends on the model's values, so the model cannot be traced. "
             "Use x * model.support, which keeps the shape, or predict."
         )
-    return _as_rows(model, x)[:, np.flatnonzero(model.support)]
+    return x[:, np.flatnonzero(model.support)]
 
 
-def predict(model: Selection, x: ArrayLike) -> Any:
+@public
+def predict(model: takes.Model, x: takes.NewRows) -> Any:
     """The prediction for each row of `x`: `x·coef + intercept`, or the likeliest class's label.
 
     Labels that JAX cannot hold, such as strings, come back as a NumPy array, and not under a trace.
     """
     if model._classes is None:
-        return _scores(*_line(model), _as_rows(model, x))
-    return model._classes.of_rows(predict_proba(model, x))
+        return _scores(*_line(model), x)
+    return model._classes.of_rows(_probabilities(*_line(model), x))
 
 
-def predict_proba(model: Selection, x: ArrayLike) -> Array:
+@public
+def predict_proba(model: takes.Model, x: takes.NewRows) -> Array:
     """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
     if model._classes is None:
         raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")
-    return _probabilities(*_line(model), _as_rows(model, x))
-
-
-def _as_rows(model: Selection, x: ArrayLike) -> Array:
-    if model.support.ndim != 1:
-        raise ValueError("This is a batch of models. Apply it with jax.vmap, one at a time.")
-    return as_matrix(x, n_columns=len(model.support))
+    return _probabilities(*_line(model), x)
 
 
 def _line(model: Selection) -> tuple[Array, Array]:
@@ -88,12 +90,12 @@ def _line(model: Selection) -> tuple[Array, Array]:
     return model.coef, model.intercept
 
 
-@jax.jit
+@compiled
 def _scores(coef: Array, intercept: Array, x: Array) -> Array:
     return matmul(x, coef.T) + intercept
 
 
-@jax.jit
+@compiled
 def _probabilities(coef: Array, intercept: Array, x: Array) -> Array:
     p, rest = probabilities(_scores(jnp.atleast_2d(coef), intercept, x))
     return jnp.hstack([rest, p]) if coef.ndim == 1 else p

@@ -22,7 +22,7 @@ WRONG_CLASSES = Trouble(
 )
 
 
-@record
+@record(saved_as="selection.Classes")
 class Classes:
     """The sorted labels: static where they were concrete, and an array where they were traced."""
 

@@ -1,13 +1,16 @@
 """Word counts as input."""
 
+from typing import Annotated, Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.sparse_input import as_sparse, locate
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks
-from jaxdr._core.values.status import NON_FINITE, Status, Trouble, any_non_finite, status_of
+from jaxdr._core.values.status import NON_FINITE, Trouble, all_clear, any_non_finite, status_of
 from jaxdr._core.values.tracing import is_concrete
 
 _REMEDY = "Pass word counts, not centred or standardised data."
@@ -27,10 +30,22 @@ def as_counts(counts: ArrayLike, n_words: int | None = None) -> SparseRows:
     return counts
 
 
-def status_of_counts(counts: SparseRows) -> Status:
-    """What `as_counts` could not check."""
+def _fitted(counts: Any, name: str, given: Given) -> SparseRows:
+    state = given["state"]
+    counts = as_counts(counts, state and state._n_columns)
+    if is_concrete(counts):
+        return given.noting(counts, all_clear(NON_FINITE, NEGATIVE))
     values = entries(counts)[0]
-    return status_of({NON_FINITE: any_non_finite(values), NEGATIVE: (values < 0).any()})
+    flags = {NON_FINITE: any_non_finite(values), NEGATIVE: (values < 0).any()}
+    return given.noting(counts, status_of(flags))
+
+
+def _new(counts: Any, name: str, given: Given) -> SparseRows:
+    return as_counts(counts, given["model"]._n_columns)
+
+
+Counts = Annotated[Any, Check("word counts", _fitted)]
+NewCounts = Annotated[Any, Check("counts of the model's words", _new)]
 
 
 def nan_if_invalid(counts: SparseRows) -> Array:

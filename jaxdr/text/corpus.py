@@ -21,7 +21,7 @@ __all__ = ["Corpus", "fit", "transform"]
 Texts: TypeAlias = Iterable[str | Iterable[str]]
 
 
-@record
+@record(saved_as="corpus.Corpus")
 class Corpus:
     """A vocabulary, and the documents counted by it. Pass `counts`, not this, into `jax.jit`.
 

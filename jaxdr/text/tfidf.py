@@ -1,23 +1,26 @@
 """Weigh word counts by how well each word tells documents apart."""
 
-import jax
+from typing import Literal
+
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import sparse
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.settings import as_choice
-from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.method.derivatives import no_derivative
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, checked, failed, spoil
-from jaxdr.text._counts import as_counts, nan_if_invalid, status_of_counts
+from jaxdr._core.values.status import Status, all_clear
+from jaxdr.text._counts import Counts, NewCounts, nan_if_invalid
 
 __all__ = ["TFIDF", "fit", "transform"]
 
 
-@record
+@record(saved_as="tfidf.TFIDF")
 class TFIDF:
     """Weighted documents, and what is needed to weigh new ones.
 
@@ -34,9 +37,20 @@ class TFIDF:
     _tf: str = static()
     _norm: str | None = static()
 
+    @property
+    def _n_columns(self) -> int:
+        return self.weights.shape[1]
 
+
+@direct_method
+@no_derivative("tfidf.fit")
+@compiled
 def fit(
-    counts: ArrayLike, *, tf: str = "count", idf: str | None = "smooth", norm: str | None = "l2"
+    counts: Counts,
+    *,
+    tf: Literal["count", "binary", "log", "document_max", "corpus_max"] = "count",
+    idf: Literal["smooth", "plain", None] = "smooth",
+    norm: Literal["l2", "l1", None] = "l2",
 ) -> TFIDF:
     """Weigh each count c by tf(c) · idf(word), then scale each document to unit norm.
 
@@ -60,30 +74,23 @@ def fit(
         [[0.    0.   ]
          [0.    0.693]]
     """
-    tf = as_choice(tf, "tf", ("count", "binary", "log", "document_max", "corpus_max"))
-    idf = as_choice(idf, "idf", ("smooth", "plain", None))
-    norm = as_choice(norm, "norm", ("l2", "l1", None))
-    return checked(_fit(refuse_derivative(as_counts(counts), "tfidf.fit"), tf, idf, norm))
-
-
-def transform(model: TFIDF, counts: ArrayLike) -> SparseRows:
-    """Weigh new documents by the training documents' statistics, (documents, words)."""
-    counts = as_counts(counts, model.weights.shape[1])
-    return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
-
-
-@jax.jit(static_argnames=("tf", "idf", "norm"))
-def _fit(counts: SparseRows, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
     largest = jnp.zeros(counts.shape[1], counts.dtype)
     largest = largest.at[words].max(values) if tf == "corpus_max" else largest
-    status = status_of_counts(counts)
-    factors = spoil(_inverse_frequency(frequency, len(counts), idf, counts.dtype), failed(status))
-    return TFIDF(_weigh(counts, factors, largest, tf, norm), factors, status, largest, tf, norm)
+    factors = _inverse_frequency(frequency, len(counts), idf, counts.dtype)
+    return TFIDF(
+        _weigh(counts, factors, largest, tf, norm), factors, all_clear(), largest, tf, norm
+    )
 
 
-@jax.jit(static_argnames=("tf", "norm"))
+@public
+def transform(model: takes.Model, counts: NewCounts) -> SparseRows:
+    """Weigh new documents by the training documents' statistics, (documents, words)."""
+    return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
+
+
+@compiled
 def _weigh(counts: SparseRows, idf: Array, largest: Array, tf: str, norm: str | None) -> SparseRows:
     weights = sparse.scale_columns(_term_frequency(counts, largest, tf), idf)
     if norm is not None:

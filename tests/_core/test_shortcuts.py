@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import kstest
 
 from jaxdr._core.geometry import nearest
-from jaxdr.clustering.dbscan._tiling import _order_of
+from jaxdr._core.geometry.curves import _order_of
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.lle import _factors as factors
 from tests.oracles import distances

@@ -56,13 +56,14 @@ def test_the_loss_and_its_gradient_equal_plain_autodiff(d):
 @pytest.mark.parametrize("d", [1, 2])
 def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
     from jaxdr.embedding.tsne._forces import normalizer
+    from jaxdr.embedding.tsne._kernel import MapKernel
 
     rng = np.random.default_rng(0)
     shape = rng.normal(size=(30, d))[np.arange(3000) % 30] + 0.1 * rng.normal(size=(3000, d))
-    both = jax.jit(jax.value_and_grad(normalizer), static_argnums=1)
+    both = jax.jit(jax.value_and_grad(normalizer), static_argnums=2)
     for span in (0.1, 10, 60, 150):
         y = np.float32(shape * span / np.ptp(shape, axis=0).max())
-        (z, force), (exact_z, exact) = both(y, 384), both(y, None)
+        (z, force), (exact_z, exact) = both(y, MapKernel(), 384), both(y, MapKernel(), None)
         assert abs(z / exact_z - 1) < 0.005
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
 

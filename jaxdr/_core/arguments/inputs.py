@@ -1,6 +1,9 @@
 """From the data that users have to float arrays, or to an error that names the cause."""
 
+import contextlib
+import contextvars
 import numbers
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import jax
@@ -18,6 +21,7 @@ ArrayLike: TypeAlias = Any
 """A JAX or NumPy array, nested lists, or a pandas or polars frame."""
 
 _any_non_finite = jax.jit(any_non_finite)
+_TRUSTED: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("trusted", default=())
 
 
 def as_matrix(
@@ -40,7 +44,19 @@ def as_matrix(
             f"{name}.reshape(len({name}), -1) to flatten images."
         )
     check_shape(values.shape, name, min_rows, n_columns)
+    if any(x is each for each in _TRUSTED.get()):
+        return values
     return _as_float(values, name, columns, allow_missing)
+
+
+@contextlib.contextmanager
+def trusting(*matrices: Any) -> Iterator[None]:
+    """Let one method hand these checked matrices to another, which need not read them again."""
+    token = _TRUSTED.set((*_TRUSTED.get(), *matrices))
+    try:
+        yield
+    finally:
+        _TRUSTED.reset(token)
 
 
 def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int | None) -> None:
@@ -55,6 +71,14 @@ def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int
             f"{name} has {shape[1]} columns, but {n_columns} are expected. Pass the same "
             "columns, in the same order, as the rows that it is used with."
         )
+
+
+def check_symmetric(matrix: Any, name: str) -> None:
+    """Refuse a NumPy or SciPy matrix that differs from its transpose by more than rounding."""
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{name} must be square, but has shape {matrix.shape}.")
+    if abs(matrix - matrix.T).max() > 1e-4 * abs(matrix).max():
+        raise ValueError(f"{name} is not symmetric. Average it with its transpose.")
 
 
 def with_shape(array: Array, name: str, shape: tuple[int, ...]) -> Array:

@@ -17,7 +17,7 @@ from jaxdr._core.values.status import (
     Trouble,
     all_clear,
     any_non_finite,
-    checked,
+    refuse_failure,
     status_of,
 )
 from jaxdr._core.values.tracing import is_concrete
@@ -62,7 +62,7 @@ BAD_METRIC = Trouble(
 )
 
 
-@record
+@record(saved_as="jaxdr.Metric")
 class Metric:
     """One of `NAMES`, or `"function"` with the user's function."""
 
@@ -118,7 +118,7 @@ def as_rows(
         check_pair_function(metric.function, "metric", x)
     if is_concrete(x) and metric.name in ("euclidean", "manhattan", "function"):
         return x, all_clear(NON_FINITE)  # `as_matrix` has looked
-    return x, checked(_inspect(x, metric.name, is_whole))
+    return x, refuse_failure(_inspect(x, metric.name, is_whole))
 
 
 @jax.jit(static_argnames=("name", "is_whole"))

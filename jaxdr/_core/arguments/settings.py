@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
 from jaxdr._core.values.status import Trouble
@@ -25,11 +26,6 @@ def as_count(value: Any, name: str, low: int = 1, high: int | None = None, why: 
     return count
 
 
-def as_max_iter(value: Any) -> Array:
-    """As an array, so that another limit compiles nothing."""
-    return jax.device_put(np.int32(as_count(value, "max_iter", 0, 2**31 - 1)))
-
-
 def as_number(
     value: Any,
     name: str,
@@ -40,10 +36,7 @@ def as_number(
     *,
     positive: bool = False,
 ) -> Array:
-    """A continuous setting as a scalar to trace, checked if it is concrete.
-
-    The caller flags a traced value that is out of range, with `out_of_range`.
-    """
+    """A continuous setting as a scalar to trace, checked if it is concrete."""
     is_real = isinstance(value, numbers.Real | jax.Array | np.ndarray)
     if not is_real or isinstance(value, bool) or np.ndim(value):
         raise TypeError(f"{name} must be one number, but is {value!r}. For several, use jax.vmap.")
@@ -52,7 +45,8 @@ def as_number(
     if not np.isfinite(value) or (positive and value <= 0):
         raise ValueError(f"{name} must be finite{' and above 0' * positive}, but is {value}.")
     _check_range(value, name, low, high, why)
-    return jax.device_put(np.asarray(value, dtype))
+    with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
+        return jax.device_put(np.asarray(value, dtype))
 
 
 def out_of_range(name: str, limits: str) -> Trouble:
@@ -88,12 +82,16 @@ def as_function(function: Any, name: str) -> Any:
     return jax.tree_util.Partial(function)
 
 
-def check_pair_function(function: Any, name: str, x: Any) -> None:
-    """Refuse a metric or kernel that does not give one number for two rows of `x`."""
-    row = jax.ShapeDtypeStruct(x.shape[1:], x.dtype)
-    result = jax.eval_shape(lambda function, a: function(a, a), function, row)
+def check_function(function: Any, name: str, what: str, *arguments: Any) -> None:
+    """Refuse a function that does not give one number for `what`: arrays like these."""
+    result = jax.eval_shape(lambda function, *values: function(*values), function, *arguments)
     if getattr(result, "shape", None) != ():
-        raise ValueError(f"{name} must return one number for two rows, but gives {result}.")
+        raise ValueError(f"{name} must return one number for {what}, but gives {result}.")
+
+
+def check_pair_function(function: Any, name: str, x: Any) -> None:
+    """`check_function` for a metric or a kernel, on two rows of `x`."""
+    check_function(function, name, "two rows", *[jax.ShapeDtypeStruct(x.shape[1:], x.dtype)] * 2)
 
 
 def _check_range(value: Any, name: str, low: float | None, high: float | None, why: str) -> None:
@@ -102,3 +100,12 @@ def _check_range(value: Any, name: str, low: float | None, high: float | None, w
     if high is not None and value > high:
         reason = f" ({why})" if why else ""
         raise ValueError(f"{name} must be at most {high}{reason}, but is {value}.")
+
+
+def as_optimizer(optimizer: Any) -> Any:
+    """An optax optimiser. It is static: a new object compiles again."""
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise TypeError(
+            f"optimizer must be an optax optimiser, such as optax.adam(0.1), but is {optimizer!r}."
+        )
+    return optimizer

@@ -12,7 +12,7 @@ from jaxdr._core.values.status import (
     Trouble,
     all_clear,
     any_non_finite,
-    checked,
+    refuse_failure,
     status_of,
 )
 
@@ -29,7 +29,7 @@ def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tupl
     if sample_weight is None:
         return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, BAD_WEIGHTS)
     weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
-    return weights, checked(_inspect(weights))
+    return weights, refuse_failure(_inspect(weights))
 
 
 def are_bad(weights: Array) -> Array:

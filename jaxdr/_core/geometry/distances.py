@@ -8,12 +8,35 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.metrics import EARTH_RADIUS_KM, Metric
+from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, unit_rows
 
 FEW_COLUMNS = 8
 """Up to this width, subtracting first is as quick as a matrix product."""
+
+
+@public
+@compiled
+def pairwise(
+    x: takes.Rows, y: takes.MoreRows = None, *, metric: takes.Metric = "euclidean"
+) -> Array:
+    """The (n, m) distances from the rows `x` to the rows `y`, or among `x` itself.
+
+    It subtracts before it squares, so float32 keeps the detail of rows far from the origin, at any
+    scale. Where a distance is 0, its gradient is 0. `metric` is as in `neighbors.search`.
+
+    Examples:
+        >>> from jaxdr import toolkit
+        >>> toolkit.pairwise([[0, 0], [3, 4]]).tolist()
+        [[0.0, 5.0], [5.0, 0.0]]
+    """
+    y = x if y is None else y
+    unit = jnp.maximum(common_unit(metric, x, 20), common_unit(metric, y, 20))
+    return distance_table(metric, x / unit, y / unit) * unit
 
 
 def paired(metric: Metric, a: Array, b: Array) -> Array:
@@ -31,7 +54,7 @@ def paired(metric: Metric, a: Array, b: Array) -> Array:
     return jnp.vectorize(metric.function, signature="(d),(d)->()")(a, b).astype(a.dtype)
 
 
-def pairwise(metric: Metric, a: Array, b: Array) -> Array:
+def distance_table(metric: Metric, a: Array, b: Array) -> Array:
     """`paired` for every row of `a` with every row of `b`. Precomputed `a` is its own answer."""
     if metric.name == "precomputed":
         return a
@@ -42,18 +65,18 @@ def pairwise(metric: Metric, a: Array, b: Array) -> Array:
 def distances_to_within(
     metric: Metric, a: Array, b: Array, scale_of: Callable[[Array], Array]
 ) -> Array:
-    """`pairwise` for a block `a`: by a matrix product, unless that would blur what matters.
+    """`distance_table` for a block `a`: by a matrix product, unless that would blur what matters.
 
     `scale_of(distances)` gives, for each row of `a`, a distance that must come out right.
     """
     if metric.name not in ("euclidean", "cosine") or a.shape[1] <= FEW_COLUMNS:
-        return pairwise(metric, a, b)
+        return distance_table(metric, a, b)
     points, others, is_cosine = as_points(metric, a), as_points(metric, b), metric.name == "cosine"
     squares = squared_distances(points, others)
     quick = squares / 2 if is_cosine else safe_sqrt(squares)
     error = 4 * expansion_error(a) * squared_gap(points, rough_center(others))
     is_blurred = error > 1e-3 * (2 * scale_of(quick) if is_cosine else scale_of(quick) ** 2)
-    return lax.cond(is_blurred.any(), lambda: pairwise(metric, a, b), lambda: quick)
+    return lax.cond(is_blurred.any(), lambda: distance_table(metric, a, b), lambda: quick)
 
 
 def squared_distances(a: Array, b: Array) -> Array:
@@ -78,12 +101,12 @@ def squared_gap(a: Array, b: Array) -> Array:
     return _sum_over_columns(jnp.square, a, b)
 
 
-def common_unit(metric: Metric, x: Array) -> Array:
+def common_unit(metric: Metric, x: Array, n_bits: int = 45) -> Array:
     """A power of two to divide rows by, which keeps Euclidean squares in range. Otherwise 1."""
     if metric.name != "euclidean":
         return jnp.ones((), x.dtype)
-    # Near the top of the range, which leaves the most room for detail beside an outlier.
-    return jnp.maximum(power_of_two(jnp.abs(x).max()) / 2.0**45, jnp.finfo(x.dtype).tiny)
+    # By default near the top of the range, which leaves the most room for detail beside an outlier.
+    return jnp.maximum(power_of_two(jnp.abs(x).max()) / 2.0**n_bits, jnp.finfo(x.dtype).tiny)
 
 
 def as_points(metric: Metric, x: Array) -> Array:

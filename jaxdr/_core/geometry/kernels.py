@@ -1,36 +1,33 @@
 """The `kernel` argument, and kernel values that float32 keeps the detail of."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
-from jaxdr._core.arguments.settings import (
-    as_choice,
-    as_count,
-    as_function,
-    as_number,
-    check_pair_function,
-    out_of_range,
-)
+from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.settings import as_choice, as_function, check_pair_function
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.geometry.distances import (
     FEW_COLUMNS,
+    distance_table,
     distances_to_within,
-    pairwise,
     squared_distances,
 )
-from jaxdr._core.values.numerics import matmul, power_of_two, unit_rows
+from jaxdr._core.values.numerics import lengths, matmul, power_of_two, unit_rows
 from jaxdr._core.values.records import record, static
 
 KernelLike: TypeAlias = str | Callable[[Array, Array], Array]
 
 NAMES = ("gaussian", "polynomial", "linear", "cosine", "precomputed")
-BAD_SIGMA = out_of_range("sigma", "finite and above 0")
 
 
-@record
+@record(saved_as="jaxdr.Kernel")
 class Kernel:
     """One of `NAMES`, or `"function"` with the user's function."""
 
@@ -43,16 +40,49 @@ class Kernel:
     function: Any = None
 
 
-def as_kernel(kernel: KernelLike, x: Array, sigma: Any, degree: Any, coef0: Any) -> Kernel:
-    """A checked kernel for the rows `x`. A Gaussian's `sigma` may still be None."""
+def metric_for(kernel: Any) -> Metric:
+    """The metric that demands of the rows what this kernel does."""
+    return Metric("cosine") if isinstance(kernel, str) and kernel == "cosine" else EUCLIDEAN
+
+
+@public
+@compiled
+def kernel_matrix(
+    x: Annotated[Any, takes.rows(metric=lambda given: metric_for(given["kernel"]))],
+    y: takes.MoreRows = None,
+    *,
+    kernel: KernelLike = "gaussian",
+    sigma: takes.Positive = None,
+    degree: takes.Count = 3,
+    coef0: takes.Number = 1.0,
+) -> Array:
+    """The (n, m) kernel values between the rows `x` and the rows `y`, or among `x` itself.
+
+    The kernels and their settings are those of `kernel_pca.fit`. A Gaussian's default width is
+    taken from `y`, or else from `x`.
+
+    Examples:
+        >>> from jaxdr import toolkit
+        >>> print(toolkit.kernel_matrix([[0], [1]], sigma=1.0).round(2))
+        [[1.   0.61]
+         [0.61 1.  ]]
+    """
+    y = x if y is None else y
+    function = as_kernel(kernel, y, sigma, degree, coef0)
+    if function.name == "precomputed":
+        return x
+    return map_blocks(lambda rows: kernel_values(function, rows, y), x, kernel_block(len(y)))
+
+
+def as_kernel(kernel: KernelLike, x: Array, sigma: Any, degree: int, coef0: Any) -> Kernel:
+    """The kernel for the rows `x`, from checked settings."""
     name = "function" if callable(kernel) else as_choice(kernel, "kernel", NAMES)
     if name == "gaussian":
-        return Kernel(name, sigma=as_sigma(sigma, x.dtype))
+        return Kernel(name, sigma=default_width(x) if sigma is None else sigma)
     if sigma is not None:
         raise ValueError('sigma belongs to kernel="gaussian". Leave it out, and scale x instead.')
     if name == "polynomial":
-        coef0 = as_number(coef0, "coef0", x.dtype, low=None)
-        return Kernel(name, as_count(degree, "degree"), coef0=coef0)
+        return Kernel(name, degree, coef0=coef0)
     if name != "function":
         return Kernel(name)
     function = as_function(kernel, "kernel")
@@ -60,14 +90,15 @@ def as_kernel(kernel: KernelLike, x: Array, sigma: Any, degree: Any, coef0: Any)
     return Kernel(name, function=function)
 
 
-def as_sigma(sigma: Any, dtype: Any) -> Array | None:
-    """A Gaussian's width, or None if the data is to set it."""
-    return None if sigma is None else as_number(sigma, "sigma", dtype, positive=True)
+def default_width(x: Array) -> Array:
+    """The rows' root mean square distance from their mean."""
+    spread = lengths(column_deviation(x, column_mean(x)))
+    return jnp.where(spread == 0, 1, spread)
 
 
-def is_bad_sigma(sigma: Array) -> Array:
-    """The flag of `BAD_SIGMA`."""
-    return ~(jnp.isfinite(sigma) & (sigma > 0))
+def kernel_block(m: int) -> int:
+    """The rows in a block that is measured against m others, all of which it has to read."""
+    return max(block_rows(m), 256)
 
 
 def log_gaussian(a: Array, b: Array, sigma: Array) -> Array:
@@ -89,9 +120,10 @@ def kernel_values(kernel: Kernel, a: Array, b: Array, *, less_constant: bool = F
     if kernel.name == "polynomial":
         return (matmul(a, b.T) + kernel.coef0) ** kernel.degree
     if kernel.name == "linear":
-        return matmul(a - kernel.origin, (b - kernel.origin).T)
+        origin = 0 if kernel.origin is None else kernel.origin
+        return matmul(a - origin, (b - origin).T)
     if kernel.name == "cosine":
         return matmul(unit_rows(a), unit_rows(b).T)
     if kernel.name == "precomputed":
         return a[:, b]
-    return pairwise(Metric("function", kernel.function), a, b)
+    return distance_table(Metric("function", kernel.function), a, b)

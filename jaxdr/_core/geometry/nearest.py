@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.geometry.distances import FEW_COLUMNS, expansion_error, pairwise, squared_gap
+from jaxdr._core.geometry.distances import FEW_COLUMNS, distance_table, expansion_error, squared_gap
 from jaxdr._core.values.numerics import arg_min, matmul, power_of_two, take, unit_rows
 
 _MOST_TAGS = 1024
@@ -38,7 +38,7 @@ def nearest_centers(metric: Metric, x: Array, centers: Array) -> Array:
     x, centers = lax.stop_gradient((x, centers))
     size = block_rows(max(len(centers), x.shape[1]))
     if metric.name not in ("euclidean", "cosine"):
-        return map_blocks(lambda rows: arg_min(pairwise(metric, rows, centers))[1], x, size)
+        return map_blocks(lambda rows: arg_min(distance_table(metric, rows, centers))[1], x, size)
     located = unit_rows if metric.name == "cosine" else jnp.asarray
     screen = screen_of(located(centers))
     return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)

@@ -1,35 +1,50 @@
-"""The undirected neighbour graph: its parts, the bridges between them, and sums over its edges."""
+"""Connected components."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.graph.edges import WIDTH, Edges, symmetrized
-from jaxdr._core.values.numerics import safe_divide, take
+from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.values.numerics import take
+
+T = TypeVar("T")
 
 
-def undirected(indices: Array, weights: Array) -> Edges:
-    """An edge wherever either row lists the other. Padding leads back to its owner, at weight 0."""
-    return _averaged(symmetrized(indices, weights), symmetrized(indices, jnp.ones_like(weights)))
+def components(
+    offers: Callable[[Array, T], tuple[Array, T, Array]], roots: Array, memory: T
+) -> Array:
+    """The lowest node in each node's component, from a forest in which each points at its root.
+
+    In each round, every root hooks onto the lowest root that one of its nodes has an edge to. The
+    edges need never be stored: `offers(roots, memory)` gives that lowest root for each node, its
+    next memory, and whether another round is due.
+    """
+
+    def one_round(state: tuple[Array, T, Array]) -> tuple[Array, T, Array]:
+        lowest, memory, is_due = offers(*state[:2])
+        return _flattened(state[0].at[state[0]].min(lowest)), memory, is_due
+
+    return lax.while_loop(lambda state: state[2], one_round, (roots, memory, jnp.array(True)))[0]
 
 
-@jax.jit
-def _averaged(sums: Edges, counts: Edges) -> Edges:
-    multiplicity = lax.stop_gradient(counts.weights)
-    targets = jnp.where(multiplicity > 0, sums.targets, sums.owners)
-    return Edges(sums.owners, targets, safe_divide(sums.weights, multiplicity))
+@jax.jit(static_argnames="n")
+def parts_of(ends: Array, other_ends: Array, n: int) -> tuple[Array, Array]:
+    """Each of n rows' part, and their number, for edges whose two ends broadcast together."""
+    rows = jnp.arange(n, dtype=jnp.int32)
+
+    def offers(roots: Array, _: None) -> tuple[Array, None, Array]:
+        a, b = take(roots, ends), take(roots, other_ends)
+        return roots.at[jnp.maximum(a, b)].min(jnp.minimum(a, b)), None, (a != b).any()
+
+    roots = components(offers, rows, None)
+    counts = running_count(roots == rows)
+    return take(counts, roots) - 1, counts[-1]
 
 
-def edge_sums(edges: Edges, n: int, term: Callable[[Array, Array], Array]) -> Array:
-    """Σ `term(targets, weights)` over each row's edges. It is given one edge of every chunk."""
-    per_chunk = sum(term(edges.targets[slot], edges.weights[slot]) for slot in range(WIDTH))
-    sums = jnp.zeros((n, *jnp.shape(per_chunk)[1:]), edges.weights.dtype).at[edges.owners]
-    return sums.add(lax.optimization_barrier(per_chunk), mode="promise_in_bounds")
-
-
-def roots_of(parents: Array) -> Array:
+def _flattened(parents: Array) -> Array:
     """Point every node of a forest straight at its root."""
 
     def jump(pair: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -37,19 +52,3 @@ def roots_of(parents: Array) -> Array:
 
     first = jump((parents, parents))
     return lax.while_loop(lambda pair: (pair[0] != pair[1]).any(), jump, first)[0]
-
-
-@jax.jit
-def parts_of(indices: Array) -> tuple[Array, Array]:
-    """For each row, the first row of its connected part; and the number of parts."""
-    rows, indices = jnp.arange(len(indices), dtype=jnp.int32), jnp.maximum(indices, 0)
-
-    def merge(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        roots = state[0]
-        own, other = roots[:, None], take(roots, indices)
-        hooked = roots.at[jnp.maximum(own, other)].min(jnp.minimum(own, other))
-        flat = roots_of(hooked)
-        return flat, (flat != roots).any()
-
-    roots = lax.while_loop(lambda state: state[1], merge, (rows, jnp.array(True)))[0]
-    return roots, (roots == rows).sum()

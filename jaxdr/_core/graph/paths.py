@@ -1,5 +1,6 @@
 """Shortest paths from many sources at once, by Bellman-Ford sweeps that update in place."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,8 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.graph.edges import WIDTH, Edges
+from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.layout import WIDTH
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import ceil_div, is_concrete
 
@@ -29,18 +31,18 @@ class _Sweeps(NamedTuple):
     n_sweeps: Array
 
 
-def shortest_paths(edges: Edges, n: int, sources: Array) -> Array:
+def shortest_paths(graph: Graph, sources: Array) -> Array:
     """(n, m) path lengths in a connected graph. Derivatives hold the paths fixed."""
-    return _shortest_paths(edges, jnp.arange(n, dtype=jnp.int32), sources)
+    return _shortest_paths(graph, jnp.arange(graph.n_rows, dtype=jnp.int32), sources)
 
 
-def relaxed(edges: Edges, distances: Array) -> Array:
+def relaxed(graph: Graph, distances: Array) -> Array:
     """Lower each column of `distances` (n, m) until no edge offers a shorter way."""
     if not tuning().is_serial:
-        return _relaxed_together(edges, distances)
+        return _relaxed_together(graph, distances)
     n = len(distances)
     bits = f"int{jnp.finfo(distances.dtype).bits}"
-    table = edges.owners, edges.targets.T, edges.weights.T
+    table = graph._owners, graph._targets.T, graph._weights.T
 
     def advance(state: _Sweeps) -> _Sweeps:
         # One sweep settles every path that runs its way. So sweeps go out from a pivot and back,
@@ -50,7 +52,7 @@ def relaxed(edges: Edges, distances: Array) -> Array:
         pivot = distances[:, jnp.argmax(state.remoteness)]
 
         def from_pivot() -> tuple[Array, Array]:
-            order = jnp.argsort(take(pivot, edges.owners)).astype(jnp.int32)
+            order = jnp.argsort(take(pivot, graph._owners)).astype(jnp.int32)
             return order, jnp.minimum(state.remoteness, take(pivot, sources))
 
         order, remoteness = lax.cond(
@@ -61,7 +63,7 @@ def relaxed(edges: Edges, distances: Array) -> Array:
 
     sources = jnp.where(distances == 0, jnp.arange(n, dtype=jnp.int32)[:, None], 0).max(axis=0)
     order, far = (
-        jnp.arange(len(edges.owners), dtype=jnp.int32),
+        jnp.arange(len(graph._owners), dtype=jnp.int32),
         jnp.full_like(distances[0], jnp.inf),
     )
     start = _Sweeps(distances, order, far, jnp.full(n, -1, bits), jnp.array(True), jnp.array(0))
@@ -98,16 +100,16 @@ def _least(arrays: list[Array]) -> Array:
     return jnp.where(first < second, first, second)
 
 
-def _offers(edges: Edges, distances: Array) -> list[Array]:
+def _offers(graph: Graph, distances: Array) -> list[Array]:
     """For each slot, (chunks, m): the length of the way through that edge."""
-    return [take(distances, edges.targets[i]) + edges.weights[i, :, None] for i in range(WIDTH)]
+    return [take(distances, graph._targets[i]) + graph._weights[i, :, None] for i in range(WIDTH)]
 
 
-def _relaxed_together(edges: Edges, distances: Array) -> Array:
+def _relaxed_together(graph: Graph, distances: Array) -> Array:
     """An accelerator relaxes every edge at once, and so needs a trip for each hop."""
 
     def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        lowered = state[0].at[edges.owners].min(jnp.stack(_offers(edges, state[0])).min(axis=0))
+        lowered = state[0].at[graph._owners].min(jnp.stack(_offers(graph, state[0])).min(axis=0))
         return lowered, jnp.where((lowered < state[0]).any(), state[1] - 1, 0)
 
     return lax.while_loop(
@@ -116,22 +118,22 @@ def _relaxed_together(edges: Edges, distances: Array) -> Array:
 
 
 @jax.jit
-def _from_sources(edges: Edges, rows: Array, sources: Array) -> Array:
+def _from_sources(graph: Graph, rows: Array, sources: Array) -> Array:
     return relaxed(
-        edges, jnp.where(rows[:, None] == sources, 0, jnp.inf).astype(edges.weights.dtype)
+        graph, jnp.where(rows[:, None] == sources, 0, jnp.inf).astype(graph._weights.dtype)
     )
 
 
 @jax.custom_jvp
-def _shortest_paths(edges: Edges, rows: Array, sources: Array) -> Array:
+def _shortest_paths(graph: Graph, rows: Array, sources: Array) -> Array:
     m = len(sources)
-    if not (is_concrete(edges, rows, sources) and tuning().is_serial) or len(rows) * m < 2**21:
-        return _from_sources(edges, rows, sources)
+    if not (is_concrete(graph, rows, sources) and tuning().is_serial) or len(rows) * m < 2**21:
+        return _from_sources(graph, rows, sources)
     # A sweep uses one core, so each thread takes some of the sources.
     n_groups = 2 * ceil_div(m, 2 * _SOURCES_AT_ONCE)
     groups = np.resize(np.asarray(sources), (n_groups, ceil_div(m, n_groups)))
-    run = _from_sources.lower(edges, rows, groups[0]).compile()
-    parts = in_threads(lambda group: run(edges, rows, group).block_until_ready(), list(groups))
+    run = _from_sources.lower(graph, rows, groups[0]).compile()
+    parts = in_threads(lambda group: run(graph, rows, group).block_until_ready(), list(groups))
     return _joined(parts, m)
 
 
@@ -143,39 +145,41 @@ def _joined(groups: list[Array], m: int) -> Array:
 @_shortest_paths.defjvp
 def _shortest_paths_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     distances = _shortest_paths(*primals)
-    return distances, _along_paths(*primals, distances, tangents[0].weights)
+    return distances, _along_paths(*primals, distances, tangents[0]._weights)
 
 
 @jax.jit
 def _along_paths(
-    edges: Edges, rows: Array, sources: Array, distances: Array, terms: Array
+    graph: Graph, rows: Array, sources: Array, distances: Array, terms: Array
 ) -> Array:
     """(n, m): the sum of `terms`, one for each edge, along every shortest path."""
     # Duplicates could name each other as the way back. With a least length, no path has a loop.
     limits = jnp.finfo(distances.dtype)
     least = jnp.maximum(2 * limits.eps * distances.max(), limits.tiny)
-    is_edge = edges.targets != edges.owners
-    strict = Edges(
-        edges.owners, edges.targets, jnp.where(is_edge, jnp.maximum(edges.weights, least), jnp.inf)
+    is_edge = graph._targets != graph._owners
+    strict = replace(
+        graph, _weights=jnp.where(is_edge, jnp.maximum(graph._weights, least), jnp.inf)
     )
-    has_short = (is_edge & (edges.weights < least)).any()
+    has_short = (is_edge & (graph._weights < least)).any()
     distances = lax.cond(has_short, lambda: _from_sources(strict, rows, sources), lambda: distances)
     last = map_blocks(
-        lambda block: _last_edges(strict, block.T).T, distances.T, 4 * block_rows(len(edges.owners))
+        lambda block: _last_edges(strict, block.T).T,
+        distances.T,
+        4 * block_rows(len(graph._owners)),
     )
     has_edge = (last >= 0) & (rows != sources[:, None])
     last = jnp.maximum(last, 0)
-    parents = jnp.where(has_edge, take(edges.targets.ravel(), last), -1)
+    parents = jnp.where(has_edge, take(graph._targets.ravel(), last), -1)
     return _sums_to_root(parents, take(terms.ravel(), last) * has_edge).T
 
 
-def _last_edges(edges: Edges, distances: Array) -> Array:
+def _last_edges(graph: Graph, distances: Array) -> Array:
     """(n, m): the flat index of an edge by which the shortest path arrives, or -1."""
-    n_chunks, own = len(edges.owners), take(distances, edges.owners)
+    n_chunks, own = len(graph._owners), take(distances, graph._owners)
     chunks, found = jnp.arange(n_chunks, dtype=jnp.int32)[:, None], jnp.int32(-1)
-    for slot, offer in enumerate(_offers(edges, distances)):
+    for slot, offer in enumerate(_offers(graph, distances)):
         found = jnp.where(offer <= own, slot * n_chunks + chunks, found)
-    return jnp.full(distances.shape, -1, jnp.int32).at[edges.owners].max(found)
+    return jnp.full(distances.shape, -1, jnp.int32).at[graph._owners].max(found)
 
 
 def _sums_to_root(parents: Array, steps: Array) -> Array:

@@ -1,19 +1,23 @@
 """The top eigenpairs of a symmetric matrix, with a derivative that repeated eigenvalues spare."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
+from jaxdr._core.arguments.inputs import as_matrix, check_symmetric
+from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.linalg.linear import solve_or_spoil
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Trouble
+from jaxdr._core.values.status import Trouble, spoil
+from jaxdr._core.values.tracing import is_concrete
 
 UNSOLVED = Trouble(
     "eigensolver_not_converged",
@@ -26,13 +30,19 @@ _MOST_DENSE_ROWS = 1024
 
 @record
 class Eigenpairs:
-    """Eigenvalues (k,), largest first, and unit vectors (n, k) whose largest entry is positive."""
+    """Eigenvalues (k,), and unit vectors (n, k) whose largest entry is positive.
+
+    It unpacks as `values, vectors`, which are NaN if the solver has not `converged`.
+    """
 
     values: Array
     vectors: Array
     converged: Array
     _mixing: Array
     """Zeros, whose derivative is that of V'AV between the copies of a repeated eigenvalue."""
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(spoil((self.values, self.vectors), ~self.converged))
 
     def scaled_by(self, function: Callable[[Array], Array]) -> Array:
         """`vectors * function(values)`, with the right derivative where eigenvalues repeat."""
@@ -42,8 +52,26 @@ class Eigenpairs:
         )
 
 
-def top_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
-    """The `k` algebraically largest pairs of a symmetric matrix."""
+def top_eigenpairs(matrix: Any, k: int) -> Eigenpairs:
+    """The `k` algebraically largest eigenvalues of a symmetric matrix, and their vectors.
+
+    Past 1,024 rows it iterates, in O(n²k) time a pass. The derivative is right where eigenvalues
+    repeat, for functions that a rotation of those axes leaves alone. To scale the vectors there,
+    use `pairs.scaled_by(jnp.sqrt)` in place of `vectors * jnp.sqrt(values)`.
+
+    Examples:
+        >>> from jaxdr import toolkit
+        >>> values, vectors = toolkit.top_eigenpairs([[2, 1], [1, 2]], 1)
+        >>> print(values.round(2), vectors.T.round(2))
+        [3.] [[0.71 0.71]]
+    """
+    if is_concrete(matrix):
+        check_symmetric(np.asarray(matrix := as_matrix(matrix, "matrix")), "matrix")
+    return _top(matrix, as_count(k, "k", 1, len(matrix), "the rows of the matrix"))
+
+
+@jax.jit(static_argnames="k", inline=True)
+def _top(matrix: Array, k: int) -> Eigenpairs:
     if len(matrix) <= max(_MOST_DENSE_ROWS, 2 * basis_size(k)):
         return _dense(_decompose, k, matrix)
     return _iterative(len(matrix), k, matrix.dtype, Partial(matmul, matrix))

@@ -17,7 +17,7 @@ LOW_RANK = Trouble(
 )
 
 
-@record
+@record(saved_as="jaxdr.Projection")
 class Projection:
     """The affine map from a row's inner products with m reference rows to its coordinates."""
 

@@ -17,7 +17,7 @@ _LANES = 64
 """A matrix product is quickest on a multiple of this many columns."""
 
 
-@record
+@record(saved_as="jaxdr.Moments")
 class Moments:
     """Sums of z and zz' over the rows, for z = (x - origin) / unit."""
 

@@ -1,10 +1,15 @@
 """Refusing the derivatives that do not exist."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
 
+from jaxdr._core.execution.programs import Function
 from jaxdr._core.values.tracing import is_concrete
 
 T = TypeVar("T")
@@ -20,8 +25,22 @@ def refuse_derivative(tree: T, what: str, why: str = "") -> T:
     """`tree` itself, but differentiating it raises, where JAX would return zeros or nonsense."""
     if is_concrete(tree):
         return tree
-    sentences = [f"{what} has no derivative.", why, _DIFFERENTIABLE]
-    return _refuse(" ".join(filter(None, sentences)), tree)
+    message = " ".join(filter(None, [f"{what} has no derivative.", why, _DIFFERENTIABLE]))
+    return jax.tree.map(lambda leaf: leaf if is_concrete(leaf) else _refuse(message, leaf), tree)
+
+
+def no_derivative(what: str, why: str = "") -> Callable[[Function], Function]:
+    """Make a function refuse a derivative in any of its arguments."""
+
+    def decorate(function: Any) -> Any:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            args, kwargs = refuse_derivative((args, kwargs), what, why)
+            return function(*args, **kwargs)
+
+        return call
+
+    return decorate
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -32,3 +51,30 @@ def _refuse(message: str, tree: Any) -> Any:
 @_refuse.defjvp
 def _raise(message: str, primals: Any, tangents: Any) -> Any:
     raise TypeError(message)
+
+
+def with_quick_gradient(plain: Callable[..., Array], quick: Callable[..., Any]) -> Any:
+    """The scalar `plain(y, *rest)`, whose value and gradient in y `quick` gives in fewer passes.
+
+    Any derivative in the rest is left to autodiff of `plain`.
+    """
+
+    def rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        (value, gradient), (leaves, structure) = quick(*primals), jax.tree.flatten(primals)
+        moves = {
+            i: a for i, a in enumerate(jax.tree.leaves(tangents)) if type(a) is not SymbolicZero
+        }
+        change = (gradient * moves.pop(0)).sum() if 0 in moves else jnp.zeros_like(value)
+
+        def at(moved: dict[int, Array]) -> Array:
+            return plain(
+                *jax.tree.unflatten(structure, [moved.get(*each) for each in enumerate(leaves)])
+            )
+
+        if moves:
+            change += jax.jvp(at, ({i: leaves[i] for i in moves},), (moves,))[1]
+        return value, change
+
+    function = jax.custom_jvp(plain)
+    function.defjvp(rule, symbolic_zeros=True)
+    return function

@@ -1,6 +1,5 @@
 """The one loop driver of the iterative methods."""
 
-import dataclasses
 import sys
 import time
 from collections.abc import Callable
@@ -14,28 +13,38 @@ from jax import lax
 from jaxdr._core.arguments.settings import as_function, as_number
 from jaxdr._core.values.tracing import is_concrete
 
-State = TypeVar("State")
+Carry = TypeVar("Carry")
 Callback: TypeAlias = Callable[[Any], Any]
 
 _CHUNK_SECONDS = 0.25  # how long Ctrl-C and the progress bar may have to wait
 _SHARED_CHUNK = 10
 
 
+def steps_until(step: Callable[[Any, Carry], Carry], problem: Any, state: Any, until: Any) -> Carry:
+    """One compiled chunk. Its bound is traced, so one program serves chunks of every length."""
+    return lax.while_loop(
+        lambda state: (state.n_iter < until) & ~state.converged,
+        lambda state: step(problem, state),
+        state,
+    )
+
+
 def run(
-    step: Callable[[Any, State], State],
+    step: Callable[[Any, Carry], Carry],
     problem: Any,
-    state: State,
+    state: Carry,
     *,
     name: str,
     max_time: float | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
-) -> State:
+    chunk: Callable[..., Carry] = steps_until,
+) -> Carry:
     """Apply `step` until `state.converged`, or until `state.n_iter` reaches `problem.max_iter`.
 
     Concrete runs go in compiled chunks, between which Python gets its turn. `callback` sees the
-    state after every step, and stops the run by returning a true value. `step` must be a
-    module-level function, since its identity keys the compiled loop.
+    state after every step, and stops the run by returning a true value. The identity of `step`
+    keys the compiled loop.
     """
     as_function(callback, "callback")
     if not is_concrete(problem, state):
@@ -44,7 +53,7 @@ def run(
                 "max_time and callback need Python between steps, so they do not work under "
                 "jit, vmap or grad. Use max_iter, or write a loop over `step`."
             )
-        return _advance(step, problem, state, problem.max_iter)
+        return chunk(step, problem, state, problem.max_iter)
 
     current = _own_copy(state)
     # Processes that share a run must take the same steps, so they cannot go by their own clocks.
@@ -53,11 +62,11 @@ def run(
         raise ValueError("max_time would stop each process at another step. Use max_iter.")
     allowed = np.inf if max_time is None else float(as_number(max_time, "max_time", np.float32))
     deadline, max_iter = time.monotonic() + allowed, int(problem.max_iter)
-    n_iter, chunk = int(current.n_iter), 1
+    n_iter, length = int(current.n_iter), 1
     with _progress_bar(name, max_iter, n_iter, progress) as bar:
         while n_iter < max_iter and not current.converged:
             started = time.monotonic()
-            current = _advance_in_place(step, problem, current, min(n_iter + chunk, max_iter))
+            current = _in_place(chunk, step, problem, current, min(n_iter + length, max_iter))
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             bar.update(taken)
@@ -65,35 +74,23 @@ def run(
                 break
             if callback is None:
                 affordable = taken * min(_CHUNK_SECONDS, deadline - now) / (now - started + 1e-9)
-                chunk = _SHARED_CHUNK if is_shared else int(np.clip(affordable, 1, 8 * chunk))
+                length = _SHARED_CHUNK if is_shared else int(np.clip(affordable, 1, 8 * length))
     return current
 
 
-def unless_converged(step: Callable[[Any, State], State], problem: Any, state: Any) -> State:
+def unless_converged(step: Callable[[Any, Carry], Carry], problem: Any, state: Any) -> Carry:
     """One step, or none once converged, so that a scan of fixed length ends where `run` does."""
     return lax.cond(state.converged, lambda: state, lambda: step(problem, state))
 
 
-def caught_up(state: State) -> State:
+def caught_up(state: Carry) -> Carry:
     """Wait for a stream's last update. JAX would queue dozens, each with a copy of its batch."""
     return jax.block_until_ready(state) if is_concrete(state) else state
 
 
-def counted(state: Any, **changes: Any) -> Any:
-    """The state after one more step."""
-    return dataclasses.replace(state, n_iter=state.n_iter + 1, **changes)
-
-
-def _advance(step: Callable[[Any, Any], Any], problem: Any, state: Any, until: Any) -> Any:
-    # Not a scan: a traced bound lets one compiled program serve chunks of every length.
-    return lax.while_loop(
-        lambda state: (state.n_iter < until) & ~state.converged,
-        lambda state: step(problem, state),
-        state,
-    )
-
-
-_advance_in_place = jax.jit(_advance, static_argnames="step", donate_argnames="state")
+@jax.jit(static_argnames=("chunk", "step"), donate_argnames="state")
+def _in_place(chunk: Callable[..., Any], step: Any, problem: Any, state: Any, until: Any) -> Any:
+    return chunk(step, problem, state, until)
 
 
 @jax.jit

@@ -16,13 +16,13 @@ from jax import Array, lax
 
 from jaxdr._core.execution.blocks import stored
 from jaxdr._core.values.numerics import float_for, take
-from jaxdr._core.values.records import record, static
+from jaxdr._core.values.records import outcome, record, static
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 
 CHUNK_WIDTH = 16
 
 
-@record
+@record(saved_as="jaxdr.SparseRows")
 class SparseRows:
     """A sparse matrix that passes through `jax.jit`, `jax.vmap` and `jax.grad`.
 
@@ -37,7 +37,7 @@ class SparseRows:
         [[1.0, 0.0, 3.0]]
     """
 
-    _values: Array  # (chunks, width)
+    _values: Array = outcome()  # (chunks, width)
     _columns: Array  # (chunks, width)
     _rows: Array  # (chunks,)
     shape: tuple[int, int] = static()

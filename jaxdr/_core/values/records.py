@@ -1,14 +1,13 @@
 """Frozen dataclasses that are pytrees: every model, problem and state is one."""
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+import functools
+from typing import Any, dataclass_transform
 
 import jax
 
-T = TypeVar("T")
-
-RECORDS: dict[str, type] = {}
-"""Every record class, by the name that saved files know it by."""
+SAVED: dict[str, type] = {}
+"""The record classes that can be saved, by the names that files know them by."""
 
 
 def static(**options: Any) -> Any:
@@ -16,20 +15,63 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def record(cls: type[T]) -> type[T]:
-    """Make `cls` a frozen dataclass and a pytree. Its repr omits fields that start with `_`."""
+def kept() -> Any:
+    """Mark a public field as no result, so that a failed fit leaves it readable."""
+    return dataclasses.field(metadata={"is_result": False})
+
+
+def outcome() -> Any:
+    """Mark a private field as a result, so that a failed fit turns it into NaN."""
+    return dataclasses.field(metadata={"is_result": True})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, kept, outcome))
+def record(cls: Any = None, *, saved_as: str | None = None) -> Any:
+    """Make a class a frozen dataclass and a pytree, with a short repr, that `jaxdr.save` takes.
+
+    Fields whose names start with `_` are left out of the repr. One that is declared as
+    `dataclasses.field(metadata={"static": True})` is not traced.
+
+    Args:
+        cls: The class.
+        saved_as: The name that files know it by; by default its own. `jaxdr.load` needs a class
+            of that name to have been defined, and imports none.
+
+    Examples:
+        >>> import jax
+        >>> from jaxdr import toolkit
+        >>> @toolkit.record
+        ... class Map:
+        ...     embedding: jax.Array
+        >>> Map(jax.numpy.zeros((5, 2)))
+        Map(embedding=float32[5, 2])
+    """
+    if cls is None:
+        return functools.partial(record, saved_as=saved_as)
     if "__repr__" not in vars(cls):
-        cls.__repr__ = _short_repr  # type: ignore[method-assign]
+        cls.__repr__ = _short_repr
     frozen = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
-    RECORDS[saved_name(frozen)] = frozen
+    is_own = cls.__module__.startswith("jaxdr.")  # those without a name are never saved
+    frozen._saved_as = saved_as if is_own else f"user.{saved_as or cls.__name__}"
+    if frozen._saved_as:
+        SAVED[frozen._saved_as] = frozen
     return jax.tree_util.register_dataclass(frozen)
 
 
-def saved_name(cls: type) -> str:
-    """For example `kmeans.State`: moving a class within its method does not rename it."""
-    public = cls.__module__.split("._")[0]
-    return f"{public.rsplit('.')[-1]}.{cls.__name__}"
+def is_record(node: Any) -> bool:
+    """Whether the class of `node` was made by `record`."""
+    return "_saved_as" in vars(type(node))
+
+
+def results_of(instance: Any) -> dict[str, Any]:
+    """The fields that hold what was computed: the public ones, unless marked otherwise."""
+    return {
+        field.name: getattr(instance, field.name)
+        for field in dataclasses.fields(instance)
+        if field.metadata.get("is_result", field.name[0] != "_")
+        and field.name not in ("status", "n_iter")
+        and not field.metadata.get("static")
+    }
 
 
 def _short_repr(instance: Any) -> str:

@@ -1,5 +1,8 @@
 """Trouble in the values: flags that survive `jit` and `vmap`, and the messages they stand for."""
 
+import dataclasses
+import functools
+import operator
 import string
 import sys
 import warnings
@@ -10,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.values.records import record, static
+from jaxdr._core.values.records import is_record, record, results_of, static
 from jaxdr._core.values.tracing import is_concrete
 
 T = TypeVar("T")
@@ -51,7 +54,7 @@ DIVERGED = Trouble(
 )
 
 
-@record
+@record(saved_as="jaxdr.Status")
 class Status:
     """Named boolean arrays, true where something went wrong.
 
@@ -59,13 +62,13 @@ class Status:
     `status.ok`. After `jax.vmap`, each has the batch's shape. `jaxdr.check` explains them.
     """
 
-    flags: dict[str, Array]
+    flags: dict[str, Any]
     _troubles: tuple[Trouble, ...] = static()
 
     @property
     def ok(self) -> Array:
         """True where no flag is set."""
-        return ~_any(list(self.flags.values()))
+        return jnp.asarray(~_any(list(self.flags.values())))
 
     def __getattr__(self, name: str) -> Array:
         flags = vars(self).get("flags", {})
@@ -82,24 +85,26 @@ class Status:
 
 def status_of(flags: dict[Trouble, Any], *earlier: Status) -> Status:
     """Join new flags to those of earlier stages. Causes go first: `check` raises on the first."""
-    pairs = [(each, stage.flags[each.name]) for stage in earlier for each in stage._troubles]
     troubles: dict[str, Trouble] = {}
-    raised: dict[str, Array] = {}
-    for trouble, flag in [*pairs, *flags.items()]:
+    raised: dict[str, list[Any]] = {}
+    for trouble, flag in [
+        *(p for stage in earlier for p in flags_of(stage).items()),
+        *flags.items(),
+    ]:
         troubles.setdefault(trouble.name, trouble)
-        raised[trouble.name] = raised.get(trouble.name, False) | jnp.asarray(flag, bool)
-    return Status(raised, tuple(troubles.values()))
+        raised.setdefault(trouble.name, []).append(flag)
+    joined = {name: jnp.asarray(_any(each)) for name, each in raised.items()}
+    return Status(joined, tuple(troubles.values()))
 
 
-@jax.jit
-def joined(*stages: Status) -> Status:
-    """The flags of several stages in one, for code that runs outside `jit`."""
-    return status_of({}, *stages)
+def flags_of(status: Status) -> dict[Trouble, Any]:
+    """The inverse of `status_of`."""
+    return {trouble: status.flags[trouble.name] for trouble in status._troubles}
 
 
 def all_clear(*troubles: Trouble) -> Status:
-    """A status whose flags are known to be down, made without compiling anything."""
-    return Status({each.name: jax.device_put(np.False_) for each in troubles}, troubles)
+    """An earlier stage whose flags are known to be down, which costs nothing to join."""
+    return Status(dict.fromkeys((each.name for each in troubles), np.False_), troubles)
 
 
 def any_non_finite(*trees: Any) -> Array:
@@ -107,20 +112,25 @@ def any_non_finite(*trees: Any) -> Array:
     return _any([~jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)])
 
 
-def failed(status: Status) -> Array:
+def failed(*stages: Status) -> Any:
     """Whether a fatal flag is set."""
-    return _any([status.flags[each.name] for each in status._troubles if each.fatal])
+    return _any([flag for stage in stages for each, flag in flags_of(stage).items() if each.fatal])
 
 
-def spoil(tree: T, where: Array) -> T:
+def spoil(tree: T, where: Any) -> T:
     """Turn floats into NaN and signed integers into -1, so that no failure looks like a result."""
 
-    def spoil_leaf(leaf: Array) -> Array:
-        if jnp.issubdtype(leaf.dtype, jnp.floating):
-            return leaf * jnp.where(where, jnp.nan, 1).astype(leaf.dtype)  # spoils gradients too
-        return jnp.where(where, -1 if leaf.dtype.kind == "i" else False, leaf)
+    def spoil_node(node: Any) -> Any:
+        if is_record(node):
+            is_status = isinstance(node, Status)
+            return (
+                node if is_status else dataclasses.replace(node, **spoil(results_of(node), where))
+            )
+        if jnp.issubdtype(jnp.result_type(node), jnp.floating):
+            return node * jnp.where(where, jnp.nan, 1).astype(node.dtype)  # spoils gradients too
+        return jnp.where(where, -1 if node.dtype.kind == "i" else False, node)
 
-    return jax.tree.map(spoil_leaf, tree)
+    return jax.tree.map(spoil_node, tree, is_leaf=is_record)
 
 
 def check(model: T) -> T:
@@ -151,8 +161,13 @@ def check(model: T) -> T:
 
 
 def checked(model: T) -> T:
-    """`check` the model if its status is concrete. Every `fit` ends with this."""
+    """`check` the model if its status is concrete."""
     return check(model) if is_concrete(getattr(model, "status", model)) else model
+
+
+def refuse_failure(status: Status) -> Status:
+    """`status`, unless a fatal flag is known to be set. Warnings wait for the finished model."""
+    return check(status) if is_concrete(status) and failed(status) else status
 
 
 def warn(message: str) -> None:
@@ -169,8 +184,12 @@ def listing(items: list[Any], most: int = 10) -> str:
     return ", ".join(map(repr, items[:most])) + rest
 
 
-def _any(flags: list[Array]) -> Array:
-    return jnp.stack(flags).any(axis=0) if flags else jnp.asarray(False)
+def _any(flags: list[Any]) -> Any:
+    """Concrete flags are joined on the host, where that compiles nothing."""
+    flags = [flag for flag in flags if flag is not np.False_] or [np.False_]
+    if len(flags) > 1 and is_concrete(flags):
+        flags = [np.asarray(flag) for flag in flags]
+    return functools.reduce(operator.or_, flags)
 
 
 def _explain(trouble: Trouble, flag: np.ndarray, model: Any) -> str:

@@ -3,6 +3,8 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import Array, lax
 
 
 def is_concrete(*trees: Any) -> bool:
@@ -24,3 +26,11 @@ def bucket(size: int, per_octave: int = 2) -> int:
     """Round a size read off the data up to one of `per_octave` values between powers of two."""
     step = max(2 ** (max(int(size), 1).bit_length() - 1) // per_octave, 1)
     return max(ceil_div(int(size), step) * step, 1)
+
+
+def strongly_typed(leaf: Any, dtype: Any = None) -> Array:
+    """An array whose type no later step can change, as a loop demands of its state."""
+    leaf = jnp.asarray(leaf)
+    if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return leaf
+    return lax.convert_element_type(leaf, dtype or leaf.dtype)

@@ -2,21 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import stored
-from jaxdr._core.graph.parts import roots_of
+from jaxdr._core.execution.blocks import running_count, stored
+from jaxdr._core.graph.parts import components
 from jaxdr._core.values.numerics import take
-from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, Space, sweep
-
-
-class _Forest(NamedTuple):
-    roots: Array
-    """(tiles, size): each core row's root, as a float, whose minimum is quicker; else infinity."""
-    has_hooked: Array
-    """(tiles,): whether the last round found an edge from this tile to a lower root."""
-    ring: Array
+from jaxdr.clustering.dbscan._space import Space
+from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, sweep
 
 
 class _Nearest(NamedTuple):
@@ -28,14 +22,18 @@ class _Nearest(NamedTuple):
 
 def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
     """The weight within eps of each row, itself included. Counting stops once it is `enough`."""
-    weights = space.data.gather(weights) * space.data.is_row.reshape(-1, space.data.order.shape[2])
+    weights = space.index.gather(weights) * space.index.is_row
     per_block = space.data.order.shape[1]  # a power of two
 
     def add(counts: Array, pairs: Pairs) -> Array:
-        near = jnp.where(pairs.is_near, take(weights, pairs.other)[..., None], 0).sum(axis=1)
-        if space.metric.name == "function":
-            near = jnp.where(jnp.isnan(pairs.sizes).any(axis=1), jnp.nan, near)
-        return counts.at[pairs.own].add(near, mode="drop")
+        def count_of_one_row(sizes: Array, weights: Array) -> Array:
+            count = jnp.where(sizes <= pairs.limit, weights, 0).sum()
+            is_unknown = space.metric.name == "function" and jnp.isnan(sizes).any()
+            return jnp.where(is_unknown, jnp.nan, count)
+
+        counts_of_tile = jax.vmap(count_of_one_row, in_axes=(1, None))
+        found = jax.vmap(counts_of_tile)(pairs.sizes, take(weights, pairs.other))
+        return counts.at[pairs.own].add(found, mode="drop")
 
     def count_ring(ring: Array, counts: Array) -> Array:
         def is_wanted(counts: Array, own: Array, tile: Array, other: Array) -> Array:
@@ -44,57 +42,54 @@ def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
 
         return sweep(space, ring, is_wanted, add, counts)
 
-    return lax.fori_loop(OWN_TILE, EVERYWHERE + 1, count_ring, jnp.zeros_like(weights))
+    counts = lax.fori_loop(OWN_TILE, EVERYWHERE + 1, count_ring, jnp.zeros_like(weights))
+    return space.index.scatter(counts)
 
 
 def connect(space: Space, is_core: Array) -> Array:
-    """For each core row (in tile order), the lowest place in its component; for others, the end.
+    """Each core row's component, numbered by their first rows; -1 for the other rows."""
+    is_core = space.index.gather(is_core) & space.index.is_row
+    nowhere = is_core.size  # the root of all that is not core
 
-    In each round, every root hooks onto the lowest root that one of its rows has an edge to.
-    """
-    n_places = is_core.size
-
-    def as_places(roots: Array) -> Array:
-        return jnp.minimum(roots, n_places).astype(jnp.int32).ravel()
-
-    def one_round(forest: _Forest) -> _Forest:
-        least = forest.roots.min(axis=1)
+    def offers(forest: Array, memory: tuple[Array, Array]) -> tuple[Array, Any, Array]:
+        has_hooked, ring = memory  # which tiles found an edge to a lower root in the last round
+        # As floats, whose minimum is quicker.
+        roots = jnp.where(is_core, forest[:-1].reshape(is_core.shape), jnp.inf).astype(jnp.float32)
+        least = roots.min(axis=1)
 
         def is_wanted(lowest: Array, own: Array, tile: Array, other: Array) -> Array:
             # An edge that joined two roots before has made one of its tiles hook.
-            ours = take(forest.has_hooked, tile), take(lowest, own).max(axis=-1)
-            theirs = take(forest.has_hooked, other), take(least, other)
-            ours, theirs = stored((ours, theirs))
+            ours = take(has_hooked, tile), take(lowest, own).max(axis=-1)
+            ours, theirs = stored((ours, (take(has_hooked, other), take(least, other))))
             return (ours[0] | theirs[0]) & (theirs[1] < ours[1])
 
         def lower(lowest: Array, pairs: Pairs) -> Array:
-            near = jnp.where(pairs.is_near, take(forest.roots, pairs.other)[..., None], jnp.inf)
+            near = jnp.where(pairs.is_near, take(roots, pairs.other)[..., None], jnp.inf)
             return lowest.at[pairs.own].min(near.min(axis=1), mode="drop")
 
-        lowest = jnp.where(is_core, forest.roots, -1)
-        lowest = sweep(space, forest.ring, is_wanted, lower, lowest, is_open=forest.has_hooked)
-        lowest = jnp.where(is_core, lowest, jnp.inf)
-        parents = jnp.append(as_places(forest.roots), n_places)
-        parents = roots_of(parents.at[parents[:-1]].min(as_places(lowest)))
-        roots = jnp.where(is_core, parents[:-1].reshape(is_core.shape), jnp.inf).astype(jnp.float32)
-        has_hooked = (lowest < forest.roots).any(axis=1) | (forest.ring <= OWN_BLOCK)
-        return _Forest(roots, has_hooked, jnp.minimum(forest.ring + 1, EVERYWHERE))
+        lowest = jnp.where(is_core, roots, -1)
+        lowest = sweep(space, ring, is_wanted, lower, lowest, is_open=has_hooked)
+        has_hooked = (is_core & (lowest < roots)).any(axis=1) | (ring <= OWN_BLOCK)
+        lowest = jnp.append(jnp.where(is_core, lowest, nowhere).astype(jnp.int32), nowhere)
+        return lowest, (has_hooked, jnp.minimum(ring + 1, EVERYWHERE)), has_hooked.any()
 
-    places = jnp.arange(n_places, dtype=jnp.float32).reshape(is_core.shape)
-    start = _Forest(jnp.where(is_core, places, jnp.inf), is_core.any(axis=1), jnp.int32(OWN_TILE))
-    return as_places(lax.while_loop(lambda f: f.has_hooked.any(), one_round, start).roots)
+    places = jnp.arange(nowhere + 1, dtype=jnp.int32)
+    alone = jnp.where(jnp.append(is_core, False), places, nowhere)
+    roots = components(offers, alone, (is_core.any(axis=1), jnp.int32(OWN_TILE)))
+    return _numbered(space.index.scatter(roots[:-1].reshape(is_core.shape)), nowhere)
 
 
 def attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Array:
-    """The label of each loose query's nearest core row within eps, or -1. All in tile order.
+    """The label of each loose query's nearest core row within eps, or -1.
 
     `core_labels` is per row of `rows`, with -1 where a row is not core.
     """
-    is_core = space.data.gather(core_labels >= 0)
+    is_core = space.index.gather(core_labels >= 0)
     has_core = is_core.any(axis=1)
+    is_loose = space.query_index.gather(is_loose) & space.query_index.is_row
 
     def nearest(priorities: Array, is_asked: Array) -> _Nearest:
-        priorities = space.data.gather(priorities).astype(jnp.float32)
+        priorities = space.index.gather(priorities).astype(jnp.float32)
         has_asked = is_asked.any(axis=1)
 
         def improve(best: _Nearest, pairs: Pairs) -> _Nearest:
@@ -134,7 +129,7 @@ def attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Ar
         return jnp.where(is_found, winner, labels), is_tied, jnp.array(True)
 
     start = jnp.full(is_loose.shape, -1, jnp.int32), is_loose, jnp.array(False)
-    return lax.while_loop(lambda state: state[1].any(), settle, start)[0]
+    return space.query_index.scatter(lax.while_loop(lambda s: s[1].any(), settle, start)[0])
 
 
 def _by_coordinates(rows: Array) -> Array:
@@ -144,3 +139,10 @@ def _by_coordinates(rows: Array) -> Array:
         return lax.sort((take(column, order), order), num_keys=1, is_stable=True)[1], None
 
     return lax.scan(sort_by, jnp.arange(len(rows), dtype=jnp.int32), rows.T, reverse=True)[0]
+
+
+def _numbered(roots: Array, no_root: int) -> Array:
+    """Components numbered by their first rows, and -1 for the rows without one."""
+    rows, is_core = jnp.arange(len(roots), dtype=jnp.int32), roots < no_root
+    first = jnp.full(no_root + 1, len(roots), jnp.int32).at[roots].min(rows)[roots]
+    return jnp.where(is_core, running_count(is_core & (first == rows))[first] - 1, -1)

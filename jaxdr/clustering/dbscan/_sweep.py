@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import map_blocks, over_selected, stored
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import (
@@ -21,22 +20,11 @@ from jaxdr._core.geometry.distances import (
     squared_gap,
 )
 from jaxdr._core.values.numerics import matmul, take
-from jaxdr.clustering.dbscan._tiling import Tiles
+from jaxdr.clustering.dbscan._space import Space, Tiles
 
 OWN_TILE, OWN_BLOCK, EVERYWHERE = 0, 1, 2
 
 _BLOCKS_AT_ONCE, _BLOCK_PAIRS_AT_ONCE = 512, 256
-
-
-class Space(NamedTuple):
-    """Queries, the rows that they are measured against, and what counts as near."""
-
-    metric: Metric
-    eps: Array
-    queries: Tiles
-    data: Tiles
-    distances: Array | None
-    """Only if they are precomputed."""
 
 
 class Pairs(NamedTuple):
@@ -46,10 +34,14 @@ class Pairs(NamedTuple):
     """(pairs,): where the query tile's results are. Out of range for padding."""
     other: Array
     """(pairs,): the data tile."""
-    is_near: Array
-    """(pairs, data rows, query rows)"""
     sizes: Array
-    """The same shape: numbers that grow with the distance."""
+    """(pairs, data rows, query rows): numbers that grow with the distance."""
+    limit: Array
+    """The largest size that is within eps."""
+
+    @property
+    def is_near(self) -> Array:
+        return self.sizes <= self.limit
 
 
 def sweep(
@@ -96,7 +88,7 @@ def sweep(
             )
             tile = (take(blocks, a) * per_block)[:, None, None] + slots[:, None]
             own, other, tile = stored((own, other, tile))
-            is_due = are_close(*(take(c, a) for c in queries[3:]), *(take(c, b) for c in data[3:]))
+            is_due = are_close(*(take(c, a) for c in queries[2:]), *(take(c, b) for c in data[2:]))
             is_due &= (batch < len(blocks) * n_others)[:, None, None] & is_wanted(
                 results, own, tile, other
             )
@@ -108,7 +100,7 @@ def sweep(
                 other = take(b, pair) * per_block + chosen % per_block
                 sizes, limit = _measure(space, queries, own, other, needs_sizes)
                 own = jnp.where(chosen < is_due.size, own, len(blocks) * per_block)
-                return visit(results, Pairs(own, other, sizes <= limit, sizes))
+                return visit(results, Pairs(own, other, sizes, limit))
 
             return over_selected(is_due.ravel(), n_pairs, visit_tiles, results)
 

@@ -5,22 +5,23 @@ below a lower bound on the distance to the others (Elkan 2003; Ding et al. 2015)
 then patched for the rows that moved.
 """
 
-import dataclasses
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected, sum_blocks
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.execution.sums import label_sums
 from jaxdr._core.geometry.nearest import screen_of, screened
 from jaxdr._core.values.numerics import lengths, safe_divide, take
 from jaxdr._core.values.records import record
-from jaxdr.clustering.kmeans._records import Problem, Run
+from jaxdr.clustering.kmeans._records import Run
 
 
-@record
+@record(saved_as="kmeans.Bounds")
 class Bounds:
     """Bounds are stored net of the centres' total travel, so a skipped row costs no write."""
 
@@ -43,16 +44,16 @@ class _Rows(NamedTuple):
     lower: Array
 
 
-def no_bounds(problem: Problem) -> Bounds:
+def no_bounds(problem: Bundle) -> Bounds:
     """Bounds that rule nothing out."""
-    (n, width), k, dtype = problem._rows.shape, problem._n_clusters, problem._rows.dtype
+    (n, width), k, dtype = problem.x.shape, problem.n_clusters, problem.x.dtype
     # In few dimensions, reading a bound costs as much as computing a distance.
     n_groups = 1 if width < 32 else min(k, width // 4)
     shapes = (n, n_groups), k, n_groups, (k, width), k
     return Bounds(jnp.full(n, jnp.inf, dtype), *(jnp.zeros(shape, dtype) for shape in shapes))
 
 
-def reassign(problem: Problem, run: Run) -> tuple[Array, Bounds]:
+def reassign(problem: Bundle, run: Run) -> tuple[Array, Bounds]:
     """Each row's nearest centre, and tighter bounds for the rows that had to be measured."""
     bounds, screen = run.memory, screen_of(run.centers)
     size = min(block_rows(max(run.centers.shape)), 4 * tuning().gather_rows)
@@ -72,16 +73,16 @@ def reassign(problem: Problem, run: Run) -> tuple[Array, Bounds]:
         is_stale = upper >= (known.lower - slack * bounds.group_travel).min(axis=1)
         return over_selected(is_stale & ~run.converged, size, measure, known)
 
-    rows = problem._rows, _Rows(run.labels, bounds.upper, bounds.lower)
+    rows = problem.x, _Rows(run.labels, bounds.upper, bounds.lower)
     labels, upper, lower = map_blocks(refresh, rows, len(run.labels))
-    return labels, dataclasses.replace(bounds, upper=upper, lower=lower)
+    return labels, replace(bounds, upper=upper, lower=lower)
 
 
 def patched_means(
-    problem: Problem, run: Run, labels: Array, sizes: Array, bounds: Bounds
+    problem: Bundle, run: Run, labels: Array, sizes: Array, bounds: Bounds
 ) -> tuple[Array, Bounds]:
     """The clusters' means under the new `labels`."""
-    k = problem._n_clusters
+    k = problem.n_clusters
     # What a much larger cluster left in rounding would swamp a small one.
     starts_afresh = (8 * sizes < bounds.peak_sizes).any()
     size = max(min(block_rows(2 * run.centers.shape[1]), 2 * tuning().gather_rows), k)
@@ -98,20 +99,22 @@ def patched_means(
         has_moved = (block[2] != block[3]) & is_new
         return over_selected(has_moved, size, move, jnp.zeros_like(run.centers))
 
-    rows = problem._rows, problem._weights, jnp.where(starts_afresh, k, run.labels), labels
+    rows = problem.x, problem.sample_weight, jnp.where(starts_afresh, k, run.labels), labels
     residuals = jnp.where(starts_afresh, 0, bounds.residuals) + sum_blocks(
         change, rows, len(labels)
     )
     peaks = jnp.where(starts_afresh, sizes, jnp.maximum(sizes, bounds.peak_sizes))
     means = run.centers + safe_divide(residuals, sizes[:, None])
-    return means, dataclasses.replace(bounds, residuals=residuals, peak_sizes=peaks)
+    return means, replace(bounds, residuals=residuals, peak_sizes=peaks)
 
 
-def after_shift(bounds: Bounds, shift: Array, sizes: Array) -> Bounds:
-    """The bounds once the centres have moved by `shift`."""
+def after_shift(bounds: Any, shift: Array, sizes: Array) -> Any:
+    """A run's memory once the centres have moved by `shift`."""
+    if not isinstance(bounds, Bounds):
+        return bounds
     steps, n_groups = lengths(shift), len(bounds.group_travel)
     group_steps = jnp.pad(steps, (0, -len(steps) % n_groups)).reshape(-1, n_groups).max(axis=0)
-    return dataclasses.replace(
+    return replace(
         bounds,
         travel=bounds.travel + steps,
         group_travel=bounds.group_travel + group_steps,

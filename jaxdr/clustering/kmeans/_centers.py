@@ -8,24 +8,24 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, on_sphere, paired
 from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.values.numerics import lengths, safe_divide, take, unit_rows
 from jaxdr.clustering.kmeans._costs import centers_at, uses_means
 from jaxdr.clustering.kmeans._medians import label_medians
-from jaxdr.clustering.kmeans._records import Problem
 
 _N_MEDOID_TRIALS, _N_DESCENT_STEPS = 8, 12
 
 
-def best_centers(problem: Problem, centers: Array, labels: Array, key: Array) -> Array:
+def best_centers(problem: Bundle, centers: Array, labels: Array, key: Array) -> Array:
     """Better centres for these clusters. One without weight keeps its centre."""
-    name = problem._metric.name
-    if uses_means(problem._metric):
+    name = problem.metric.name
+    if uses_means(problem.metric):
         found = on_metric(problem, means(problem, centers, labels), centers)
     elif name == "manhattan":
-        found = label_medians(problem._rows, problem._weights, labels, problem._n_clusters)
+        found = label_medians(problem.x, problem.sample_weight, labels, problem.n_clusters)
     elif name == "precomputed":
         found = _medoids(problem, labels)
     else:
@@ -33,33 +33,35 @@ def best_centers(problem: Problem, centers: Array, labels: Array, key: Array) ->
     return jnp.where(sizes_of(problem, labels)[:, None] > 0, found, centers)
 
 
-def sizes_of(problem: Problem, labels: Array) -> Array:
+def sizes_of(problem: Bundle, labels: Array) -> Array:
     """The weight of each cluster."""
-    return label_totals(problem._weights, labels, problem._n_clusters)
+    return label_totals(problem.sample_weight, labels, problem.n_clusters)
 
 
-def means(problem: Problem, centers: Array, labels: Array) -> Array:
+def means(problem: Bundle, centers: Array, labels: Array) -> Array:
     """The weighted means, summed about `centers` so that long sums keep their digits."""
-    x, k, sizes = problem._rows, problem._n_clusters, sizes_of(problem, labels)[:, None]
+    x, k, sizes = problem.x, problem.n_clusters, sizes_of(problem, labels)[:, None]
     if is_sparse(x):
-        sums = sparse.sums_by_label(sparse.scale_rows(x, problem._weights), labels, k)
+        sums = sparse.sums_by_label(sparse.scale_rows(x, problem.sample_weight), labels, k)
         return jnp.where(sizes > 0, safe_divide(sums, sizes), centers)
 
     def offsets(block: tuple[Array, Array], labels: Array) -> Array:
         return block[1][:, None] * (block[0] - take(centers, labels))
 
-    return centers + safe_divide(sum_by_label(offsets, (x, problem._weights), labels, k), sizes)
+    return centers + safe_divide(
+        sum_by_label(offsets, (x, problem.sample_weight), labels, k), sizes
+    )
 
 
-def on_metric(problem: Problem, means: Array, centers: Array) -> Array:
+def on_metric(problem: Bundle, means: Array, centers: Array) -> Array:
     """Means as centres: normalised for the cosine, unless they have no direction."""
-    if problem._metric.name != "cosine":
+    if problem.metric.name != "cosine":
         return means
     return jnp.where(means.any(axis=1, keepdims=True), unit_rows(means), centers)
 
 
 @jax.custom_jvp
-def following_the_data(problem: Problem, centers: Array, labels: Array) -> Array:
+def following_the_data(problem: Bundle, centers: Array, labels: Array) -> Array:
     """`centers`, with the derivative of the best centres for these labels."""
     return centers
 
@@ -68,30 +70,30 @@ def following_the_data(problem: Problem, centers: Array, labels: Array) -> Array
 def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     centers, labels = lax.stop_gradient(primals[1:])
 
-    def update(problem: Problem) -> Array:
-        if problem._metric.name == "function" or problem._metric.is_spherical:
-            return refuse_derivative(centers + problem._tol, "k-means under this metric")
+    def update(problem: Bundle) -> Array:
+        if problem.metric.name == "function" or problem.metric.is_spherical:
+            return refuse_derivative(centers + problem.tol, "k-means under this metric")
         return best_centers(problem, centers, labels, jax.random.key(0))
 
     return following_the_data(*primals), jax.jvp(update, primals[:1], tangents[:1])[1]
 
 
-def _medoids(problem: Problem, labels: Array) -> Array:
+def _medoids(problem: Bundle, labels: Array) -> Array:
     """For each cluster, the row of its own whose summed distance from the others is least."""
-    x, k = problem._rows, problem._n_clusters
+    x, k = problem.x, problem.n_clusters
     costs = sum_by_label(
-        lambda block, _: block[0] * block[1][:, None], (x, problem._weights), labels, k
+        lambda block, _: block[0] * block[1][:, None], (x, problem.sample_weight), labels, k
     )
     is_member = labels == jnp.arange(k)[:, None]
-    return centers_at(problem._metric, x, jnp.where(is_member, costs, jnp.inf).argmin(axis=1))
+    return centers_at(problem.metric, x, jnp.where(is_member, costs, jnp.inf).argmin(axis=1))
 
 
-def _descended(problem: Problem, centers: Array, labels: Array, key: Array) -> Array:
+def _descended(problem: Bundle, centers: Array, labels: Array, key: Array) -> Array:
     """For a cost with no formula: try the mean, some members, and steps down the gradient.
 
     A cluster takes a proposal only if its cost falls, so a cost without a gradient works too.
     """
-    x, weights, metric, k = problem._rows, problem._weights, problem._metric, problem._n_clusters
+    x, weights, metric, k = problem.x, problem.sample_weight, problem.metric, problem.n_clusters
 
     def costs_at(centers: Array) -> Array:
         def term(block: tuple[Array, Array], own: Array) -> Array:

@@ -10,7 +10,7 @@ from jaxdr._core import sparse
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.geometry.distances import paired, pairwise, squared_gap
+from jaxdr._core.geometry.distances import distance_table, paired, squared_gap
 from jaxdr._core.geometry.nearest import nearest_centers
 from jaxdr._core.values.numerics import arg_min, safe_divide, safe_sqrt, take, unit_rows
 
@@ -40,7 +40,7 @@ def all_costs(metric: Metric, x: Any, centers: Array) -> Array:
     if metric.name == "precomputed":
         return x[:, centers.argmax(axis=1)]
     if not is_sparse(x):
-        distances = pairwise(metric, x, centers)
+        distances = distance_table(metric, x, centers)
         return distances**2 if metric.name == "euclidean" else distances
     if metric.name == "cosine":
         return jnp.maximum(1 - x @ unit_rows(centers).T, 0)

@@ -1,59 +1,117 @@
-"""k-means' five pieces, `fit`, which is made of them, and the functions for new rows."""
+"""k-means: its loss, Lloyd's step, and `fit`."""
 
-import functools
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike, with_shape
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike, as_metric
-from jaxdr._core.arguments.settings import as_choice, as_count, as_key, as_max_iter, as_number
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.inputs import with_shape
+from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
+from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.arguments.weights import as_weights
-from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.geometry.distances import common_unit, pairwise
+from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.geometry.distances import common_unit, distance_table
 from jaxdr._core.method import loop
+from jaxdr._core.method.iterative import iterative_method
+from jaxdr._core.method.states import State
 from jaxdr._core.values.numerics import safe_sqrt
-from jaxdr._core.values.status import (
-    NOT_CONVERGED,
-    OVERFLOW,
-    Status,
-    Trouble,
-    checked,
-    failed,
-    joined,
-    spoil,
-    status_of,
-)
+from jaxdr._core.values.status import OVERFLOW, status_of
+from jaxdr.clustering.kmeans._bounded import after_shift
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
 from jaxdr.clustering.kmeans._costs import all_costs, assign, own_costs
-from jaxdr.clustering.kmeans._inputs import as_clustered_rows, spread_of, status_of_offset
-from jaxdr.clustering.kmeans._lloyd import first_run, lloyd_step, scaled_costs
-from jaxdr.clustering.kmeans._records import KMeans, Problem, Run, State
-from jaxdr.clustering.kmeans._seeding import STARTS, first_centers
-
-EMPTY_CLUSTERS = Trouble(
-    "empty_clusters",
-    "Some clusters are empty, most likely because there are fewer distinct rows than clusters. "
-    "Lower n_clusters.",
+from jaxdr.clustering.kmeans._inputs import Restarts, Rows, Start, survey
+from jaxdr.clustering.kmeans._lloyd import (
+    advanced,
+    best_of,
+    first_run,
+    is_settled,
+    moved_centers,
+    nearest_labels,
+    refill,
 )
+from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Run
+from jaxdr.clustering.kmeans._seeding import first_centers
 
 
-@splitting
+def _loss(problem: Bundle, centers: Array) -> Array:
+    """Σ_x w(x) min_c f(x, c)."""
+    centers = with_shape(centers, "params", (problem.n_clusters, problem.x.shape[1]))
+    return _summed_costs(problem, centers, assign(problem.metric, problem.x, centers))
+
+
+def _lloyd_step(problem: Bundle, run: Run) -> Run:
+    """Give each row to its nearest centre, then move each centre to the middle of its rows."""
+    labels, memory = nearest_labels(problem, run)
+    sizes = sizes_of(problem, labels)
+    centers, memory = moved_centers(problem, run, labels, sizes, memory)
+    centers, is_refilled = refill(problem, centers, labels, (sizes == 0) & ~run.converged)
+    centers = jnp.where(run.converged, run.centers, centers)
+    shift = centers - run.centers
+    converged = (is_settled(problem, run, labels, shift) & ~is_refilled) | jnp.isnan(shift).any()
+    return Run(centers, labels, converged, after_shift(memory, shift, sizes))
+
+
+def _step(problem: Bundle, state: State) -> State:
+    """One Lloyd step of every restart. The parameters are the centres of the best."""
+    fixed, runs = lax.stop_gradient((problem, state._memory))
+    runs = advanced(_lloyd_step, fixed, runs)
+    centers = following_the_data(problem, *best_of(fixed, runs))
+    return replace(state, params=centers, converged=runs.converged.all(), _memory=runs)
+
+
+def _init(problem: Bundle, key: Array | None) -> State:
+    fixed, is_given = lax.stop_gradient(problem), not isinstance(problem.init, str)
+    key = jax.random.key(0) if is_given else as_key(key, f'init="{problem.init}"')
+
+    def start(key: Array) -> Run:
+        return first_run(fixed, first_centers(fixed, key), jax.random.fold_in(key, 1))
+
+    runs = (
+        start(key) if problem.n_init == 1 else lax.map(start, jax.random.split(key, problem.n_init))
+    )
+    return State(problem.init if is_given else best_of(fixed, runs)[0], _memory=runs)
+
+
+def _prepare(given: Bundle) -> dict[str, Any]:
+    x, k = given.x, given.n_clusters
+    n_bytes = 2 * given.n_init * (k * x.shape[1] + len(x)) * x.dtype.itemsize
+    check_room(n_bytes, f"k-means of {k:,} clusters", "Lower n_clusters or n_init")
+    spread, status = survey(x, given.metric)
+    return {"spread": spread, "status": status}
+
+
+def _result(problem: Bundle, state: State) -> KMeans:
+    labels = assign(problem.metric, problem.x, state.params)
+    centers = following_the_data(problem, state.params, labels)
+    value = _summed_costs(problem, centers, labels)
+    flags = {
+        BAD_METRIC if problem.metric.name == "function" else OVERFLOW: ~jnp.isfinite(value),
+        EMPTY_CLUSTERS: (sizes_of(problem, labels) == 0).any(),
+    }
+    results = labels, centers, value, state.n_iter, state.converged
+    return KMeans(*results, status_of(flags), problem.metric)
+
+
+def _summed_costs(problem: Bundle, centers: Array, labels: Array) -> Array:
+    return (problem.sample_weight * own_costs(problem.metric, problem.x, centers, labels)).sum()
+
+
 def fit(
-    x: ArrayLike,
-    n_clusters: int,
+    x: Rows,
+    n_clusters: takes.UpToRows,
     *,
     key: Array | None = None,
-    metric: MetricLike = "euclidean",
-    init: str | ArrayLike = "k-means++",
-    n_init: int | str = "auto",
-    max_iter: int = 300,
-    tol: float = 1e-4,
-    sample_weight: ArrayLike | None = None,
+    metric: takes.Metric = "euclidean",
+    init: Start = "k-means++",
+    n_init: Restarts = "auto",
+    max_iter: takes.Steps = 300,
+    tol: takes.NotNegative = 1e-4,
+    sample_weight: takes.Weights = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -88,168 +146,45 @@ def fit(
         >>> sorted(model.centers[:, 0].tolist()), float(model.loss)
         ([1.0, 11.0], 4.0)
     """
-    problem = prepare(
-        x,
-        n_clusters,
-        metric=metric,
-        init=init,
-        n_init=n_init,
-        max_iter=max_iter,
-        tol=tol,
-        sample_weight=sample_weight,
-    )
-    fixed = lax.stop_gradient(problem)  # the derivative is that of the fixed point, in `finish`
-    state = _init(fixed, key=key)
-    state = loop.run(
-        step, fixed, state, name="k-means", max_time=max_time, callback=callback, progress=progress
-    )
-    return finish(problem, state)
+    return KMEANS.fit(**locals())
 
 
-def prepare(
-    x: ArrayLike,
-    n_clusters: int,
-    *,
-    metric: MetricLike = "euclidean",
-    init: str | ArrayLike = "k-means++",
-    n_init: int | str = "auto",
-    max_iter: int = 300,
-    tol: float = 1e-4,
-    sample_weight: ArrayLike | None = None,
-) -> Problem:
-    """The data and settings of a fit. The arguments are those of `fit`."""
-    measure = as_metric(metric)
-    x, status = as_clustered_rows(x, measure)
-    k = as_count(n_clusters, "n_clusters", 1, len(x), "the number of rows")
-    weights, weights_status = as_weights(sample_weight, len(x), x.dtype)
-    statuses, start = [status, weights_status], None
-    if isinstance(init, str):
-        init = as_choice(init, "init", STARTS)
-    else:
-        start, status = as_clustered_rows(init, measure, "init", x.shape[1])
-        start = (start.todense() if is_sparse(start) else start).astype(x.dtype)
-        init, statuses = "given", [*statuses, status]
-        if len(start) != k:
-            raise ValueError(f"init holds {len(start)} centres, but n_clusters is {k}.")
-    if isinstance(n_init, str):
-        as_choice(n_init, "n_init", ["auto"])
-        n_init = 10 if "random" in init else 1
-    n_restarts = as_count(n_init, "n_init", 1, None if start is None else 1, "init is given")
-    n_bytes = 2 * n_restarts * (k * x.shape[1] + len(x)) * x.dtype.itemsize
-    check_room(n_bytes, f"k-means of {k:,} clusters", "Lower n_clusters or n_init")
-    n_steps = as_max_iter(max_iter)
-    spread = spread_of(x, measure)
-    status = joined(*statuses, status_of_offset(x, measure, spread))
-    data = x, weights, measure, start, as_number(tol, "tol", x.dtype), spread
-    return Problem(n_steps, status, *data, k, init, n_restarts)
+KMEANS = iterative_method(
+    _prepare,
+    _init,
+    _step,
+    _loss,
+    finish=_result,
+    derivative=lambda problem, state: state.params,  # `_result` gives them the fixed point's
+    settings=fit,
+    name="k-means",
+)
+prepare, init, step = KMEANS.prepare, KMEANS.init, KMEANS.step
+loss, finish = KMEANS.loss, KMEANS.finish
 
 
-def init(problem: Problem, *, key: Array | None = None) -> State:
-    """The state before the first step."""
-    key = as_key(key, f'init="{problem._init}"') if problem._start is None else None
-    return _first_state(problem, key)
-
-
-_init = init
-
-
-@jax.jit
-def step(problem: Problem, state: State) -> State:
-    """One Lloyd step of every restart that has not converged."""
-    fixed, runs = lax.stop_gradient((problem, state._runs))
-    advance = functools.partial(lloyd_step, fixed)
-    runs = advance(runs) if problem._n_init == 1 else lax.map(advance, runs)
-    centers, labels = _best(fixed, runs)
-    n_iter = state.n_iter + ~state.converged
-    return State(following_the_data(problem, centers, labels), n_iter, runs.converged.all(), runs)
-
-
-@jax.jit
-def loss(problem: Problem, params: Array) -> Array:
-    """Σ_x w(x) min_c f(x, c) for the (k, D) centres `params`."""
-    params = with_shape(params, "params", (problem._n_clusters, problem._rows.shape[1]))
-    return _loss(problem, params, assign(problem._metric, problem._rows, params))
-
-
-def finish(problem: Problem, state: State) -> KMeans:
-    """The model at this state."""
-    return checked(_finish(problem, state))
-
-
-def predict(model: KMeans, x: ArrayLike) -> Array:
+@public
+def predict(model: takes.Model, x: Rows) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
-    x, status = as_clustered_rows(x, model._metric, n_columns=model.centers.shape[1])
-    return _predict(model._metric, x, model.centers, joined(model.status, status))
+    return _assign(model._metric, x, model.centers)
 
 
-def transform(model: KMeans, x: ArrayLike) -> Array:
+@public
+def transform(model: takes.Model, x: Rows) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
-    x, status = as_clustered_rows(x, model._metric, n_columns=model.centers.shape[1])
     n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
     check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
-    return _distances(model._metric, x, model.centers, status)
+    return _distances(model._metric, x, model.centers)
 
 
-@jax.jit
-def _first_state(problem: Problem, key: Array | None) -> State:
-    fixed = lax.stop_gradient(problem)
-
-    def start(key: Array) -> Run:
-        return first_run(fixed, first_centers(fixed, key), jax.random.fold_in(key, 1))
-
-    key = jax.random.key(0) if key is None else key
-    runs = (
-        start(key)
-        if problem._n_init == 1
-        else lax.map(start, jax.random.split(key, problem._n_init))
-    )
-    centers = _best(fixed, runs)[0] if problem._start is None else problem._start
-    return State(centers, jnp.zeros((), jnp.int32), jnp.array(False), runs)
+_assign = compiled(assign)
 
 
-def _best(problem: Problem, runs: Run) -> tuple[Array, Array]:
-    """The centres and labels of the restart with the lowest loss."""
-    if problem._n_init == 1:
-        return runs.centers, runs.labels
-
-    def scaled_loss(centers: Array) -> Array:
-        return scaled_costs(problem, centers, assign(problem._metric, problem._rows, centers)).sum()
-
-    best = lax.map(scaled_loss, runs.centers).argmin()
-    return runs.centers[best], runs.labels[best]
-
-
-def _loss(problem: Problem, centers: Array, labels: Array) -> Array:
-    return (problem._weights * own_costs(problem._metric, problem._rows, centers, labels)).sum()
-
-
-@jax.jit
-def _finish(problem: Problem, state: State) -> KMeans:
-    labels = assign(problem._metric, problem._rows, state.params)
-    centers = following_the_data(problem, state.params, labels)
-    value = _loss(problem, centers, labels)
-    flags = {
-        BAD_METRIC if problem._metric.name == "function" else OVERFLOW: ~jnp.isfinite(value),
-        NOT_CONVERGED: ~state.converged,
-        EMPTY_CLUSTERS: (sizes_of(problem, labels) == 0).any(),
-    }
-    status = status_of(flags, problem.status)
-    results = spoil((labels, centers, value), failed(status))
-    return KMeans(*results, state.n_iter, state.converged, status, problem._metric)
-
-
-@jax.jit
-def _predict(metric: Metric, x: Any, centers: Array, status: Status) -> Array:
-    return spoil(assign(metric, x, centers), failed(status))
-
-
-@jax.jit
-def _distances(metric: Metric, x: Any, centers: Array, status: Status) -> Array:
+@compiled
+def _distances(metric: Metric, x: Any, centers: Array) -> Array:
     if metric.name != "euclidean":
-        distances = all_costs(metric, x, centers)
-    elif is_sparse(x):
-        distances = safe_sqrt(all_costs(metric, x, centers))
-    else:
-        unit = common_unit(metric, centers) * 2**25
-        distances = pairwise(metric, x / unit, centers / unit) * unit
-    return spoil(distances, failed(status))
+        return all_costs(metric, x, centers)
+    if is_sparse(x):
+        return safe_sqrt(all_costs(metric, x, centers))
+    unit = common_unit(metric, centers, 20)
+    return distance_table(metric, x / unit, centers / unit) * unit

@@ -1,34 +1,21 @@
-"""What k-means' functions take and return."""
+"""One restart, and the fitted model."""
 
 from typing import Any
 
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import Status, Trouble
+
+EMPTY_CLUSTERS = Trouble(
+    "empty_clusters",
+    "Some clusters are empty, most likely because there are fewer distinct rows than clusters. "
+    "Lower n_clusters.",
+)
 
 
-@record
-class Problem:
-    """The result of `prepare`."""
-
-    max_iter: Array
-    status: Status
-    _rows: Any
-    """Dense or sparse."""
-    _weights: Array
-    _metric: Metric
-    _start: Array | None
-    _tol: Array
-    _spread: Array
-    """The columns' root mean variance, which sets the scale of `tol`."""
-    _n_clusters: int = static()
-    _init: str = static()
-    _n_init: int = static()
-
-
-@record
+@record(saved_as="kmeans.Run")
 class Run:
     """One restart."""
 
@@ -40,19 +27,7 @@ class Run:
     """What the centre update carries from step to step."""
 
 
-@record
-class State:
-    """The result of `init` and `step`."""
-
-    params: Array
-    """(k, D): the centres of the restart whose loss is lowest so far."""
-    n_iter: Array
-    converged: Array
-    _runs: Run
-    """With a leading axis if there are several restarts."""
-
-
-@record
+@record(saved_as="kmeans.KMeans")
 class KMeans:
     """The result of `fit`."""
 
@@ -66,3 +41,7 @@ class KMeans:
     converged: Array
     status: Status
     _metric: Metric
+
+    @property
+    def _n_columns(self) -> int:
+        return self.centers.shape[1]

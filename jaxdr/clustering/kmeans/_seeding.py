@@ -9,34 +9,32 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.geometry.distances import FEW_COLUMNS, squared_gap
 from jaxdr._core.values.numerics import matmul, power_of_two, top_k
 from jaxdr.clustering.kmeans._centers import best_centers
 from jaxdr.clustering.kmeans._costs import all_costs, centers_at, uses_means
-from jaxdr.clustering.kmeans._records import Problem
-
-STARTS = ("k-means++", "random", "random_partition")
 
 
-def first_centers(problem: Problem, key: Array) -> Array:
+def first_centers(problem: Bundle, key: Array) -> Array:
     """The start that the problem asks for."""
-    x, k = problem._rows, problem._n_clusters
-    if problem._start is not None:
-        return problem._start
-    if problem._init == "k-means++":
-        return centers_at(problem._metric, x, _plus_plus(problem, key))
+    x, k = problem.x, problem.n_clusters
+    if not isinstance(problem.init, str):
+        return problem.init
+    if problem.init == "k-means++":
+        return centers_at(problem.metric, x, _plus_plus(problem, key))
     rows_key, labels_key, update_key = jax.random.split(key, 3)
-    lottery = jnp.log(problem._weights) + jax.random.gumbel(rows_key, (len(x),), x.dtype)
-    centers = centers_at(problem._metric, x, top_k(lottery, k)[1])
-    if problem._init == "random":
+    lottery = jnp.log(problem.sample_weight) + jax.random.gumbel(rows_key, (len(x),), x.dtype)
+    centers = centers_at(problem.metric, x, top_k(lottery, k)[1])
+    if problem.init == "random":
         return centers
     labels = jax.random.randint(labels_key, (len(x),), 0, k, jnp.int32)
     return best_centers(problem, centers, labels, update_key)
 
 
-def _plus_plus(problem: Problem, key: Array) -> Array:
+def _plus_plus(problem: Bundle, key: Array) -> Array:
     """Draw a few rows in proportion to their cost, and keep the one that lowers the loss most."""
-    weights, k, costs_to = problem._weights, problem._n_clusters, _cost_function(problem)
+    weights, k, costs_to = problem.sample_weight, problem.n_clusters, _cost_function(problem)
 
     def pick(costs: Array, draws: tuple[Array, Array]) -> tuple[Array, Array]:
         is_first, uniform = draws
@@ -50,12 +48,12 @@ def _plus_plus(problem: Problem, key: Array) -> Array:
     return lax.scan(pick, jnp.full_like(weights, jnp.inf), (jnp.arange(k) == 0, uniform))[1]
 
 
-def _cost_function(problem: Problem) -> Callable[[Array], Array]:
+def _cost_function(problem: Bundle) -> Callable[[Array], Array]:
     """From a few row indices to their (few, n) costs, up to a common factor."""
-    x, metric = problem._rows, problem._metric
+    x, metric = problem.x, problem.metric
     if not uses_means(metric) or is_sparse(x):
         return lambda trials: all_costs(metric, x, centers_at(metric, x, trials)).T
-    inverse = 1 / power_of_two(problem._spread)
+    inverse = 1 / power_of_two(problem.spread)
     if x.shape[1] <= FEW_COLUMNS:
         return lambda trials: squared_gap(x[trials][:, None] * inverse, x * inverse)
     # |x - c|² = |x - o|² + |c - o|² - 2 (x - o)·(c - o), with the last term's o moved outside so

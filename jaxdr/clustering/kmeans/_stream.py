@@ -1,29 +1,32 @@
 """Mini-batch k-means, for rows that arrive a batch at a time."""
 
-import dataclasses
+from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import Metric, as_metric
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_choice
+from jaxdr._core.execution.programs import bundle, compiled
 from jaxdr._core.method import loop
 from jaxdr._core.method.derivatives import refuse_derivative
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
+from jaxdr._core.values.status import Status, status_of
 from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import assign, own_costs
-from jaxdr.clustering.kmeans._fit import EMPTY_CLUSTERS, init, prepare, step
-from jaxdr.clustering.kmeans._inputs import as_clustered_rows, spread_of
+from jaxdr.clustering.kmeans._fit import KMEANS, prepare
+from jaxdr.clustering.kmeans._inputs import Rows, spread_of
 from jaxdr.clustering.kmeans._lloyd import refill
-from jaxdr.clustering.kmeans._records import KMeans, Problem
+from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans
 
 
-@record
+@record(saved_as="kmeans.Stream")
 class Stream:
     """What `update` has learned from the batches so far."""
 
@@ -35,6 +38,10 @@ class Stream:
     _sizes: Array
     _loss: Array
     _metric: Metric
+
+    @property
+    def _n_columns(self) -> int:
+        return self.params.shape[1]
 
 
 def init_stream(
@@ -53,43 +60,40 @@ def init_stream(
         >>> sorted(kmeans.finish_stream(state).centers[:, 0].tolist())
         [0.0, 10.0]
     """
-    measure = as_metric(as_choice(metric, "metric", ("euclidean", "cosine")))
+    as_choice(metric, "metric", ("euclidean", "cosine"))
     problem = refuse_derivative(prepare(batch, n_clusters, metric=metric), "kmeans.init_stream")
-    centers = loop.run(step, problem, init(problem, key=key), name="k-means").params
-    zero = jnp.zeros((), centers.dtype)
-    empty = Stream(
-        centers,
-        jnp.zeros((), jnp.int32),
-        problem.status,
-        jnp.zeros_like(centers[:, 0]),
-        zero,
-        measure,
-    )
-    return _update(empty, problem._rows, problem.status)
+    centers, rows = KMEANS._run(problem, key).params, problem._given
+    nothing = jnp.zeros_like(centers[:, 0]), jnp.zeros((), centers.dtype)
+    empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, rows.metric)
+    return _update(empty, rows.x)
 
 
-def update(state: Stream, batch: ArrayLike) -> Stream:
+@public
+def update(state: takes.Model, batch: Rows) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
-    x, status = as_clustered_rows(batch, state._metric, "batch", state.params.shape[1])
-    return _update(loop.caught_up(state), x, status)
+    # With its old status, so that reading that does not wait for this batch.
+    return replace(_update(loop.caught_up(state), batch), status=state.status)
 
 
-def finish_stream(state: Stream) -> KMeans:
+@direct_method
+@compiled
+def finish_stream(state: takes.Model) -> KMeans:
     """The model of all the batches. `labels` is empty: `predict` gives them.
 
     `loss` adds up each batch's loss at the centres that it met.
     """
-    status = status_of({EMPTY_CLUSTERS: (state._sizes == 0).any()}, state.status)
-    centers, value = spoil((state.params, state._loss), failed(status))
-    no_labels, done = jnp.zeros(0, jnp.int32), jnp.array(True)
-    return checked(KMeans(no_labels, centers, value, state.n_iter, done, status, state._metric))
+    status = status_of({EMPTY_CLUSTERS: (state._sizes == 0).any()})
+    results = jnp.zeros(0, jnp.int32), state.params, state._loss, state.n_iter, jnp.array(True)
+    return KMeans(*results, status, state._metric)
 
 
-@jax.jit
-def _update(state: Stream, x: Any, status: Status) -> Stream:
+@compiled
+def _update(state: Stream, x: Any) -> Stream:
     centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
     weights, spread = jnp.ones(len(x), centers.dtype), spread_of(x, metric)
-    batch = Problem(n_iter, status, x, weights, metric, None, spread, spread, len(centers), "", 1)
+    batch = bundle(
+        x=x, sample_weight=weights, metric=metric, spread=spread, n_clusters=len(centers)
+    )
     labels = assign(metric, x, centers)
     arrivals = sizes_of(batch, labels)
     # Batch t weighs t², since the early ones were assigned to worse centres.
@@ -97,11 +101,10 @@ def _update(state: Stream, x: Any, status: Status) -> Stream:
     moved = (
         centers + (means(batch, centers, labels) - centers) * safe_divide(arrivals, sizes)[:, None]
     )
-    return dataclasses.replace(
+    return replace(
         state,
         params=refill(batch, on_metric(batch, moved, centers), labels, sizes == 0)[0],
         n_iter=n_iter,
-        status=status_of({}, state.status, status),
         _sizes=sizes,
         _loss=state._loss + own_costs(metric, x, centers, labels).sum(),
     )

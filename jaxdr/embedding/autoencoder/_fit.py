@@ -1,8 +1,8 @@
-"""The autoencoder's five pieces, `fit`, which is made of them, and the network's two halves."""
+"""The autoencoder: its loss, its start, `fit`, and the network's two halves."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,52 +10,37 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.arguments.settings import (
-    as_choice,
-    as_count,
-    as_function,
-    as_key,
-    as_max_iter,
-    as_number,
-    out_of_range,
-)
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.given import Check
+from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.method import loop
-from jaxdr._core.method.derivatives import refuse_derivative
-from jaxdr._core.method.descent import as_optimizer, descend, first_memory
-from jaxdr._core.values.status import (
-    DIVERGED,
-    NON_FINITE,
-    NOT_CONVERGED,
-    Status,
-    Trouble,
-    any_non_finite,
-    checked,
-    failed,
-    spoil,
-    status_of,
-)
+from jaxdr._core.method.gradient import gradient_method
+from jaxdr._core.method.states import State
+from jaxdr._core.values.status import DIVERGED, Trouble, any_non_finite, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.embedding.autoencoder._boltzmann import pretrained
 from jaxdr.embedding.autoencoder._network import (
     as_activation,
     as_normal,
+    as_widths,
     forward,
     random_batch,
     random_network,
     row_losses,
     scaled,
-    scaling_of,
     unscaled,
+    with_scaling,
 )
-from jaxdr.embedding.autoencoder._records import Autoencoder, Network, Problem, Scaling, State
+from jaxdr.embedding.autoencoder._records import Autoencoder, Network
 
 _PEAK_RATE, _WEIGHT_DECAY = 0.01, 0.03
 _PRETRAINING_SHARE = 8
 """Each machine takes one step for this many of fine-tuning."""
-
 _LEARNED_NOTHING = Trouble(
     "learned_nothing",
     "The network rebuilds the rows no better than their mean does. Raise max_iter, change the "
@@ -63,21 +48,97 @@ _LEARNED_NOTHING = Trouble(
 )
 
 
+def _rebuild(problem: Bundle, network: Network, rows: Array, target: Array) -> tuple[Array, Array]:
+    """The codes of `rows`, and how far each one's decoding lies from its target."""
+    codes = forward(network.encoder, problem.activation, rows)
+    output = forward(network.decoder, problem.activation, codes)
+    return codes, row_losses(problem.scaling, output, target)
+
+
+def _rebuild_all(problem: Bundle, network: Network) -> tuple[Array, Array]:
+    size = block_rows(max(problem.widths))
+    codes, losses = map_blocks(lambda z: _rebuild(problem, network, z, z), problem.x, size)
+    return codes, losses.mean()
+
+
+def _batch_loss(problem: Bundle, network: Network, state: State) -> Array:
+    """What a step descends: the loss on a random batch, with any noise on its input."""
+    width = 0 if problem.noise is None else problem.widths[0]
+    rows, uniform = random_batch(state.key, problem.x, problem.batch_size, width)
+    noisy = rows if problem.noise is None else rows + problem.noise * as_normal(uniform)
+    return _rebuild(problem, network, noisy, rows)[1].mean()
+
+
+def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
+    # Adam's steps have one size for every weight, so a very wide network needs smaller ones.
+    peak = _PEAK_RATE / max(max(problem.widths) / 1000, 1) ** 0.5
+    by_percent = optax.warmup_cosine_decay_schedule(peak / 100, peak, 5, 100)
+    total = jnp.maximum(problem.max_iter, 1)
+    return optax.adamw(
+        lambda count: by_percent(count / total * 100), b2=0.99, weight_decay=_WEIGHT_DECAY
+    )
+
+
+def _prepare(given: Bundle) -> dict[str, Any]:
+    if given.pretrain and given.activation.name != "sigmoid":
+        raise ValueError(
+            "Pretraining gives weights for sigmoid layers. With another activation, pass "
+            "pretrain=False."
+        )
+    widths = given.x.shape[1], *given.hidden, given.n_components
+    # Two halves, each with its gradient and Adam's two moments.
+    n_bytes = 8 * sum(a * b for a, b in itertools.pairwise(widths)) * given.x.dtype.itemsize
+    check_room(n_bytes, f"A network of widths {widths}", "Make the layers narrower")
+    scaling, x = with_scaling(given.x, given.loss == "cross_entropy", given.standardize)
+    noise = None if is_concrete(given.noise) and np.asarray(given.noise) == 0 else given.noise
+    return {"x": x, "scaling": scaling, "widths": widths, "noise": noise}
+
+
+def _init(problem: Bundle, key: Array | None) -> State:
+    start_key, machine_key, key = jax.random.split(as_key(key, "The autoencoder"), 3)
+    network = random_network(start_key, problem.widths, problem.activation, problem.x.dtype)
+    if problem.pretrain:
+        n_steps, is_binary = problem.max_iter // _PRETRAINING_SHARE, problem.scaling.is_binary
+        network = pretrained(
+            machine_key, network, problem.x, is_binary, n_steps, problem.batch_size
+        )
+    return State(network, _key=key)
+
+
+def _result(problem: Bundle, state: State) -> Autoencoder:
+    codes, error = _rebuild_all(problem, state.params)
+    is_trained = state.converged & (state.n_iter > 0) & problem.scaling.scale.any()
+    flags = {
+        # Sigmoids saturate, so a run can blow up and stay finite. The mean's loss is at most 1.
+        DIVERGED: any_non_finite(codes) | (error > 100),
+        _LEARNED_NOTHING: is_trained & (error > 0.999 * _loss_of_the_mean(problem)),
+    }
+    results = codes, state.params, error, state.n_iter, state.converged, status_of(flags)
+    return Autoencoder(*results, problem.scaling, problem.activation)
+
+
+def _loss_of_the_mean(problem: Bundle) -> Array:
+    if not problem.scaling.is_binary:
+        return jnp.square(problem.x).mean()
+    mean = problem.x.mean(axis=0).clip(0, 1)
+    return (jax.scipy.special.entr(mean) + jax.scipy.special.entr(1 - mean)).mean()
+
+
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: takes.SeveralRows,
+    n_components: takes.Count = 2,
     *,
-    key: Array | None = None,
-    hidden: Sequence[int] = (128, 64),
+    key: takes.Key = None,
+    hidden: Annotated[Sequence[int], Check("widths", as_widths)] = (128, 64),
     pretrain: bool = True,
-    activation: str | Callable[[Array], Array] = "sigmoid",
-    loss: str = "squared",
+    activation: Annotated[Any, Check("a name or a function", as_activation)] = "sigmoid",
+    loss: Literal["squared", "cross_entropy"] = "squared",
     standardize: bool = False,
-    noise: float = 0.0,
-    batch_size: int = 128,
-    max_iter: int = 2000,
-    optimizer: Any = None,
-    penalty: Callable[[Network], Array] | None = None,
+    noise: takes.NotNegative = 0.0,
+    batch_size: takes.Count = 128,
+    max_iter: takes.Steps = 2000,
+    optimizer: takes.Optimizer = None,
+    penalty: takes.Function = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -117,201 +178,37 @@ def fit(
         >>> autoencoder.inverse_transform(model, model.embedding)[1].round().tolist()
         [10.0, 200.0]
     """
-    problem = prepare(
-        x,
-        n_components,
-        hidden=hidden,
-        pretrain=pretrain,
-        activation=activation,
-        loss=loss,
-        standardize=standardize,
-        noise=noise,
-        batch_size=batch_size,
-        max_iter=max_iter,
-        optimizer=optimizer,
-        penalty=penalty,
-    )
-    why = "Its training ends at no optimum. Differentiate a scan of autoencoder.step."
-    problem = refuse_derivative(problem, "autoencoder.fit", why)
-    controls: dict[str, Any] = {"max_time": max_time, "callback": callback, "progress": progress}
-    state = loop.run(step, problem, init(problem, key=key), name="Autoencoder", **controls)
-    return finish(problem, state)
+    return _AUTOENCODER.fit(**locals())
 
 
-def transform(model: Autoencoder, x: ArrayLike) -> Array:
+_AUTOENCODER = gradient_method(
+    _prepare,
+    _init,
+    lambda problem, network: _rebuild_all(problem, network)[1],
+    objective=_batch_loss,
+    optimizer=_optimizer,
+    finish=_result,
+    derivative="Its training ends at no optimum. Differentiate a scan of autoencoder.step.",
+    settings=fit,
+    name="the autoencoder",
+)
+prepare, init, step = _AUTOENCODER.prepare, _AUTOENCODER.init, _AUTOENCODER.step
+loss, finish = _AUTOENCODER.loss, _AUTOENCODER.finish
+
+
+@public
+@compiled
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """The encoder: the codes (m, d) of new rows (m, D)."""
-    return _encode(model, as_matrix(x, n_columns=len(model._scaling.offset)))
+    layers, scaling = model.params.encoder, model._scaling
+    return map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
 
 
-def inverse_transform(model: Autoencoder, embedding: ArrayLike) -> Array:
+@public
+@compiled
+def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
     """The decoder: rows (m, D) in the original units, from codes (m, d)."""
-    return _decode(model, as_matrix(embedding, "embedding", n_columns=model.embedding.shape[1]))
-
-
-def prepare(
-    x: ArrayLike,
-    n_components: int = 2,
-    *,
-    hidden: Sequence[int] = (128, 64),
-    pretrain: bool = True,
-    activation: str | Callable[[Array], Array] = "sigmoid",
-    loss: str = "squared",
-    standardize: bool = False,
-    noise: float = 0.0,
-    batch_size: int = 128,
-    max_iter: int = 2000,
-    optimizer: Any = None,
-    penalty: Callable[[Network], Array] | None = None,
-) -> Problem:
-    """The scaled rows and the settings of a fit. The arguments are those of `fit`."""
-    x, bend = as_matrix(x, min_rows=2), as_activation(activation)
-    if np.ndim(hidden) != 1:
-        raise TypeError(f"hidden must list the layers' widths, such as (128, 64), not {hidden!r}.")
-    if pretrain and bend.name != "sigmoid":
-        raise ValueError(
-            "Pretraining gives weights for sigmoid layers. With another activation, pass "
-            "pretrain=False."
-        )
-    inner = [as_count(width, "each width in hidden") for width in hidden]
-    widths = x.shape[1], *inner, as_count(n_components, "n_components")
-    # Two halves, each with its gradient and Adam's two moments.
-    n_bytes = 8 * sum(a * b for a, b in itertools.pairwise(widths)) * x.dtype.itemsize
-    check_room(n_bytes, f"A network of widths {widths}", "Make the layers narrower")
-    is_binary = as_choice(loss, "loss", ("squared", "cross_entropy")) == "cross_entropy"
-    deviation = as_number(noise, "noise", x.dtype)
-    rows, scaling, status = _scale(x, deviation, is_binary, bool(standardize))
-    return Problem(
-        max_iter=as_max_iter(max_iter),
-        status=status,
-        _rows=rows,
-        _scaling=scaling,
-        _activation=bend,
-        _noise=None if is_concrete(noise) and float(noise) == 0 else deviation,
-        _penalty=as_function(penalty, "penalty"),
-        _widths=widths,
-        _batch_size=as_count(batch_size, "batch_size"),
-        _pretrain=bool(pretrain),
-        _optimizer=as_optimizer(optimizer),
+    layers, scaling = model.params.decoder, model._scaling
+    return map_rows(
+        lambda code: unscaled(scaling, forward(layers, model._activation, code)), embedding
     )
-
-
-def init(problem: Problem, *, key: Array | None = None) -> State:
-    """The state before fine-tuning: any pretraining happens here."""
-    return _first_state(problem, as_key(key, "The autoencoder"))
-
-
-@jax.jit
-def step(problem: Problem, state: State) -> State:
-    """One step of the optimiser on one mini-batch."""
-    key = jax.random.fold_in(state._key, state.n_iter)
-    width = 0 if problem._noise is None else problem._widths[0]
-    rows, uniform = random_batch(key, problem._rows, problem._batch_size, width)
-    noisy = rows if problem._noise is None else rows + problem._noise * as_normal(uniform)
-
-    def objective(params: Network) -> Array:
-        return _rebuild(problem, params, noisy, rows)[1].mean() + _penalty(problem, params)
-
-    moved = descend(_optimizer(problem), objective, state.params, state._memory)
-    n_iter = state.n_iter + 1
-    return State(moved.params, n_iter, n_iter >= problem.max_iter, state._key, moved.memory)
-
-
-@jax.jit
-def loss(problem: Problem, params: Network) -> Array:
-    """The mean loss of a scaled entry, over all rows and without noise, plus any penalty."""
-    return _rebuild_all(problem, params)[1] + _penalty(problem, params)
-
-
-def finish(problem: Problem, state: State) -> Autoencoder:
-    """The model at this state."""
-    return checked(_finish(problem, state))
-
-
-def _rebuild(problem: Problem, params: Network, rows: Array, target: Array) -> tuple[Array, Array]:
-    """The codes of `rows`, and the loss of each."""
-    codes = forward(params.encoder, problem._activation, rows)
-    output = forward(params.decoder, problem._activation, codes)
-    return codes, row_losses(problem._scaling, output, target)
-
-
-def _rebuild_all(problem: Problem, params: Network) -> tuple[Array, Array]:
-    size = block_rows(max(problem._widths))
-    codes, losses = map_blocks(lambda z: _rebuild(problem, params, z, z), problem._rows, size)
-    return codes, losses.mean()
-
-
-def _penalty(problem: Problem, params: Network) -> Any:
-    return 0 if problem._penalty is None else problem._penalty(params)
-
-
-def _optimizer(problem: Problem) -> optax.GradientTransformation:
-    # Adam's steps have one size for every weight, so a very wide network needs smaller ones.
-    peak = _PEAK_RATE / max(max(problem._widths) / 1000, 1) ** 0.5
-    by_percent = optax.warmup_cosine_decay_schedule(peak / 100, peak, 5, 100)
-    total = jnp.maximum(problem.max_iter, 1)
-    return problem._optimizer or optax.adamw(
-        lambda count: by_percent(count / total * 100), b2=0.99, weight_decay=_WEIGHT_DECAY
-    )
-
-
-@jax.jit(static_argnames=("is_binary", "standardize"))
-def _scale(
-    x: Array, noise: Array, is_binary: bool, standardize: bool
-) -> tuple[Array, Scaling, Status]:
-    scaling = scaling_of(x, is_binary, standardize)
-    flags = {NON_FINITE: any_non_finite(x), out_of_range("noise", "at least 0"): ~(noise >= 0)}
-    return scaled(scaling, x), scaling, status_of(flags)
-
-
-@jax.jit
-def _first_state(problem: Problem, key: Array) -> State:
-    x, (start_key, machine_key, key) = problem._rows, jax.random.split(key, 3)
-    params = random_network(start_key, problem._widths, problem._activation, x.dtype)
-    if problem._pretrain:
-        n_steps, is_binary = problem.max_iter // _PRETRAINING_SHARE, problem._scaling.is_binary
-        params = pretrained(machine_key, params, x, is_binary, n_steps, problem._batch_size)
-    memory = first_memory(_optimizer(problem), params)
-    return State(params, jnp.zeros((), jnp.int32), problem.max_iter == 0, key, memory)
-
-
-@jax.jit
-def _finish(problem: Problem, state: State) -> Autoencoder:
-    codes, error = _rebuild_all(problem, state.params)
-    value = error + _penalty(problem, state.params)
-    is_trained = state.converged & (state.n_iter > 0) & problem._scaling.scale.any()
-    flags = {
-        # Sigmoids saturate, so a run can blow up and stay finite. The mean's loss is at most 1.
-        DIVERGED: any_non_finite(codes, value) | (error > 100),
-        NOT_CONVERGED: ~state.converged,
-        _LEARNED_NOTHING: is_trained & (error > 0.999 * _loss_of_the_mean(problem)),
-    }
-    status = status_of(flags, problem.status)
-    results = *spoil((codes, state.params, value), failed(status)), state.n_iter, state.converged
-    return Autoencoder(*results, status, problem._scaling, problem._activation)
-
-
-def _loss_of_the_mean(problem: Problem) -> Array:
-    if not problem._scaling.is_binary:
-        return jnp.square(problem._rows).mean()
-    mean = problem._rows.mean(axis=0).clip(0, 1)
-    return (jax.scipy.special.entr(mean) + jax.scipy.special.entr(1 - mean)).mean()
-
-
-@jax.jit
-def _encode(model: Autoencoder, x: Array) -> Array:
-    def encode(rows: Array) -> Array:
-        return forward(model.params.encoder, model._activation, scaled(model._scaling, rows))
-
-    return map_blocks(encode, x, _block(model))
-
-
-@jax.jit
-def _decode(model: Autoencoder, codes: Array) -> Array:
-    def decode(block: Array) -> Array:
-        return unscaled(model._scaling, forward(model.params.decoder, model._activation, block))
-
-    return map_blocks(decode, codes, _block(model))
-
-
-def _block(model: Autoencoder) -> int:
-    return block_rows(max(max(layer.weights.shape) for layer in model.params.encoder))

@@ -10,7 +10,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core.arguments.settings import as_choice, as_function
+from jaxdr._core.arguments.settings import as_choice, as_count, as_function
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.values.numerics import lengths, matmul, safe_divide, take
 from jaxdr.embedding.autoencoder._records import Activation, Layer, Network, Scaling
@@ -24,7 +25,14 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
 }
 
 
-def as_activation(activation: Any) -> Activation:
+def as_widths(hidden: Any, *_: Any) -> tuple[int, ...]:
+    """The checked widths of the hidden layers."""
+    if np.ndim(hidden) != 1:
+        raise TypeError(f"hidden must list the layers' widths, such as (128, 64), not {hidden!r}.")
+    return tuple(as_count(width, "each width in hidden") for width in hidden)
+
+
+def as_activation(activation: Any, *_: Any) -> Activation:
     """A checked activation."""
     if callable(activation):
         return Activation("function", as_function(activation, "activation"))
@@ -71,7 +79,8 @@ def as_normal(uniform: Array) -> Array:
     return 2**0.5 * jax.lax.erf_inv(2 * uniform - 1)
 
 
-def scaling_of(x: Array, is_binary: bool, standardize: bool) -> Scaling:
+@compiled
+def with_scaling(x: Array, is_binary: bool, standardize: bool) -> tuple[Scaling, Array]:
     """To mean 0 and mean variance 1, or into [0, 1]. Columns share a factor unless standardised."""
     if is_binary:
         offset = x.min(axis=0)
@@ -81,7 +90,8 @@ def scaling_of(x: Array, is_binary: bool, standardize: bool) -> Scaling:
         offset = column_mean(x)
         spread = column_deviation(x, offset)
         shared = lengths(spread) / len(spread) ** 0.5
-    return Scaling(offset, spread if standardize else shared * (spread > 0), is_binary)
+    scaling = Scaling(offset, spread if standardize else shared * (spread > 0), is_binary)
+    return scaling, scaled(scaling, x)
 
 
 def scaled(scaling: Scaling, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What the autoencoder's functions take and return."""
+"""The network's parts, and the fitted model."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status
 
 
-@record
+@record(saved_as="autoencoder.Layer")
 class Layer:
     """x ↦ x @ weights + bias."""
 
@@ -16,7 +16,7 @@ class Layer:
     bias: Array
 
 
-@record
+@record(saved_as="autoencoder.Network")
 class Network:
     """The parameters. They act on scaled rows, and each half ends in a linear layer."""
 
@@ -24,7 +24,7 @@ class Network:
     decoder: tuple[Layer, ...]
 
 
-@record
+@record(saved_as="autoencoder.Activation")
 class Activation:
     """A built-in name, or `"function"` with the user's function."""
 
@@ -32,7 +32,7 @@ class Activation:
     function: Any = None
 
 
-@record
+@record(saved_as="autoencoder.Scaling")
 class Scaling:
     """The network sees (x - offset) / scale."""
 
@@ -43,36 +43,7 @@ class Scaling:
     """Whether that lies in [0, 1], and the decoder gives its logit."""
 
 
-@record
-class Problem:
-    """The result of `prepare`."""
-
-    max_iter: Array
-    status: Status
-    _rows: Array
-    _scaling: Scaling
-    _activation: Activation
-    _noise: Array | None
-    _penalty: Any
-    _widths: tuple[int, ...] = static()
-    """From the input to the code."""
-    _batch_size: int = static()
-    _pretrain: bool = static()
-    _optimizer: Any = static()
-
-
-@record
-class State:
-    """The result of `init` and `step`."""
-
-    params: Network
-    n_iter: Array
-    converged: Array
-    _key: Array
-    _memory: tuple[Array, ...]
-
-
-@record
+@record(saved_as="autoencoder.Autoencoder")
 class Autoencoder:
     """The result of `fit`."""
 
@@ -88,3 +59,7 @@ class Autoencoder:
     status: Status
     _scaling: Scaling
     _activation: Activation
+
+    @property
+    def _n_columns(self) -> int:
+        return len(self._scaling.offset)

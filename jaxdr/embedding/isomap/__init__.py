@@ -6,18 +6,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.execution.sums import column_mean
 from jaxdr._core.graph.paths import shortest_paths
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import power_of_two, take
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, Trouble, checked, failed, spoil, status_of
-from jaxdr.embedding._neighborhood import neighborhood
+from jaxdr._core.values.records import kept, record, static
+from jaxdr._core.values.status import Status, Trouble, checked, status_of
 from jaxdr.embedding.isomap._bridges import connected
 from jaxdr.embedding.isomap._landmarks import farthest_first, on_principal_axes, residual_variance
 from jaxdr.neighbors._search import Neighbors, find
@@ -31,7 +33,7 @@ _DISCONNECTED = Trouble(
 )
 
 
-@record
+@record(saved_as="isomap.Isomap")
 class Isomap:
     """The result of `fit`."""
 
@@ -43,7 +45,7 @@ class Isomap:
     """(d,): 1 - R² between the path lengths and the distances on the first 1, ..., d axes."""
     rank: Array
     """How many of the d axes are not 0."""
-    n_parts: Array
+    n_parts: Array = kept()
     """Of the neighbour graph, before it was bridged."""
     status: Status
     _geodesics: Array
@@ -55,15 +57,16 @@ class Isomap:
     _n_neighbors: int = static()
 
 
+@direct_method
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: takes.SeveralRows,
+    n_components: takes.UnderRows = 2,
     *,
-    n_neighbors: int = 12,
-    n_landmarks: int | None = None,
-    metric: MetricLike = "euclidean",
-    graph: Neighbors | None = None,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    n_neighbors: takes.UnderRows = 12,
+    n_landmarks: takes.Landmarks | None = None,
+    metric: takes.Metric = "euclidean",
+    graph: takes.Neighbors = None,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> Isomap:
     """Embed rows so that distances along the manifold are kept (Tenenbaum et al. 2000).
 
@@ -88,30 +91,25 @@ def fit(
         >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round().T)
         [[-5. -3.  1.  7.]]
     """
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=2)
-    n = len(x)
-    d = as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
-    m = as_count(n if n_landmarks is None else n_landmarks, "n_landmarks", d + 1, n, "len(x)")
-    remedy = "Pass n_landmarks=200" if n_landmarks is None else "Lower n_landmarks"
+    n, m = len(x), n_landmarks or len(x)
+    remedy = "Lower n_landmarks" if n_landmarks else "Pass n_landmarks=200"
     check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
 
-    found = neighborhood(measure, x, status, n_neighbors, graph)
-    edges, n_parts = connected(measure, x, found.indices, found.distances)
-    landmarks = farthest_first(measure, x, found.distances, m)
-    geodesics = shortest_paths(edges, n, landmarks)
-    axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, found.status, d)
-    public = axes.embedding, axes.eigenvalues, residuals, axes.rank, n_parts, status
-    k = found.indices.shape[1]
-    return checked(Isomap(*public, geodesics, axes.projection, unit, measure, x, k))
+    found = graph or find(metric, x, None, n_neighbors)
+    lengths, n_parts = connected(metric, x, found)
+    landmarks = farthest_first(metric, x, found.distances, m)
+    geodesics = shortest_paths(lengths, landmarks)
+    axes, residuals, unit, status = _scale(
+        geodesics, landmarks, n_parts, found.status, n_components
+    )
+    results = axes.embedding, axes.eigenvalues, residuals, axes.rank, n_parts, status
+    return Isomap(*results, geodesics, axes.projection, unit, metric, x, n_neighbors)
 
 
-def transform(model: Isomap, x: ArrayLike) -> Array:
+@public
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
-    x, status = as_rows(x, model._metric, n_columns=model._rows.shape[1])
-    x = x.astype(model._rows.dtype)
-    found = checked(find(model._metric, model._rows, x, model._n_neighbors, status))
-    return _transform(model, found)
+    return _placed(model, checked(find(model._metric, model._rows, x, model._n_neighbors)))
 
 
 @jax.jit(static_argnames="d")
@@ -128,16 +126,15 @@ def _scale(
         axes = on_principal_axes(placed, projection, axes.converged)
     residuals = residual_variance(geodesics, unit, axes.embedding, landmarks)
     axes = axes.times(unit)
-    status = status_of({_DISCONNECTED: n_parts > 1, **axes.flags}, status)
-    return *spoil((axes, residuals), failed(status)), unit, status
+    return axes, residuals, unit, status_of({_DISCONNECTED: n_parts > 1, **axes.flags}, status)
 
 
-@jax.jit
-def _transform(model: Isomap, found: Neighbors) -> Array:
-    def place(block: tuple[Array, Array]) -> Array:
-        entries = zip(jnp.maximum(block[0], 0).T, block[1].T, strict=True)
-        ways = (take(model._geodesics, row) + length[:, None] for row, length in entries)
+@compiled
+def _placed(model: Isomap, found: Neighbors) -> Array:
+    def place(entries: Array, lengths: Array) -> Array:
+        ways = (
+            take(model._geodesics, row) + way for row, way in zip(entries, lengths, strict=True)
+        )
         return model._projection(products_of(functools.reduce(jnp.minimum, ways), model._unit))
 
-    size = block_rows(model._geodesics.shape[1])
-    return map_blocks(place, (found.indices, found.distances), size)
+    return map_rows(place, found.indices, found.distances)

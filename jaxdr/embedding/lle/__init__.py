@@ -3,32 +3,26 @@
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import EUCLIDEAN, as_rows
-from jaxdr._core.arguments.settings import as_count, as_number, out_of_range
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.metrics import EUCLIDEAN
+from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_room
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.parts import parts_of
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
-from jaxdr._core.values.numerics import fixed_noise, matmul, take, top_k
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import (
-    Status,
-    Trouble,
-    any_non_finite,
-    checked,
-    failed,
-    spoil,
-    status_of,
-)
+from jaxdr._core.method.direct import direct_method
+from jaxdr._core.values.numerics import take, top_k
+from jaxdr._core.values.records import kept, record, static
+from jaxdr._core.values.status import Status, Trouble, any_non_finite, status_of
 from jaxdr._core.values.tracing import bucket, is_concrete
-from jaxdr.embedding._neighborhood import neighborhood
 from jaxdr.embedding.lle._factors import band_factors, band_order, dense_factors
+from jaxdr.embedding.lle._misfit import Misfit
 from jaxdr.embedding.lle._weights import mixture_weights
 from jaxdr.neighbors._search import Neighbors, find
 
@@ -49,7 +43,6 @@ _DEGENERATE = Trouble(
     "Some groups of rows have no neighbours outside their own group, so an axis can be flat on "
     "each at no cost. Raise n_neighbors, or drop duplicate rows.",
 )
-_BAD_REG = out_of_range("reg", "finite and above 0")
 _TINY_REG = Trouble(
     "tiny_reg",
     "reg is so small that rounding can decide the weights, and so the axes. Raise it to 1e-5 or "
@@ -62,7 +55,7 @@ _MOST_OPERATIONS = 1.5e8
 """Floating-point operations a row, past which factoring is slower than iterating."""
 
 
-@record
+@record(saved_as="lle.LLE")
 class LLE:
     """The result of `fit`."""
 
@@ -70,67 +63,25 @@ class LLE:
     """(n, d): orthonormal columns that sum to 0."""
     reconstruction_error: Array
     """Σi |yi - Σj wij yj|²"""
-    n_parts: Array
+    n_parts: Array = kept()
     """Of the neighbour graph."""
     status: Status
     _rows: Array
     _reg: Array
     _n_neighbors: int = static()
 
-
-@record
-class _Misfit:
-    """M = A'A for A = I - W. Formed in float32, M would round its lowest eigenvalues away."""
-
-    indices: Array
-    weights: Array
-
-    @property
-    def trivial(self) -> Array:
-        n = len(self.indices)
-        return jnp.full((n, 1), n**-0.5, self.weights.dtype)
-
-    @property
-    def bound(self) -> Array:
-        """By the power method, with a margin: the bounds that are certain are far too loose."""
-
-        def step(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            image = self.apply(state[0])
-            size = jnp.linalg.norm(image)
-            return image / size, size
-
-        start = (
-            fixed_noise(self.trivial.shape, self.weights.dtype),
-            jnp.ones_like(self.weights[0, 0]),
-        )
-        return 1.1 * lax.fori_loop(0, 60, step, start)[1]
-
-    def residuals(self, block: Array) -> Array:
-        """A @ block, from differences, so that a constant column gives exactly 0."""
-        columns = zip(self.indices.T, self.weights.T, strict=True)
-        return jnp.asarray(sum(w[:, None] * (block - take(block, j)) for j, w in columns))
-
-    def apply(self, block: Array) -> Array:
-        residuals = self.residuals(block)
-
-        def scatter(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
-            return total.at[column[0]].add(-column[1][:, None] * residuals), None
-
-        return lax.scan(scatter, residuals, (self.indices.T, self.weights.T))[0]
-
-    def energy(self, block: Array) -> Array:
-        residuals = self.residuals(block)
-        return matmul(residuals.T, residuals)
+    _metric = EUCLIDEAN
 
 
+@direct_method
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: takes.SeveralRows,
+    n_components: takes.UnderRows = 2,
     *,
-    n_neighbors: int = 12,
-    reg: Any = 1e-3,
-    graph: Neighbors | None = None,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    n_neighbors: takes.UnderRows = 12,
+    reg: takes.Positive = 1e-3,
+    graph: takes.Neighbors = None,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> LLE:
     """Embed rows so that each stays the same mixture of its neighbours (Roweis and Saul 2000).
 
@@ -155,32 +106,28 @@ def fit(
         >>> print(model.embedding.round(1).T)
         [[-0.5 -0.3  0.   0.8]]
     """
-    x, status = as_rows(x, EUCLIDEAN, min_rows=2)
-    d = as_count(n_components, "n_components", 1, len(x) - 1, "one less than the rows of x")
-    reg = as_number(reg, "reg", x.dtype, positive=True)
-    k = as_count(n_neighbors, "n_neighbors", 1, len(x) - 1, "one less than the rows of x")
-    n_numbers = 2 * min(len(x), block_rows(k * k)) * k * k + 4 * len(x) * d
+    n, k = len(x), n_neighbors
+    n_numbers = 2 * min(n, block_rows(k * k)) * k * k + 4 * n * n_components
     check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
-    found = neighborhood(EUCLIDEAN, x, status, k, graph)
-    roots, n_parts = parts_of(found.indices)
-    places, band = _band(found, roots, max_bytes / x.dtype.itemsize)
-    return checked(_fit(x, found, reg, n_parts, places, band, d))
+    found = graph or find(EUCLIDEAN, x, None, k)
+    parts, n_parts = parts_of(found.indices, np.arange(n, dtype=np.int32)[:, None], n)
+    places, band = _band(found, parts, max_bytes / x.dtype.itemsize)
+    return _fit(x, found, reg, n_parts, places, band, n_components)
 
 
-def transform(model: LLE, x: ArrayLike) -> Array:
+@public
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D) at the mixture of their k nearest training rows that rebuilds them."""
-    x, status = as_rows(x, EUCLIDEAN, n_columns=model._rows.shape[1])
-    x = x.astype(model._rows.dtype)
-    return _transform(model, x, find(EUCLIDEAN, model._rows, x, model._n_neighbors, status))
+    return _placed(model, x, find(EUCLIDEAN, model._rows, x, model._n_neighbors).indices)
 
 
-def _band(found: Neighbors, roots: Array, most_numbers: float) -> tuple[Array | None, int | None]:
+def _band(found: Neighbors, parts: Array, most_numbers: float) -> tuple[Array | None, int | None]:
     """The rows' places in a band, and its width: n for a dense matrix, None for no factors."""
-    n = len(roots)
+    n = len(parts)
     can_be_dense = 3 * n**2 <= most_numbers
     if not is_concrete(found.indices) or (can_be_dense and n <= _ALWAYS_DENSE):
         return None, n if can_be_dense else None
-    places, span = band_order(found.indices, lax.stop_gradient(found.distances), roots)
+    places, span = band_order(found.indices, lax.stop_gradient(found.distances), parts)
     band = bucket(max(int(span), 32), 8)
     # Per row, a dense matrix takes 2n²/3 operations, and a band about 8b², less efficiently.
     if 4 * band >= n:
@@ -189,11 +136,11 @@ def _band(found: Neighbors, roots: Array, most_numbers: float) -> tuple[Array | 
     return (places, band) if fits else (None, None)
 
 
-@jax.jit(static_argnames=("band", "d"))
+@compiled
 def _fit(
     x: Array, found: Neighbors, reg: Array, n_parts: Array, places: Any, band: int | None, d: int
 ) -> LLE:
-    indices = jnp.maximum(found.indices, 0)
+    indices = found.indices
     weights = mixture_weights(x, x, indices, reg)
     fixed = lax.stop_gradient(weights)
     factors: Any = None
@@ -201,21 +148,20 @@ def _fit(
         factors = dense_factors(indices, fixed)
     elif band is not None:
         factors = band_factors(indices, fixed, places, band)
-    misfit = _Misfit(indices, weights)
+    misfit = Misfit(indices, weights)
     pairs = lowest_eigenpairs(misfit, d, factors)
     flags = {
-        _BAD_REG: ~(jnp.isfinite(reg) & (reg > 0)),
-        _SINGULAR: any_non_finite(fixed) & (reg > 0) & ~failed(found.status),
+        _SINGULAR: any_non_finite(fixed),
         _TINY_REG: reg < 50 * jnp.finfo(x.dtype).eps,
         _DISCONNECTED: n_parts > 1,
         _DEGENERATE: (n_parts == 1) & ~_has_one_sink(indices),
         _COLLAPSED: _is_collapsed(lax.stop_gradient(pairs.vectors)),
         UNSOLVED: ~pairs.converged,
     }
-    status = status_of(flags, found.status)
     error = jnp.square(misfit.residuals(pairs.vectors)).sum()
-    embedding, error = spoil((pairs.vectors, error), failed(status))
-    return LLE(embedding, error, n_parts, status, x, reg, indices.shape[1])
+    return LLE(
+        pairs.vectors, error, n_parts, status_of(flags, found.status), x, reg, indices.shape[1]
+    )
 
 
 def _has_one_sink(indices: Array) -> Array:
@@ -240,9 +186,7 @@ def _is_collapsed(embedding: Array) -> Array:
     return (largest.sum(axis=1) > 0.5).any() & (n >= 20)
 
 
-@jax.jit
-def _transform(model: LLE, x: Array, found: Neighbors) -> Array:
-    indices = jnp.maximum(found.indices, 0)
-    weights = mixture_weights(x, model._rows, indices, model._reg)
-    placed = (weights[..., None] * take(model.embedding, indices)).sum(axis=1)
-    return spoil(placed, failed(found.status))
+@compiled
+def _placed(model: LLE, x: Array, indices: Array) -> Array:
+    weights = mixture_weights(x.astype(model._rows.dtype), model._rows, indices, model._reg)
+    return (weights[..., None] * take(model.embedding, indices)).sum(axis=1)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxdr._core.graph.parts import undirected
+from jaxdr._core.graph.graph import undirected
 from jaxdr._core.graph.paths import relaxed
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.records import record
@@ -109,21 +109,21 @@ def band_factors(indices: Array, weights: Array, places: Array, b: int) -> BandF
 
 
 @jax.jit
-def band_order(indices: Array, distances: Array, roots: Array) -> tuple[Array, Array]:
+def band_order(indices: Array, distances: Array, parts: Array) -> tuple[Array, Array]:
     """A place for each row, and the most places that an edge spans.
 
     Like Cuthill-McKee, it orders each connected part by the length of the way from one end.
     """
     rows = jnp.arange(len(indices), dtype=jnp.int32)
-    edges = undirected(indices, 0.25 + safe_divide(distances, distances[:, -1:]))
+    graph = undirected(indices, 0.25 + safe_divide(distances, distances[:, -1:]))
 
     def depth_from_farthest(_: int, depth: Array) -> Array:
-        is_farthest = depth == take(jnp.zeros_like(depth).at[roots].max(depth), roots)
-        is_end = rows == take(jnp.zeros_like(rows).at[roots].max(rows * is_farthest), roots)
-        return relaxed(edges, jnp.where(is_end, 0, jnp.inf).astype(depth.dtype)[:, None])[:, 0]
+        is_farthest = depth == take(jnp.zeros_like(depth).at[parts].max(depth), parts)
+        is_end = rows == take(jnp.zeros_like(rows).at[parts].max(rows * is_farthest), parts)
+        return relaxed(graph, jnp.where(is_end, 0, jnp.inf).astype(depth.dtype)[:, None])[:, 0]
 
     depth = lax.fori_loop(0, 2, depth_from_farthest, jnp.zeros_like(distances[:, 0]))
-    places = _ranks(roots, depth)
+    places = _ranks(parts, depth)
     # Factors cost the square of the span, so only a wide band is worth many sweeps.
     n_sweeps = jnp.minimum(_span(indices, places) // 64, _MOST_SWEEPS)
     places = lax.fori_loop(0, n_sweeps, lambda _, places: _narrowed(indices, places), places)

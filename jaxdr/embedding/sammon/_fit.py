@@ -1,67 +1,115 @@
-"""Sammon mapping's five pieces, and `fit`, which is made of them."""
+"""Sammon mapping: its loss, its step, and `fit`."""
 
-import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, with_shape
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.arguments.settings import (
-    as_choice,
-    as_count,
-    as_function,
-    as_key,
-    as_max_iter,
-    as_number,
-)
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.inputs import with_shape
+from jaxdr._core.arguments.settings import as_choice, as_key, as_optimizer
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.method import loop
-from jaxdr._core.method.descent import as_optimizer, descend, first_memory
-from jaxdr._core.values.numerics import fixed_noise
-from jaxdr._core.values.status import (
-    DIVERGED,
-    NOT_CONVERGED,
-    any_non_finite,
-    checked,
-    failed,
-    spoil,
-    status_of,
-)
-from jaxdr._core.values.tracing import ceil_div
-from jaxdr.embedding import classical_scaling
-from jaxdr.embedding.sammon._optimum import following_the_problem, objective, optimizer_of, tied
+from jaxdr._core.method.descent import descend, first_descent
+from jaxdr._core.method.iterative import iterative_method
+from jaxdr._core.method.states import State
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.status import DIVERGED, any_non_finite, refuse_failure, status_of
+from jaxdr.embedding.sammon._optimum import at_optimum, objective, optimizer_of
 from jaxdr.embedding.sammon._pairs import pairs_of, tiles_shape
-from jaxdr.embedding.sammon._records import Problem, Sammon, State
+from jaxdr.embedding.sammon._records import Sammon
+from jaxdr.embedding.sammon._start import classical_start
 
-_MOST_SCALED_ROWS = 4096
-_PATIENCE = 30
-"""A pair of points can take this many steps to pass each other, with no visible gain."""
+
+def _loss(problem: Bundle, y: Array) -> Array:
+    y = with_shape(y, "params", (len(problem.pairs.twins), problem.n_components))
+    return objective(problem.pairs, problem.penalty, y / problem.pairs.unit) / (len(y) / 4)
+
+
+def _step(problem: Bundle, state: State) -> State:
+    """Down the gradient of the stress, in units of a typical distance. Twins move as one."""
+    pairs, optimizer = problem.pairs, optimizer_of(problem.pairs, problem.optimizer)
+    y, descent, converged = descend(
+        optimizer,
+        lambda y: objective(pairs, problem.penalty, take(y, pairs.twins)),
+        state.params / pairs.unit,
+        state._memory,
+        problem.tol,
+        reuse_search=problem.optimizer is None,
+    )
+    return replace(
+        state, params=pairs.unit * take(y, pairs.twins), converged=converged, _memory=descent
+    )
+
+
+def _prepare(given: Bundle) -> dict[str, Any]:
+    x, metric = given.x, given.metric
+    n_bytes = math.prod(tiles_shape(len(x))) * x.dtype.itemsize
+    remedy = "Fit a sample and transform the rest, use tsne.fit"
+    check_memory(n_bytes, given.max_bytes, f"Sammon mapping of {len(x):,} rows", remedy)
+    pairs, status = pairs_of(x, metric, given.weight)
+    refuse_failure(status)
+    is_classical = isinstance(given.init, str) and given.init == "classical_scaling"
+    return {
+        "pairs": pairs,
+        "init": classical_start(x, metric, given.n_components, pairs.unit)
+        if is_classical
+        else given.init,
+        "tol": np.asarray(8 * np.finfo(x.dtype).eps) if given.tol is None else given.tol,
+        "x": x[:0] if metric.name == "precomputed" else x,
+        "status": status,
+    }
+
+
+def _init(problem: Bundle, key: Array | None) -> State:
+    y, pairs = problem.init, problem.pairs
+    if isinstance(y, str):
+        shape = len(pairs.twins), problem.n_components
+        y = pairs.unit / 4 * jax.random.normal(as_key(key, 'init="random"'), shape, problem.x.dtype)
+    optimizer = optimizer_of(pairs, problem.optimizer)
+    descent = first_descent(optimizer, y / pairs.unit, problem.tol, is_scaled=True)
+    return State(take(y, pairs.twins) * (pairs.total > 0), _memory=descent)
+
+
+def _result(problem: Bundle, state: State) -> Sammon:
+    y, value = state.params, _loss(problem, state.params)
+    # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.
+    has_risen = value > state._memory.progress.first_value / (len(y) / 4) + 10
+    status = status_of({DIVERGED: any_non_finite(y, value) | has_risen})
+    results = y, value, state.n_iter, state.converged, status
+    return Sammon(*results, problem.x, problem.metric, problem.pairs.unit, problem.weight)
+
+
+def _as_optimizer(optimizer: Any, name: str, given: Given) -> Any:
+    is_named = isinstance(optimizer, str)
+    return as_choice(optimizer, name, ("pseudo_newton",)) if is_named else as_optimizer(optimizer)
 
 
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: takes.SeveralRows,
+    n_components: takes.UnderRows = 2,
     *,
     key: Array | None = None,
-    metric: MetricLike = "euclidean",
-    init: str | ArrayLike = "classical_scaling",
-    optimizer: Any = None,
-    penalty: Callable[[Array], Array] | None = None,
-    max_iter: int = 2000,
-    tol: float | None = None,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    metric: takes.Metric = "euclidean",
+    init: Annotated[Any, takes.start("classical_scaling", "random")] = "classical_scaling",
+    weight: takes.Function = None,
+    optimizer: Annotated[Any, Check('an optax optimiser or "pseudo_newton"', _as_optimizer)] = None,
+    penalty: takes.Function = None,
+    max_iter: takes.Steps = 2000,
+    tol: takes.NotNegative = None,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
 ) -> Sammon:
-    """Minimise the stress Σ_{i<j} (d_ij - |y_i - y_j|)² / d_ij ÷ Σ_{i<j} d_ij (Sammon 1969).
+    """Minimise the stress Σ w(d) (d - r)² ÷ Σ w(d) d² over the pairs of rows (Sammon 1969).
 
+    d is a pair's distance, r its distance in the map, and w(d) by default 1 / d.
     Pairs at distance 0 are skipped, and equal rows land together. The distances take O(n²D) time
     and 2n² bytes in float32, and a step takes O(n²d) time. `jax.grad` works through a fit that
     has converged, for functions of the map that shifts and turns leave alone.
@@ -72,6 +120,7 @@ def fit(
         key: Needed for `init="random"` only.
         metric: As in `neighbors.search`.
         init: `"classical_scaling"`, `"random"`, or an (n, d) start.
+        weight: w, a JAX function of a distance in the units of `x`. It must not be negative.
         optimizer: Any optax optimiser, or `"pseudo_newton"` for Sammon's own step; by default
             `optax.lbfgs()`. It sees the map in units of a typical distance, and the loss times
             n / 4, so one learning rate suits any data.
@@ -90,152 +139,18 @@ def fit(
         >>> abs(y - y[0]).round(2).tolist()
         [0.0, 5.0, 15.0]
     """
-    problem = prepare(
-        x,
-        n_components,
-        metric=metric,
-        init=init,
-        optimizer=optimizer,
-        penalty=penalty,
-        max_iter=max_iter,
-        tol=tol,
-        max_bytes=max_bytes,
-    )
-    fixed = lax.stop_gradient(problem)
-    state = _init(fixed, key=key)
-    state = loop.run(
-        step, fixed, state, name="Sammon", max_time=max_time, callback=callback, progress=progress
-    )
-    problem = dataclasses.replace(problem, _start=None)
-    optimum = following_the_problem(problem, state.params, state.converged)
-    return finish(problem, dataclasses.replace(state, params=optimum))
+    return _SAMMON.fit(**locals())
 
 
-def prepare(
-    x: ArrayLike,
-    n_components: int = 2,
-    *,
-    metric: MetricLike = "euclidean",
-    init: str | ArrayLike = "classical_scaling",
-    optimizer: Any = None,
-    penalty: Callable[[Array], Array] | None = None,
-    max_iter: int = 2000,
-    tol: float | None = None,
-    max_bytes: float = DEFAULT_MAX_BYTES,
-) -> Problem:
-    """The distances, start and settings of a fit. The arguments are those of `fit`."""
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=2)
-    n = len(x)
-    shape = n, as_count(n_components, "n_components", 1, n - 1, "one less than the rows of x")
-    n_steps = as_max_iter(max_iter)
-    tolerance = as_number(8 * np.finfo(x.dtype).eps if tol is None else tol, "tol", x.dtype)
-    if isinstance(optimizer, str):
-        as_choice(optimizer, "optimizer", ("pseudo_newton",))
-    else:
-        as_optimizer(optimizer)
-    penalty = as_function(penalty, "penalty")
-    n_bytes = math.prod(tiles_shape(n)) * x.dtype.itemsize
-    remedy = "Fit a sample and transform the rest, use tsne.fit"
-    check_memory(n_bytes, max_bytes, f"Sammon mapping of {n:,} rows", remedy)
-    pairs, status = pairs_of(x, measure, status)
-    start = _start(init, x, measure, shape, pairs.unit)
-    rows = x[:0] if measure.name == "precomputed" else x
-    return Problem(
-        n_steps, checked(status), pairs, start, tolerance, penalty, rows, measure, shape, optimizer
-    )
-
-
-def init(problem: Problem, *, key: Array | None = None) -> State:
-    """The state before the first step."""
-    return _first_state(problem, as_key(key, 'init="random"') if problem._start is None else None)
-
-
-_init = init
-
-
-@jax.jit
-def step(problem: Problem, state: State) -> State:
-    """One step of the optimiser down the gradient of the loss, or none once converged."""
-    return loop.unless_converged(_step, problem, state)
-
-
-@jax.jit
-def loss(problem: Problem, params: Array) -> Array:
-    """The stress of the (n, d) map `params`, plus the penalty if there is one."""
-    params = with_shape(params, "params", problem._shape)
-    return objective(problem, params / problem._pairs.unit) / (len(params) / 4)
-
-
-def finish(problem: Problem, state: State) -> Sammon:
-    """The model at this state."""
-    return checked(_finish(problem, state))
-
-
-def _step(problem: Problem, state: State) -> State:
-    unit = problem._pairs.unit
-    moved = descend(
-        optimizer_of(problem),
-        lambda y: objective(problem, tied(problem, y)),
-        state.params / unit,
-        state._memory,
-        reuse_search=problem._optimizer is None,
-    )
-    eps, force = jnp.finfo(unit.dtype).eps, jnp.sqrt(jnp.square(moved.gradient).mean())
-    # A tiny learning rate stalls too, but leaves a large gradient.
-    is_still = jnp.abs(moved.value - state._objective) <= 2 * eps * jnp.abs(moved.value)
-    n_stalled = jnp.where(is_still & (force < eps ** (1 / 3)), state._n_stalled + 1, 0)
-    is_settled = (force <= problem._tol) | (n_stalled >= _PATIENCE)
-    return loop.counted(
-        state,
-        params=jnp.where(is_settled, state.params, unit * tied(problem, moved.params)),
-        converged=is_settled | ~jnp.isfinite(moved.value),
-        _objective=moved.value,
-        _n_stalled=n_stalled,
-        _first_objective=jnp.where(state.n_iter == 0, moved.value, state._first_objective),
-        _memory=moved.memory,
-    )
-
-
-def _start(init: Any, x: Array, metric: Metric, shape: tuple[int, int], unit: Array) -> Any:
-    if isinstance(init, str):
-        is_random = as_choice(init, "init", ("classical_scaling", "random")) == "random"
-        return None if is_random else _classical_start(x, metric, shape[1], unit)
-    return with_shape(as_matrix(init, "init"), "init", shape).astype(x.dtype)
-
-
-@jax.jit(static_argnames="d")
-def _classical_start(x: Array, metric: Any, d: int, unit: Array) -> Array:
-    stride = ceil_div(len(x), max(_MOST_SCALED_ROWS, 2 * d + 2))
-    shrink = unit if metric.name in ("euclidean", "manhattan", "precomputed") else 1
-    x = x / shrink  # or the eigenvalues could overflow
-    if metric.name == "euclidean" or stride == 1:
-        y = classical_scaling.fit(x, d, metric=metric).embedding
-    else:  # a sample, since scaling all the rows would take six times the memory of the fit
-        x = x[:, ::stride] if metric.name == "precomputed" else x
-        y = classical_scaling.transform(classical_scaling.fit(x[::stride], d, metric=metric), x)
-    # No force parts rows that start in one place, or lifts an axis that starts flat.
-    return shrink * y + 1e-5 * unit * fixed_noise(y.shape, x.dtype)
-
-
-@jax.jit
-def _first_state(problem: Problem, key: Any) -> State:
-    y, unit = problem._start, problem._pairs.unit
-    if y is None:
-        y = unit / 4 * jax.random.normal(key, problem._shape, unit.dtype)
-    memory = first_memory(optimizer_of(problem), y / unit)
-    zero, unknown = jnp.zeros((), jnp.int32), jnp.full((), jnp.inf, y.dtype)
-    y = tied(problem, y) * (problem._pairs.total > 0)
-    return State(y, zero, jnp.array(False), unknown, zero, unknown, memory)
-
-
-@jax.jit
-def _finish(problem: Problem, state: State) -> Sammon:
-    y, first = state.params, state._first_objective / (len(state.params) / 4)
-    value = loss(problem, y)
-    # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.
-    has_diverged = any_non_finite(y, value) | (value > first + 10)
-    converged = state.converged & ~has_diverged
-    status = status_of({DIVERGED: has_diverged, NOT_CONVERGED: ~converged}, problem.status)
-    results = *spoil((y, value), failed(status)), state.n_iter, converged
-    return Sammon(*results, status, problem._rows, problem._metric, problem._pairs.unit)
+_SAMMON = iterative_method(
+    _prepare,
+    _init,
+    _step,
+    _loss,
+    finish=_result,
+    derivative=at_optimum,
+    settings=fit,
+    name="Sammon",
+)
+prepare, init, step = _SAMMON.prepare, _SAMMON.init, _SAMMON.step
+loss, finish = _SAMMON.loss, _SAMMON.finish

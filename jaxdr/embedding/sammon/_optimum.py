@@ -8,35 +8,30 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.linalg.linear import solve_or_spoil
-from jaxdr._core.values.numerics import matmul, safe_divide, take
+from jaxdr._core.method.states import State
+from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.status import spoil
-from jaxdr.embedding.sammon._records import Problem
+from jaxdr.embedding.sammon._records import Pairs
 from jaxdr.embedding.sammon._stress import curvature, stress
 
 _MAGIC_FACTOR = 0.2
 
 
-def objective(problem: Problem, y: Array) -> Array:
+def objective(pairs: Pairs, penalty: Any, y: Array) -> Array:
     """The loss of a map in `Pairs.unit`, times n / 4: its curvature is near 1 for any data."""
-    value = stress(y, problem._pairs)
-    if problem._penalty is not None:
-        value += problem._penalty(y * problem._pairs.unit)
+    value = stress(y, pairs) + (0 if penalty is None else penalty(y * pairs.unit))
     return value * (len(y) / 4)
 
 
-def tied(problem: Problem, y: Array) -> Array:
-    """The map with every row in its first twin's place."""
-    return take(y, problem._pairs.twins)
-
-
-def optimizer_of(problem: Problem) -> optax.GradientTransformation:
-    """The problem's optimiser."""
-    if problem._optimizer != "pseudo_newton":
-        return problem._optimizer or optax.lbfgs()
+def optimizer_of(pairs: Pairs, optimizer: Any) -> optax.GradientTransformation:
+    """The optimiser that the setting stands for."""
+    if optimizer != "pseudo_newton":
+        return optimizer or optax.lbfgs()
 
     def newton_step(gradient: Array, y: Array) -> Array:
-        second = jnp.zeros_like(y).at[problem._pairs.twins].add(curvature(y, problem._pairs))
+        second = jnp.zeros_like(y).at[pairs.twins].add(curvature(y, pairs))
         return -_MAGIC_FACTOR * safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
 
     halving = optax.scale_by_backtracking_linesearch(
@@ -45,28 +40,32 @@ def optimizer_of(problem: Problem) -> optax.GradientTransformation:
     return optax.chain(optax.stateless(newton_step), halving)
 
 
+def at_optimum(problem: Bundle, state: State) -> Array:
+    """The last map, with the derivative of the minimum that it stands at; NaN if it is none."""
+    return _following((problem.pairs, problem.penalty), state.params, state.converged)
+
+
 @jax.custom_jvp
-def following_the_problem(problem: Problem, embedding: Array, converged: Array) -> Array:
-    """`embedding`, with the derivative of the minimum that it stands at; NaN if it is none."""
+def _following(problem: tuple[Pairs, Any], embedding: Array, converged: Array) -> Array:
     return embedding
 
 
-@following_the_problem.defjvp
+@_following.defjvp
 def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return following_the_problem(*primals), _shift(*primals, tangents[0])
+    return _following(*primals), _shift(*primals, tangents[0])
 
 
 @jax.jit
-def _shift(problem: Problem, embedding: Array, converged: Array, change: Problem) -> Array:
+def _shift(problem: Any, embedding: Array, converged: Array, change: Any) -> Array:
     """The gradient g stays 0, so H dy = -dg: solved off the rigid motions, along which H is 0."""
-    unit, eps = problem._pairs.unit, float(jnp.finfo(embedding.dtype).eps)
-    y, gradient = embedding / unit, jax.grad(objective, argnums=1)
+    unit, eps = problem[0].unit, float(jnp.finfo(embedding.dtype).eps)
+    y, gradient = embedding / unit, jax.grad(objective, argnums=2)
 
     def hessian(v: Array) -> Array:
-        return jax.jvp(lambda y: gradient(problem, y), (y,), (v.reshape(y.shape),))[1].ravel()
+        return jax.jvp(lambda y: gradient(*problem, y), (y,), (v.reshape(y.shape),))[1].ravel()
 
     motions = jnp.linalg.qr(_rigid_motions(lax.stop_gradient(y)))[0]
-    if problem._penalty is not None:  # it may resist some of them
+    if problem[1] is not None:  # it may resist some of them
         stiffness, mixtures = jnp.linalg.eigh(matmul(lax.map(hessian, motions.T), motions))
         motions = matmul(motions, mixtures) * (stiffness < eps**0.5)
 
@@ -77,7 +76,7 @@ def _shift(problem: Problem, embedding: Array, converged: Array, change: Problem
     def system(v: Array) -> Array:
         return across(hessian(across(v))) + (v - across(v)) + eps**0.7 * v
 
-    push = jax.jvp(lambda problem: gradient(problem, y), (problem,), (change,))[1]
+    push = jax.jvp(lambda problem: gradient(*problem, y), (problem,), (change,))[1]
     # Spoilt on both sides, one for each mode of differentiation.
     shift = across(solve_or_spoil(system, -across(spoil(push, ~converged).ravel())))
     return spoil(unit * shift.reshape(y.shape), ~converged)

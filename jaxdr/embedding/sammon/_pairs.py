@@ -10,8 +10,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.settings import check_function
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.geometry.distances import common_unit, distances_to_within, pairwise
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.geometry.distances import common_unit, distance_table, distances_to_within
 from jaxdr._core.values.numerics import power_of_two, safe_divide, take
 from jaxdr._core.values.status import OVERFLOW, Status, Trouble, status_of
 from jaxdr._core.values.tracing import ceil_div
@@ -20,6 +22,12 @@ from jaxdr.embedding.sammon._records import Pairs
 _BAD_METRIC = Trouble(
     "bad_metric",
     "The metric returned NaN, infinity or a negative number. Make it a distance for every pair.",
+    fatal=True,
+)
+_BAD_WEIGHT = Trouble(
+    "bad_weight",
+    "weight returned NaN, infinity or a negative number for some distance, or 0 for all of them. "
+    "It gets distances in the units of x: check its scale against theirs.",
     fatal=True,
 )
 
@@ -31,8 +39,16 @@ def tiles_shape(n: int) -> tuple[int, int, int]:
     return n_blocks * (n_blocks + 1) // 2, size, size
 
 
-@jax.jit
-def pairs_of(x: Array, metric: Metric, status: Status) -> tuple[Pairs, Status]:
+def weights_of(weight: Any, unit: Array, d: Array) -> Array:
+    """w(d) for distances in `unit`, up to a common factor. A pair at distance 0 has none."""
+    if weight is None:
+        return safe_divide(1, d)
+    check_function(weight, "weight", "a distance", jax.ShapeDtypeStruct((), d.dtype))
+    return jnp.where(d > 0, jnp.vectorize(weight)(jnp.where(d > 0, d, 1) * unit), 0).astype(d.dtype)
+
+
+@compiled
+def pairs_of(x: Array, metric: Metric, weight: Any) -> tuple[Pairs, Status]:
     """Measure every pair of rows."""
     n, size, shrink = len(x), tiles_shape(len(x))[1], common_unit(metric, x)
     members = np.arange(ceil_div(n, size) * size, dtype=np.int32).reshape(-1, size)
@@ -61,7 +77,15 @@ def pairs_of(x: Array, metric: Metric, status: Status) -> tuple[Pairs, Status]:
     total = sums.sum()
     trouble = _BAD_METRIC if metric.name == "function" else OVERFLOW
     flags = {trouble: ~jnp.isfinite(total + unit * shrink)}
-    return Pairs(tiles, total, unit * shrink, twins), status_of(flags, status)
+
+    def weighted_squares(d: Array) -> Array:
+        w = weights_of(weight, unit * shrink, d)
+        return jnp.where(w.min() < 0, jnp.nan, (w * d * d).sum(axis=0).sum())
+
+    if weight is not None:
+        is_apart, total = total > 0, lax.map(jax.checkpoint(weighted_squares), tiles).sum()
+        flags[_BAD_WEIGHT] = is_apart & ~(jnp.isfinite(total) & (total > 0))
+    return Pairs(tiles, total, unit * shrink, twins, weight), status_of(flags)
 
 
 def sum_over_pairs(work: Callable[..., tuple[Any, Any, Any]], y: Array, *tiles: Array) -> Any:
@@ -84,7 +108,7 @@ def _typical_distance(x: Array, metric: Metric, shrink: Array) -> Array:
     x, metric = lax.stop_gradient((x, metric))
     stride = ceil_div(len(x), 32)
     rows = x[::stride] / shrink
-    distances = pairwise(metric, rows, x / shrink)
+    distances = distance_table(metric, rows, x / shrink)
     is_apart = distances > 0
     logs = jnp.log(jnp.where(is_apart, distances, 1))
     return power_of_two(jnp.exp(safe_divide(logs.sum(), is_apart.sum(dtype=x.dtype))))

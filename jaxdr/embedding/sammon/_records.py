@@ -1,11 +1,11 @@
-"""What Sammon mapping's functions take and return."""
+"""The pairs' distances, and the fitted map."""
 
 from typing import Any
 
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.values.records import record, static
+from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status
 
 
@@ -16,47 +16,16 @@ class Pairs:
     tiles: Array
     """(tiles, size, size): the upper triangle, in `unit`. 0 stands for a pair to skip."""
     total: Array
+    """Σ w(d) d²."""
     unit: Array
     """A power of two near the typical distance."""
     twins: Array
     """(n,): the first row that is the same as each row."""
+    weight: Any
+    """w, or None for 1 / d."""
 
 
-@record
-class Problem:
-    """The result of `prepare`."""
-
-    max_iter: Array
-    status: Status
-    _pairs: Pairs
-    _start: Array | None
-    """None for a random start."""
-    _tol: Array
-    _penalty: Any
-    _rows: Array
-    _metric: Metric
-    _shape: tuple[int, int] = static()
-    _optimizer: Any = static()
-
-
-@record
-class State:
-    """The result of `init` and `step`."""
-
-    params: Array
-    """(n, d): the map so far."""
-    n_iter: Array
-    converged: Array
-    """Whether to stop: at an optimum, or after diverging."""
-    _objective: Array
-    """Before the last step."""
-    _n_stalled: Array
-    """The steps in a row that have changed it by no more than rounding."""
-    _first_objective: Array
-    _memory: tuple[Array, ...]
-
-
-@record
+@record(saved_as="sammon.Sammon")
 class Sammon:
     """The result of `fit`."""
 
@@ -71,3 +40,4 @@ class Sammon:
     """The training rows, for `transform`; none of them if the distances were precomputed."""
     _metric: Metric
     _unit: Array
+    _weight: Any

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, squared_gap
 from jaxdr._core.linalg.eigen import top_eigenpairs
@@ -19,16 +19,15 @@ from jaxdr._core.values.numerics import (
     safe_divide,
     take,
 )
-from jaxdr._core.values.status import spoil
-from jaxdr.embedding.som._records import Problem
+from jaxdr.embedding.som._settings import rate_at, sigma_at
 from jaxdr.embedding.som._units import distances_to, from_points, units_of, winners
 
 _NARROWEST = 1e-3  # a schedule may reach 0, where only the winner moves
 
 
-@jax.jit(static_argnames="grid")
-def principal_start(x: Array, metric: Metric, positions: Array, grid: tuple[int, ...]) -> Array:
+def principal_start(problem: Bundle) -> Array:
     """The grid laid on the top principal axes, longest side first, with their deviations."""
+    x, metric, positions, grid = problem.x, problem.metric, problem.positions, problem.grid
     points = as_points(metric, x)
     n_axes = min(len(grid), *points.shape)
     centered = positions - positions.mean(axis=0)
@@ -43,18 +42,18 @@ def principal_start(x: Array, metric: Metric, positions: Array, grid: tuple[int,
     return from_points(metric, axes.mean + matmul(places * axes.deviations, axes.components))
 
 
-def random_start(problem: Problem, key: Array) -> Array:
+def random_start(problem: Bundle, key: Array) -> Array:
     """A training row for each unit."""
-    x, n_units = problem._rows, len(problem._positions)
+    x, n_units = problem.x, len(problem.positions)
     chosen = jax.random.choice(key, len(x), (n_units,), replace=n_units > len(x))
-    if problem._metric.name == "precomputed":
+    if problem.metric.name == "precomputed":
         return jax.nn.one_hot(chosen, len(x), dtype=x.dtype)
-    return from_points(problem._metric, as_points(problem._metric, x[chosen]))
+    return from_points(problem.metric, as_points(problem.metric, x[chosen]))
 
 
-def batch_epoch(problem: Problem, codebook: Array, time: Array) -> Array:
+def batch_epoch(problem: Bundle, codebook: Array, time: Array) -> Array:
     """m_i = Σ_x h(i, W(x)) x / Σ_x h(i, W(x))."""
-    x, metric, n_units = problem._rows, problem._metric, len(codebook)
+    x, metric, n_units = problem.x, problem.metric, len(codebook)
     labels = winners(units_of(metric, x, codebook), x)
     hits = label_totals(jnp.ones(len(x), x.dtype), labels, n_units)
     if metric.name == "precomputed":
@@ -70,21 +69,21 @@ def batch_epoch(problem: Problem, codebook: Array, time: Array) -> Array:
         shares = jax.nn.softmax(logs)
         return matmul(shares, sums) / matmul(shares, hits)[:, None]
 
-    means = map_blocks(weighted_means, problem._positions, block_rows(n_units))
+    means = map_blocks(weighted_means, problem.positions, block_rows(n_units))
     return from_points(metric, origin + means)
 
 
-def online_epoch(problem: Problem, codebook: Array, time: Array, key: Array) -> Array:
+def online_epoch(problem: Bundle, codebook: Array, time: Array, key: Array) -> Array:
     """m_i += α(t) h(i, W(x)) (x - m_i), for each row x in a random order."""
-    x, metric = problem._rows, problem._metric
+    x, metric = problem.x, problem.metric
 
     def update(codebook: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
         row, now = take(x, turn[0])[None], turn[1]
         winner = arg_min(distances_to(units_of(metric, x, codebook), row)[0])[1]
-        closeness = jnp.exp(_log_neighborhood(problem, take(problem._positions, winner), now))
-        rate = jnp.asarray(problem._learning_rate(now), x.dtype)
+        closeness = jnp.exp(_log_neighborhood(problem, take(problem.positions, winner), now))
+        rate = rate_at(problem, now)
         # Other rates scatter the units, but may leave them finite.
-        pull = spoil(rate, (rate < 0) | (rate > 1)) * closeness[:, None]
+        pull = jnp.where((rate < 0) | (rate > 1), jnp.nan, rate) * closeness[:, None]
         points = as_points(metric, codebook)
         return from_points(metric, points + pull * (as_points(metric, row) - points)), None
 
@@ -92,7 +91,7 @@ def online_epoch(problem: Problem, codebook: Array, time: Array, key: Array) -> 
     return lax.scan(update, codebook, (jax.random.permutation(key, len(x)), times))[0]
 
 
-def _log_neighborhood(problem: Problem, positions: Array, time: Array) -> Array:
+def _log_neighborhood(problem: Bundle, positions: Array, time: Array) -> Array:
     """ln h = -|g - g_i|² / 2σ(t)², from `positions` to every unit i."""
-    sigma = jnp.maximum(jnp.asarray(problem._sigma(time), positions.dtype), _NARROWEST)
-    return -squared_gap(positions, problem._positions) / (2 * sigma**2)
+    sigma = jnp.maximum(sigma_at(problem, time), _NARROWEST)
+    return -squared_gap(positions, problem.positions) / (2 * sigma**2)

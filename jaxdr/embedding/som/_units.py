@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.geometry.distances import as_points, on_sphere, paired, pairwise
+from jaxdr._core.geometry.distances import as_points, distance_table, on_sphere, paired
 from jaxdr._core.geometry.nearest import nearest_centers
 from jaxdr._core.values.numerics import arg_min, lengths, matmul, power_of_two, safe_sqrt, take
 
@@ -49,8 +49,8 @@ def distances_to(units: Units, rows: Array) -> Array:
         return scale * safe_sqrt(squares)
     if units.metric.name == "euclidean":
         scale = power_of_two(jnp.abs(units.codebook).max())
-        return scale * pairwise(units.metric, rows / scale, units.codebook / scale)
-    return pairwise(units.metric, rows, units.codebook)
+        return scale * distance_table(units.metric, rows / scale, units.codebook / scale)
+    return distance_table(units.metric, rows, units.codebook)
 
 
 def winners(units: Units, x: Array) -> Array:

@@ -1,33 +1,42 @@
 """The input similarities P."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.arguments.settings import as_count, as_number, out_of_range
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.given import Given
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.public import concluded, public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.graph.edges import Edges, symmetrized
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.graph.graph import Graph, undirected
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import power_of_two, safe_divide
-from jaxdr._core.values.status import Status, checked, failed, spoil, status_of
+from jaxdr._core.values.status import Status, refuse_failure
 from jaxdr._core.values.tracing import is_concrete
-from jaxdr.neighbors._search import Neighbors, as_graph, find
-
-_BAD_PERPLEXITY = out_of_range("perplexity", "from 1 to the number of neighbours")
+from jaxdr.neighbors._search import Neighbors, find
 
 
+def _most_neighbors(given: Given) -> int:
+    graph = given["graph"]
+    return graph.indices.shape[1] if graph else given["n_neighbors"] or len(given.rows) - 1
+
+
+Perplexity = Annotated[Any, takes.number(1, _most_neighbors, "the neighbours that a row can have")]
+
+
+@public
 def affinities(
-    x: ArrayLike,
-    perplexity: float = 30.0,
+    x: takes.SeveralRows,
+    perplexity: Perplexity = 30.0,
     *,
-    metric: MetricLike = "euclidean",
-    n_neighbors: int | None = None,
-    graph: Neighbors | None = None,
+    metric: takes.Metric = "euclidean",
+    n_neighbors: takes.UnderRows | None = None,
+    graph: takes.Neighbors = None,
 ) -> SparseRows:
     """The symmetric (n, n) matrix p_ij = (p(j|i) + p(i|j)) / 2n, which sums to 1.
 
@@ -41,31 +50,24 @@ def affinities(
          [0.17 0.   0.17]
          [0.17 0.17 0.  ]]
     """
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=2)
-    edges, _ = joint_probabilities(x, measure, status, perplexity, n_neighbors, graph)
-    return _as_sparse_rows(edges, len(x))
+    p, status = joint_probabilities(x, metric, perplexity, n_neighbors, graph)
+    return concluded(_as_sparse_rows(p), refuse_failure(status))
 
 
 def joint_probabilities(
-    x: Array, metric: Metric, status: Status, perplexity: Any, n_neighbors: Any, graph: Any
-) -> tuple[Edges, Status]:
-    """P, from checked rows and unchecked settings."""
-    n, limit = len(x), "one less than the number of rows"
-    k = None if n_neighbors is None else as_count(n_neighbors, "n_neighbors", 1, n - 1, limit)
-    if graph is not None:
-        graph = as_graph(graph, n, k)
-        k = graph.indices.shape[1]
-    limits = (n - 1, limit) if k in (None, n - 1) else (k, "the number of neighbours")
-    target = as_number(perplexity, "perplexity", x.dtype, 1, *limits)
-    if k is None and not is_concrete(perplexity):
+    x: Array, metric: Metric, perplexity: Array, k: int | None, found: Neighbors | None
+) -> tuple[Graph, Status]:
+    """P, and the status of the search."""
+    if not (found or k or is_concrete(perplexity)):
         raise TypeError(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
-    if graph is None:
-        graph = find(metric, x, None, k or min(math.ceil(3 * float(perplexity)), n - 1), status)
-    weights, status = _half_weights(graph, target, status)
-    return symmetrized(graph.indices, weights), checked(status)
+    found = found or find(
+        metric, x, None, k or min(math.ceil(3 * np.asarray(perplexity)), len(x) - 1)
+    )
+    return undirected(
+        found.indices, _half_weights(found.distances, perplexity), jnp.add
+    ), found.status
 
 
 def conditionals(distances: Array, perplexity: Any) -> Array:
@@ -106,22 +108,18 @@ def _conditionals(distances: Array, target: Array) -> Array:
     return weigh(log_beta, excess)[0]
 
 
-@jax.jit
-def _half_weights(graph: Neighbors, perplexity: Array, status: Status) -> tuple[Array, Status]:
-    n, k = graph.distances.shape
-    is_valid = (perplexity >= 1) & (perplexity <= k)
-    status = status_of({_BAD_PERPLEXITY: ~is_valid}, status, graph.status)
-    weights = conditionals(graph.distances, perplexity) / (2 * n)
-    # Products of the very least weights would be subnormal.
-    return spoil(jnp.where(weights < 1e-25, 0, weights), failed(status)), status
+@compiled
+def _half_weights(distances: Array, perplexity: Array) -> Array:
+    weights = conditionals(distances, perplexity) / (2 * len(distances))
+    return jnp.where(weights < 1e-25, 0, weights)  # their products would be subnormal
 
 
-@jax.jit(static_argnames="n")
-def _as_sparse_rows(edges: Edges, n: int) -> SparseRows:
-    weights = edges.weights.T
-    rows = jnp.broadcast_to(edges.owners[:, None], weights.shape)
-    columns = jnp.where(weights == 0, n, edges.targets.T)
+@compiled
+def _as_sparse_rows(p: Graph) -> SparseRows:
+    n, weights = p.n_rows, p._weights.T
+    rows = jnp.broadcast_to(p._owners[:, None], weights.shape)
+    columns = jnp.where(weights == 0, n, p._targets.T)
     _, columns, values = lax.sort((rows.ravel(), columns.ravel(), weights.ravel()), num_keys=2)
     return SparseRows(
-        values.reshape(rows.shape), columns.reshape(rows.shape) % n, edges.owners, (n, n)
+        values.reshape(rows.shape), columns.reshape(rows.shape) % n, p._owners, (n, n)
     )

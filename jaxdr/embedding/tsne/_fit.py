@@ -1,80 +1,114 @@
-"""t-SNE's five pieces, and `fit`, which is made of them."""
+"""t-SNE: its loss, its start, and `fit`."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+import optax
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, with_shape
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
-from jaxdr._core.arguments.settings import (
-    as_choice,
-    as_count,
-    as_function,
-    as_key,
-    as_max_iter,
-    as_number,
-)
-from jaxdr._core.execution.devices import splitting
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.inputs import with_shape
+from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.geometry.distances import as_points
-from jaxdr._core.linalg.principal import principal_axes, project
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.method import loop
-from jaxdr._core.method.derivatives import refuse_derivative
-from jaxdr._core.method.descent import as_optimizer, descend, first_memory
-from jaxdr._core.values.numerics import fixed_noise, safe_divide
-from jaxdr._core.values.status import (
-    DIVERGED,
-    NOT_CONVERGED,
-    Trouble,
-    any_non_finite,
-    checked,
-    failed,
-    spoil,
-    status_of,
-)
-from jaxdr.embedding.tsne._affinities import joint_probabilities
-from jaxdr.embedding.tsne._forces import attraction, normalizer
-from jaxdr.embedding.tsne._mesh import COARSEST_SPACING, spacing_of
+from jaxdr._core.method.gradient import gradient_method
+from jaxdr._core.method.states import State
+from jaxdr._core.values.status import status_of
+from jaxdr.embedding.tsne._affinities import Perplexity, joint_probabilities
+from jaxdr.embedding.tsne._forces import attraction, entropy, flags_of_map, normalizer
+from jaxdr.embedding.tsne._kernel import as_map_kernel
+from jaxdr.embedding.tsne._mesh import Components, cells_for
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
-from jaxdr.embedding.tsne._records import TSNE, Problem, State
-from jaxdr.neighbors import Neighbors
-
-_START_DEVIATION = 1e-4
-_MOST_EXACT_ROWS = 2500
-
-_COARSE_MESH = Trouble(
-    "coarse_mesh",
-    "The map outgrew the mesh, so the repulsion between near rows is inaccurate. Pass a larger "
-    'mesh_size, or method="exact".',
-)
+from jaxdr.embedding.tsne._records import TSNE
+from jaxdr.embedding.tsne._start import principal_start
 
 
-@splitting
+def _kl_divergence(problem: Bundle, y: Array) -> Array:
+    """KL(P‖Q) = Σ p ln p - Σ p ln kernel + ln Z, where Z sums the kernel over all pairs."""
+    y = with_shape(y, "params", (problem.p.n_rows, problem.n_components))
+    return _cross_entropy(problem, y, 1) - entropy(problem.p)
+
+
+def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
+    z = normalizer(y, problem.kernel, problem.mesh_size)
+    return exaggeration * attraction(y, problem.p, problem.kernel) + jnp.log(z)
+
+
+def _exaggerated(problem: Bundle, y: Array, state: State) -> Array:
+    """What a step descends. At first P counts many times over, which gathers the clusters."""
+    return _cross_entropy(problem, y, _exaggeration(problem, state))
+
+
+def _exaggeration(problem: Bundle, state: State) -> Array:
+    is_early = state.n_iter < jnp.minimum(problem.max_iter // 4, 100)
+    return jnp.where(is_early, problem.early_exaggeration, 1)
+
+
+def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
+    # The largest rate at which the attraction alone does not overshoot.
+    rate = problem.p.n_rows / (4 * _exaggeration(problem, state))
+    return momentum_with_gains(rate, problem.kernel.width)
+
+
+def _prepare(given: Bundle) -> dict[str, Any]:
+    x, metric, d = given.x, given.metric, given.n_components
+    check_room(4 * len(x) * d * x.dtype.itemsize, "This map", "Lower n_components")
+    mesh_size = cells_for(given.method, given.mesh_size, len(x), d)
+    kernel, kernel_status = as_map_kernel(given.kernel, given.dof)
+    p, status = joint_probabilities(x, metric, given.perplexity, given.n_neighbors, given.graph)
+    is_principal = isinstance(given.init, str) and given.init == "pca"
+    return {
+        "p": p,
+        "kernel": kernel,
+        "mesh_size": mesh_size,
+        "scores": principal_start(x, metric, d) if is_principal else None,
+        "x": x[:0] if metric.name == "precomputed" else x,
+        "graph": None,
+        "status": status_of({}, kernel_status, status),
+    }
+
+
+def _init(problem: Bundle, key: Array | None) -> Array:
+    if not isinstance(problem.init, str):
+        return problem.init
+    y, shape = problem.scores, (problem.p.n_rows, problem.n_components)
+    if y is None:
+        y = jax.random.normal(as_key(key, 'init="random"'), shape, problem.x.dtype)
+    return 1e-4 * problem.kernel.width * y
+
+
+def _result(problem: Bundle, state: State) -> TSNE:
+    y, kernel, size = state.params, problem.kernel, problem.mesh_size
+    status = status_of(flags_of_map(y, problem.p, kernel, size))
+    results = y, _kl_divergence(problem, y), state.n_iter, state.converged, status
+    return TSNE(*results, problem.x, problem.metric, kernel, size)
+
+
 def fit(
-    x: ArrayLike,
-    n_components: int = 2,
+    x: takes.SeveralRows,
+    n_components: Components = 2,
     *,
     key: Array | None = None,
-    perplexity: float = 30.0,
-    init: str | ArrayLike = "pca",
-    method: str = "auto",
-    metric: MetricLike = "euclidean",
-    n_neighbors: int | None = None,
-    graph: Neighbors | None = None,
-    early_exaggeration: float = 12.0,
-    max_iter: int = 450,
+    perplexity: Perplexity = 30.0,
+    init: Annotated[Any, takes.start("pca", "random")] = "pca",
+    method: Literal["auto", "exact", "mesh"] = "auto",
+    metric: takes.Metric = "euclidean",
+    n_neighbors: takes.UnderRows | None = None,
+    graph: takes.Neighbors = None,
+    kernel: takes.Function = None,
+    dof: takes.Positive = 1.0,
+    early_exaggeration: takes.Positive = 12.0,
+    max_iter: takes.Steps = 450,
     mesh_size: int | None = None,
-    optimizer: Any = None,
-    penalty: Callable[[Array], Array] | None = None,
+    optimizer: takes.Optimizer = None,
+    penalty: takes.Function = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
 ) -> TSNE:
-    """Minimise KL(P‖Q), with q_ij ∝ 1 / (1 + |y_i - y_j|²) (van der Maaten and Hinton 2008).
+    """Minimise KL(P‖Q), with q_ij ∝ kernel(|y_i - y_j|²) (van der Maaten and Hinton 2008).
 
     P is `affinities(x, perplexity)`. After the neighbour search, a step takes O(nk) time on the
     mesh and O(n²d) with exact repulsion; memory is O(nk). Reduce wide rows by PCA first.
@@ -89,6 +123,10 @@ def fit(
         metric: As in `neighbors.search`.
         n_neighbors: k; by default 3 · perplexity. With it, `perplexity` may be traced.
         graph: A ready result of `neighbors.search(x, k)`.
+        kernel: A JAX function of a squared distance s in the map, which is positive and falls with
+            s; by default 1 / (1 + s). Its derivative comes from autodiff.
+        dof: Gives the kernel (1 + s / dof) ** -dof (Kobak et al. 2019). Under 1, its heavier
+            tails split clusters more finely.
         early_exaggeration: The factor on P in the first quarter of the steps, 100 at most.
         max_iter: The number of steps.
         mesh_size: Cells along each axis of the mesh; by default chosen from n.
@@ -104,160 +142,19 @@ def fit(
         >>> bool(abs(y[0] - y[1]) < abs(y[1] - y[2]))
         True
     """
-    problem = prepare(
-        x,
-        n_components,
-        perplexity=perplexity,
-        init=init,
-        method=method,
-        metric=metric,
-        n_neighbors=n_neighbors,
-        graph=graph,
-        early_exaggeration=early_exaggeration,
-        max_iter=max_iter,
-        mesh_size=mesh_size,
-        optimizer=optimizer,
-        penalty=penalty,
-    )
-    why = "Its map never settles. Differentiate a scan of tsne.step, from tsne.prepare on."
-    problem = refuse_derivative(problem, "tsne.fit", why)
-    state = _init(problem, key=key)
-    state = loop.run(
-        step, problem, state, name="t-SNE", max_time=max_time, callback=callback, progress=progress
-    )
-    return finish(problem, state)
+    return _TSNE.fit(**locals())
 
 
-def prepare(
-    x: ArrayLike,
-    n_components: int = 2,
-    *,
-    perplexity: float = 30.0,
-    init: str | ArrayLike = "pca",
-    method: str = "auto",
-    metric: MetricLike = "euclidean",
-    n_neighbors: int | None = None,
-    graph: Neighbors | None = None,
-    early_exaggeration: float = 12.0,
-    max_iter: int = 450,
-    mesh_size: int | None = None,
-    optimizer: Any = None,
-    penalty: Callable[[Array], Array] | None = None,
-) -> Problem:
-    """The affinities and settings of a fit. The arguments are those of `fit`."""
-    measure = as_metric(metric)
-    x, status = as_rows(x, measure, min_rows=2)
-    shape = len(x), as_count(n_components, "n_components")
-    check_room(4 * len(x) * shape[1] * x.dtype.itemsize, "This map", "Lower n_components")
-    n_steps = as_max_iter(max_iter)
-    exaggeration = as_number(early_exaggeration, "early_exaggeration", x.dtype, positive=True)
-    settings = shape, _mesh_size(method, mesh_size, *shape), as_optimizer(optimizer)
-    start, penalty = _as_start(init, shape, x.dtype), as_function(penalty, "penalty")
-    edges, status = joint_probabilities(x, measure, status, perplexity, n_neighbors, graph)
-    if isinstance(start, str):
-        start = None if start == "random" else _principal_start(x, measure, shape[1])
-    early = jax.device_put(np.int32(min(max_iter // 4, 100)))
-    rows = x[:0] if measure.name == "precomputed" else x
-    return Problem(
-        n_steps, status, edges, start, exaggeration, early, penalty, rows, measure, *settings
-    )
-
-
-def init(problem: Problem, *, key: Array | None = None) -> State:
-    """The state before the first step."""
-    return _first_state(problem, as_key(key, 'init="random"') if problem._start is None else None)
-
-
-_init = init
-
-
-@jax.jit
-def step(problem: Problem, state: State) -> State:
-    """One step of the optimiser down the gradient of the (at first exaggerated) loss."""
-    is_early = state.n_iter < problem._exaggeration_iter
-    exaggeration = jnp.where(is_early, problem._exaggeration, 1)
-    moved = descend(
-        _optimizer(problem, exaggeration),
-        lambda y: _objective(problem, y, exaggeration),
-        state.params,
-        state._memory,
-    )
-    n_iter = state.n_iter + 1
-    return State(moved.params, n_iter, n_iter >= problem.max_iter, moved.memory)
-
-
-@jax.jit
-def loss(problem: Problem, params: Array) -> Array:
-    """KL(P‖Q) of the (n, d) map `params`, plus the penalty if there is one."""
-    params = with_shape(params, "params", problem._shape)
-    p = problem._edges.weights
-    return (p * jnp.log(jnp.where(p > 0, p, 1))).sum(axis=0).sum() + _objective(problem, params, 1)
-
-
-def finish(problem: Problem, state: State) -> TSNE:
-    """The model at this state."""
-    return checked(_finish(problem, state))
-
-
-def _objective(problem: Problem, y: Array, exaggeration: Any) -> Array:
-    value = exaggeration * attraction(y, problem._edges) + jnp.log(
-        normalizer(y, problem._mesh_size)
-    )
-    return value if problem._penalty is None else value + problem._penalty(y)
-
-
-def _optimizer(problem: Problem, exaggeration: Any) -> Any:
-    # The largest rate at which the attraction alone does not overshoot.
-    return problem._optimizer or momentum_with_gains(problem._shape[0] / (4 * exaggeration))
-
-
-def _mesh_size(method: str, size: int | None, n: int, d: int) -> int | None:
-    """The cells along one axis, or None for exact repulsion."""
-    method = as_choice(method, "method", ("auto", "exact", "mesh"))
-    if method == "mesh" and d > 2:
-        raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="exact".')
-    if method == "exact" or d > 2 or (method == "auto" and n <= _MOST_EXACT_ROWS):
-        return None
-    if size is not None:
-        return as_count(size, "mesh_size", 128, 2**13 if d == 2 else 2**22)
-    return 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768
-
-
-def _as_start(init: Any, shape: tuple[int, int], dtype: Any) -> Any:
-    if isinstance(init, str):
-        return as_choice(init, "init", ("pca", "random"))
-    return with_shape(as_matrix(init, "init"), "init", shape).astype(dtype)
-
-
-@jax.jit(static_argnames="d")
-def _principal_start(x: Array, metric: Metric, d: int) -> Array:
-    points = as_points(metric, x)
-    axes = principal_axes(points, min(d, *points.shape))
-    scores = project(points, axes.mean, axes.components.T) * safe_divide(1, axes.deviations[0])
-    scores = jnp.pad(scores, ((0, 0), (0, d - scores.shape[1])))
-    # An axis that starts flat would stay flat.
-    ripple = fixed_noise(scores.shape, x.dtype)
-    return _START_DEVIATION * jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
-
-
-@jax.jit
-def _first_state(problem: Problem, key: Any) -> State:
-    y = problem._start
-    if y is None:
-        y = _START_DEVIATION * jax.random.normal(key, problem._shape, problem._rows.dtype)
-    memory = first_memory(_optimizer(problem, 1), y)
-    return State(y, jnp.zeros((), jnp.int32), problem.max_iter == 0, memory)
-
-
-@jax.jit
-def _finish(problem: Problem, state: State) -> TSNE:
-    y, size = state.params, problem._mesh_size
-    value = loss(problem, y)
-    flags = {
-        DIVERGED: any_non_finite(y, value),
-        NOT_CONVERGED: ~state.converged,
-        _COARSE_MESH: size is not None and spacing_of(y, size) > COARSEST_SPACING,
-    }
-    status = status_of(flags, problem.status)
-    results = *spoil((y, value), failed(status)), state.n_iter, state.converged
-    return TSNE(*results, status, problem._rows, problem._metric, size)
+_TSNE = gradient_method(
+    _prepare,
+    _init,
+    _kl_divergence,
+    objective=_exaggerated,
+    optimizer=_optimizer,
+    finish=_result,
+    derivative="Its map never settles. Differentiate a scan of tsne.step, from tsne.prepare on.",
+    settings=fit,
+    name="t-SNE",
+)
+prepare, init, step = _TSNE.prepare, _TSNE.init, _TSNE.step
+loss, finish = _TSNE.loss, _TSNE.finish

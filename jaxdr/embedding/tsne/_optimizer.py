@@ -16,8 +16,12 @@ class _Memory(NamedTuple):
     gains: Array
 
 
-def momentum_with_gains(learning_rate: Array) -> optax.GradientTransformation:
-    """Momentum in which a coordinate's rate grows while its gradient keeps one sign."""
+def momentum_with_gains(learning_rate: Array, width: Any) -> optax.GradientTransformation:
+    """Momentum in which a coordinate's rate grows while its gradient keeps one sign.
+
+    The rate and the longest step are those for a kernel whose `width` is 1.
+    """
+    learning_rate, longest = learning_rate * width**2, _LONGEST_STEP * width
 
     def init(y: Any) -> _Memory:
         return _Memory(jnp.zeros_like(y), jnp.ones_like(y))
@@ -27,7 +31,7 @@ def momentum_with_gains(learning_rate: Array) -> optax.GradientTransformation:
         gains = jnp.where(is_steady, memory.gains + 0.2, memory.gains * 0.8 + 0.01)
         velocity = _MOMENTUM * memory.velocity - learning_rate * gains * gradient
         squared = sum(axis**2 for axis in velocity.T)
-        velocity *= (_LONGEST_STEP * lax.rsqrt(jnp.maximum(squared, _LONGEST_STEP**2)))[:, None]
+        velocity *= (longest * lax.rsqrt(jnp.maximum(squared, longest**2)))[:, None]
         return velocity, _Memory(velocity, gains)
 
     return optax.GradientTransformation(init, update)

@@ -1,46 +1,14 @@
-"""What t-SNE's functions take and return."""
-
-from typing import Any
+"""The fitted map."""
 
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.graph.edges import Edges
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status
+from jaxdr.embedding.tsne._kernel import MapKernel
 
 
-@record
-class Problem:
-    """The result of `prepare`."""
-
-    max_iter: Array
-    status: Status
-    _edges: Edges
-    _start: Array | None
-    """None for a random start."""
-    _exaggeration: Array
-    _exaggeration_iter: Array
-    _penalty: Any
-    _rows: Array
-    _metric: Metric
-    _shape: tuple[int, int] = static()
-    _mesh_size: int | None = static()
-    _optimizer: Any = static()
-
-
-@record
-class State:
-    """The result of `init` and `step`."""
-
-    params: Array
-    """(n, d): the map so far."""
-    n_iter: Array
-    converged: Array
-    _memory: tuple[Array, ...]
-
-
-@record
+@record(saved_as="tsne.TSNE")
 class TSNE:
     """The result of `fit`."""
 
@@ -55,4 +23,5 @@ class TSNE:
     _rows: Array
     """The training rows, for `transform`; none of them if the distances were precomputed."""
     _metric: Metric
+    _kernel: MapKernel
     _mesh_size: int | None = static()

@@ -1,20 +1,18 @@
 """New rows, placed one by one against the fixed map."""
 
-from collections.abc import Callable
-
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import as_rows
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import squared_gap
-from jaxdr._core.values.numerics import matmul, take
-from jaxdr._core.values.status import Status
+from jaxdr._core.values.numerics import take
 from jaxdr.embedding.tsne._affinities import conditionals
+from jaxdr.embedding.tsne._forces import field_at
+from jaxdr.embedding.tsne._kernel import slope
 from jaxdr.embedding.tsne._mesh import potential_of, sample
-from jaxdr.embedding.tsne._records import TSNE
 from jaxdr.neighbors._search import find
 
 # Narrower than the fit's: a lone row with many neighbours would settle between their clusters.
@@ -22,51 +20,40 @@ _PERPLEXITY, _N_NEIGHBORS = 5.0, 15
 _N_STEPS = 60
 
 
-def transform(model: TSNE, x: ArrayLike) -> Array:
+@public
+@compiled
+def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.
 
     Each row minimises its own KL divergence over its 15 nearest training rows, starting beside
     the most central of them. That takes O(m) time on a mesh, and O(mn) without one.
     """
-    x, status = as_rows(x, model._metric, n_columns=model._rows.shape[1])
-    return _place(model, x.astype(model.embedding.dtype), status)
-
-
-@jax.jit
-def _place(model: TSNE, x: Array, status: Status) -> Array:
-    n, d = model.embedding.shape
-    rows = jnp.zeros((n, 0), x.dtype) if model._metric.name == "precomputed" else model._rows
+    (n, d), kernel, size = model.embedding.shape, model._kernel, model._mesh_size
+    rows = (
+        jnp.zeros((n, 0), model._rows.dtype) if model._metric.name == "precomputed" else model._rows
+    )
     k = min(_N_NEIGHBORS, n)
-    near = find(model._metric, rows, x, k, status)
+    near = find(model._metric, rows, x, k)
     p = conditionals(near.distances, min(_PERPLEXITY, (k + 2) / 3))
-    field = _field(model)
+    mesh = None if size is None else potential_of(model.embedding, kernel, size)
 
     def settle(block: tuple[Array, Array]) -> Array:
-        p, anchors = block[0], take(model.embedding, jnp.maximum(block[1], 0))
+        p, anchors = block[0], take(model.embedding, block[1])
 
         def improve(y: Array, _: None) -> tuple[Array, None]:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
-            pulls = (p / (1 + squared_gap(y[:, None], anchors)))[..., None]
-            potential, slope = field(y)
-            push = -slope / (2 * potential[:, None])
+            pulls = (p * slope(kernel.cost, squared_gap(y[:, None], anchors)))[..., None]
+            potential, rise = (
+                field_at(y, model.embedding, kernel) if mesh is None else sample(mesh, y)
+            )
+            push = -rise / (2 * potential[:, None])
             return ((pulls * anchors).sum(axis=1) + push) / pulls.sum(axis=1), None
 
-        costs = (p[:, None] * jnp.log1p(squared_gap(anchors[:, :, None], anchors[:, None]))).sum(2)
+        costs = (p[:, None] * kernel.cost(squared_gap(anchors[:, :, None], anchors[:, None]))).sum(
+            2
+        )
         start = jnp.take_along_axis(anchors, costs.argmin(axis=1)[:, None, None], axis=1)[:, 0]
         return lax.scan(improve, start, length=_N_STEPS)[0]
 
-    width = n if model._mesh_size is None else k * k * d
+    width = n if size is None else k * k * d
     return map_blocks(settle, (p, near.indices), block_rows(width))
-
-
-def _field(model: TSNE) -> Callable[[Array], tuple[Array, Array]]:
-    """The function from places to Σ_j 1 / (1 + |y - y_j|²) and its slope."""
-    if model._mesh_size is not None:
-        potential = potential_of(model.embedding, model._mesh_size)
-        return lambda y: sample(potential, y)
-
-    def exact(y: Array) -> tuple[Array, Array]:
-        q = 1 / (1 + squared_gap(y[:, None], model.embedding))
-        return q.sum(axis=1), 2 * (matmul(q * q, model.embedding) - y * (q * q).sum(1)[:, None])
-
-    return exact

@@ -1,21 +1,22 @@
 """`fit`: its checks, and the loop over the moves."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.settings import as_choice, as_count, as_function, as_number
+from jaxdr._core.arguments.settings import as_function
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.method import loop
-from jaxdr._core.method.derivatives import refuse_derivative
-from jaxdr._core.values.status import checked
+from jaxdr._core.method.derivatives import no_derivative
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
@@ -23,19 +24,26 @@ from jaxdr.selection.greedy import _moves
 from jaxdr.selection.greedy._records import Greedy, OwnTarget
 from jaxdr.selection.greedy._search import finish, start, step
 
+_DISCRETE = (
+    "Its choice of columns is discrete. To differentiate a model on the chosen columns, use "
+    "lasso.fit with alpha=0."
+)
 
+
+@direct_method
+@no_derivative("greedy.fit", _DISCRETE)
 def fit(
-    x: ArrayLike,
+    x: takes.SeveralRows,
     y: ArrayLike,
-    n_features: int | None = None,
+    n_features: takes.UpToColumns | None = None,
     *,
-    direction: str = "forward",
+    direction: Literal["forward", "backward"] = "forward",
     loss: str | Callable[[Array, Any, Array], Array] = "squared",
     cv: int | ArrayLike | None = None,
     key: Array | None = None,
-    tol: float | Array | None = None,
+    tol: takes.NotNegative = None,
     n_classes: int | None = None,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
     progress: bool | None = None,
 ) -> Greedy:
     """Choose columns one move at a time, then learn the model on them (Efroymson 1960).
@@ -69,16 +77,12 @@ def fit(
         >>> print(model.order, np.round(model.coef, 2))
         [2 0] [-1.  0.  3.  0.]
     """
-    x = as_matrix(x, min_rows=2)
-    n_rows, n_columns = x.shape
-    is_forward = as_choice(direction, "direction", ("forward", "backward")) == "forward"
+    (n_rows, n_columns), is_forward = x.shape, direction == "forward"
     if n_features is None:
         n_features = min(n_columns, n_rows - 1) if is_forward else 1
-        tol = 0.0 if tol is None else tol
-    n_features = as_count(n_features, "n_features", 1, n_columns, "the number of columns")
+        tol = np.zeros((), x.dtype) if tol is None else tol
     n_moves = n_features if is_forward else n_columns - n_features
     widest = n_features if is_forward else n_columns
-    tol = None if tol is None else as_number(tol, "tol", x.dtype)
     if key is not None and cv is None:
         raise ValueError("key shuffles the folds, but there are none. Pass cv too, or no key.")
 
@@ -100,27 +104,19 @@ def fit(
         n_bytes = _moves.bytes_needed(x, target.n_classes, n_folds, widest)
         remedy = "Use fewer folds, give n_features, or narrow the columns with lasso.fit first"
         check_memory(n_bytes, max_bytes, "This search", remedy)
-    x, target, tol = refuse_derivative(
-        (x, target, tol),
-        "greedy.fit",
-        "Its choice of columns is discrete. To differentiate a model on the chosen columns, use "
-        "lasso.fit with alpha=0.",
-    )
 
     search, state = start(x, target, held_out, tol, is_forward, n_moves)
     if n_moves:
         state = loop.run(step, search, state, name="greedy", progress=progress)
-    state = dataclasses.replace(state, memory=None)
+    state = replace(state, memory=None)
     if not is_concrete(state):
-        return dataclasses.replace(
-            finish(x, target, held_out, tol, state, widest), _classes=classes
-        )
+        return replace(finish(x, target, held_out, state, widest), _classes=classes)
     # A concrete call knows how many moves were made, and how wide a model they left.
     width = min(bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
-    model = checked(finish(x, target, held_out, tol, state, width))
+    model = finish(x, target, held_out, state, width)
     made = slice(int(state.n_iter))
     order, losses = jax.device_put((np.asarray(model.order)[made], np.asarray(model.losses)[made]))
-    return dataclasses.replace(model, order=order, losses=losses, _classes=classes)
+    return replace(model, order=order, losses=losses, _classes=classes)
 
 
 def _as_own_target(y: ArrayLike, n_rows: int) -> Array | None:

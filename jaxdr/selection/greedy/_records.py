@@ -9,7 +9,7 @@ from jaxdr._core.values.status import Status
 from jaxdr.selection._model import Selection
 
 
-@record
+@record(saved_as="greedy.Greedy")
 class Greedy(Selection):
     """The outcome of a greedy search.
 

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.settings import out_of_range
 from jaxdr._core.execution.blocks import positions_of
-from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design
@@ -50,7 +50,7 @@ def _even_design(x: Array, target: Target) -> tuple[Design, _linear.Units]:
     return _linear.design_of(x, target, jnp.full(len(x), 1 / len(x), x.dtype))
 
 
-@jax.jit(static_argnames=("is_forward", "n_moves"))
+@compiled
 def start(
     x: Array, target: Any, held_out: Array | None, tol: Array | None, is_forward: bool, n_moves: int
 ) -> tuple[Search, State]:
@@ -104,13 +104,10 @@ def step(search: Search, state: State) -> State:
     return State(support, order, losses, move.memory, met_nan, state.n_iter + ~is_done, is_done)
 
 
-@jax.jit(static_argnames="width")
-def finish(
-    x: Array, target: Any, held_out: Array | None, tol: Array | None, state: State, width: int
-) -> Greedy:
+@compiled
+def finish(x: Array, target: Any, held_out: Array | None, state: State, width: int) -> Greedy:
     """Learn the model on the chosen columns, of which there are at most `width`."""
-    flags = {NON_FINITE: any_non_finite(x, target.values)}
-    flags[out_of_range("tol", "at least 0")] = jnp.asarray(False) if tol is None else ~(tol >= 0)
+    flags = {NON_FINITE: any_non_finite(target.values)}
     losses, coef, intercept = state.losses, None, None
     if isinstance(target, Target):
         chosen = positions_of(state.support)[0][:width]
@@ -133,10 +130,8 @@ def finish(
         }
     flags[_NO_FINITE_LOSS] = (~jnp.isfinite(losses[1:]) & (state.order >= 0)).any()
     flags[_NAN_LOSS] = state.met_nan
-    status = status_of(flags)
-    fields = (state.support, coef, intercept, state.order, losses[1:], losses[0])
-    support, coef, intercept, order, losses, initial_loss = spoil(fields, failed(status))
-    return Greedy(support, coef, intercept, None, order, losses, initial_loss, status)
+    line = state.support, coef, intercept, None
+    return Greedy(*line, state.order, losses[1:], losses[0], status_of(flags))
 
 
 def _rank(design: Design) -> Array:

@@ -1,35 +1,39 @@
 """The LASSO's public functions, and the checks of their arguments."""
 
-import dataclasses
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
-from jaxdr._core.arguments.settings import as_count, as_number
-from jaxdr._core.arguments.weights import as_weights
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.inputs import ArrayLike, as_vector
+from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.values.status import checked
+from jaxdr._core.execution.programs import Bundle, bundle
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import Classes, as_target
-from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path, Problem
+from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path
 from jaxdr.selection.lasso._solve import default_alphas, solve_folds, solve_one, solve_path
 
+_Ratio = Annotated[Any, takes.number(high=1, positive=True)]
 
+
+@direct_method
 def fit(
-    x: ArrayLike,
+    x: takes.Rows,
     y: ArrayLike,
-    alpha: float | Array,
+    alpha: takes.NotNegative,
     *,
     loss: str = "squared",
     standardize: bool = False,
     refit: bool = False,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: takes.Weights = None,
     n_classes: int | None = None,
-    tol: float | Array = 1e-6,
-    max_iter: int = 200,
+    tol: takes.Positive = 1e-6,
+    max_iter: takes.Steps = 200,
 ) -> Lasso:
     """Minimise |y - Xw - b|²/2n + α|w|₁, or the mean logistic loss plus α|w|₁ (Tibshirani 1996).
 
@@ -57,26 +61,24 @@ def fit(
         >>> print(np.round(model.coef, 2), model.support)
         [1.8 0. ] [ True False]
     """
-    problem, classes = _prepare(
-        x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter
-    )
-    model = solve_one(problem, as_number(alpha, "alpha", problem.x.dtype))
-    return checked(dataclasses.replace(model, _classes=classes))
+    problem, classes = _problem(**locals())
+    return replace(solve_one(problem, alpha), _classes=classes)
 
 
+@direct_method
 def path(
-    x: ArrayLike,
+    x: takes.Rows,
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
-    min_ratio: float | Array | None = None,
+    min_ratio: _Ratio = None,
     loss: str = "squared",
     standardize: bool = False,
     refit: bool = False,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: takes.Weights = None,
     n_classes: int | None = None,
-    tol: float | Array = 1e-6,
-    max_iter: int = 200,
+    tol: takes.Positive = 1e-6,
+    max_iter: takes.Steps = 200,
 ) -> Path:
     """Fit the LASSO at many penalties, from the largest down, each starting from the last.
 
@@ -95,25 +97,26 @@ def path(
         >>> print(path(x, [1.05, 3, 5, 7.05], 4).support.sum(axis=1))
         [0 1 1 2]
     """
-    problem, _ = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
-    return checked(solve_path(problem, _as_alphas(problem, alphas, min_ratio)))
+    problem, _ = _problem(**locals())
+    return solve_path(problem, _as_alphas(problem, alphas, min_ratio))
 
 
+@direct_method
 def cross_validate(
-    x: ArrayLike,
+    x: takes.Rows,
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
     cv: int | ArrayLike = 5,
     key: Array | None = None,
-    min_ratio: float | Array | None = None,
+    min_ratio: _Ratio = None,
     loss: str = "squared",
     standardize: bool = False,
     refit: bool = False,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: takes.Weights = None,
     n_classes: int | None = None,
-    tol: float | Array = 1e-6,
-    max_iter: int = 200,
+    tol: takes.Positive = 1e-6,
+    max_iter: takes.Steps = 200,
 ) -> CrossValidation:
     """Choose the penalty by the loss on held-out rows. Pass `alpha_1se` or `alpha_min` to `fit`.
 
@@ -133,35 +136,25 @@ def cross_validate(
         >>> print(choice.path.support[choice.alphas == choice.alpha_1se])
         [[ True False False]]
     """
-    problem, _ = _prepare(x, y, loss, standardize, refit, sample_weight, n_classes, tol, max_iter)
+    problem, _ = _problem(**locals())
     held_out = as_folds(cv, problem.target, key)
-    return checked(solve_folds(problem, _as_alphas(problem, alphas, min_ratio), held_out))
+    return solve_folds(problem, _as_alphas(problem, alphas, min_ratio), held_out)
 
 
-def _prepare(
-    x: ArrayLike,
-    y: ArrayLike,
-    loss: str,
-    standardize: bool,
-    refit: bool,
-    sample_weight: ArrayLike | None,
-    n_classes: int | None,
-    tol: float | Array,
-    max_iter: int,
-) -> tuple[Problem, Classes | None]:
-    x = as_matrix(x)
+def _problem(
+    x: Array, y: Any, loss: str, n_classes: Any, **given: Any
+) -> tuple[Bundle, Classes | None]:
+    """What the solvers share. The labels come apart from it, so that new ones compile nothing."""
     target, classes = as_target(y, len(x), loss, n_classes)
-    weights, _ = as_weights(sample_weight, len(x), x.dtype)
-    tol, max_iter = as_number(tol, "tol", x.dtype, positive=True), as_count(max_iter, "max_iter")
-    return Problem(x, target, weights, tol, max_iter, bool(standardize), bool(refit)), classes
+    shared = {name: given[name] for name in ("standardize", "refit", "tol", "max_iter")}
+    return bundle(x=x, target=target, weights=given["sample_weight"], **shared), classes
 
 
-def _as_alphas(problem: Problem, alphas: Any, min_ratio: Any) -> Array:
+def _as_alphas(problem: Bundle, alphas: Any, min_ratio: Any) -> Array:
     (n_rows, n_columns), dtype = problem.x.shape, problem.x.dtype
     if np.ndim(alphas) == 0:
         if min_ratio is None:
-            min_ratio = 1e-3 if n_rows > n_columns else 1e-2
-        min_ratio = as_number(min_ratio, "min_ratio", dtype, high=1, positive=True)
+            min_ratio = np.asarray(1e-3 if n_rows > n_columns else 1e-2, dtype)
         count = as_count(alphas, "alphas")
         check_room(count * n_columns * dtype.itemsize, "This path", "Ask for fewer alphas")
         return default_alphas(problem, min_ratio, count)

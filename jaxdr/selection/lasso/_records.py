@@ -1,14 +1,13 @@
-"""What the LASSO's functions return, and the problem that they share."""
+"""What the LASSO's functions return."""
 
 from jax import Array
 
-from jaxdr._core.values.records import record, static
+from jaxdr._core.values.records import kept, record
 from jaxdr._core.values.status import Status
 from jaxdr.selection._model import Selection
-from jaxdr.selection._target import Target
 
 
-@record
+@record(saved_as="lasso.Lasso")
 class Lasso(Selection):
     """A fitted LASSO.
 
@@ -23,17 +22,17 @@ class Lasso(Selection):
         status: What went wrong, if anything.
     """
 
-    alpha: Array
+    alpha: Array = kept()
     duality_gap: Array
     n_iter: Array
     status: Status
 
 
-@record
+@record(saved_as="lasso.Path")
 class Path:
     """The LASSO at each of A penalties: the fields of `Lasso`, with a leading axis of length A."""
 
-    alphas: Array
+    alphas: Array = kept()
     support: Array
     coef: Array
     intercept: Array
@@ -42,7 +41,7 @@ class Path:
     status: Status
 
 
-@record
+@record(saved_as="lasso.CrossValidation")
 class CrossValidation:
     """Held-out losses along a path, and the penalties that they suggest.
 
@@ -65,14 +64,3 @@ class CrossValidation:
     fold_losses: Array
     path: Path
     status: Status
-
-
-@record
-class Problem:
-    x: Array
-    target: Target
-    weights: Array
-    tol: Array
-    max_iter: int
-    standardize: bool = static()
-    refit: bool = static()

@@ -9,9 +9,10 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.settings import out_of_range
 from jaxdr._core.arguments.weights import BAD_WEIGHTS, are_bad
+from jaxdr._core.execution.programs import Bundle, compiled
 from jaxdr._core.execution.sums import column_mean
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
-from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, spoil, status_of
+from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design, Units
@@ -19,7 +20,7 @@ from jaxdr.selection._model import OUT_OF_RANGE, SEPARABLE
 from jaxdr.selection._target import WRONG_CLASSES
 from jaxdr.selection.lasso import _newton
 from jaxdr.selection.lasso._newton import Solution
-from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path, Problem
+from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path
 
 _GAP_OPEN = Trouble(
     "not_converged",
@@ -28,16 +29,16 @@ _GAP_OPEN = Trouble(
 )
 
 
-@jax.jit(static_argnames="n_alphas")
-def default_alphas(problem: Problem, min_ratio: Array, n_alphas: int) -> Array:
+@compiled
+def default_alphas(problem: Bundle, min_ratio: Array, n_alphas: int) -> Array:
     design, _, rates = _standardized(problem, problem.weights / problem.weights.sum())
     scores = _linear.null_scores(design, _linear.null_weights(design))
     largest = (abs(_linear.gradient(design, scores)[1:]) / rates[1:, None]).max()
     return largest * min_ratio ** jnp.linspace(0, 1, n_alphas, dtype=largest.dtype)
 
 
-@jax.jit
-def solve_one(problem: Problem, alpha: Array) -> Lasso:
+@compiled
+def solve_one(problem: Bundle, alpha: Array) -> Lasso:
     one = _weighted_path(problem, alpha[None], problem.weights)
     return Lasso(
         support=one.support[0],
@@ -51,13 +52,13 @@ def solve_one(problem: Problem, alpha: Array) -> Lasso:
     )
 
 
-@jax.jit
-def solve_path(problem: Problem, alphas: Array) -> Path:
+@compiled
+def solve_path(problem: Bundle, alphas: Array) -> Path:
     return _weighted_path(problem, alphas, problem.weights)
 
 
-@jax.jit
-def solve_folds(problem: Problem, alphas: Array, held_out: Array) -> CrossValidation:
+@compiled
+def solve_folds(problem: Bundle, alphas: Array, held_out: Array) -> CrossValidation:
     # All rows go through the same compiled path as the folds, as one more fold.
     weights = jnp.pad(~held_out, ((1, 0), (0, 0)), constant_values=True) * problem.weights
     paths = lax.map(functools.partial(_weighted_path, problem, alphas), weights)
@@ -84,10 +85,10 @@ def solve_folds(problem: Problem, alphas: Array, held_out: Array) -> CrossValida
     status = status_of({OUT_OF_RANGE: ~failed(status) & any_non_finite(standard_errors)}, status)
     fields = (alphas[best], alpha_1se, alphas, losses, standard_errors, fold_losses)
     whole = jax.tree.map(lambda part: part[0], paths)
-    return CrossValidation(*spoil(fields, failed(status)), whole, status)
+    return CrossValidation(*fields, whole, status)
 
 
-def _standardized(problem: Problem, shares: Array) -> tuple[Design, Units, Array]:
+def _standardized(problem: Bundle, shares: Array) -> tuple[Design, Units, Array]:
     """The design, its units, and each standardised weight's penalty at α = 1."""
     design, units = _linear.design_of(problem.x, problem.target, shares)
     if not problem.standardize:
@@ -98,7 +99,7 @@ def _standardized(problem: Problem, shares: Array) -> tuple[Design, Units, Array
     return design, units, jnp.pad(jnp.where(deviations > 0, deviations, 1) / units.y_scale, (1, 0))
 
 
-def _weighted_path(problem: Problem, alphas: Array, weights: Array) -> Path:
+def _weighted_path(problem: Bundle, alphas: Array, weights: Array) -> Path:
     design, units, rates = _standardized(problem, weights / weights.sum())
     solver = _newton.prepare(design, problem.tol, problem.max_iter, len(alphas))
     # Any split of a weight among copies is optimal. The sparsest gives it all to the first.
@@ -140,5 +141,4 @@ def _weighted_path(problem: Problem, alphas: Array, weights: Array) -> Path:
         }
     )
     status = status_of({OUT_OF_RANGE: ~failed(status) & any_non_finite(coef, intercept)}, status)
-    fields = spoil((support, coef, intercept, gap * units.y_scale**2), failed(status))
-    return Path(alphas, *fields, n_iter, status)
+    return Path(alphas, support, coef, intercept, gap * units.y_scale**2, n_iter, status)

@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.sparse import SparseRows, add_at, entries
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
-from jaxdr.text.lda._records import Params, Problem, beta_of, theta_of
+from jaxdr.text.lda._records import Params, beta_of, theta_of
 from jaxdr.text.lda._tokens import (
     Chunks,
     chunks_per_block,
@@ -23,9 +24,9 @@ _DOCUMENT_STEPS = 3  # with the words' side held fixed, which is the costly one 
 _store = lax.optimization_barrier  # XLA would otherwise recompute a value inside each of its uses
 
 
-def start(problem: Problem, key: Array) -> tuple[Params, Array]:
+def start(problem: Bundle, key: Array) -> tuple[Params, Array]:
     """A random φ, drawn by word and by document so that it does not depend on the layout."""
-    (n_documents, n_words), alpha = problem._counts.shape, problem._settings.alpha
+    (n_documents, n_words), alpha = problem.counts.shape, problem.alpha
     draws = jax.random.uniform(key, (n_words + n_documents, len(alpha)), alpha.dtype, 1e-3)
     draws = _store(draws)
 
@@ -41,9 +42,9 @@ def start(problem: Problem, key: Array) -> tuple[Params, Array]:
     return Params(by_word, by_document, alpha), phi
 
 
-def full_pass(problem: Problem, params: Params, phi: Array, n_iter: Array) -> tuple[Params, Array]:
+def full_pass(problem: Bundle, params: Params, phi: Array, n_iter: Array) -> tuple[Params, Array]:
     """Set φ ∝ (n_dk + α)(n_kw + η) / (n_k + Vη) block by block, each token left out of its n."""
-    alpha, eta, n_words = params.alpha, problem._settings.eta, problem._counts.shape[1]
+    alpha, eta, n_words = params.alpha, problem.eta, problem.counts.shape[1]
     blocks = _blocks(problem)
 
     def visit(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -72,16 +73,16 @@ def full_pass(problem: Problem, params: Params, phi: Array, n_iter: Array) -> tu
     carry = phi, phi[0], params.word_counts, params.document_counts, params.word_counts.sum(axis=0)
     phi, _, by_word, by_document, _ = lax.fori_loop(0, len(phi), visit, carry)
     by_word, by_document = jnp.maximum(by_word, 0), jnp.maximum(by_document, 0)  # from rounding
-    if problem._settings.learn_alpha:
+    if problem.learn_alpha:
         alpha = jnp.where(n_iter < WARM_UP, alpha, minka_step(alpha, by_document))
     return Params(by_word, by_document, alpha), phi
 
 
-def log_likelihood(problem: Problem, params: Params) -> Array:
+def log_likelihood(problem: Bundle, params: Params) -> Array:
     """Σ count · ln Σk θ β."""
-    beta = beta_of(params.word_counts, problem._settings.eta)
+    beta = beta_of(params.word_counts, problem.eta)
     theta = theta_of(params.document_counts, params.alpha)
-    return log_likelihoods(problem._counts, *_store((beta, theta))).sum()
+    return log_likelihoods(problem.counts, *_store((beta, theta))).sum()
 
 
 def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
@@ -93,10 +94,10 @@ def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
     return lax.fori_loop(0, n_steps, refine, jnp.zeros((len(counts), len(alpha)), beta.dtype))
 
 
-def _blocks(problem: Problem) -> Chunks:
+def _blocks(problem: Bundle) -> Chunks:
     """The chunks in blocks of one size. A long document runs on from one block into the next."""
-    counts, words, documents = on_every_device(entries(problem._counts))
-    size = min(chunks_per_block(problem._counts, len(problem._settings.alpha)), len(counts))
+    counts, words, documents = on_every_device(entries(problem.counts))
+    size = min(chunks_per_block(problem.counts, len(problem.alpha)), len(counts))
     n_blocks = ceil_div(len(counts), size)
 
     def split(part: Array) -> Array:

@@ -1,68 +1,136 @@
-"""Fitting: `fit`, and the five pieces that it is made of."""
+"""LDA: a pass of EM, the scan of passes, and `fit`."""
 
-import dataclasses
+from dataclasses import replace
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.settings import as_choice, as_count, as_key, as_number, out_of_range
-from jaxdr._core.execution.devices import splitting
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.method.derivatives import refuse_derivative
-from jaxdr._core.method.loop import Callback, counted, run, unless_converged
+from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.method import loop
+from jaxdr._core.method.iterative import iterative_method
+from jaxdr._core.method.states import Problem
 from jaxdr._core.sparse import SparseRows, entries, row_sums, without_zeros
-from jaxdr._core.values.status import (
-    NOT_CONVERGED,
-    Status,
-    any_non_finite,
-    checked,
-    failed,
-    spoil,
-    status_of,
-)
+from jaxdr._core.values.status import Status, any_non_finite, status_of
 from jaxdr._core.values.tracing import is_concrete
-from jaxdr.text._counts import as_counts, status_of_counts
+from jaxdr.text._counts import Counts
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._dirichlet import WARM_UP
-from jaxdr.text.lda._records import (
-    LDA,
-    NO_WORDS,
-    TOO_LARGE,
-    Params,
-    Problem,
-    Settings,
-    State,
-    as_n_topics,
-    as_settings,
-    beta_of,
-    status_of_settings,
-    theta_of,
-)
+from jaxdr.text.lda._records import LDA, NO_WORDS, TOO_LARGE, Params, Passes, beta_of, theta_of
+from jaxdr.text.lda._settings import Alpha, Learns, Offset, Topics
 
 _COPIES_OF_PHI = 3  # the first state, the latest, and a copy for any callback
 
 
-@splitting
+def _objective(problem: Bundle, params: Params) -> Array:
+    """The log-likelihood if collapsed, or else the variational bound."""
+    is_collapsed = problem.method == "collapsed"
+    return (_collapsed.log_likelihood if is_collapsed else _variational.bound)(problem, params)
+
+
+def _one_pass(problem: Bundle, state: Passes) -> Passes:
+    """An E-step and an M-step, over all the documents."""
+    params, (phi, earlier), key, n_iter = state.params, state._memory, state._key, state.n_iter
+    if problem.method == "collapsed":
+        params, phi = _collapsed.full_pass(problem, params, phi, n_iter)
+    elif problem.method == "variational":
+        params = _variational.full_pass(problem, params, n_iter)
+    else:
+        key, shuffle_key = jax.random.split(key)
+        params = _variational.online_pass(problem, params, n_iter, shuffle_key)
+    objectives = jnp.append(earlier, _objective(problem, params))
+    converged = _has_settled(problem, state, params.alpha, objectives)
+    return replace(
+        state, params=params, converged=converged, _key=key, _memory=(phi, objectives[1:])
+    )
+
+
+def _passes(one_pass: Any, problem: Problem, state: Passes, until: Any) -> Passes:
+    """EM as a scan, whose outputs are the history. Passes before `state` or past `until` idle."""
+    n_done = state.n_iter
+
+    def advance(state: Passes, turn: tuple[Array, Array]) -> tuple[Passes, Array]:
+        index, recorded = turn
+        # A loop of at most one trip, since a `cond` would copy φ.
+        state = loop.steps_until(one_pass, problem, state, jnp.minimum(index + 1, until))
+        return state, jnp.where(index < n_done, recorded, state._memory[1][-1])
+
+    turns = jnp.arange(problem.max_iter, dtype=jnp.int32), state.history
+    state, history = lax.scan(advance, replace(state, history=None), turns)
+    return replace(state, history=history)
+
+
+def _has_settled(problem: Bundle, before: Passes, alpha: Array, objectives: Array) -> Array:
+    last_gain, gain = jnp.abs(jnp.diff(objectives)) / problem.lengths.sum()
+    # Gains are also small at first, while the topics are still alike; but then they are growing.
+    is_flat = (before.n_iter > WARM_UP + 1) & (gain < problem.tol) & (gain <= last_gain)
+    # Where each document has one topic, α shrinks for ever; so a small one's change is absolute.
+    allowed = 5 * problem.tol * jnp.maximum(before.params.alpha.sum(), 1)
+    is_still = jnp.abs(alpha - before.params.alpha).sum() <= allowed
+    return (is_flat & is_still) | ~jnp.isfinite(objectives[-1])
+
+
+def _prepare(given: Bundle) -> dict[str, Any]:
+    counts, method = without_zeros(given.counts), given.method
+    phi_bytes = _COPIES_OF_PHI * entries(counts)[0].size * given.n_topics * counts.dtype.itemsize
+    if method == "auto":
+        method = "collapsed" if phi_bytes <= given.max_bytes else "variational"
+    if method == "collapsed":
+        remedy = 'Use method="variational" or method="online"'
+        check_memory(phi_bytes, given.max_bytes, "Collapsed LDA", remedy)
+    lengths, status = _survey(counts)
+    return {"counts": counts, "lengths": lengths, "method": method, "status": status}
+
+
+@compiled
+def _survey(counts: SparseRows) -> tuple[Array, Status]:
+    lengths = row_sums(counts)
+    return lengths, status_of({NO_WORDS: (lengths == 0).all()})
+
+
+def _init(problem: Bundle, key: Array | None) -> Passes:
+    key, start_key = jax.random.split(as_key(key, "lda.init"))
+    if problem.method == "collapsed":
+        params, phi = _collapsed.start(problem, start_key)
+    else:
+        params, phi = _variational.start(problem, start_key), None
+    history, earlier = (jnp.zeros(size, problem.alpha.dtype) for size in (problem.max_iter, 2))
+    return Passes(params, _key=key, _memory=(phi, earlier), history=history)
+
+
+def _result(problem: Bundle, state: Passes) -> LDA:
+    params, document_counts = state.params, state.params.document_counts
+    beta = beta_of(params.word_counts, problem.eta)
+    if problem.method == "online":  # early batches saw older topics
+        document_counts = _variational.infer(problem.counts, beta, params.alpha)
+    theta, value = theta_of(document_counts, params.alpha), -_objective(problem, params)
+    results = beta.T, theta, params.alpha, problem.lengths.mean(), state.history, value
+    status = status_of({TOO_LARGE: any_non_finite(results)})
+    return LDA(*results, state.n_iter, state.converged, status, problem.method)
+
+
 def fit(
-    counts: ArrayLike,
-    n_topics: int,
+    counts: Counts,
+    n_topics: Topics,
     *,
-    key: Array | None = None,
-    alpha: ArrayLike = 0.1,
-    learn_alpha: bool = True,
-    eta: float | Array = 0.01,
-    method: str = "auto",
-    max_iter: int = 200,
-    tol: float | Array = 2e-3,
-    batch_size: int = 256,
-    learning_offset: float | Array = 10.0,
-    learning_decay: float | Array = 0.7,
-    max_bytes: float = DEFAULT_MAX_BYTES,
+    key: takes.Key = None,
+    alpha: Alpha = 0.1,
+    learn_alpha: Learns = True,
+    eta: takes.Positive = 0.01,
+    method: Literal["auto", "collapsed", "variational", "online"] = "auto",
+    max_iter: takes.Count = 200,
+    tol: takes.NotNegative = 2e-3,
+    batch_size: takes.Count = 256,
+    learning_offset: Offset = 10.0,
+    learning_decay: takes.Share = 0.7,
+    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
     max_time: float | None = None,
-    callback: Callback | None = None,
+    callback: loop.Callback | None = None,
     progress: bool | None = None,
 ) -> LDA:
     """Learn K topics from word counts.
@@ -101,164 +169,37 @@ def fit(
         >>> sorted(lda.top_words(model, words.vocabulary, 2))
         [['cat', 'dog'], ['sun', 'rain']]
     """
-    key = as_key(key, "lda.fit")
-    problem = prepare(
-        counts,
-        n_topics,
-        alpha=alpha,
-        learn_alpha=learn_alpha,
-        eta=eta,
-        method=method,
-        max_iter=max_iter,
-        tol=tol,
-        batch_size=batch_size,
-        learning_offset=learning_offset,
-        learning_decay=learning_decay,
-        max_bytes=max_bytes,
-    )
-    problem = refuse_derivative(problem, "lda.fit")
-    state = run(
-        _step,
-        problem,
-        init(problem, key=key),
-        name="lda",
-        max_time=max_time,
-        callback=callback,
-        progress=progress,
-    )
-    return finish(problem, state)
+    return _trimmed(_LDA.fit(**locals()))
 
 
-def prepare(
-    counts: ArrayLike,
-    n_topics: int,
-    *,
-    alpha: ArrayLike = 0.1,
-    learn_alpha: bool = True,
-    eta: float | Array = 0.01,
-    method: str = "auto",
-    max_iter: int = 200,
-    tol: float | Array = 2e-3,
-    batch_size: int = 256,
-    learning_offset: float | Array = 10.0,
-    learning_decay: float | Array = 0.7,
-    max_bytes: float = DEFAULT_MAX_BYTES,
-) -> Problem:
-    """Check the data and settings of `fit`, and hold them as a pytree."""
-    counts = without_zeros(as_counts(counts))
-    n_topics = as_n_topics(n_topics, counts)
-    method = as_choice(method, "method", ("auto", "collapsed", "variational", "online"))
-    phi_bytes = _COPIES_OF_PHI * entries(counts)[0].size * n_topics * counts.dtype.itemsize
-    if method == "auto":
-        method = "collapsed" if phi_bytes <= max_bytes else "variational"
-    if method == "collapsed":
-        remedy = 'Use method="variational" or method="online"'
-        check_memory(phi_bytes, max_bytes, "Collapsed LDA", remedy)
-    settings = as_settings(
-        n_topics, counts.dtype, alpha, learn_alpha, eta, learning_offset, learning_decay
-    )
-    tolerance = as_number(tol, "tol", counts.dtype)
-    max_iter, batch_size = as_count(max_iter, "max_iter"), as_count(batch_size, "batch_size")
-    lengths, status = _survey(counts, settings, tolerance)
-    problem = Problem(status, counts, lengths, settings, tolerance, max_iter, method, batch_size)
-    return checked(problem)
-
-
-def init(problem: Problem, *, key: Array | None = None) -> State:
-    """A random start. Its `params` has `word_counts` (V, K), `document_counts` and `alpha`."""
-    return _init(problem, as_key(key, "lda.init"))
+_LDA = iterative_method(
+    _prepare,
+    _init,
+    _one_pass,
+    lambda problem, params: -_objective(problem, params),
+    finish=_result,
+    derivative="",
+    settings=fit,
+    name="LDA",
+)
+_LDA = replace(_LDA, _chunk=_passes)
+prepare, init, loss = _LDA.prepare, _LDA.init, _LDA.loss
 
 
 @jax.jit
-def step(problem: Problem, state: State) -> State:
+def step(problem: Problem, state: Passes) -> Passes:
     """One pass over the documents. A converged state is returned as it is."""
-    return unless_converged(_step, problem, state)
+    new = _LDA.step(problem, state)
+    is_due = jnp.arange(problem.max_iter) >= state.n_iter
+    return replace(new, history=jnp.where(is_due, new._memory[1][-1], state.history))
 
 
-@jax.jit
-def loss(problem: Problem, params: Params) -> Array:
-    """The negated objective: the log-likelihood if collapsed, or else the variational bound."""
-    objective = _collapsed.log_likelihood if problem._method == "collapsed" else _variational.bound
-    return -objective(problem, params)
+def finish(problem: Problem, state: Passes) -> LDA:
+    """The model at this state."""
+    return _trimmed(_LDA.finish(problem, state))
 
 
-def finish(problem: Problem, state: State) -> LDA:
-    """The model that a state stands for."""
-    model = _finish(problem, state)
-    if is_concrete(model) and model.history.ndim == 1:
-        history = jax.device_put(np.asarray(model.history)[: int(model.n_iter)])
-        model = dataclasses.replace(model, history=history)
-    return checked(model)
-
-
-@jax.jit
-def _survey(counts: SparseRows, settings: Settings, tol: Array) -> tuple[Array, Status]:
-    lengths = row_sums(counts)
-    flags = {NO_WORDS: (lengths == 0).all(), out_of_range("tol", "at least 0"): ~(tol >= 0)}
-    return lengths, status_of(flags, status_of_counts(counts), status_of_settings(settings))
-
-
-@jax.jit
-def _init(problem: Problem, key: Array) -> State:
-    key, start_key = jax.random.split(key)
-    alpha, phi = problem._settings.alpha, None
-    if problem._method == "collapsed":
-        params, phi = _collapsed.start(problem, start_key)
-    else:
-        params = _variational.start(problem, start_key)
-    history = jnp.zeros(problem.max_iter, alpha.dtype)
-    return State(params, history, jnp.zeros((), jnp.int32), failed(problem.status), key, phi)
-
-
-def _step(problem: Problem, state: State) -> State:
-    params, phi, key, n_iter = state.params, state._phi, state._key, state.n_iter
-    if phi is not None:
-        params, phi = _collapsed.full_pass(problem, params, phi, n_iter)
-    elif problem._method == "variational":
-        params = _variational.full_pass(problem, params, n_iter)
-    else:
-        key, shuffle_key = jax.random.split(key)
-        params = _variational.online_pass(problem, params, n_iter, shuffle_key)
-
-    objective = -loss(problem, params)
-    alpha = state.params.alpha
-    earlier = state.history[jnp.clip(n_iter - jnp.array([2, 1]), 0, problem.max_iter - 1)]
-    last_gain, gain = jnp.abs(jnp.diff(jnp.append(earlier, objective))) / problem._lengths.sum()
-    # Gains are also small at first, while the topics are still alike; but then they are growing.
-    is_flat = (n_iter > WARM_UP + 1) & (gain < problem._tol) & (gain <= last_gain)
-    history = jnp.where(jnp.arange(problem.max_iter) >= n_iter, objective, state.history)
-    # Where each document has one topic, α shrinks for ever; so a small one's change is absolute.
-    has_settled = jnp.abs(params.alpha - alpha).sum() <= 5 * problem._tol * jnp.maximum(
-        alpha.sum(), 1
-    )
-    converged = (is_flat & has_settled) | ~jnp.isfinite(objective)
-    return counted(state, params=params, history=history, converged=converged, _key=key, _phi=phi)
-
-
-@jax.jit
-def _finish(problem: Problem, state: State) -> LDA:
-    params = state.params
-    beta, document_counts = (
-        beta_of(params.word_counts, problem._settings.eta),
-        params.document_counts,
-    )
-    if problem._method == "online":  # early batches saw older topics
-        document_counts = _variational.infer(problem._counts, beta, params.alpha)
-    theta = theta_of(document_counts, params.alpha)
-    results = beta.T, theta, params.alpha, problem._lengths.mean(), state.history
-    value = loss(problem, params)
-    is_too_large = any_non_finite(results, value) & ~failed(problem.status)
-    status = status_of({TOO_LARGE: is_too_large, NOT_CONVERGED: ~state.converged}, problem.status)
-    topics, theta, alpha, mean_length, history = spoil(results, failed(status))
-    return LDA(
-        topics=topics,
-        document_topics=theta,
-        alpha=alpha,
-        mean_length=mean_length,
-        history=history,
-        loss=spoil(value, failed(status)),
-        n_iter=state.n_iter,
-        converged=state.converged & ~failed(status),
-        status=status,
-        method=problem._method,
-    )
+def _trimmed(model: LDA) -> LDA:
+    if not is_concrete(model):
+        return model
+    return replace(model, history=jax.device_put(np.asarray(model.history)[: int(model.n_iter)]))

@@ -1,35 +1,38 @@
 """Using a fitted model: new documents, scores, and the words of each topic."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks, with_values
 from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
-from jaxdr._core.values.status import any_non_finite, spoil
 from jaxdr._core.values.tracing import is_concrete
-from jaxdr.text._counts import as_counts, nan_if_invalid
+from jaxdr.text._counts import NewCounts, nan_if_invalid
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._records import LDA, theta_of
 from jaxdr.text.lda._tokens import log_likelihoods
 
 
-def transform(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
+@public
+def transform(model: takes.Model, counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
     """The topic mix θ of each new document, (documents, K). An empty one gets α / Σα.
 
     Every document takes `n_steps` updates with the topics held fixed, each in time
     O(nonzeros · K), so its result does not depend on the others.
     """
-    counts, n_steps = as_counts(counts, model.topics.shape[-1]), as_count(n_steps, "n_steps")
     return _transform(model.topics, model.alpha, counts, model.method, n_steps)
 
 
-def perplexity(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
+@public
+def perplexity(model: takes.Model, counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
     """How many words the model is in doubt between, by document completion. Lower is better.
 
     A document's tokens, in column order, are by turns seen and hidden. θ is inferred from the
@@ -38,23 +41,26 @@ def perplexity(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     It costs as much as `transform`. Wallach, Murray, Salakhutdinov and Mimno (2009), "Evaluation
     methods for topic models".
     """
-    counts, n_steps = as_counts(counts, model.topics.shape[-1]), as_count(n_steps, "n_steps")
     value, n_hidden = _perplexity(model.topics, model.alpha, counts, model.method, n_steps)
     if is_concrete(n_hidden) and np.asarray(n_hidden) == 0:
         raise ValueError("Perplexity needs a document with two or more words of the vocabulary.")
     return value
 
 
-def coherence(model: LDA, counts: ArrayLike, n_words: int = 10) -> Array:
+_Words = Annotated[
+    int, takes.count(2, lambda given: given["model"]._n_columns, "the size of the vocabulary")
+]
+
+
+@public
+def coherence(model: takes.Model, counts: NewCounts, n_words: _Words = 10) -> Array:
     """How much each topic's top words go together, (K,), from -1 (never) to 1 (always).
 
     It is the mean over pairs of words of ln(p(a, b) / p(a) p(b)) / -ln p(a, b), where p is the
     share of the documents that hold them (NPMI). A pair that is in every document scores 0.
     Time is O(nonzeros · K · n_words). Lau, Newman and Baldwin (2014), "Machine reading tea leaves".
     """
-    size = model.topics.shape[-1]
-    n_words = as_count(n_words, "n_words", 2, size, "the size of the vocabulary")
-    return _coherence(model.topics, as_counts(counts, size), n_words)
+    return _coherence(model.topics, counts, n_words)
 
 
 def top_words(model: LDA, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
@@ -80,7 +86,7 @@ def top_words(model: LDA, vocabulary: Sequence[str], n_words: int = 10) -> list[
     return [[str(words[column]) for column in topic] for topic in ranked]
 
 
-@jax.jit(static_argnames=("method", "n_steps"))
+@compiled
 def _transform(topics: Array, alpha: Array, counts: SparseRows, method: str, n_steps: int) -> Array:
     counts = with_values(counts, entries(counts)[0].astype(topics.dtype))
     infer = _collapsed.infer if method == "collapsed" else _variational.infer
@@ -88,7 +94,7 @@ def _transform(topics: Array, alpha: Array, counts: SparseRows, method: str, n_s
     return theta_of(document_counts, alpha) * nan_if_invalid(counts)[:, None]
 
 
-@jax.jit(static_argnames=("method", "n_steps"))
+@compiled
 def _perplexity(
     topics: Array, alpha: Array, counts: SparseRows, method: str, n_steps: int
 ) -> tuple[Array, Array]:
@@ -108,7 +114,7 @@ def _every_second_token(counts: SparseRows) -> Array:
     return (values + (is_odd * jnp.where(turn % 2 == 0, 1, -1)).astype(values.dtype)) / 2
 
 
-@jax.jit(static_argnames="n_words")
+@compiled
 def _coherence(topics: Array, counts: SparseRows, n_words: int) -> Array:
     presence = with_values(counts, jnp.sign(entries(counts)[0]))
 
@@ -120,5 +126,4 @@ def _coherence(topics: Array, counts: SparseRows, n_words: int) -> Array:
         npmi = safe_divide(log_share - alone - alone[:, None], -log_share)
         return jnp.where(together > 0, npmi, -1)[np.triu_indices(n_words, 1)].mean()
 
-    scores = lax.map(of_topic, top_k(topics, n_words)[1])
-    return spoil(scores, any_non_finite(topics, nan_if_invalid(counts)))
+    return lax.map(of_topic, top_k(topics, n_words)[1]) * nan_if_invalid(counts).min()

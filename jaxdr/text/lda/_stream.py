@@ -1,41 +1,26 @@
 """Online LDA over batches that arrive one at a time."""
 
-import dataclasses
+from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.method.direct import direct_method
 from jaxdr._core.sparse import SparseRows, entries, with_values
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.records import record
-from jaxdr._core.values.status import (
-    NON_FINITE,
-    Status,
-    any_non_finite,
-    checked,
-    failed,
-    spoil,
-    status_of,
-)
-from jaxdr.text._counts import NEGATIVE, as_counts, status_of_counts
+from jaxdr._core.values.status import Status, all_clear, any_non_finite, status_of
+from jaxdr.text._counts import Counts
 from jaxdr.text.lda import _variational
 from jaxdr.text.lda._dirichlet import WARM_UP, newton_step
-from jaxdr.text.lda._records import (
-    LDA,
-    NO_WORDS,
-    TOO_LARGE,
-    Settings,
-    as_n_topics,
-    as_settings,
-    beta_of,
-    status_of_settings,
-)
+from jaxdr.text.lda._records import LDA, NO_WORDS, TOO_LARGE, Settings, beta_of
+from jaxdr.text.lda._settings import Alpha, Learns, Offset, Topics
 
 
-@record
+@record(saved_as="lda.Stream")
 class Stream:
     """What online LDA has learned so far. Its size does not grow with the batches."""
 
@@ -49,18 +34,23 @@ class Stream:
     _settings: Settings
     _corpus_size: Array
 
+    @property
+    def _n_columns(self) -> int:
+        return len(self._word_counts)
 
+
+@public
 def init_stream(
-    batch: ArrayLike,
-    n_topics: int,
+    batch: Counts,
+    n_topics: Topics,
     *,
-    key: Array | None = None,
-    n_documents: int | None = None,
-    alpha: ArrayLike = 0.1,
-    learn_alpha: bool = True,
-    eta: float | Array = 0.01,
-    learning_offset: float | Array = 10.0,
-    learning_decay: float | Array = 0.7,
+    key: takes.Key = None,
+    n_documents: takes.Count | None = None,
+    alpha: Alpha = 0.1,
+    learn_alpha: Learns = True,
+    eta: takes.Positive = 0.01,
+    learning_offset: Offset = 10.0,
+    learning_decay: takes.Share = 0.7,
 ) -> Stream:
     """Start a fit that sees its documents a batch at a time, and learn from the first batch.
 
@@ -73,44 +63,46 @@ def init_stream(
             default, the number of documents seen so far. The other arguments are those of `fit`.
 
     Examples:
+        >>> import jax
         >>> from jaxdr.text import lda
         >>> state = lda.init_stream([[3, 1, 0, 0]], 2, key=jax.random.key(0))
         >>> state = lda.update(state, [[0, 0, 2, 2]])
         >>> print(lda.finish_stream(state).mean_length)
         4.0
     """
-    batch = as_counts(batch)
-    n_topics = as_n_topics(n_topics, batch)
-    size = 0 if n_documents is None else as_count(n_documents, "n_documents")
-    settings = as_settings(
-        n_topics, batch.dtype, alpha, learn_alpha, eta, learning_offset, learning_decay
-    )
-    empty = _empty_stream(as_key(key, "lda.init_stream"), settings, float(size), batch.shape[1])
-    return checked(_update(empty, batch))
+    settings = Settings(alpha, eta, learning_offset, learning_decay, learn_alpha)
+    return _update(_empty_stream(key, settings, float(n_documents or 0), batch.shape[1]), batch)
 
 
-def update(state: Stream, batch: ArrayLike) -> Stream:
+@public
+def update(state: takes.Model, batch: Counts) -> Stream:
     """Learn from one batch of counts, (documents, V), sparse or dense. It scans.
 
     Batches of a few hundred documents in random order work best. Each new number of rows
     compiles once, as does each step of about 10% in the number of nonzeros.
     """
-    batch = as_counts(batch, len(state._word_counts))
-    return checked(_update(state, batch))
+    return _update(state, batch)
 
 
-def finish_stream(state: Stream) -> LDA:
+@direct_method
+@compiled
+def finish_stream(state: takes.Model) -> LDA:
     """The model so far. The state can go on learning.
 
     A stream keeps no documents, so `document_topics` has no rows: use `transform`. `history` is
     empty, `n_iter` counts batches, `converged` is False, and `loss` is the negated bound for
     each token of the last batch, before that batch was learned from.
     """
-    return checked(_finish_stream(state))
+    topics, alpha = beta_of(state._word_counts, state._settings.eta).T, state._alpha
+    no_mixes, no_history = jnp.zeros((0, len(alpha)), alpha.dtype), jnp.zeros(0, alpha.dtype)
+    mean_length = safe_divide(state._n_tokens, state._n_documents)
+    results = topics, no_mixes, alpha, mean_length, no_history, state._loss
+    status = status_of({NO_WORDS: state._n_tokens == 0, TOO_LARGE: any_non_finite(results)})
+    return LDA(*results, state.n_iter, jnp.array(False), status, "online")
 
 
-@jax.jit(static_argnames="n_words")
-def _empty_stream(key: Array, settings: Settings, corpus_size: Array, n_words: int) -> Stream:
+@compiled
+def _empty_stream(key: Array, settings: Settings, corpus_size: float, n_words: int) -> Stream:
     alpha, zero = settings.alpha, jnp.zeros_like(settings.eta)
     return Stream(
         _word_counts=_variational.random_word_counts(key, n_words, len(alpha), alpha.dtype),
@@ -119,13 +111,13 @@ def _empty_stream(key: Array, settings: Settings, corpus_size: Array, n_words: i
         _n_documents=zero,
         _n_tokens=zero,
         _loss=zero,
-        status=status_of({NON_FINITE: False, NEGATIVE: False}, status_of_settings(settings)),
+        status=all_clear(),
         _settings=settings,
         _corpus_size=zero + corpus_size,
     )
 
 
-@jax.jit
+@compiled
 def _update(state: Stream, batch: SparseRows) -> Stream:
     settings, alpha = state._settings, state._alpha
     batch = with_values(batch, entries(batch)[0].astype(alpha.dtype))
@@ -146,7 +138,7 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
         # One batch tells much about K numbers, so α can take longer steps than the topics do.
         alpha_rate = jnp.where(state.n_iter < WARM_UP, 0, say * jnp.sqrt(full_rate))
         alpha += alpha_rate * (newton_step(alpha, document_counts) - alpha)
-    return dataclasses.replace(
+    return replace(
         state,
         _word_counts=word_counts,
         _alpha=alpha,
@@ -154,26 +146,4 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
         _n_documents=n_documents,
         _n_tokens=n_tokens,
         _loss=jnp.where(batch_tokens > 0, safe_divide(-bound, batch_tokens), state._loss),
-        status=status_of({}, state.status, status_of_counts(batch)),
-    )
-
-
-@jax.jit
-def _finish_stream(state: Stream) -> LDA:
-    topics = beta_of(state._word_counts, state._settings.eta).T
-    results = topics, state._alpha, safe_divide(state._n_tokens, state._n_documents), state._loss
-    is_too_large = any_non_finite(results) & ~failed(state.status)
-    status = status_of({NO_WORDS: state._n_tokens == 0, TOO_LARGE: is_too_large}, state.status)
-    topics, alpha, mean_length, loss = spoil(results, failed(status))
-    return LDA(
-        topics=topics,
-        document_topics=jnp.zeros((0, len(alpha)), alpha.dtype),
-        alpha=alpha,
-        mean_length=mean_length,
-        history=jnp.zeros(0, alpha.dtype),
-        loss=loss,
-        n_iter=state.n_iter,
-        converged=jnp.zeros((), bool),
-        status=status,
-        method="online",
     )

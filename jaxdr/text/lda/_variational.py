@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.sparse import SparseRows, entries, row_sums
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, digamma, expected_log, log_normalizer, newton_step
-from jaxdr.text.lda._records import Params, Problem, Settings, beta_of
+from jaxdr.text.lda._records import Params, Settings, beta_of
 from jaxdr.text.lda._tokens import count_by_document, count_by_word, log_likelihoods
 
 _E_STEPS = 15
@@ -41,11 +42,11 @@ def document_bounds(counts: SparseRows, beta: Array, alpha: Array, gamma: Array)
     return words + mix
 
 
-def bound(problem: Problem, params: Params) -> Array:
+def bound(problem: Bundle, params: Params) -> Array:
     """The documents' bounds, plus η Σ ln β."""
-    eta, gamma = problem._settings.eta, params.document_counts + params.alpha
+    eta, gamma = problem.eta, params.document_counts + params.alpha
     beta = beta_of(params.word_counts, eta)
-    bounds = document_bounds(problem._counts, beta, params.alpha, gamma)
+    bounds = document_bounds(problem.counts, beta, params.alpha, gamma)
     return bounds.sum() + eta * jnp.log(beta).sum()
 
 
@@ -54,17 +55,17 @@ def random_word_counts(key: Array, n_words: int, n_topics: int, dtype: jnp.dtype
     return jax.random.uniform(key, (n_words, n_topics), dtype, 0.5, 1.5)
 
 
-def start(problem: Problem, key: Array) -> Params:
+def start(problem: Bundle, key: Array) -> Params:
     """Random topics, which for the batch method are first drawn apart by cheap, smoother steps.
 
     exp(ψ(γ)) commits a document to few topics at once, and so often merges two true ones for good.
     Weights of γ itself do not.
     """
-    counts, alpha = problem._counts, problem._settings.alpha
+    counts, alpha = problem.counts, problem.alpha
 
     def smooth_pass(_: int, params: Params) -> Params:
         beta, gamma = (
-            beta_of(params.word_counts, problem._settings.eta),
+            beta_of(params.word_counts, problem.eta),
             params.document_counts + alpha,
         )
         gamma = lax.fori_loop(
@@ -72,17 +73,17 @@ def start(problem: Problem, key: Array) -> Params:
         )
         return Params(count_by_word(counts, beta, gamma), jnp.maximum(gamma - alpha, 0), alpha)
 
-    even = jnp.outer(problem._lengths, jnp.ones_like(alpha) / len(alpha))
+    even = jnp.outer(problem.lengths, jnp.ones_like(alpha) / len(alpha))
     params = Params(random_word_counts(key, counts.shape[1], len(alpha), alpha.dtype), even, alpha)
-    if problem._method == "online":
+    if problem.method == "online":
         return params
     return lax.fori_loop(0, _SMOOTH_PASSES, smooth_pass, params)
 
 
-def full_pass(problem: Problem, params: Params, n_iter: Array) -> Params:
+def full_pass(problem: Bundle, params: Params, n_iter: Array) -> Params:
     """One E-step and one M-step over all documents. The bound does not fall."""
-    counts, alpha = problem._counts, params.alpha
-    beta = beta_of(params.word_counts, problem._settings.eta)
+    counts, alpha = problem.counts, params.alpha
+    beta = beta_of(params.word_counts, problem.eta)
     # Restarting γ frees a document from the topics that it chose early. It keeps its old γ only
     # where that is the better one.
     options = jnp.stack([infer(counts, beta, alpha), params.document_counts]) + alpha
@@ -96,7 +97,7 @@ def full_pass(problem: Problem, params: Params, n_iter: Array) -> Params:
 
 
 def learn_batch(
-    settings: Settings,
+    settings: Settings | Bundle,
     word_counts: Array,
     alpha: Array,
     batch: SparseRows,
@@ -116,21 +117,21 @@ def learn_batch(
     return (1 - rate) * word_counts + rate * target, document_counts
 
 
-def learning_rate(settings: Settings, n_updates: Array) -> Array:
+def learning_rate(settings: Settings | Bundle, n_updates: Array) -> Array:
     """(offset + t) ** -decay."""
     return (settings.learning_offset + n_updates) ** -settings.learning_decay
 
 
-def online_pass(problem: Problem, params: Params, n_iter: Array, key: Array) -> Params:
+def online_pass(problem: Bundle, params: Params, n_iter: Array, key: Array) -> Params:
     """Learn from every document once, in shuffled mini-batches."""
-    n_batches = ceil_div(len(problem._counts), problem._batch_size)
-    batches, owners = _shuffled_batches(problem._counts, n_batches, key)
+    n_batches = ceil_div(len(problem.counts), problem.batch_size)
+    batches, owners = _shuffled_batches(problem.counts, n_batches, key)
 
     def visit(carry: tuple[Array, Array], item: tuple) -> tuple[tuple[Array, Array], None]:
         (word_counts, document_counts), (batch, documents, index) = carry, item
-        rate = learning_rate(problem._settings, n_iter * n_batches + index)
+        rate = learning_rate(problem, n_iter * n_batches + index)
         word_counts, found = learn_batch(
-            problem._settings, word_counts, params.alpha, batch, problem._lengths.sum(), rate
+            problem, word_counts, params.alpha, batch, problem.lengths.sum(), rate
         )
         return (word_counts, document_counts.at[documents].add(found)), None
 
@@ -141,8 +142,8 @@ def online_pass(problem: Problem, params: Params, n_iter: Array, key: Array) -> 
     return Params(word_counts, document_counts, alpha)
 
 
-def _next_alpha(problem: Problem, alpha: Array, document_counts: Array, n_iter: Array) -> Array:
-    if not problem._settings.learn_alpha:
+def _next_alpha(problem: Bundle, alpha: Array, document_counts: Array, n_iter: Array) -> Array:
+    if not problem.learn_alpha:
         return alpha
     return jnp.where(n_iter < WARM_UP, alpha, newton_step(alpha, document_counts))
 

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 import jaxdr
 from jaxdr import sammon
 from jaxdr._core.execution import platforms
-from jaxdr.embedding.sammon import _fit, _stress
+from jaxdr.embedding.sammon import _optimum, _start, _stress
 from tests.method import exhaustive, table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope
 
@@ -52,12 +52,12 @@ def test_tiles_give_the_stress_and_its_derivatives(monkeypatch):
     x[20] = x[3]
     y, d = np.float64(x[:, :2]) - 100, pdist(np.float64(x))
     problem, nudge = sammon.prepare(x, init=y), np.outer(np.arange(23) == 11, [0, 1])
-    assert problem._pairs.tiles.shape == (6, 8, 8) and problem._pairs.twins[20] == 3
+    assert problem._given.pairs.tiles.shape == (6, 8, 8) and problem._given.pairs.twins[20] == 3
     value, gradient = jax.jit(jax.value_and_grad(sammon.loss, 1))(problem, np.float32(y))
     expected = stress(y, d), slope(lambda y: stress(y, d), y, nudge)
     np.testing.assert_allclose((value, gradient[11, 1]), expected, rtol=1e-4)
-    unit = problem._pairs.unit
-    second = jax.jit(_stress.curvature)(np.float32(y) / unit, problem._pairs)[11, 1] / unit**2
+    unit = problem._given.pairs.unit
+    second = jax.jit(_stress.curvature)(np.float32(y) / unit, problem._given.pairs)[11, 1] / unit**2
     bend = stress(y + 1e-4 * nudge, d) - 2 * stress(y, d) + stress(y - 1e-4 * nudge, d)
     assert second == pytest.approx(bend / 1e-8, rel=1e-3)
 
@@ -72,9 +72,9 @@ def test_any_metric_gives_its_own_stress(metric):
 
 
 def test_many_precomputed_rows_start_from_a_sample(monkeypatch):
-    monkeypatch.setattr(_fit, "_MOST_SCALED_ROWS", 20)
+    monkeypatch.setattr(_start, "_MOST_SCALED_ROWS", 20)
     plane = X[:41, :2]
-    start = sammon.prepare(cdist(plane, plane), metric="precomputed")._start
+    start = sammon.prepare(cdist(plane, plane), metric="precomputed")._given.init
     np.testing.assert_allclose(pdist(start), pdist(plane), atol=0.02)
 
 
@@ -95,7 +95,7 @@ def test_an_own_scan_with_adam_works_and_has_a_gradient():
         state = jax.lax.scan(lambda s, _: (sammon.step(problem, s), None), state, length=100)[0]
         return sammon.loss(problem, state.params)
 
-    value, gradient = jax.jit(jax.value_and_grad(final_loss))(problem._start)
+    value, gradient = jax.jit(jax.value_and_grad(final_loss))(sammon.init(problem).params)
     assert (
         value == pytest.approx(sammon.fit(X).loss.item(), rel=0.05) and np.isfinite(gradient).all()
     )
@@ -186,7 +186,7 @@ def test_the_fits_derivative_is_that_of_the_optimum(float64, penalised):
 def test_the_gradient_is_finite_on_awkward_rows_and_nan_before_convergence():
     def spread(x, state):
         problem = sammon.prepare(x, init=state.params)
-        return _fit.following_the_problem(problem, state.params, state.converged).var(axis=0).sum()
+        return _optimum.at_optimum(problem._given, state).var(axis=0).sum()
 
     def gradient_at(x, **settings):
         model = sammon.fit(x, **settings)

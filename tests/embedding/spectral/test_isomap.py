@@ -6,8 +6,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import Isomap
 
 from jaxdr import FitWarning, isomap, neighbors
-from jaxdr._core.graph import parts as graph
 from jaxdr._core.graph import paths
+from jaxdr.toolkit import Graph
 from tests.embedding.spectral.samples import assert_same_axes, cloud, shares_compiles_with
 
 pytestmark = shares_compiles_with("isomap")
@@ -45,7 +45,7 @@ def test_both_ways_of_relaxing_agree_with_dijkstra():
     found = neighbors.search(cloud(), 6)
     lengths = np.zeros((60, 60))
     np.put_along_axis(lengths, np.asarray(found.indices), np.asarray(found.distances), 1)
-    edges = graph.undirected(found.indices, found.distances)
+    edges = Graph.from_neighbors(found)
     start = np.float32(np.where(np.eye(60), 0, np.inf))
     for relax in (paths.relaxed, paths._relaxed_together):
         got = jax.jit(relax)(edges, start)

@@ -1,9 +1,10 @@
-"""A neighbour graph made symmetric, laid out so that sums over edges need no scatter.
+"""Lists of neighbours made symmetric, and laid out so that sums over edges need no scatter.
 
 Each row's edges are cut into chunks of one width, so that a hub widens no other row.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,23 +13,12 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.sparse._rows import CHUNK_WIDTH
 from jaxdr._core.values.numerics import take
-from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 
-WIDTH = 16
-
-
-@record
-class Edges:
-    """Both directions of every edge. Padding has weight 0, and points at row 0."""
-
-    owners: Array
-    """(chunks,): the row that each chunk's edges leave, in rising order."""
-    targets: Array
-    """(WIDTH, chunks)"""
-    weights: Array
-    """(WIDTH, chunks)"""
+WIDTH = CHUNK_WIDTH
 
 
 class _Plan(NamedTuple):
@@ -41,8 +31,8 @@ class _Plan(NamedTuple):
     n_chunks: Array
 
 
-def symmetrized(indices: Array, weights: Array) -> Edges:
-    """W + W', where row i of W holds `weights[i]` in the distinct columns `indices[i]`."""
+def both_ways(indices: Array, weights: Array, combine: Callable[..., Array]) -> list[Array]:
+    """A `Graph`'s arrays, from the edges that lead from row i to the distinct rows `indices[i]`."""
     n, k = indices.shape
     most_chunks = 8 * ceil_div(2 * n * k // WIDTH + n, 8)  # so that devices can share them evenly
     if most_chunks * WIDTH >= 2**31:
@@ -51,13 +41,12 @@ def symmetrized(indices: Array, weights: Array) -> Edges:
         )
     plan = _plan(indices)
     n_chunks = bucket(int(plan.n_chunks), 16) if is_concrete(plan) else most_chunks
-    return _lay_out(indices, weights, plan, min(max(n_chunks, 2**12), most_chunks))
+    return _lay_out(indices, weights, plan, combine, min(max(n_chunks, 2**12), most_chunks))
 
 
 @jax.jit
 def _plan(indices: Array) -> _Plan:
     n, k = indices.shape
-    indices = jnp.maximum(indices, 0)
 
     def find_mirrors(block: tuple[Array, Array]) -> Array:
         rows, targets = block
@@ -91,13 +80,13 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
     return jnp.diff(starts), places.reshape(targets.shape)
 
 
-@jax.jit(static_argnames="n_chunks")
-def _lay_out(indices: Array, weights: Array, plan: _Plan, n_chunks: int) -> Edges:
+@compiled
+def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks: int) -> Any:
     n, k = indices.shape
     indices, weights, plan = on_every_device((indices, weights, plan))
-    indices, is_mutual = jnp.maximum(indices, 0), plan.mirrors < k
+    is_mutual, offsets = plan.mirrors < k, indices - jnp.arange(n, dtype=jnp.int32)[:, None]
     mirrored = take(weights.ravel(), indices * k + jnp.minimum(plan.mirrors, k - 1))
-    sums = weights + jnp.where(is_mutual, mirrored, 0)
+    weights = jnp.where(is_mutual, combine(weights, mirrored), weights)
     ends = jnp.cumsum(plan.sizes, dtype=jnp.int32)
     starts = (ends - plan.sizes) * WIDTH
     leaving = starts[:, None] + jnp.arange(k, dtype=jnp.int32)
@@ -113,10 +102,9 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, n_chunks: int) -> Edge
                 flat = own.add(values.ravel(), mode="drop", wrap_negative_indices=False)
             return flat.reshape(-1, WIDTH)
 
-        return owners, place(indices, lax.broadcasted_iota(jnp.int32, (n, k), 0)), place(sums, sums)
+        return owners, owners[:, None] + place(offsets, -offsets), place(weights, weights)
 
     is_first = jnp.zeros(n_chunks, jnp.int32).at[ends[:-1]].add(1, mode="drop")
     owners = on_every_device(jnp.cumsum(is_first, dtype=jnp.int32))
     chunks = jnp.arange(n_chunks, dtype=jnp.int32)
-    owners, targets, weights = map_blocks(fill, (chunks, owners), n_chunks)
-    return Edges(owners, targets.T, weights.T)
+    return [part.T for part in map_blocks(fill, (chunks, owners), n_chunks)]

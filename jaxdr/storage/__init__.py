@@ -16,13 +16,14 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxdr._core.arguments.settings import as_function
-from jaxdr._core.values.records import RECORDS, saved_name
+from jaxdr._core.values.records import SAVED, is_record
 from jaxdr._core.values.status import Trouble, warn
 from jaxdr._core.values.tracing import is_concrete, is_x64
+from jaxdr.storage._migration import migrated
 
 __all__ = ["save", "load"]
 
-_VERSION = 1
+_VERSION = 2
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RecursionError
 
 
@@ -30,9 +31,9 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
     """Write a model, a corpus or an unfinished state to exactly `path`, without pickle.
 
     The file appears whole or not at all: a failure leaves any old file as it was. A custom
-    metric, kernel or tokenizer is not stored, but the arguments of its `Partial` are.
+    metric, kernel, weight or tokenizer is not stored, but the arguments of its `Partial` are.
     """
-    if not _is_record(model) or type(model).__name__ == "Problem":
+    if not _saved_name(model):
         raise TypeError(
             f"save takes a path and then a jaxdr model or state, not {type(model).__name__}. "
             "To resume a run, save its state, and call prepare again for the problem."
@@ -60,8 +61,8 @@ def load(path: str | os.PathLike[str], **functions: Callable[..., Any]) -> Any:
 
     Args:
         path: The file.
-        **functions: The custom `metric=`, `kernel=` or `tokenizer=` that the model was fitted
-            with. A bare function gets the saved arguments of its `Partial` back.
+        **functions: The custom `metric=`, `kernel=`, `weight=` or `tokenizer=` that the model was
+            fitted with. A bare function gets the saved arguments of its `Partial` back.
 
     Raises:
         ValueError: If the file is truncated or damaged, is not jaxdr's, or has a newer format.
@@ -69,9 +70,14 @@ def load(path: str | os.PathLike[str], **functions: Callable[..., Any]) -> Any:
     header, arrays = _read(path)
     reader = _Reader(arrays, functions)
     try:
-        model = reader.decode(header["tree"])
+        model = reader.decode(migrated(header["tree"], header["version"], arrays))
     except (*_DAMAGE, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error!r}. Restore it from a copy.") from error
+    if reader.undefined:
+        raise ValueError(
+            f"{path} holds a record {reader.undefined[0]}, which is not jaxdr's own. Define or "
+            "import its class first."
+        )
     if missing := sorted(reader.wanted - set(functions)):
         raise ValueError(
             f"{path} was fitted with a custom {missing[0]}, which files do not hold. Hand it in "
@@ -86,8 +92,8 @@ def load(path: str | os.PathLike[str], **functions: Callable[..., Any]) -> Any:
     return model
 
 
-def _is_record(node: Any) -> bool:
-    return type(node).__module__.startswith("jaxdr.") and type(node) in RECORDS.values()
+def _saved_name(node: Any) -> str | None:
+    return node._saved_as if is_record(node) else None
 
 
 def _encode(node: Any, role: str, arrays: dict[str, Any]) -> Any:
@@ -106,14 +112,14 @@ def _encode(node: Any, role: str, arrays: dict[str, Any]) -> Any:
         return {"trouble": list(node)}
     if isinstance(node, Partial):
         return {"function": role, "arguments": _encode((node.args, node.keywords), role, arrays)}
-    if _is_record(node):
+    if _saved_name(node):
         own_role = type(node).__name__.lower()
         roles = {
             f.name: f.name.lstrip("_").replace("function", own_role)
             for f in dataclasses.fields(node)
         }
         fields = {name: _encode(getattr(node, name), roles[name], arrays) for name in roles}
-        return {"record": saved_name(type(node)), "fields": fields}
+        return {"record": _saved_name(node), "fields": fields}
     if type(node) in (tuple, list):
         return {type(node).__name__: [_encode(item, role, arrays) for item in node]}
     if type(node) is dict and all(isinstance(key, str) for key in node):
@@ -150,6 +156,7 @@ class _Reader:
     arrays: dict[str, np.ndarray]
     functions: dict[str, Callable[..., Any]]
     wanted: set[str] = dataclasses.field(default_factory=set)
+    undefined: list[str] = dataclasses.field(default_factory=list)
 
     def decode(self, node: Any) -> Any:
         match node:
@@ -161,8 +168,10 @@ class _Reader:
                 return Trouble(*fields)
             case {"function": role, "arguments": arguments}:
                 return self._function(role, *self.decode(arguments))
+            case {"record": name} if name.startswith("user.") and name not in SAVED:
+                return self.undefined.append(name.removeprefix("user."))
             case {"record": name, "fields": fields}:
-                return RECORDS[name](**{key: self.decode(item) for key, item in fields.items()})
+                return SAVED[name](**{key: self.decode(item) for key, item in fields.items()})
             case {"tuple": items}:
                 return tuple(map(self.decode, items))
             case {"list": items}:

@@ -1,0 +1,67 @@
+"""The arguments of one public call, each checked as its annotation in the signature says."""
+
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
+
+from jaxdr._core.arguments.settings import as_choice
+from jaxdr._core.values.status import Status
+
+
+class Check(NamedTuple):
+    """The mark in an `Annotated` type. `run(value, name, given)` returns the checked value."""
+
+    description: str
+    run: Callable[[Any, str, "Given"], Any]
+    if_none: Callable[[Any, str, "Given"], Any] = lambda *_: None
+    """Runs instead on None, where that is allowed."""
+
+    def __repr__(self) -> str:
+        return self.description
+
+
+class Given:
+    """Arguments by name. Each is checked on first use, so one's limits can depend on another."""
+
+    def __init__(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
+        self.bound = signature.bind(*args, **kwargs)
+        self.bound.apply_defaults()
+        self.stages: list[Status] = []
+        """Trouble in traced values, which could not be refused."""
+        self.finite: list[Any] = []
+        self._unchecked = dict(signature.parameters)
+        for name in signature.parameters:
+            self[name]
+
+    def __getitem__(self, name: str) -> Any:
+        values, parameter = self.bound.arguments, self._unchecked.pop(name, None)
+        if parameter and (check := check_of(parameter.annotation)):
+            is_optional = (
+                parameter.default is None or typing.get_origin(parameter.annotation) is typing.Union
+            )
+            is_absent = values[name] is None and is_optional
+            values[name] = (check.if_none if is_absent else check.run)(values[name], name, self)
+        return values.get(name)
+
+    @property
+    def rows(self) -> Any:
+        """The data: the first argument that is an array."""
+        return next(self[name] for name in self.bound.arguments if hasattr(self[name], "dtype"))
+
+    def noting(self, value: Any, status: Status) -> Any:
+        """`value`, once its status is noted."""
+        self.stages.append(status)
+        return value
+
+
+def check_of(annotation: Any) -> Check | None:
+    """What an annotation demands: its `Check`, a choice among literal names, or a truth value."""
+    kind, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation is bool:
+        return Check("true or false", lambda value, *_: bool(value))
+    if kind is Literal and all(isinstance(part, str | None) for part in parts):
+        return Check("a name", lambda value, name, _: as_choice(value, name, parts))
+    if kind is typing.Union and parts[1:] == (type(None),):
+        return check_of(parts[0])
+    return next((part for part in parts if kind is Annotated and isinstance(part, Check)), None)

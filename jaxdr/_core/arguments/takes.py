@@ -1,0 +1,186 @@
+"""The kinds of argument that methods take. One annotation declares a setting, with its limits.
+
+A function that the frame wraps gets each argument in its checked form.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.arguments import metrics
+from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.inputs import as_matrix, with_shape
+from jaxdr._core.arguments.metrics import EUCLIDEAN, as_metric, as_rows
+from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
+from jaxdr._core.arguments.settings import (
+    as_choice,
+    as_count,
+    as_function,
+    as_key,
+    as_number,
+    as_optimizer,
+    out_of_range,
+)
+from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse
+from jaxdr._core.arguments.weights import as_weights
+from jaxdr._core.values.status import all_clear, status_of
+from jaxdr._core.values.tracing import is_concrete
+
+
+def metric_of(given: Given) -> metrics.Metric:
+    """The call's `metric` argument, if it has declared one."""
+    return given["metric"] if isinstance(given["metric"], metrics.Metric) else EUCLIDEAN
+
+
+def rows(
+    least: int = 1, *, sparse: bool = False, metric: Callable[[Given], Any] = metric_of
+) -> Check:
+    """A data set that suits its metric."""
+
+    def run(x: Any, name: str, given: Given) -> Any:
+        if sparse and is_sparse(x):
+            return as_sparse(x, name, min_rows=least)
+        x, status = as_rows(x, metric(given), name, min_rows=least)
+        given.finite.append(x)
+        return given.noting(x, status)
+
+    return Check("dense or sparse rows" if sparse else "rows", run)
+
+
+def count(low: int = 1, high: Callable[[Given], int] | None = None, why: str = "") -> Check:
+    """A static whole number. `why` says where the upper limit comes from."""
+    return Check(
+        "a whole number",
+        lambda value, name, given: as_count(value, name, low, high and high(given), why),
+    )
+
+
+def number(
+    low: float | None = 0, high: Any = None, why: str = "", *, positive: bool = False
+) -> Check:
+    """A traced number of the rows' type. Out of range, it raises or sets `invalid_<name>`.
+
+    `high` may be a function of the other arguments, which `why` then puts in words.
+    """
+    least = "above 0" if positive else None if low is None else f"at least {low}"
+    limits = " and ".join(filter(None, ["finite", least, high and f"at most {why or high}"]))
+
+    def run(value: Any, name: str, given: Given) -> Array:
+        most = high(given) if callable(high) else high
+        value = as_number(value, name, given.rows.dtype, low, most, why, positive=positive)
+        if is_concrete(value):
+            return clear(value, name, given)
+        is_valid = (
+            jnp.isfinite(value) & (value == value.clip(low, most)) & (not positive or value > 0)
+        )
+        return given.noting(value, status_of({out_of_range(name, limits): ~is_valid}))
+
+    def clear(value: Any, name: str, given: Given) -> Any:
+        return given.noting(value, all_clear(out_of_range(name, limits)))
+
+    return Check(f"a number, {limits}", run, clear)
+
+
+def start(*names: str) -> Check:
+    """One of the named starts of a map, or the map itself."""
+
+    def run(init: Any, name: str, given: Given) -> Any:
+        if isinstance(init, str):
+            return as_choice(init, name, names)
+        shape = len(given.rows), given["n_components"]
+        return with_shape(as_matrix(init, name), name, shape).astype(given.rows.dtype)
+
+    return Check(f"one of {names}, or an array", run)
+
+
+def _model(model: Any, name: str, given: Given) -> Any:
+    status = getattr(model, "status", all_clear())
+    if any(np.ndim(flag) for flag in status.flags.values()):
+        raise ValueError(f"{name} is a batch of models. Apply it with jax.vmap, one at a time.")
+    return given.noting(model, status)
+
+
+def _new_rows(x: Any, name: str, given: Given) -> Any:
+    model = given["model"]
+    width = model._n_columns if hasattr(model, "_n_columns") else model._rows.shape[1]
+    if not hasattr(model, "_metric"):  # a traced NaN then spoils its own row, by arithmetic
+        return as_matrix(x, name, n_columns=width)
+    return given.noting(*as_rows(x, model._metric, name, n_columns=width))
+
+
+def _points(y: Any, name: str, given: Given) -> Array:
+    return as_matrix(y, name, n_columns=given["model"].embedding.shape[1])
+
+
+def _neighbors(graph: Any, name: str, given: Given) -> Any:
+    n_rows, wanted = len(given.rows), given["n_neighbors"]
+    found = as_neighbor_lists(graph, name, wanted, given.rows.dtype)
+    n, k = found.indices.shape
+    if n != n_rows or k < (wanted or 1):
+        raise ValueError(
+            f"graph holds {k} neighbours for each of {n} rows, but this needs {wanted or 1} "
+            f"for each of {n_rows}. Build it with neighbors.search(x, {wanted or k})."
+        )
+    return given.noting(found, found.status)
+
+
+def more_rows(x: Any, name: str, given: Given) -> Array:
+    """Rows that are measured against the data set, in its type."""
+    first = given.rows
+    x = given.noting(*as_rows(x, metric_of(given), name, n_columns=first.shape[1]))
+    return x.astype(first.dtype)
+
+
+def _weights(weights: Any, name: str, given: Given) -> Array:
+    return given.noting(*as_weights(weights, len(given.rows), given.rows.dtype))
+
+
+def _key(key: Any, name: str, given: Given) -> Array:
+    return as_key(key, "This method")
+
+
+def _steps(value: Any, name: str, given: Given) -> Array:
+    """As an array, so that another limit compiles nothing."""
+    return jax.device_put(np.int32(as_count(value, name, 0, 2**31 - 1)))
+
+
+Rows = Annotated[Any, rows()]
+SeveralRows = Annotated[Any, rows(2)]
+MoreRows = Annotated[Any, Check("rows with the same columns", more_rows)]
+Model = Annotated[Any, Check("a fitted model", _model)]
+NewRows = Annotated[Any, Check("rows with the model's columns", _new_rows)]
+Points = Annotated[Any, Check("rows in the model's embedding", _points)]
+Neighbors = Annotated[Any, Check("a result of neighbors.search", _neighbors)]
+Weights = Annotated[Any, Check("a weight for each row", _weights, _weights)]
+Key = Annotated[Any, Check("a key, which is needed", _key, _key)]
+
+Count = Annotated[int, count()]
+UpToRows = Annotated[int, count(1, lambda given: len(given.rows), "the number of rows")]
+UpToColumns = Annotated[int, count(1, lambda given: given.rows.shape[1], "the number of columns")]
+UnderRows = Annotated[
+    int, count(1, lambda given: len(given.rows) - 1, "one less than the rows of x")
+]
+Landmarks = Annotated[
+    int,
+    Check(
+        "a whole number",
+        lambda m, name, given: as_count(
+            m, name, given["n_components"] + 1, len(given.rows), "len(x)"
+        ),
+    ),
+]
+Steps = Annotated[Any, Check("a whole number", _steps)]
+Bytes = Annotated[float, Check("a size in bytes", lambda size, *_: int(min(size, 2**63)))]
+
+Number = Annotated[Any, number(None)]
+NotNegative = Annotated[Any, number()]
+Positive = Annotated[Any, number(positive=True)]
+Share = Annotated[Any, number(0, 1)]
+
+Metric = Annotated[Any, Check("a metric's name or a function", lambda each, *_: as_metric(each))]
+Function = Annotated[Any, Check("a function", lambda each, name, _: as_function(each, name))]
+Optimizer = Annotated[Any, Check("an optax optimiser", lambda each, *_: as_optimizer(each))]

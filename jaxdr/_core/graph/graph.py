@@ -1,0 +1,138 @@
+"""The one type for a symmetric, weighted graph."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.arguments.inputs import as_matrix, check_symmetric, with_shape
+from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
+from jaxdr._core.arguments.public import concluded
+from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.graph.layout import both_ways
+from jaxdr._core.graph.parts import parts_of
+from jaxdr._core.sparse import add_at, entries
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.records import outcome, record, static
+from jaxdr._core.values.tracing import is_concrete
+
+
+def _mean(a: Array, b: Array) -> Array:
+    return a / 2 + b / 2
+
+
+@record(saved_as="jaxdr.Graph")
+class Graph:
+    """Symmetric weighted edges among `n_rows` rows, none from a row to itself.
+
+    It passes through `jax.jit`, `jax.vmap` and `jax.grad`. The layout is private: make one with
+    `from_neighbors` or `from_scipy`.
+
+    Examples:
+        >>> from jaxdr import neighbors, toolkit
+        >>> graph = toolkit.Graph.from_neighbors(neighbors.search([[0], [1], [5]], 1))
+        >>> graph.to_scipy().toarray().tolist()
+        [[0.0, 1.0, 0.0], [1.0, 0.0, 4.0], [0.0, 4.0, 0.0]]
+        >>> graph.sum_edges(lambda weight: weight).tolist()
+        [1.0, 5.0, 4.0]
+    """
+
+    _owners: Array
+    """(chunks,): the row that each chunk's edges leave."""
+    _targets: Array
+    """(WIDTH, chunks). Padding leads back to its owner, with weight 0."""
+    _weights: Array = outcome()
+    """(WIDTH, chunks)"""
+    n_rows: int = static()
+
+    @staticmethod
+    def from_neighbors(
+        neighbors: Any, weights: Any = None, *, combine: Callable[[Array, Array], Array] = _mean
+    ) -> "Graph":
+        """An edge wherever either row lists the other.
+
+        Args:
+            neighbors: The result of `neighbors.search(x, k)`, without queries.
+            weights: (n, k), one for each listed neighbour; by default their distances.
+            combine: A symmetric function that makes one weight from two, where both rows list each
+                other; by default the mean.
+        """
+        found = as_neighbor_lists(neighbors, "neighbors")
+        weights = found.distances if weights is None else as_matrix(weights, "weights")
+        weights = with_shape(weights, "weights", found.indices.shape)
+        return concluded(undirected(found.indices, weights, combine), found.status)
+
+    @staticmethod
+    def from_scipy(matrix: Any) -> "Graph":
+        """An edge for each nonzero of a symmetric matrix, but for those on its diagonal."""
+        sparse = as_sparse(matrix, "matrix")
+        check_symmetric(sparse.to_scipy(), "matrix")
+        weights, targets, owners = map(np.asarray, entries(sparse))
+        is_edge = (weights != 0).T & (owners != targets.T)
+        parts: Any = owners, np.where(is_edge, targets.T, owners), weights.T * is_edge
+        owners, targets, weights = jax.device_put(parts)
+        return Graph(owners, targets, weights, len(sparse))
+
+    def to_scipy(self) -> Any:
+        """The weights as a `scipy.sparse.csr_array`. An edge of weight 0 is a stored zero."""
+        import scipy.sparse  # here, to keep `import jaxdr` quick
+
+        if not is_concrete(self) or self._owners.ndim != 1:
+            raise TypeError("to_scipy takes one graph, outside jit and vmap.")
+        owners, targets = np.broadcast_arrays(self._owners, self._targets)
+        is_edge = owners != targets
+        edges = np.asarray(self._weights)[is_edge], (owners[is_edge], targets[is_edge])
+        return scipy.sparse.csr_array(edges, (self.n_rows, self.n_rows))
+
+    def sum_edges(self, function: Callable[..., Any], values: Any = None) -> Array:
+        """For each row i, the sum over its edges of `function(w_ij, values[i], values[j])`.
+
+        Without `values`, the function gets the weight alone. Each edge counts at both of its ends.
+        """
+        values = None if values is None else jnp.asarray(values)
+        if values is not None and values.shape[:1] != (self.n_rows,):
+            raise ValueError(f"values needs {self.n_rows} rows, but has shape {values.shape}.")
+
+        def at_slot(targets: Array, weights: Array) -> Array:
+            ends = () if values is None else (take(values, self._owners), take(values, targets))
+            is_edge = targets != self._owners
+            # The gradient must not see the padding either, where a square root's would be NaN.
+            edges = (jnp.where(is_edge, a.T, lax.stop_gradient(a.T)).T for a in (weights, *ends))
+            return jnp.where(is_edge, jax.vmap(function)(*edges).T, 0).T
+
+        # Written out, the slots fuse into one loop.
+        return sum_by_owner(
+            self, sum(map(jax.jit(at_slot, inline=True), self._targets, self._weights))
+        )
+
+    def parts(self) -> tuple[Array, Array]:
+        """Each row's connected part, numbered in the order of their first rows, and how many."""
+        return parts_of(self._targets, self._owners, self.n_rows)
+
+
+def undirected(indices: Array, weights: Array, combine: Callable[..., Array] = _mean) -> Graph:
+    """`Graph.from_neighbors`, for lists that have been checked."""
+    owners, targets, weights = both_ways(indices, weights, combine)
+    return Graph(owners, targets, weights, len(indices))
+
+
+def reweighted(graph: Graph, function: Callable[..., Array], values: Array | None = None) -> Graph:
+    """The same edges, with a symmetric, elementwise `function(w_ij, values[i], values[j])`."""
+    ends = () if values is None else (take(values, graph._owners), take(values, graph._targets))
+    is_edge = graph._targets != graph._owners
+    return replace(graph, _weights=jnp.where(is_edge, function(graph._weights, *ends), 0))
+
+
+def degrees_of(graph: Graph) -> Array:
+    """The sum of each row's weights."""
+    return sum_by_owner(graph, graph._weights.sum(axis=0))
+
+
+def sum_by_owner(graph: Graph, per_chunk: Any) -> Array:
+    """Add up, for each row, what was computed for its chunks."""
+    sums = jnp.zeros((graph.n_rows, *per_chunk.shape[1:]), per_chunk.dtype)
+    return add_at(sums, graph._owners, lax.optimization_barrier(per_chunk))

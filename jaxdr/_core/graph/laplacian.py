@@ -1,0 +1,69 @@
+"""The normalised Laplacian of a graph, and its lowest eigenpairs."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.graph.graph import Graph, degrees_of
+from jaxdr._core.linalg.eigen import Eigenpairs
+from jaxdr._core.linalg.lowest import lowest_eigenpairs
+from jaxdr._core.values.numerics import matmul, power_of_two
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import spoil
+from jaxdr._core.values.tracing import is_concrete
+
+
+def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpairs:
+    """The `k` lowest eigenvalues of I - D^-½ W D^-½ and their vectors, without the trivial pair.
+
+    W holds the graph's weights, none negative, and on its diagonal `loops`: one number, or one for
+    each row. D holds its row sums. A graph in p parts, of which a row without edges is one, has
+    p - 1 more eigenvalues of 0. Memory is O(edges + nk). Derivatives are as in `top_eigenpairs`.
+
+    Examples:
+        >>> from jaxdr import toolkit
+        >>> chain = toolkit.Graph.from_scipy([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+        >>> print(toolkit.laplacian_eigenpairs(chain, 2).values.round(2))
+        [1. 2.]
+    """
+    if not isinstance(graph, Graph):
+        raise TypeError(f"graph is a {type(graph).__name__}. Make a toolkit.Graph from it.")
+    if is_concrete(graph) and np.min(np.asarray(graph._weights)) < 0:
+        raise ValueError("graph has negative weights, but a Laplacian needs affinities, 0 or more.")
+    return _lowest(graph, loops, as_count(k, "k", 1, graph.n_rows - 1, "one less than the rows"))
+
+
+@jax.jit(static_argnames="k", inline=True)
+def _lowest(graph: Graph, loops: Array, k: int) -> Eigenpairs:
+    degrees = degrees_of(graph) + loops
+    faint = jnp.finfo(degrees.dtype).eps * power_of_two(degrees.max())  # a loop for a lone row
+    degrees = spoil(jnp.where(degrees == 0, faint, degrees), graph._weights.min() < 0)
+    pairs = lowest_eigenpairs(_Laplacian(graph, degrees), k)
+    return replace(pairs, values=-pairs.values, _mixing=-pairs._mixing)
+
+
+@record
+class _Laplacian:
+    graph: Graph
+    degrees: Array
+
+    @property
+    def trivial(self) -> Array:
+        return jnp.sqrt(self.degrees / self.degrees.sum())[:, None]
+
+    @property
+    def bound(self) -> float:
+        return 2.0
+
+    def apply(self, block: Array) -> Array:
+        # Summing differences keeps the digits of an eigenvalue that 1 - λ would round away.
+        scale = lax.rsqrt(self.degrees)[:, None]
+        return self.graph.sum_edges(lambda w, own, other: w * (own - other), block * scale) * scale
+
+    def energy(self, block: Array) -> Array:
+        return matmul(block.T, self.apply(block))

@@ -1,0 +1,82 @@
+"""How alike two points of the map are, as a function of their squared distance s."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.arguments.settings import check_function
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.values.records import record
+from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
+from jaxdr._core.values.tracing import is_concrete
+
+_BAD_KERNEL = Trouble(
+    "bad_kernel",
+    "kernel must be finite and above 0 at s = 0, never rise or turn negative, and fall off "
+    "somewhere between s = 1e-12 and 1e12, as 1 / (1 + s) does.",
+    fatal=True,
+)
+_PROBES = 4.0 ** np.arange(-20, 21)
+
+
+@record(saved_as="tsne.MapKernel")
+class MapKernel:
+    """The user's function, or (1 + s / dof) ** -dof, or with neither of them 1 / (1 + s)."""
+
+    kernel: Any = None
+    dof: Array | None = None
+    scale: Array | None = None
+
+    @property
+    def width(self) -> Any:
+        """A power of two: the distance that plays the part which 1 plays for the default."""
+        return 1.0 if self.scale is None else self.scale
+
+    @property
+    def is_default(self) -> bool:
+        return self.kernel is None and self.dof is None
+
+    def __call__(self, s: Array) -> Array:
+        if self.kernel is None:
+            return 1 / (1 + s) if self.dof is None else jnp.exp(-self.cost(s))
+        # Kept off 0, where a kernel of the distance itself would have an infinite slope.
+        s = jnp.maximum(s, 1e-12 * self.width**2)
+        return jnp.vectorize(self.kernel)(s).astype(s.dtype)
+
+    def cost(self, s: Array) -> Array:
+        """-ln kernel(s)."""
+        if self.kernel is not None:
+            return -jnp.log(jnp.maximum(self(s), jnp.finfo(s.dtype).tiny ** 0.9))
+        return jnp.log1p(s) if self.dof is None else self.dof * jnp.log1p(s / self.dof)
+
+
+def slope(function: Callable[[Array], Array], s: Any) -> Array:
+    """The derivative of an elementwise function, by autodiff."""
+    return jax.jvp(function, (s,), (jnp.ones_like(s),))[1]
+
+
+def as_map_kernel(function: Any, dof: Array) -> tuple[MapKernel, Status]:
+    """The kernel that the two settings stand for, and whether it is one."""
+    is_cauchy = is_concrete(dof) and np.asarray(dof) == 1
+    if function is None:
+        return MapKernel(dof=None if is_cauchy else dof), all_clear(_BAD_KERNEL)
+    if not is_cauchy:
+        raise ValueError("kernel and dof each set the map's kernel. Pass only one of them.")
+    check_function(function, "kernel", "a squared distance", jax.ShapeDtypeStruct((), dof.dtype))
+    width, status = _surveyed(function, dof)
+    return MapKernel(function, scale=width), refuse_failure(status)
+
+
+@compiled
+def _surveyed(function: Any, one: Array) -> tuple[Array, Status]:
+    squares = jnp.asarray(_PROBES, one.dtype)
+    values = lax.stop_gradient(jax.vmap(function)(squares)).astype(one.dtype)
+    is_near = values > 0.85 * values[0]
+    is_falling = (values >= 0).all() & (jnp.diff(values) <= 1e-5 * values[0]).all()
+    is_valid = is_falling & jnp.isfinite(values[0]) & is_near[1] & ~is_near[-1]
+    width = 2 * jnp.sqrt(jnp.where(is_near, squares[-1], squares).min())
+    return width, status_of({_BAD_KERNEL: ~is_valid})

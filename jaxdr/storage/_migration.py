@@ -1,0 +1,54 @@
+"""From the header of an older format to the newest. Each step rewrites JSON, and names no class."""
+
+from typing import Any
+
+import numpy as np
+
+
+def migrated(node: Any, version: int, arrays: dict[str, np.ndarray]) -> Any:
+    """`node` as the newest format has it. Arrays that it gains are added to `arrays`."""
+    if isinstance(node, list):
+        return [migrated(item, version, arrays) for item in node]
+    if version > 1 or not isinstance(node, dict):
+        return node
+    node = {key: migrated(item, version, arrays) for key, item in node.items()}
+    is_record = isinstance(node.get("record"), str) and isinstance(node.get("fields"), dict)
+    return _from_version_1(node["record"], node["fields"], arrays) if is_record else node
+
+
+def _from_version_1(name: str, fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    """Each method had a state of its own, and t-SNE's and Sammon's losses were fixed."""
+    match name:
+        case "tsne.TSNE":
+            fields["_kernel"] = _record("tsne.MapKernel", kernel=None, dof=None, scale=None)
+        case "sammon.Sammon":
+            fields["_weight"] = None
+        case "kmeans.State":
+            fields["_memory"] = fields.pop("_runs")
+        case "tsne.State" | "autoencoder.State":
+            fields["_memory"] = _descent(fields["_memory"], None)
+        case "sammon.State":
+            old = {
+                "first_value": "_first_objective",
+                "value": "_objective",
+                "n_stalled": "_n_stalled",
+            }
+            progress = _record(
+                "jaxdr.Progress", steepest=None, **{k: fields.pop(old[k]) for k in old}
+            )
+            fields["_memory"] = _descent(fields["_memory"], progress)
+        case "lda.State":
+            history, n_iter = (arrays[fields[each]["array"]] for each in ("history", "n_iter"))
+            latest = (n_iter[..., None] - np.array([2, 1])).clip(0, history.shape[-1] - 1)
+            arrays[added := f"a{len(arrays)}"] = np.take_along_axis(history, latest, -1)
+            fields["_memory"] = {"tuple": [fields.pop("_phi"), {"array": added}]}
+    is_shared_state = name.endswith(".State") and name != "lda.State"
+    return _record("jaxdr.State" if is_shared_state else name, **fields)
+
+
+def _descent(leaves: Any, progress: Any) -> Any:
+    return _record("jaxdr.Descent", leaves=leaves, progress=progress, names=None)
+
+
+def _record(name: str, /, **fields: Any) -> Any:
+    return {"record": name, "fields": fields}
