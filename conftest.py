@@ -37,9 +37,7 @@ def float64():
         yield
 
 
-@pytest.fixture
-def tuned_code():
-    """For the few tests that run for longer than they compile."""
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", True)
+@pytest.fixture(autouse=True)
+def tuned_code(request):
+    """A test that is marked `tuned` runs the code that users get, with XLA's optimisations."""
+    jax.config.update("jax_disable_most_optimizations", "tuned" not in request.keywords)

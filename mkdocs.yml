@@ -35,13 +35,14 @@ nav:
   - Clustering: [kmeans.md, dbscan.md]
   - Text: [corpus.md, tfidf.md, lda.md]
   - Feature selection: [greedy.md, lasso.md]
-  - JAX: [jax.md, large-data.md]
+  - JAX: [jax.md, toolkit.md, large-data.md]
   - API reference:
       - api/basics.md
       - api/embedding.md
       - api/clustering.md
       - api/text.md
       - api/selection.md
+      - api/toolkit.md
       - api/plot.md
       - api/estimators.md
   - The project: [benchmarks.md, published-results.md, architecture.md]

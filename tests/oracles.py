@@ -1,5 +1,7 @@
 """float64 references that several test files share."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -80,3 +82,18 @@ def assert_lowers(function, *data):
     assert "callback" not in text and "f64" not in text
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert [line for line in products if "HIGHEST" not in line] == []
+
+
+@contextlib.contextmanager
+def compilations():
+    events = []
+
+    def listen(event, duration, **_):
+        if event.endswith("backend_compile_duration"):
+            events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

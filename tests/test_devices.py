@@ -12,7 +12,6 @@ from sklearn.cluster import DBSCAN, KMeans
 from examples import two_processes
 from jaxdr import dbscan, isomap, kmeans, neighbors, tsne
 from jaxdr._core.execution import platforms
-from tests.method import exhaustive
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
 
 ROOT = Path(__file__).parents[1]
@@ -31,9 +30,7 @@ def exit_codes(*processes):
             process.kill()
 
 
-@pytest.mark.parametrize(
-    "jobs", ["standardize pca kmeans tsne", *exhaustive("neighbors dbscan lda")]
-)
+@pytest.mark.parametrize("jobs", ["standardize pca kmeans tsne", "neighbors dbscan lda"])
 def test_four_devices_give_one_devices_results(jobs):
     process = python("-m", "tests.on_four_devices", *jobs.split(), JAX_NUM_CPU_DEVICES="4")
     assert exit_codes(process) == [0]
@@ -57,7 +54,6 @@ def test_two_processes_give_one_processs_results(tmp_path):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="every other test then does this")
-@pytest.mark.exhaustive
 def test_the_accelerators_kernels_are_right_on_a_cpu(monkeypatch):
     x = rows_for("euclidean", 4111)  # a shape that no other test has compiled
     monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
@@ -74,7 +70,6 @@ def test_the_accelerators_kernels_are_right_on_a_cpu(monkeypatch):
     )
 
 
-@pytest.mark.exhaustive
 def test_the_kernels_for_many_rows_lower_and_batch(monkeypatch):
     """The rules' tables are too small to reach them."""
 

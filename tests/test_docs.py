@@ -18,7 +18,8 @@ def run(page):
 
 
 @pytest.mark.xdist_group("all digits")
-def test_the_readmes_code_runs(tuned_code):
+@pytest.mark.tuned
+def test_the_readmes_code_runs():
     run(PAGES[0])
 
 

@@ -21,7 +21,8 @@ def score(name, output):
 
 
 @pytest.mark.xdist_group("all digits")
-def test_the_main_job_maps_the_digits(capsys, tuned_code):
+@pytest.mark.tuned
+def test_the_main_job_maps_the_digits(capsys):
     map_and_clusters.main([])
     output = capsys.readouterr().out
     assert score("trustworthiness", output) > 0.98 and score("1-NN error", output) < 0.03

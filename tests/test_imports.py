@@ -8,6 +8,7 @@ import jaxdr
 PACKAGE = Path(jaxdr.__file__).parent
 LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "plot": 3, "storage": 3, "estimators": 3}
 FAMILIES = {"embedding", "clustering", "text", "selection"}
+GROUPS = ["values", "execution", "sparse", "arguments", "linalg", "geometry", "graph", "method"]
 FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 
@@ -30,6 +31,16 @@ def test_imports_run_one_way():
         for name in imports_of(path):
             if name[0] == "jaxdr" and name[1:] != ["__version__"]:
                 assert LEVELS.get(name[1], 2) <= LEVELS.get(place_of(path)[0], 2), (path, name)
+
+
+def test_each_group_of_the_core_imports_only_those_below_it():
+    in_core = [path for path in FILES if path.parts[-3] == "_core"]
+    assert {place_of(path)[1] for path in in_core} == set(GROUPS)
+    assert list(PACKAGE.glob("_core/*.py")) == [PACKAGE / "_core/__init__.py"]
+    for path in in_core:
+        for name in imports_of(path):
+            if name[0] == "jaxdr":
+                assert GROUPS.index(name[2]) <= GROUPS.index(place_of(path)[1]), (path, name)
 
 
 def test_a_method_reaches_another_only_by_its_public_names():

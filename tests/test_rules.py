@@ -1,6 +1,5 @@
 """The rules that every method follows."""
 
-import contextlib
 import dataclasses
 import functools
 
@@ -14,7 +13,7 @@ import pytest
 import jaxdr
 from jaxdr._core.execution import platforms
 from tests.method import all_methods, for_methods
-from tests.oracles import assert_lowers, slope
+from tests.oracles import assert_lowers, compilations, slope
 from tests.saved import write as saved
 
 METHODS = all_methods()
@@ -31,16 +30,19 @@ def fitted(name, seed=0):
 
 @functools.cache
 def batched(name):
-    """One traced fit of three members, which differ in data, key and settings. The last has NaN."""
+    """One traced fit of four members, which differ in data, key and settings.
+
+    The third has NaN, and the fourth has negative settings.
+    """
     method = METHODS[name]
-    data = [np.stack(parts) for parts in zip(*map(method.data, (0, 1, 0)), strict=True)]
+    data = [np.stack(parts) for parts in zip(*map(method.data, (0, 1, 0, 0)), strict=True)]
     data[0][2, 3, 1] = np.nan
     settings = {
-        name: np.float32([method.settings[name], other, other])
+        name: np.float32([method.settings[name], other, other, -1])
         for name, other in method.varied.items()
     }
     if method.random:
-        settings["key"] = jax.vmap(jax.random.key)(np.arange(3))
+        settings["key"] = jax.vmap(jax.random.key)(np.arange(4))
     return jax.jit(jax.vmap(method.fit))(*data, **settings)
 
 
@@ -50,27 +52,16 @@ def assert_close(method, got, expected):
     np.testing.assert_allclose(got, expected, rtol=0, atol=method.tolerance * scale)
 
 
+def assert_spoilt(result):
+    assert (result == -1 if result.dtype.kind == "i" else np.isnan(result)).all()
+
+
 def assert_same_bits(model, other):
     for a, b in zip(jax.tree.leaves(model), jax.tree.leaves(other), strict=True):
         if jax.default_backend() == "cpu":
             assert jnp.array_equal(a, b)
         elif jnp.issubdtype(a.dtype, jnp.floating):
             np.testing.assert_allclose(a, b, atol=1e-2 * np.abs(b).max(initial=0))
-
-
-@contextlib.contextmanager
-def compilations():
-    events = []
-
-    def listen(event, duration, **_):
-        if event.endswith("backend_compile_duration"):
-            events.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield events
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
 
 
 def test_the_compilation_counter_counts():
@@ -95,20 +86,38 @@ def test_vmap_equals_a_loop(method):
 @for_methods()
 def test_traced_nan_is_flagged_and_spoils_only_its_own_result(method):
     models = batched(method.name)
-    assert models.status.non_finite.tolist() == [False, False, True]
-    spoilt = getattr(models, method.result)[2]
-    assert (spoilt == -1 if spoilt.dtype.kind == "i" else np.isnan(spoilt)).all()
-    with pytest.raises(ValueError, match=r"batch members 2 \(of 3\).*NaN"):
+    assert models.status.non_finite.tolist() == [False, False, True, False]
+    assert_spoilt(getattr(models, method.result)[2])
+    with pytest.raises(ValueError, match=r"batch members 2 \(of 4\).*NaN"):
         jaxdr.check(models)
 
 
 @for_methods()
-def test_the_same_call_gives_the_same_bits_and_compiles_nothing(method):
-    first = fitted(method.name)
+def test_the_same_call_gives_the_same_bits(method):
+    assert_same_bits(fitted(method.name), method.fit(*method.data(0)))
+
+
+@for_methods()
+def test_other_rows_keys_and_continuous_settings_compile_nothing(method):
+    first, key = fitted(method.name), method.keyed(5)
     with compilations() as events:
-        again = method.fit(*method.data(0))
+        other = method.fit(*method.data(5), **key, **method.varied)
     assert not events
-    assert_same_bits(first, again)
+    assert not np.array_equal(getattr(first, method.result), getattr(other, method.result))
+
+
+@for_methods(lambda method: method.varied)
+def test_a_traced_setting_out_of_range_is_flagged(method):
+    models = batched(method.name)
+    for name in method.varied:
+        assert models.status.flags[f"invalid_{name}"].tolist() == [False, False, False, True]
+    assert_spoilt(getattr(models, method.result)[3])
+
+
+@for_methods(lambda method: method.new_rows)
+def test_a_failed_model_spoils_new_rows(method):
+    model = jax.tree.map(lambda leaf: np.asarray(leaf)[2], batched(method.name))
+    assert_spoilt(getattr(method.module, method.new_rows)(model, method.data(1)[0][:8]))
 
 
 @for_methods(lambda method: method.random)
@@ -211,14 +220,27 @@ def test_under_x64_floats_keep_their_width(method, dtype):
     assert getattr(model, method.result).dtype in (dtype, np.int32)
 
 
+DEGENERATE = {
+    "equal": np.ones_like,
+    "twins": lambda x: x[np.arange(len(x)) // 2],
+    "tiny": lambda x: x * 1e-25,
+    "huge": lambda x: x * 1e25,
+    "outlier": lambda x: np.r_[x[1:], 1e12 * x[:1]],
+}
+# Each of these holds a sum of squares, which is past 1e50 and so has no float32.
+OVERFLOWS = {"pca", "classical_scaling", "isomap", "kmeans"}
+
+
 @for_methods()
+@pytest.mark.parametrize("kind", DEGENERATE)
 @pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
-def test_degenerate_rows_give_a_finite_result_or_an_error(method):
+def test_degenerate_rows_give_a_finite_result_unless_that_overflows(method, kind):
     x, *rest = method.data(0)
-    outlier = np.r_[x[1:], 1e12 * x[:1]]
-    for rows in (np.ones_like(x), x[np.arange(len(x)) // 2], x * 1e-25, x * 1e25, outlier):
-        with contextlib.suppress(ValueError):
-            assert np.isfinite(getattr(method.fit(rows, *rest), method.result)).all()
+    if kind == "huge" and method.name in OVERFLOWS:
+        with pytest.raises(ValueError, match="overflow"):
+            method.fit(DEGENERATE[kind](x), *rest)
+    else:
+        assert np.isfinite(getattr(method.fit(DEGENERATE[kind](x), *rest), method.result)).all()
 
 
 def in_float64(tree):
@@ -265,6 +287,8 @@ def test_the_files_of_every_release_open_and_work(method):
         with np.load(folder / f"{method.name}-results.npz") as promised:
             for name, got in saved.results_of(method, folder).items():
                 assert_close(method, got, promised[name])
+        flags = jaxdr.load(folder / f"{method.name}.npz").status.flags
+        assert flags.keys() <= fitted(method.name).status.flags.keys()
 
 
 @for_methods()

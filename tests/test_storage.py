@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import jaxdr
 from jaxdr import corpus, dbscan, kmeans, lasso, lda, pca, standardize, tsne
+from jaxdr._core.values.records import SAVED
 from tests.method import table
 from tests.oracles import chebyshev, rows_for
 from tests.saved.write import FOLDERS
@@ -35,6 +37,30 @@ def test_a_run_resumes_where_it_was_saved(tmp_path):
     jaxdr.save(tmp_path / "state.npz", state)
     resumed = tsne.step(problem, jaxdr.load(tmp_path / "state.npz"))
     np.testing.assert_array_equal(resumed.params, tsne.step(problem, state).params)
+
+
+def test_a_state_of_another_optimizer_is_refused():
+    state = tsne.init(tsne.prepare(X, perplexity=5.0, optimizer=optax.adamax(0.1)))
+    with pytest.raises(ValueError, match="another optimizer"):
+        tsne.step(tsne.prepare(X, perplexity=5.0), state)
+
+
+def test_an_optimizers_state_is_matched_by_name_not_by_order():
+    problem = tsne.prepare(X, perplexity=5.0)
+    state = tsne.step(problem, tsne.init(problem))
+    old = state._memory
+    turned = replace(state, _memory=replace(old, leaves=old.leaves[::-1], names=old.names[::-1]))
+    np.testing.assert_array_equal(
+        tsne.step(problem, turned).params, tsne.step(problem, state).params
+    )
+
+
+def test_every_record_with_a_saved_name_is_in_a_file_of_the_newest_format():
+    """So a field cannot be renamed without a file failing to open."""
+    headers = [np.load(path).get("header") for path in FOLDERS[-1].iterdir()]
+    text = b"".join(header.tobytes() for header in headers if header is not None).decode()
+    own = [name for name in SAVED if not name.startswith("user.")]
+    assert [name for name in own if f'"record": "{name}"' not in text] == []
 
 
 def test_a_corpus_keeps_its_words(tmp_path):
@@ -110,7 +136,9 @@ def test_the_files_of_every_release_open_whole():
     assert len(paths) > 25
     for path in paths:
         leaves = jax.tree.leaves(jaxdr.load(path))
-        plain = [jax.random.key_data(a) if "key" in str(a.dtype) else a for a in leaves]
+        plain = [
+            jax.random.key_data(a) if "key" in str(getattr(a, "dtype", "")) else a for a in leaves
+        ]
         with np.load(path) as file:
             written = {file[name].tobytes() for name in file if name != "header"}
         assert written <= {np.asarray(array).tobytes() for array in plain}, path

@@ -19,11 +19,13 @@ def test_blocks_equal_the_whole(n, size):
     np.testing.assert_allclose(jax.grad(lambda x: work(x)[1])(x), x * [2, 0], rtol=1e-6)
 
 
+@pytest.mark.parametrize("n", [1000, 5000])
 @pytest.mark.parametrize("share", [0, 0.3, 1])
-def test_each_selected_row_is_visited_once(share):
-    mask = np.random.default_rng(0).random(1000) < share
+@pytest.mark.tuned
+def test_each_selected_row_is_visited_once(share, n):
+    mask = np.random.default_rng(0).random(n) < share
     visits = blocks.over_selected(
-        mask, 64, lambda seen, rows: seen.at[rows].add(1, mode="drop"), jnp.zeros(1000)
+        mask, 64, lambda seen, rows: seen.at[rows].add(1, mode="drop"), jnp.zeros(n)
     )
     np.testing.assert_array_equal(visits, mask)
     np.testing.assert_array_equal(blocks.running_count(mask), np.cumsum(mask))

@@ -16,6 +16,7 @@ KEY = jax.random.key(0)
 
 
 @pytest.mark.parametrize(("n", "n_bits"), [(1000, 12), (5000, 28), (600_000, 28)])
+@pytest.mark.tuned
 def test_sorting_by_digits_sorts(n, n_bits):
     keys = np.random.default_rng(n).integers(2**n_bits, size=n, dtype=np.int32)
     keys[:2] = 2**n_bits - 1, 0
@@ -25,6 +26,7 @@ def test_sorting_by_digits_sorts(n, n_bits):
 
 
 @pytest.mark.parametrize("k", [1, 128, 1024, 1025])
+@pytest.mark.tuned
 def test_screened_labels_and_bounds_hold_in_float64(k):
     rng = np.random.default_rng(k)
     centers = np.float32(rng.integers(4, size=(k, 16)))

@@ -38,7 +38,8 @@ def test_every_metric_matches_scikit_learn(metric):
 
 
 @pytest.mark.parametrize(("width", "high", "eps"), [(2, 100, 2), (2, 160, 5**0.5), (12, 28, 2)])
-def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps, tuned_code):
+@pytest.mark.tuned
+def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps):
     rng = np.random.default_rng(0)
     x = np.float32(rng.integers(high, size=(5000, width)))
     x[:, 3:] = rng.random((5000, max(width - 3, 0))) < 0.03
@@ -51,6 +52,7 @@ def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps, t
     assert adjusted_rand_score(shuffled.labels, model.labels[order]) == 1
 
 
+@pytest.mark.tuned
 def test_tiled_places_and_new_rows_match_across_the_date_line():
     x = rows_for("earth_km", 5000)
     model = dbscan.fit(x, 80.0, metric="earth_km")

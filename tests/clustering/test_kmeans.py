@@ -27,6 +27,7 @@ def reference_costs(x, centers, metric):
 
 @pytest.mark.parametrize("offset", [0, 1e3])
 @pytest.mark.parametrize("width", [4, 64])
+@pytest.mark.tuned
 def test_lloyd_matches_float64_scikit_learn(width, offset):
     x = np.float32(DIGITS[:, -width:] + offset)
     peer = KMeans(20, init=np.float64(x[:20]), tol=0).fit(np.float64(x))

@@ -35,6 +35,7 @@ def graded(n, width, seed=0):
 
 
 @pytest.mark.parametrize("shape", [(500, 3), (5000, 450), (40, 300)])
+@pytest.mark.tuned
 def test_tall_and_wide_rows_match_float64(shape):
     x = graded(*shape)
     assert_like_the_peer(pca.fit(x, 3), x)
@@ -99,6 +100,7 @@ def test_signed_axes_ignore_row_order_and_turn_with_the_rows(seed):
     np.testing.assert_allclose(abs(turned.embedding), abs(model.embedding), atol=1e-3)
 
 
+@pytest.mark.tuned
 def test_sparse_rows_give_the_dense_result():
     rng = np.random.default_rng(0)
     x = f4(rng.poisson(2 / np.arange(1, 151), size=(130, 150)))

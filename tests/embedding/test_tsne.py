@@ -5,19 +5,36 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.tree_util import Partial
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
+import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
+from jaxdr.embedding.tsne._forces import normalizer
+from jaxdr.embedding.tsne._kernel import MapKernel
 from tests.oracles import assert_derivative, reference_affinities, rows_for
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
 
 
-def plain_kl(p, y):
-    q = (1 - jnp.eye(len(y))) / (1 + ((y[:, None] - y) ** 2).sum(axis=2))
+def plain_kl(p, y, kernel=lambda s: 1 / (1 + s)):
+    eye = jnp.eye(len(y))
+    q = (1 - eye) * kernel(((y[:, None] - y) ** 2).sum(axis=2) + eye)
     return (p * jnp.log(jnp.where(p > 0, p, 1) / jnp.where(p > 0, q / q.sum(), 1))).sum()
+
+
+def gaussian(rate, s):
+    return jnp.exp(-rate * s)
+
+
+def of_the_distance(rate, s):
+    return 1 / (1 + rate * jnp.sqrt(s))
+
+
+def heavy_tailed(dof, s):
+    return (1 + s / dof) ** -dof
 
 
 @functools.cache
@@ -54,10 +71,8 @@ def test_the_loss_and_its_gradient_equal_plain_autodiff(d):
 
 
 @pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.tuned
 def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
-    from jaxdr.embedding.tsne._forces import normalizer
-    from jaxdr.embedding.tsne._kernel import MapKernel
-
     rng = np.random.default_rng(0)
     shape = rng.normal(size=(30, d))[np.arange(3000) % 30] + 0.1 * rng.normal(size=(3000, d))
     both = jax.jit(jax.value_and_grad(normalizer), static_argnums=2)
@@ -69,7 +84,8 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
 
 
 @pytest.mark.parametrize("method", ["exact", "mesh"])
-def test_digits_stay_together_and_new_ones_land_among_their_class(method, tuned_code):
+@pytest.mark.tuned
+def test_digits_stay_together_and_new_ones_land_among_their_class(method):
     model = digits_map(method)
     assert trustworthiness(DIGITS[:1000], np.asarray(model.embedding), n_neighbors=12) > 0.985
     np.testing.assert_allclose(model.loss, digits_map("exact").loss, rtol=0.03)
@@ -177,3 +193,87 @@ def test_the_whole_chain_runs_under_jit_and_vmap():
 def test_bad_settings_give_the_limit(settings, message):
     with pytest.raises(ValueError, match=message):
         tsne.fit(np.eye(10), **settings)
+
+
+@pytest.mark.parametrize("kernel", [gaussian, of_the_distance, heavy_tailed])
+def test_another_kernel_has_plain_autodiffs_gradient_in_the_map_and_its_own_argument(kernel):
+    x, y = rows_for("euclidean", 90), np.float32(4 * np.random.default_rng(0).normal(size=(90, 2)))
+
+    def loss(y, value):
+        own = {"dof": value} if kernel is heavy_tailed else {"kernel": Partial(kernel, value)}
+        return tsne.loss(tsne.prepare(x, perplexity=5.0, init="random", **own), y)
+
+    def plain(y, value):
+        return plain_kl(reference_affinities(x, 5), y, functools.partial(kernel, value))
+
+    got = jax.jit(jax.value_and_grad(loss, (0, 1)))(y, 0.6)
+    with jax.enable_x64():  # in float32 the Gaussian underflows here
+        expected = jax.jit(jax.value_and_grad(plain, (0, 1)))(np.float64(y), 0.6)
+    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize(
+    ("d", "settings"),
+    [(1, {"dof": 0.5}), (2, {"dof": 0.5}), (2, {"kernel": Partial(gaussian, 0.5)})],
+)
+def test_another_kernels_forces_on_the_mesh_are_within_three_percent(d, settings):
+    x, y = rows_for("euclidean", 90), np.float32(5 * np.random.default_rng(0).normal(size=(90, d)))
+    prepare = functools.partial(
+        tsne.prepare, x, d, perplexity=5.0, init=y, mesh_size=128, **settings
+    )
+    both = jax.jit(jax.value_and_grad(normalizer_of))
+    (z, force), (exact_z, exact) = (both(y, prepare(method=each)) for each in ("mesh", "exact"))
+    assert abs(z / exact_z - 1) < 0.005
+    assert 0 < np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def normalizer_of(y, problem):
+    return normalizer(y, problem._given.kernel, problem._given.mesh_size)
+
+
+def wider(width, s):
+    return 1 / (1 + s / width**2)
+
+
+def test_a_wider_kernel_gives_the_same_map_enlarged_and_is_saved(tmp_path):
+    x = rows_for("euclidean", 90)
+    fit = functools.partial(tsne.fit, x, perplexity=5.0, max_iter=8, early_exaggeration=2.0)
+    usual, wide = fit(), fit(kernel=Partial(wider, 64.0))
+    assert np.abs(wide.embedding / 64 - usual.embedding).max() < 1e-2 * np.ptp(usual.embedding)
+    jaxdr.save(tmp_path / "map", wide)
+    places = tsne.transform(jaxdr.load(tmp_path / "map", kernel=wider), x[:8] + 0.1)
+    expected = tsne.transform(usual, x[:8] + 0.1)
+    assert np.abs(places / 64 - expected).max() < 1e-2 * np.ptp(expected)
+
+
+def test_heavier_tails_on_the_mesh_keep_the_classes_and_a_coarse_one_says_so():
+    x, classes = rows_for("euclidean", 90), np.arange(90) % 3
+    fit = functools.partial(tsne.fit, x, perplexity=5.0, dof=0.5, method="mesh", mesh_size=128)
+    model = fit(max_iter=60, init=x[:, :2])
+    placed = tsne.transform(model, rows_for("euclidean", 30, seed=1))
+    assert KNeighborsClassifier().fit(model.embedding, classes).score(placed, classes[:30]) == 1
+    with pytest.warns(FitWarning, match="mesh_size"):
+        fit(max_iter=1, init=100 * x[:, :2])
+
+
+def test_a_kernel_that_is_zero_for_neighbours_says_so():
+    x = rows_for("euclidean", 90)
+    with pytest.warns(FitWarning, match="no longer attract"):
+        tsne.fit(x, perplexity=5.0, max_iter=0, init=x[:, :2], kernel=lambda s: jax.nn.relu(1 - s))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"kernel": jnp.log1p}, "never rise"),
+        ({"kernel": lambda s: 1 - s}, "negative"),
+        ({"kernel": jnp.ones_like}, "fall off"),
+        ({"kernel": lambda s: jnp.stack([s, s])}, "one number"),
+        ({"kernel": jnp.exp, "dof": 2.0}, "only one"),
+        ({"dof": 0}, "above 0"),
+    ],
+)
+def test_what_is_no_kernel_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        tsne.prepare(rows_for("euclidean", 90), perplexity=5.0, **settings)

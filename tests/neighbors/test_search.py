@@ -59,6 +59,7 @@ KINDS = (
 
 
 @pytest.mark.parametrize(("n", "width"), [(200, 3), (4000, 2), (2500, 20), (11_700, 10)])
+@pytest.mark.tuned
 def test_every_kernel_is_right_on_awkward_rows(n, width):
     for kind in KINDS:
         x, stride = awkward(kind, n, width), max(n // 150, 1)
@@ -76,6 +77,7 @@ def test_tiled_queries_do_not_depend_on_their_company():
     np.testing.assert_array_equal(together.indices[:9], alone.indices)
 
 
+@pytest.mark.tuned
 def test_near_places_on_a_whole_globe_are_right_to_metres():
     rng = np.random.default_rng(0)
     towns = np.c_[rng.uniform(-80, 80, 200), rng.uniform(-179, 179, 200)]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import jaxdr
-from jaxdr import corpus, kmeans, lasso, lda, neighbors, pca
+from jaxdr import compare, corpus, datasets, kmeans, lasso, lda, neighbors, pca, toolkit
 from tests.method import all_methods, table
 from tests.selection.cases import regression
 from tests.text.cases import counts
@@ -22,6 +22,12 @@ MANY_ROWS = np.tile(table(0)[0], (20, 1))
 OTHERS = {
     "corpus": lambda: corpus.fit(["žluťoučký kůň", "kůň Straße"]),
     "neighbors": lambda: neighbors.search(*table(0), 5),
+    "dataset": lambda: datasets.helix(20, key=KEY),
+    "report": lambda: compare.embeddings(*table(0), ["pca"]),
+    "graph": lambda: toolkit.Graph.from_neighbors(neighbors.search(*table(0), 5)),
+    "toolkit": lambda: toolkit.gradient_method(
+        lambda x: x, lambda x, key: x[0], lambda x, center: ((x - center) ** 2).mean()
+    ).fit(*table(0)),
     "pca-stream": lambda: pca.init_stream(*table(0), 2),
     "kmeans-stream": lambda: kmeans.init_stream(*table(0), 3, key=KEY),
     "kmeans-bounded-state": lambda: kmeans.init(kmeans.prepare(MANY_ROWS, 3), key=KEY),

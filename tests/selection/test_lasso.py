@@ -7,6 +7,7 @@ from sklearn import linear_model, model_selection
 
 import jaxdr
 from jaxdr.selection import lasso
+from tests.method import exhaustive
 from tests.selection.samples import assert_near, classification, regression
 
 
@@ -103,8 +104,8 @@ def test_standardize_chooses_on_unit_columns_and_refit_is_least_squares_on_them(
     assert not model.coef[~chosen].any()
 
 
-@pytest.mark.parametrize("copies", [1, 8])
-@pytest.mark.exhaustive
+@pytest.mark.parametrize("copies", [1, *exhaustive(8)])
+@pytest.mark.tuned
 def test_a_wide_path_is_optimal_throughout(copies):
     x, y = regression(n_rows=110, n_columns=400 // copies)
     x = np.tile(x, copies)

@@ -67,6 +67,7 @@ def test_the_collapsed_history_is_the_log_likelihood():
     assert_allclose(fitted().history[-1], (documents() * np.log(theta @ beta)).sum(), rtol=1e-5)
 
 
+@pytest.mark.tuned
 def test_the_collapsed_fit_is_a_fixed_point_also_with_a_document_that_spans_blocks():
     rng = np.random.default_rng(0)
     counts = sp.vstack([sp.csr_array(rng.poisson(0.002, (20, 6000))), np.ones((1, 6000))]).tocoo()
@@ -248,3 +249,12 @@ def test_top_words_and_their_picture():
     assert_allclose([bar.get_width() for bar in ax.patches], 100 * shares[:3], rtol=1e-5)
     assert "3 largest of 4" in ax.get_title()
     pyplot.close(ax.figure)
+
+
+def test_the_history_is_the_output_of_a_scan_of_the_passes():
+    def history(counts):
+        return lda.fit(counts, 4, key=KEY, max_iter=37).history
+
+    steps = jax.make_jaxpr(history)(documents()).eqns
+    scans = [each for each in steps if each.primitive.name == "scan"]
+    assert [each.outvars[-1].aval.shape for each in scans] == [(37,)]

@@ -12,8 +12,8 @@ from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import ceil_div
 
-_MOST_CURVE_AXES = 4
-"""In more dimensions, a curve's tiles are far looser than those that halving gives."""
+CURVE_AXES = 4
+"""A curve follows only this many columns, so wider rows should come on their principal axes."""
 _SAMPLED_ROWS = 32
 
 
@@ -44,11 +44,14 @@ def index_of(metric: Metric, x: Array, size: int, *, multiple: int = 1, is_compa
     """The rows in a multiple of tiles. They have to be compact only if some are to be skipped."""
     n, n_tiles = len(x), multiple * ceil_div(len(x), size * multiple)
     places = jnp.arange(n_tiles * size, dtype=jnp.int32).reshape(n_tiles, size)
-    if is_compact and x.shape[1] > _MOST_CURVE_AXES:
+    # Off a plane, halving gives tighter tiles. It sorts at every level: too dear for small ones.
+    if is_compact and x.shape[1] > 2 and size > _SAMPLED_ROWS:
         return Index(_halved(as_points(metric, x), places), n)
     order = jnp.minimum(places, n - 1)
     if is_compact:  # places follow a curve on the map, where a plane's tighter one serves
-        order = take(curve_order(x if metric.is_spherical else as_points(metric, x)), order)
+        order = take(
+            curve_order(x if metric.is_spherical else as_points(metric, x)[:, :CURVE_AXES]), order
+        )
     return Index(order + n * (places >= n), n)
 
 

@@ -97,17 +97,16 @@ class Graph:
         if values is not None and values.shape[:1] != (self.n_rows,):
             raise ValueError(f"values needs {self.n_rows} rows, but has shape {values.shape}.")
 
-        def at_slot(targets: Array, weights: Array) -> Array:
-            ends = () if values is None else (take(values, self._owners), take(values, targets))
+        own = None if values is None else take(values, self._owners)
+
+        def term(targets: Array, weights: Array) -> Array:
+            ends: Any = () if values is None else (own, take(values, targets))
             is_edge = targets != self._owners
             # The gradient must not see the padding either, where a square root's would be NaN.
             edges = (jnp.where(is_edge, a.T, lax.stop_gradient(a.T)).T for a in (weights, *ends))
             return jnp.where(is_edge, jax.vmap(function)(*edges).T, 0).T
 
-        # Written out, the slots fuse into one loop.
-        return sum_by_owner(
-            self, sum(map(jax.jit(at_slot, inline=True), self._targets, self._weights))
-        )
+        return edge_sums(self, jax.jit(term, inline=True))
 
     def parts(self) -> tuple[Array, Array]:
         """Each row's connected part, numbered in the order of their first rows, and how many."""
@@ -129,10 +128,16 @@ def reweighted(graph: Graph, function: Callable[..., Array], values: Array | Non
 
 def degrees_of(graph: Graph) -> Array:
     """The sum of each row's weights."""
-    return sum_by_owner(graph, graph._weights.sum(axis=0))
+    return _sum_by_owner(graph, graph._weights.sum(axis=0))
 
 
-def sum_by_owner(graph: Graph, per_chunk: Any) -> Array:
+def edge_sums(graph: Graph, term: Callable[[Array, Array], Array]) -> Array:
+    """Σ `term(targets, weights)` for each row. It gets one slot of every chunk, padding and all."""
+    # Written out, the slots fuse into one loop.
+    return _sum_by_owner(graph, sum(map(term, graph._targets, graph._weights)))
+
+
+def _sum_by_owner(graph: Graph, per_chunk: Any) -> Array:
     """Add up, for each row, what was computed for its chunks."""
     sums = jnp.zeros((graph.n_rows, *per_chunk.shape[1:]), per_chunk.dtype)
     return add_at(sums, graph._owners, lax.optimization_barrier(per_chunk))

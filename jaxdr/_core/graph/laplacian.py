@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.graph.graph import Graph, degrees_of
+from jaxdr._core.graph.graph import Graph, degrees_of, edge_sums
 from jaxdr._core.linalg.eigen import Eigenpairs
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
-from jaxdr._core.values.numerics import matmul, power_of_two
+from jaxdr._core.values.numerics import matmul, power_of_two, take
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import spoil
 from jaxdr._core.values.tracing import is_concrete
@@ -63,7 +63,9 @@ class _Laplacian:
     def apply(self, block: Array) -> Array:
         # Summing differences keeps the digits of an eigenvalue that 1 - λ would round away.
         scale = lax.rsqrt(self.degrees)[:, None]
-        return self.graph.sum_edges(lambda w, own, other: w * (own - other), block * scale) * scale
+        values = block * scale
+        own = take(values, self.graph._owners)
+        return edge_sums(self.graph, lambda j, w: w[:, None] * (own - take(values, j))) * scale
 
     def energy(self, block: Array) -> Array:
         return matmul(block.T, self.apply(block))

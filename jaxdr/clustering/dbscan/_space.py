@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, common_unit
-from jaxdr._core.geometry.index import Index, index_of
+from jaxdr._core.geometry.index import CURVE_AXES, Index, index_of
 from jaxdr._core.linalg.principal import principal_axes, project
 from jaxdr._core.values.numerics import unit_rows
 from jaxdr._core.values.records import record
@@ -65,9 +65,9 @@ def space_of(
     sets = [rows[:, :0] if metric.name == "precomputed" else rows / unit for rows in sets]
     can_prune = (metric.has_chords or metric.name == "manhattan") and len(x) > _FEW_ROWS
     points, share = [as_points(metric, rows)[:, : None if can_prune else 0] for rows in sets], 0.0
-    if points[0].shape[1] > FEW_COLUMNS:
+    if points[0].shape[1] > CURVE_AXES:
         # A projection never lengthens a distance, and the principal axes shorten it least.
-        axes = principal_axes(points[0], FEW_COLUMNS)
+        axes = principal_axes(points[0], min(FEW_COLUMNS, x.shape[1]))
         points, share = [project(each, axes.mean, axes.components.T) for each in points], 1e-5
     tiled = [_tiled(metric, *both, share, is_apart) for both in zip(sets, points, strict=True)]
     return Space(metric, eps / unit, *tiled[0], *tiled[-1], distances)
@@ -79,7 +79,7 @@ def _tiled(
     """The boxes are around the rows' `points`, widened by a `share` of their size for rounding."""
     is_narrow = x.shape[1] <= FEW_COLUMNS
     size, per_block = tuning().density_tile * (1 if is_narrow else 12), 16 if is_narrow else 4
-    located = x if is_narrow else points
+    located = x if metric.is_spherical else points
     index = index_of(metric, located, size, multiple=per_block, is_compact=points.shape[1] > 0)
     if is_apart is not None:
         both = index.gather(is_apart).ravel(), index.places.ravel()

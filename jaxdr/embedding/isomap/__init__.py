@@ -109,7 +109,8 @@ def fit(
 @public
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
-    return _placed(model, checked(find(model._metric, model._rows, x, model._n_neighbors)))
+    found = find(model._metric, model._rows, x, model._n_neighbors)
+    return _placed(model, checked(found) if model._metric.name == "function" else found)
 
 
 @jax.jit(static_argnames="d")

@@ -13,7 +13,7 @@ from jaxdr._core.graph.graph import Graph
 from jaxdr._core.method.derivatives import with_quick_gradient
 from jaxdr._core.values.numerics import matmul, spread_rows, take
 from jaxdr._core.values.status import Trouble
-from jaxdr.embedding.tsne._kernel import MapKernel, slope
+from jaxdr.embedding.tsne._kernel import MapKernel, least_value, slope
 from jaxdr.embedding.tsne._mesh import (
     COARSEST_SPACING,
     mesh_repulsion,
@@ -30,7 +30,7 @@ _COARSE_MESH = Trouble(
 _UNDERFLOW = Trouble(
     "kernel_underflow",
     "The kernel is 0 for some neighbours, so they no longer attract each other, and the loss is "
-    "too low. Give it a heavier tail, or pass float64 under jax_enable_x64.",
+    "too low. Give it a heavier tail, or write it as jnp.exp of its logarithm.",
 )
 
 
@@ -81,9 +81,8 @@ def flags_of_map(
         )
         is_coarse = jnp.linalg.norm(found - exact) > 0.1 * jnp.linalg.norm(exact)
     if kernel.kernel is not None:
-        is_lost = (
-            (p._weights > 0) & (kernel(_edge_squares(y, p)) < jnp.finfo(y.dtype).tiny ** 0.9)
-        ).any()
+        s = _edge_squares(y, p)
+        is_lost = ((kernel(s) < least_value(y.dtype)) & (slope(kernel.cost, s) == 0)).any()
     return {_COARSE_MESH: is_coarse, _UNDERFLOW: is_lost}
 
 

@@ -1,5 +1,6 @@
 """How alike two points of the map are, as a function of their squared distance s."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -43,15 +44,32 @@ class MapKernel:
     def __call__(self, s: Array) -> Array:
         if self.kernel is None:
             return 1 / (1 + s) if self.dof is None else jnp.exp(-self.cost(s))
-        # Kept off 0, where a kernel of the distance itself would have an infinite slope.
-        s = jnp.maximum(s, 1e-12 * self.width**2)
-        return jnp.vectorize(self.kernel)(s).astype(s.dtype)
+        return self._on(self.kernel, s)
 
     def cost(self, s: Array) -> Array:
         """-ln kernel(s)."""
         if self.kernel is not None:
-            return -jnp.log(jnp.maximum(self(s), jnp.finfo(s.dtype).tiny ** 0.9))
+            return -self._on(functools.partial(_logarithm, self.kernel), s)
         return jnp.log1p(s) if self.dof is None else self.dof * jnp.log1p(s / self.dof)
+
+    def _on(self, function: Callable[[Array], Array], s: Array) -> Array:
+        # Kept off 0, where a kernel of the distance itself would have an infinite slope.
+        return jnp.vectorize(function)(jnp.maximum(s, 1e-12 * self.width**2)).astype(s.dtype)
+
+
+def least_value(dtype: Any) -> Any:
+    """A kernel's values below this count as this."""
+    return jnp.finfo(dtype).tiny ** 0.9
+
+
+def _logarithm(kernel: Callable[[Array], Array], s: Array) -> Array:
+    """ln kernel(s). A kernel that ends in `exp` stops short of it, and so cannot underflow."""
+    traced = jax.make_jaxpr(kernel)(s)
+    *steps, last = traced.jaxpr.eqns
+    if last.primitive is lax.exp_p and list(last.outvars) == list(traced.jaxpr.outvars):
+        exponent = traced.jaxpr.replace(eqns=steps, outvars=last.invars)
+        return jax.core.eval_jaxpr(exponent, traced.consts, s)[0]
+    return jnp.log(jnp.maximum(kernel(s), least_value(s.dtype)))
 
 
 def slope(function: Callable[[Array], Array], s: Any) -> Array:

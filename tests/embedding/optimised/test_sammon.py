@@ -46,6 +46,7 @@ def test_distances_of_zero_leave_the_stress_and_its_gradient_right():
     assert value == pytest.approx(0.0448671, rel=1e-4) and np.isfinite(gradient).all()
 
 
+@pytest.mark.tuned
 def test_tiles_give_the_stress_and_its_derivatives(monkeypatch):
     monkeypatch.setitem(platforms.TABLE, "cpu", platforms.tuning()._replace(tile_elements=200))
     x = np.float32(np.random.default_rng(0).normal(size=(23, 12)) + 100)
@@ -207,3 +208,59 @@ def test_transform_has_the_derivative_of_its_steps(float64):
     model = sammon.fit(X)
     model = jax.tree.map(lambda a: np.float64(a) if a.dtype == np.float32 else a, model)
     assert_derivative(lambda rows: sammon.transform(model, rows).sum(), X[:2] + 3)
+
+
+def power(exponent, d):
+    return d**-exponent
+
+
+def weighted_stress(y, w):
+    return (w * (D - pdist(np.float64(y))) ** 2).sum() / (w * D**2).sum()
+
+
+def test_the_defaults_shortcut_equals_autodiff_of_the_same_weight():
+    y, both = X[:, :2], jax.jit(jax.value_and_grad(sammon.loss, 1))
+    quick, plain = (both(sammon.prepare(X, weight=w), y) for w in (None, Partial(power, 1.0)))
+    np.testing.assert_allclose(quick[0], plain[0], rtol=1e-5)
+    np.testing.assert_allclose(quick[1], plain[1], atol=1e-4 * np.abs(plain[1]).max())
+
+
+@pytest.mark.parametrize("exponent", [0.0, 2.0])
+def test_another_weight_gives_the_minimum_of_its_own_stress(exponent, tmp_path):
+    model, w = sammon.fit(X, weight=Partial(power, exponent)), D**-exponent
+    assert model.loss == pytest.approx(weighted_stress(model.embedding, w), rel=1e-5)
+    start = np.float64(model.embedding).ravel()
+    peer = minimize(lambda y: 1e4 * weighted_stress(y.reshape(-1, 2), w), start, method="L-BFGS-B")
+    assert model.loss <= peer.fun / 1e4 * (1 + 1e-4)
+    assert model.loss < 0.98 * weighted_stress(sammon.fit(X).embedding, w)
+
+    jaxdr.save(tmp_path / "map", model)
+    rows = X[:8] + 3
+    places = np.float64(sammon.transform(jaxdr.load(tmp_path / "map", weight=power), rows))
+    for place, d in zip(places, cdist(rows, X), strict=True):
+        cost = lambda y, d=d: ((cdist([y], model.embedding) - d) ** 2 * d**-exponent).sum()  # noqa: E731
+        np.testing.assert_allclose(place, minimize(cost, place, tol=1e-9).x, atol=0.1)
+
+
+def test_the_curvature_follows_the_weight():
+    pairs = sammon.prepare(X, weight=Partial(power, 2.0))._given.pairs
+    y, nudge = np.float64(X[:, :2]), 1e-2 * np.outer(np.arange(60) == 11, [0, 1])
+    second = jax.jit(_stress.curvature)(X[:, :2] / pairs.unit, pairs)[11, 1] / pairs.unit**2
+    bend = np.dot([1, -2, 1], [weighted_stress(y + side * nudge, D**-2.0) for side in (1, 0, -1)])
+    assert second == pytest.approx(bend / 1e-4, rel=1e-3)
+
+
+@pytest.mark.parametrize("weight", [jnp.negative, jnp.zeros_like, lambda d: jnp.log(d - 50)])
+def test_what_is_no_weight_is_refused(weight):
+    with pytest.raises(ValueError, match="weight returned"):
+        sammon.prepare(X, weight=weight)
+
+
+@pytest.mark.exhaustive
+def test_the_fit_has_a_derivative_in_the_weights_argument(float64):
+    def spread(exponent):
+        x = np.float64(X[:8, :3]) / 50
+        return sammon.fit(x, weight=Partial(power, exponent)).embedding.var(axis=0).sum()
+
+    both = jax.jit(jax.value_and_grad(spread))
+    assert both(1.5)[1] == pytest.approx(slope(lambda at: both(at)[0], 1.5, 1, 1e-4), rel=1e-4)

@@ -30,6 +30,7 @@ def test_all_coordinates_reproduce_the_diffusion_distance(k):
     np.testing.assert_allclose(diffusion_map.transform(model, x), model.embedding, atol=1e-3)
 
 
+@pytest.mark.tuned
 def test_the_sparse_solver_finds_both_copies_on_a_ring_and_notices_a_gap():
     angles = np.arange(60) * np.pi / 30
     x = np.c_[np.cos(angles), np.sin(angles), np.zeros((60, 3))]

@@ -41,6 +41,7 @@ def test_landmarks_place_every_row_of_a_complete_graph_on_a_plane():
     np.testing.assert_allclose(model.eigenvalues, expected, rtol=1e-3)
 
 
+@pytest.mark.tuned
 def test_both_ways_of_relaxing_agree_with_dijkstra():
     found = neighbors.search(cloud(), 6)
     lengths = np.zeros((60, 60))

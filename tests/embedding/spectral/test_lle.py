@@ -23,6 +23,7 @@ def test_it_agrees_with_scikit_learn(max_bytes):
         np.testing.assert_allclose(model.embedding.T @ model.embedding, np.eye(2), atol=1e-5)
 
 
+@pytest.mark.tuned
 def test_a_band_resolves_tiny_eigenvalues():
     rng = np.random.default_rng(0)
     t = 3 * np.pi * (0.5 + rng.random(1000))
