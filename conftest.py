@@ -3,9 +3,7 @@ import os
 
 # Compiling is nearly all of the tests' time, and their data is too small to gain from tuned code.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_cpu_opt_preset=FAST_COMPILE --xla_cpu_parallel_codegen_split_count=1"
-)
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 if importlib.metadata.version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # Two workers on two cores: BLAS threads that wait for each other would slow both a hundredfold.
@@ -38,6 +36,19 @@ def float64():
 
 
 @pytest.fixture(autouse=True)
-def tuned_code(request):
-    """A test that is marked `tuned` runs the code that users get, with XLA's optimisations."""
-    jax.config.update("jax_disable_most_optimizations", "tuned" not in request.keywords)
+def tuned_code(request, monkeypatch):
+    """A test that is marked `tuned` runs the code that users get for large data, compiled anew.
+
+    With `tuned("for its size")`, it runs what they get for its own data.
+    """
+    from jaxdr._core.execution import programs
+
+    mark = request.node.get_closest_marker("tuned")
+    jax.config.update("jax_disable_most_optimizations", mark is None)
+    if mark:
+        by_size = programs._options if mark.args else lambda leaves: ()
+        full = [("xla_backend_optimization_level", 3)]
+        full += [("xla_cpu_use_fusion_emitters", True)] * (
+            "fusion_emitters" in os.environ["XLA_FLAGS"]
+        )
+        monkeypatch.setattr(programs, "_options", lambda leaves: by_size(leaves) or tuple(full))

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-WITHOUT_DATA = "main_job", "kernels", "derivatives", "first_calls", "growth", "large"
+WITHOUT_DATA = "main_job", "kernels", "derivatives", "first_calls", "scripts", "growth", "large"
 WITH_DATA = "spectral", "optimised", "clustering", "text", "selection"
 
 if __name__ == "__main__":

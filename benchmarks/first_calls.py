@@ -1,11 +1,15 @@
 """What a script's user waits for: the import, and each method's first fit on 1,000 rows.
 
-python benchmarks/first_calls.py
+python benchmarks/first_calls.py [--repeats 3] [--against CHECKOUT]
+
+With --against, another checkout's first fits take turns with these.
 """
 
+import argparse
 import compileall
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 
@@ -32,11 +36,13 @@ FITS = {
 }
 
 SCRIPT = """
-import time, warnings
+import sys, time, warnings
 import jax, optax
 started = time.perf_counter()
 import jaxdr
 print(time.perf_counter() - started)
+if sys.argv[1:]:
+    jaxdr.cache_on_disk(sys.argv[1])
 from sklearn.datasets import load_digits
 warnings.simplefilter("ignore", jaxdr.FitWarning)
 x, y = (part[:1000] for part in load_digits(return_X_y=True))
@@ -47,12 +53,36 @@ for _ in range(2):
     print(time.perf_counter() - started)
 """
 
+
+def timed(name, *cache, checkout=None):
+    """The import, the first fit and the next, in a new process."""
+    command = [sys.executable, "-c", SCRIPT.format(name, FITS[name]), *cache]
+    return np.float64(subprocess.check_output(command, cwd=checkout).split())
+
+
+def one_round(name, folder, against):
+    imported, first, warm = timed(name)
+    earlier = timed(name, checkout=against)[1] if against else np.nan
+    return imported, earlier, first, timed(name, folder)[1], warm
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--against", metavar="CHECKOUT")
+    arguments, rows = parser.parse_args(), {}
     compileall.compile_dir(jaxdr.__path__[0], quiet=1)  # as pip does, but not for an editable copy
-    print("\n## 1,000 digits of 64 columns, the median of three new processes\n")
-    print("| | import after jax and optax, s | first fit, s | second fit, s |\n|---|---|---|---|")
-    for name, arguments in FITS.items():
-        command = [sys.executable, "-c", SCRIPT.format(name, arguments)]
-        runs = [np.float64(subprocess.check_output(command).split()) for _ in range(3)]
-        times = np.median(runs, axis=0)
-        print(f"| {name} | " + " | ".join(f"{t:.2g}" for t in times) + " |", flush=True)
+    print(f"\n## 1,000 digits of 64 columns, the median of {arguments.repeats} new processes\n")
+    print("| | import, s | other checkout, s | first fit, s | second run, s | warm, s |")
+    print("|---|---|---|---|---|---|")
+    for name in [*FITS, "geometric mean"]:
+        if name in FITS:
+            with tempfile.TemporaryDirectory() as folder:
+                timed(name, folder)
+                runs = [
+                    one_round(name, folder, arguments.against) for _ in range(arguments.repeats)
+                ]
+            times = rows[name] = np.median(runs, axis=0)
+        else:
+            times = np.exp(np.log(list(rows.values())).mean(axis=0))
+        print(f"| {name} | " + " | ".join(f"{t:.3g}" for t in times) + " |", flush=True)

@@ -3,11 +3,15 @@
 import gzip
 import re
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
 import jax
 import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
+
+import jaxdr
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
@@ -38,9 +42,16 @@ def race(title, contenders, score=lambda name, result: {}, repeats=3, long=15.0)
     """Time each of `{name: function}`, jaxdr's first, and print a table. Returns the results.
 
     The warm time is the median of `repeats` calls after the first. If a first call takes over
-    `long` seconds, a peer's stands for its warm time too, and jaxdr runs once more.
+    `long` seconds, a peer's stands for its warm time too, and jaxdr runs once more. jaxdr's second
+    run is a call after all compiled code has been dropped, but for that on disk.
     """
-    first = {name: measure(run) for name, run in contenders.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        jaxdr.cache_on_disk(folder)
+        first = {name: measure(run) for name, run in contenders.items()}
+        jax.clear_caches()
+        second = {name: measure(run)[1] for name, run in contenders.items() if "jaxdr" in name}
+        jax.config.update("jax_compilation_cache_dir", None)
+        compilation_cache.reset_cache()
     warm = {name: [] for name in contenders}
     for turn in range(repeats):
         for name, run in contenders.items():
@@ -48,12 +59,15 @@ def race(title, contenders, score=lambda name, result: {}, repeats=3, long=15.0)
                 warm[name].append(measure(run)[1])
     ours = None
     print(f"\n## {title} ({jax.devices()[0].device_kind})\n")
-    print("| | first call, s | warm, s | first ratio | warm ratio | peak GB | quality |")
-    print("|---|---|---|---|---|---|---|")
+    print("| | first call, s | second run, s | warm, s | first ratio | warm ratio ", end="")
+    print("| peak GB | quality |")
+    print("|---|---|---|---|---|---|---|---|")
     for name, (result, seconds, peak) in first.items():
         median = statistics.median(warm[name] or [seconds])
         ours = ours or (seconds, median)
         quality = ", ".join(f"{key} {value:.6g}" for key, value in score(name, result).items())
-        times = f"{seconds:.3g} | {median:.3g} | {median / ours[0]:.2f} | {median / ours[1]:.2f}"
+        again = f"{second[name]:.3g}" if name in second else ""
+        ratios = f"{median / ours[0]:.2f} | {median / ours[1]:.2f}"
+        times = f"{seconds:.3g} | {again} | {median:.3g} | {ratios}"
         print(f"| {name} | {times} | {peak:.2f} | {quality} |", flush=True)
     return {name: result for name, (result, _, _) in first.items()}

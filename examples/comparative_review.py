@@ -15,7 +15,18 @@ import functools
 import jax
 import numpy as np
 
-from jaxdr import compare, datasets, diffusion_map, isomap, kernel_pca, lle, quality, sammon, som
+from jaxdr import (
+    cache_on_disk,
+    compare,
+    datasets,
+    diffusion_map,
+    isomap,
+    kernel_pca,
+    lle,
+    quality,
+    sammon,
+    som,
+)
 
 DIMENSIONS = {
     "swiss_roll": 2,
@@ -158,4 +169,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 
-from jaxdr import dbscan, plot
+from jaxdr import cache_on_disk, dbscan, plot
 
 
 def read_places(file):
@@ -54,4 +54,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

@@ -13,7 +13,7 @@ from matplotlib import pyplot
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from jaxdr import compare, datasets, dbscan, isomap, pca, plot, sammon, som
+from jaxdr import cache_on_disk, compare, datasets, dbscan, isomap, pca, plot, sammon, som
 
 
 def side_by_side(count):
@@ -107,4 +107,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

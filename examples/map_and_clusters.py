@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
-from jaxdr import kmeans, pca, plot, quality, standardize, tsne
+from jaxdr import cache_on_disk, kmeans, pca, plot, quality, standardize, tsne
 
 
 def read(arguments):
@@ -99,4 +99,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import pyplot
 
+from jaxdr import cache_on_disk
 from jaxdr.plot import coefficient_path, selection_loss
 from jaxdr.selection import greedy, lasso
 
@@ -76,4 +77,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

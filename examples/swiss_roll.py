@@ -11,7 +11,16 @@ import numpy as np
 from matplotlib import pyplot
 from scipy.stats import spearmanr
 
-from jaxdr import classical_scaling, datasets, diffusion_map, isomap, kernel_pca, lle, plot
+from jaxdr import (
+    cache_on_disk,
+    classical_scaling,
+    datasets,
+    diffusion_map,
+    isomap,
+    kernel_pca,
+    lle,
+    plot,
+)
 
 FITS = {
     "classical_scaling": classical_scaling.fit,
@@ -52,4 +61,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

@@ -20,6 +20,7 @@ import jax
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
+from jaxdr import cache_on_disk
 from jaxdr.clustering import kmeans
 from jaxdr.embedding import pca
 from jaxdr.text import corpus, lda, tfidf
@@ -132,4 +133,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    cache_on_disk()
     main()

@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from jaxdr import compare, datasets, neighbors, quality, standardize, toolkit
+from jaxdr._core.execution.disk import cache_on_disk
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import dbscan, kmeans
@@ -51,6 +52,7 @@ __all__ = [
     "toolkit",
     "save",
     "load",
+    "cache_on_disk",
     "check",
     "Status",
     "FitWarning",

@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxdr._core.arguments.settings import as_count, as_key, as_number
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.records import record
 
 __all__ = [
@@ -100,7 +101,7 @@ def _rounded(values: Array) -> Array:
     return jnp.round(values).astype(jnp.int32)
 
 
-@jax.jit(static_argnames=("n", "is_broken"))
+@compiled
 def _roll(n: int, key: Array, noise: Array, is_broken: bool) -> Dataset:
     p, q = jax.random.uniform(jax.random.fold_in(key, 0), (2, n), noise.dtype)
     if is_broken:
@@ -111,7 +112,7 @@ def _roll(n: int, key: Array, noise: Array, is_broken: bool) -> Dataset:
     return Dataset(x, labels, jnp.stack([t, h], axis=1))
 
 
-@jax.jit(static_argnames="n")
+@compiled
 def _helix(n: int, key: Array, noise: Array) -> Dataset:
     t = 2 * math.pi * jnp.arange(1, n + 1, dtype=noise.dtype) / n
     radius = 2 + jnp.cos(8 * t)
@@ -119,7 +120,7 @@ def _helix(n: int, key: Array, noise: Array) -> Dataset:
     return Dataset(x, _rounded(1.5 * t) % 2, t[:, None])
 
 
-@jax.jit(static_argnames="n")
+@compiled
 def _twin_peaks(n: int, key: Array, noise: Array) -> Dataset:
     u, v = jax.random.uniform(jax.random.fold_in(key, 0), (2, n), noise.dtype, -1, 1)
     x = _noisy([u, v, jnp.sin(math.pi * u) * jnp.tanh(3 * v)], key, noise).at[:, 2].multiply(10)
@@ -127,7 +128,7 @@ def _twin_peaks(n: int, key: Array, noise: Array) -> Dataset:
     return Dataset(x, labels, jnp.stack([u, v], axis=1))
 
 
-@jax.jit(static_argnames="n")
+@compiled
 def _high_dimensional(n: int, key: Array, noise: Array) -> Dataset:
     side = max(math.ceil(n**0.2 - 1e-9), 2)
     cells = jax.random.choice(jax.random.fold_in(key, 0), side**5, (n,), replace=False)
@@ -138,7 +139,7 @@ def _high_dimensional(n: int, key: Array, noise: Array) -> Dataset:
     return Dataset(_noisy([*curved, e + d, b, c * d, a], key, noise), labels, grid.T)
 
 
-@jax.jit(static_argnames=("n", "shape"))
+@compiled
 def _blobs(n: int, key: Array, noise: Array, shape: tuple[int, int]) -> Dataset:
     labels = jnp.arange(n, dtype=jnp.int32) % shape[0]
     centers = jax.random.uniform(jax.random.fold_in(key, 0), shape, noise.dtype, -10, 10)[labels]

@@ -6,12 +6,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import padded, trimmed
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import as_matrix
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.numerics import are_real
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import NON_FINITE, Status, Trouble, status_of
 
@@ -50,7 +52,6 @@ _Rows = Annotated[Any, Check("rows, with gaps if they are filled", _with_gaps)]
 
 
 @direct_method
-@compiled
 def fit(x: _Rows, *, robust: bool = False, fill_missing: bool = False) -> Standardization:
     """Centre and scale each column. A constant column becomes 0.
 
@@ -67,31 +68,42 @@ def fit(x: _Rows, *, robust: bool = False, fill_missing: bool = False) -> Standa
         >>> standardize.fit([[1, 5], [3, 5]]).data.tolist()
         [[-1.0, 0.0], [1.0, 0.0]]
     """
-    is_empty = jnp.isnan(x).all(axis=0)
-    fill = jnp.where(is_empty, 0, jnp.nanmedian(x, axis=0)) if fill_missing else None
-    x = _filled(x, fill)
-    center = column_mean(x)
-    scale = column_deviation(x, center)
-    if robust:
-        low, center, high = jnp.quantile(x, jnp.array([0.25, 0.5, 0.75], x.dtype), axis=0)
-        scale = jnp.where(high > low, high - low, scale)
-    scale = jnp.where(scale > 0, scale, 1)
-    status = status_of({NON_FINITE: ~jnp.isfinite(x).all(), _EMPTY_COLUMN: is_empty.any()})
-    return Standardization((x - center) / scale, center, scale, status, fill)
+    return trimmed(_fit(*padded(x), robust, fill_missing), data=len(x))
 
 
-@public
+@row_wise("data")
 @compiled
 def transform(model: takes.Model, x: _Rows) -> Array:
     """Standardise new rows (m, D) by the fitted centres and scales."""
     return (_filled(x, model._fill) - model.center) / model.scale
 
 
-@public
+@row_wise("data")
 @compiled
 def inverse_transform(model: takes.Model, data: takes.NewRows) -> Array:
     """Take standardised rows (m, D) back to the original units."""
     return data * model.scale + model.center
+
+
+@compiled
+def _fit(x: Array, n: Any, robust: bool, fill_missing: bool) -> Standardization:
+    weights = are_real(x, n, x.dtype)
+
+    def quantiles(x: Array, *levels: float) -> Array:
+        known = jnp.where(weights[:, None] > 0, x, jnp.nan)
+        return jnp.nanquantile(known, jnp.array(levels, x.dtype), axis=0)
+
+    is_empty = jnp.isnan(x).all(axis=0)
+    fill = jnp.where(is_empty, 0, quantiles(x, 0.5)[0]) if fill_missing else None
+    x = _filled(x, fill)
+    center = column_mean(x, weights)
+    scale = column_deviation(x, center, weights)
+    if robust:
+        low, center, high = quantiles(x, 0.25, 0.5, 0.75)
+        scale = jnp.where(high > low, high - low, scale)
+    scale = jnp.where(scale > 0, scale, 1)
+    status = status_of({NON_FINITE: ~jnp.isfinite(x).all(), _EMPTY_COLUMN: is_empty.any()})
+    return Standardization((x - center) / scale, center, scale, status, fill)
 
 
 def _filled(x: Array, fill: Array | None) -> Array:

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+import jaxdr
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -12,13 +14,19 @@ def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
+@pytest.fixture(autouse=True)
+def no_cache_on_disk(monkeypatch):
+    """It would outlast the page. test_compiling.py runs it in processes of its own."""
+    monkeypatch.setattr(jaxdr, "cache_on_disk", lambda: None)
+
+
 def run(page):
     exec(compile("\n".join(code_of(page)), page.name, "exec"), {"__name__": "__main__"})
     pyplot.close("all")
 
 
 @pytest.mark.xdist_group("all digits")
-@pytest.mark.tuned
+@pytest.mark.tuned("for its size")
 def test_the_readmes_code_runs():
     run(PAGES[0])
 

@@ -21,7 +21,7 @@ def score(name, output):
 
 
 @pytest.mark.xdist_group("all digits")
-@pytest.mark.tuned
+@pytest.mark.tuned("for its size")
 def test_the_main_job_maps_the_digits(capsys):
     map_and_clusters.main([])
     output = capsys.readouterr().out

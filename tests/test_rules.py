@@ -99,7 +99,7 @@ def test_the_same_call_gives_the_same_bits(method):
 
 @for_methods()
 def test_other_rows_keys_and_continuous_settings_compile_nothing(method):
-    first, key = fitted(method.name), method.keyed(5)
+    first, key = method.fit(*method.data(0)), method.keyed(5)
     with compilations() as events:
         other = method.fit(*method.data(5), **key, **method.varied)
     assert not events

@@ -5,7 +5,6 @@ from jax import Array
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.execution.programs import compiled
@@ -13,6 +12,7 @@ from jaxdr._core.geometry.distances import distance_table
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
 from jaxdr._core.linalg.principal import principal_axes
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status, status_of
@@ -81,7 +81,7 @@ def fit(
     return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1])
 
 
-@public
+@row_wise("embedding")
 @compiled
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""

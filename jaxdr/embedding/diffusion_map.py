@@ -19,6 +19,7 @@ from jaxdr._core.graph.graph import Graph, degrees_of, reweighted, undirected
 from jaxdr._core.graph.laplacian import laplacian_eigenpairs
 from jaxdr._core.linalg.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
@@ -107,7 +108,7 @@ def fit(
     return _fit_dense(x, sigma, alpha, n_components, t)
 
 
-@public
+@row_wise()
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D) by the walk's first step from them to the training rows (Nyström).
 
@@ -153,7 +154,7 @@ def distances(model: takes.Model, *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES)
     return map_blocks(measure, (spread, jnp.arange(n)), kernel_block(n))
 
 
-@jax.jit
+@compiled
 def _local_scale(found: Neighbors) -> Array:
     mean = found.distances.mean(axis=1).mean()
     return jnp.where(mean == 0, 1, mean)
@@ -213,7 +214,7 @@ def _walk(
     return coordinates(t), as_lambda(pairs.values), stationary, coordinates(t - 1)
 
 
-@jax.jit
+@compiled
 def _transform_dense(model: DiffusionMap, x: Array) -> Array:
     def place(rows: Array) -> Array:
         # A softmax, since all the weights of a distant row underflow.
@@ -223,7 +224,7 @@ def _transform_dense(model: DiffusionMap, x: Array) -> Array:
     return map_blocks(place, x.astype(model._rows.dtype), block_rows(len(model._rows)))
 
 
-@jax.jit
+@compiled
 def _transform_sparse(model: DiffusionMap, found: Neighbors) -> Array:
     own: Any = model._graph
     indices, k = found.indices, own.indices.shape[1]

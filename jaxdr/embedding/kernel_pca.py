@@ -9,7 +9,6 @@ from jax.scipy.linalg import solve
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import map_blocks, sum_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.execution.programs import compiled
@@ -26,6 +25,7 @@ from jaxdr._core.geometry.kernels import (
 from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, square_roots
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_divide, spread_rows
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
@@ -133,14 +133,14 @@ def fit(
     return KernelPCA(*results, status, k, axes.projection, landmarks, rows, x.shape[1])
 
 
-@public
+@row_wise()
 @compiled
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) kernel values with the training rows."""
     return _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
 
 
-@public
+@row_wise()
 @compiled
 def inverse_transform(
     model: takes.Model, embedding: takes.Points, *, reg: takes.Positive = 1e-3

@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Annotated, Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import padded, trimmed
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.public import public, unchecked
@@ -19,7 +19,7 @@ from jaxdr._core.linalg import principal
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.moments import Moments, merged, moments_of
 from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.loop import caught_up
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
@@ -106,14 +106,16 @@ def fit(
     """
     n_bytes = 2 * sum(x.shape) * n_components * x.dtype.itemsize
     check_room(n_bytes, "This PCA", "Lower n_components")
-    return _fit(x, sparse.transpose(x) if is_sparse(x) else None, n_components, standardize, whiten)
+    rows, n = padded(x)
+    transposed = sparse.transpose(rows) if is_sparse(x) else None
+    return trimmed(_fit(rows, n, transposed, n_components, standardize, whiten), embedding=len(x))
 
 
 def _new_rows(x: Any, name: str, given: Given) -> Any:
     return as_dense_or_sparse(x, n_columns=len(given["model"].mean))
 
 
-@public
+@row_wise("embedding")
 @compiled
 def transform(
     model: takes.Model, x: Annotated[Any, Check("dense or sparse rows", _new_rows)]
@@ -123,7 +125,7 @@ def transform(
     return scores * safe_divide(1, model._score_scale)
 
 
-@public
+@row_wise("embedding")
 @compiled
 def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
     """The rows (m, D) in the fitted subspace that have these scores (m, d)."""
@@ -152,13 +154,13 @@ def init_stream(
     """
     n_bytes = 6 * batch.shape[1] ** 2 * batch.dtype.itemsize
     check_memory(n_bytes, max_bytes, f"Streaming PCA of {batch.shape[1]} columns", "Use pca.fit")
-    return Stream(_moments_of(batch), n_components, standardize, whiten)
+    return Stream(_moments_of(*padded(batch)), n_components, standardize, whiten)
 
 
 def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch of rows."""
     batch = as_matrix(batch, "batch", n_columns=len(state._moments.origin))
-    moments = _merged(caught_up(state._moments), _moments_of(batch))
+    moments = _merged(state._moments, _moments_of(*padded(batch)))
     return dataclasses.replace(state, _moments=moments)
 
 
@@ -170,15 +172,15 @@ def finish_stream(state: takes.Model) -> PCA:
     return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
 
 
-_moments_of, _merged = jax.jit(moments_of), jax.jit(merged)
+_moments_of, _merged = compiled(moments_of), compiled(merged)
 
 
 @compiled
-def _fit(x: Any, transposed: Any, k: int, standardize: bool, whiten: bool) -> PCA:
+def _fit(x: Any, n: Any, transposed: Any, k: int, standardize: bool, whiten: bool) -> PCA:
     if transposed is None:
-        model = _model(principal.principal_axes(x, k, standardize), whiten)
+        model = _model(principal.principal_axes(x, k, standardize, n), whiten)
     else:
-        axes = principal.sparse_axes(x, transposed, k, standardize)
+        axes = principal.sparse_axes(x, transposed, k, standardize, n)
         model = _model(axes, whiten, status_for_squares(x))
     return dataclasses.replace(model, embedding=unchecked(transform)(model, x))
 

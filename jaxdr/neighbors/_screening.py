@@ -1,6 +1,6 @@
 """Finding, for a tile of queries, the few groups of rows that can hold their neighbours."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -80,7 +80,7 @@ def screening_error(tile: Tiles, radius: Array) -> Array:
 
 
 def screen(
-    tile: Tiles, data: Tiles, bounds: Array | None, n: int, k: int, group_size: int
+    tile: Tiles, data: Tiles, bounds: Array | None, n: Any, k: int, group_size: int
 ) -> Screening:
     """The groups of rows that lie nearest to each query of `tile`."""
     (n_tiles, size, width), n_queries = data.points.shape, len(tile.points)
@@ -96,7 +96,7 @@ def screen(
 
     def group_closeness(tiles: Array) -> Array:
         points = take(data.points, tiles, "clip").reshape(-1, width)
-        is_row = take(data.index.places, tiles, "fill", n).reshape(-1, 1) < n
+        is_row = take(data.index.places, tiles, "fill", data.index.n_rows).reshape(-1, 1) < n
         if width <= FEW_COLUMNS:
             squares = jnp.where(is_row, squared_gap(points[:, None], tile.points), far)
             return -squares.reshape(-1, group_size, n_queries).min(axis=1)

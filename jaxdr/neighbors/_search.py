@@ -7,11 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import can_pad, padded, trimmed
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.metrics import BAD_METRIC, EUCLIDEAN, Metric
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, paired
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
@@ -76,22 +78,36 @@ def search(
 
 
 def find(
-    metric: Metric, x: Array, queries: Array | None, k: int, *, exact: bool = True
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Any = None, *, exact: bool = True
 ) -> Neighbors:
-    """`search` without the checks, for methods that have made their own."""
-    n_bytes = 2 * len(x if queries is None else queries) * k * (4 + x.dtype.itemsize)
+    """`search` without the checks. With `n`, the caller has padded the rows, and n are real."""
+    m = len(x if queries is None else queries)
+    n_bytes = 2 * m * k * (4 + x.dtype.itemsize)
     check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
+    if n is None:  # what an approximate search misses depends on the tiles, so it is not padded
+        may_pad = exact and metric.name != "precomputed" and can_pad(metric, queries)
+        x, n = padded(x, where=may_pad, per_octave=16)
+        queries = None if queries is None else padded(queries, where=may_pad, per_octave=16)[0]
+    is_tiled = metric.has_chords and is_worth_tiling(x, queries, k + (queries is None))
+    # Tiles go to threads, between programs. The direct search is one program.
+    found = (_found if is_tiled else compiled(_found))(metric, x, queries, k, n, is_tiled, exact)
+    return trimmed(found, indices=m, distances=m)
+
+
+def _found(
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Any, is_tiled: bool, exact: bool
+) -> Neighbors:
     queries = None if queries is None else queries.astype(x.dtype)
     plain, rows, asked, unit = _located(metric, x, queries)
     n_found = k + (queries is None)
-    if plain.has_chords and is_worth_tiling(rows, asked, n_found):
-        found = tiled_search(plain, rows, asked, n_found, exact)
+    if is_tiled:
+        found = tiled_search(plain, rows, n, asked, n_found, exact)
     else:
-        found = direct_search(plain, rows, rows if asked is None else asked, n_found)
+        found = direct_search(plain, rows, n, rows if asked is None else asked, n_found)
     return _concluded(metric, x, queries, *found, unit)
 
 
-@jax.jit
+@compiled
 def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, Array, Any, Array]:
     """Rows in a safe unit, and for the cosine as directions, which rank by Euclidean distance."""
     metric, x, queries = lax.stop_gradient((metric, x, queries))
@@ -101,7 +117,7 @@ def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, A
     return metric, x / unit, None if queries is None else queries / unit, unit
 
 
-@jax.jit
+@compiled
 def _concluded(
     metric: Metric, x: Array, queries: Array | None, indices: Array, distances: Array, unit: Array
 ) -> Neighbors:

@@ -12,7 +12,7 @@ few that are not go to the direct search.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import FEW_COLUMNS, longest_chord, paired
 from jaxdr._core.geometry.index import Index
 from jaxdr._core.values.numerics import take, top_k
@@ -59,12 +60,12 @@ def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
 
 
 def tiled_search(
-    metric: Metric, x: Array, queries: Array | None, k: int, exact: bool
+    metric: Metric, x: Array, n: Any, queries: Array | None, k: int, exact: bool
 ) -> tuple[Array, Array]:
-    """Indices and distances (m, k), for a metric that has chords."""
+    """Indices and distances (m, k) among the first n rows, for a metric that has chords."""
     index, asked = _index(metric, x, queries)
-    found = map_on_cores(_search_tile, index, asked, len(x), k, _group_size(x, k), exact)
-    return _collect(metric, x, x if queries is None else queries, asked.tile.index, found)
+    found = map_on_cores(_search_tile, (index, n), asked, k, _group_size(x, k), exact)
+    return _collect(metric, x, n, x if queries is None else queries, asked.tile.index, found)
 
 
 def _group_size(x: Array, k: int) -> int:
@@ -74,7 +75,7 @@ def _group_size(x: Array, k: int) -> int:
     return 8 if ideal >= 6 or width <= 64 else 4 if ideal >= 3 else 2
 
 
-@jax.jit
+@compiled
 def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Searched, _Asked]:
     n, m = len(x), len(x if queries is None else queries)
     prunes = min(n, m) >= 2048 and n * m >= (2**23 if x.shape[1] <= FEW_COLUMNS else 2**27)
@@ -90,8 +91,9 @@ def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Searched, 
 
 
 def _search_tile(
-    index: _Searched, asked: _Asked, n: int, k: int, group_size: int, exact: bool
+    shared: tuple[_Searched, Any], asked: _Asked, k: int, group_size: int, exact: bool
 ) -> tuple[Array, Array, Array]:
+    index, n = shared
     tile, data = asked.tile, index.tiles
     bounds = None if asked.reach is None else lower_bounds(tile, data, asked.reach, exact)
     screened = screen(tile, data, bounds, n, k, group_size)
@@ -105,21 +107,26 @@ def _search_tile(
     batch_size = min(2 ** (fitting.bit_length() - 1), len(tile.points))
     distances = lax.map(measure, (queries, screened.groups), batch_size=batch_size)
     members = data.index.places.reshape(-1, group_size).at[screened.groups]
-    indices = members.get(mode="fill", fill_value=n).reshape(distances.shape)
+    indices = members.get(mode="fill", fill_value=data.index.n_rows).reshape(distances.shape)
     indices, distances = _least(indices, jnp.where(indices < n, distances, jnp.inf), k)
     radius = longest_chord(index.metric, distances[:, -1])
     is_unsettled = -screened.closeness[:, -1] <= radius**2 + screening_error(tile, radius)
     return indices, distances, is_unsettled & exact
 
 
-@jax.jit
+@compiled
 def _collect(
-    metric: Metric, x: Array, queries: Array, index: Index, found: tuple[Array, Array, Array]
+    metric: Metric,
+    x: Array,
+    n: Any,
+    queries: Array,
+    index: Index,
+    found: tuple[Array, Array, Array],
 ) -> tuple[Array, Array]:
     indices, distances, is_unsettled = map(index.scatter, found)
 
     def settle(result: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
-        direct = direct_search(metric, x, take(queries, batch, "clip"), indices.shape[1])
+        direct = direct_search(metric, x, n, take(queries, batch, "clip"), indices.shape[1])
         return jax.tree.map(lambda old, new: old.at[batch].set(new, mode="drop"), result, direct)
 
     return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, (indices, distances))

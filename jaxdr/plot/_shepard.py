@@ -1,6 +1,7 @@
 """Distances in an embedding against those in the data."""
 
-import jax
+from typing import Any
+
 import numpy as np
 from jax import Array
 
@@ -8,6 +9,7 @@ from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import paired
 from jaxdr.plot._axes import Axes, axes
 from jaxdr.plot._embedding import points_of
@@ -64,8 +66,8 @@ def _pairs(n: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     return first.astype(np.int32), ((first + steps + 1) % n).astype(np.int32)
 
 
-@jax.jit
-def _distances(metric: Metric, rows: Array, first: Array, second: Array) -> Array:
+@compiled
+def _distances(metric: Metric, rows: Array, first: Any, second: Any) -> Array:
     if metric.name == "precomputed":
         return rows[first, second]
     return map_blocks(

@@ -1,11 +1,15 @@
 """How far two labellings of the same rows agree."""
 
-import jax
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.values.numerics import are_real
 
 
 def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
@@ -32,9 +36,12 @@ def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
     return _information(*_codes(labels, other))
 
 
-def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array]:
+def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Any]:
     first = as_labels(labels, "labels")[0]
-    return first, as_labels(other, "other", len(first))[0]
+    second = as_labels(other, "other", len(first))[0]
+    rows, n = padded(first, where=can_pad(second))
+    last = len(rows) - 1  # a label that only padding can have, which sorts to the end
+    return resized(first, len(rows), fill=last), resized(second, len(rows), fill=last), n
 
 
 def _group_sizes(a: Array, b: Array) -> list[Array]:
@@ -44,17 +51,20 @@ def _group_sizes(a: Array, b: Array) -> list[Array]:
     return [jnp.bincount(codes, length=len(a))[codes] for codes in (a, b, jnp.cumsum(starts_cell))]
 
 
-@jax.jit
-def _rand(a: Array, b: Array) -> Array:
+@compiled
+def _rand(a: Array, b: Array, n: Any) -> Array:
     # Each kind of pair is counted on its own: found by subtraction, a rare kind would round away.
     first, second, both = _group_sizes(a, b)
-    counts = both - 1, first - both, second - both, len(a) - first - second + both
-    together, only_a, only_b, apart = (count.mean(dtype=float) for count in counts)
+    counts = both - 1, first - both, second - both, n - first - second + both
+    together, only_a, only_b, apart = (
+        count.mean(dtype=float, where=are_real(a, n)) for count in counts
+    )
     spread = (together + only_a) * (only_a + apart) + (together + only_b) * (only_b + apart)
     return jnp.where(only_a + only_b == 0, 1, 2 * (together * apart - only_a * only_b) / spread)
 
 
-@jax.jit
-def _information(a: Array, b: Array) -> Array:
-    first, second, joint = (jnp.log1p((len(a) - size) / size).mean() for size in _group_sizes(a, b))
+@compiled
+def _information(a: Array, b: Array, n: Any) -> Array:
+    surprises = (jnp.log1p((n - size) / size) for size in _group_sizes(a, b))
+    first, second, joint = (each.mean(where=are_real(a, n)) for each in surprises)
     return jnp.where(first + second == 0, 1, jnp.clip(2 - 2 * joint / (first + second), 0, 1))

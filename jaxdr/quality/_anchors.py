@@ -2,9 +2,36 @@
 
 from typing import Any
 
-from jaxdr._core.values.numerics import spread_rows
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.arguments.buckets import can_pad, padded
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.values.numerics import are_real, spread_rows
+from jaxdr._core.values.records import record, static
 
 
-def anchor_rows(n: int, max_rows: int | None) -> Any:
-    """All rows, or `max_rows` spread over them."""
-    return spread_rows(n, min(max_rows or n, n))
+@record
+class Anchors:
+    """Row indices, of which the first `count` are not padding."""
+
+    rows: Any
+    count: Any
+    is_all: bool = static()
+
+    def mean(self, scores: Array) -> Array:
+        return jnp.where(are_real(scores, self.count), scores, 0).sum() / self.count
+
+
+def anchor_rows(n: int, max_rows: int | None, size: int) -> Anchors:
+    """All n rows, which are padded to `size`, or `max_rows` spread over them."""
+    m = min(max_rows or n, n)
+    return Anchors(
+        np.resize(spread_rows(n, m), size if m == n else m), np.asarray(m, np.int32), m == n
+    )
+
+
+def padded_for(metric: Metric, x: Array, *others: Any) -> tuple[Array, Any]:
+    """`padded`, for work on all pairs that also reads the `others`."""
+    return padded(x, where=metric.name != "precomputed" and can_pad(metric, others), per_octave=16)

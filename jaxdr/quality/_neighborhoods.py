@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric, as_rows
 from jaxdr._core.arguments.public import public
@@ -16,7 +17,7 @@ from jaxdr._core.geometry.distances import common_unit, distances_to_within
 from jaxdr._core.method.derivatives import no_derivative
 from jaxdr._core.values.numerics import take
 from jaxdr.neighbors._search import find, without_self
-from jaxdr.quality._anchors import anchor_rows
+from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
 
 
 def _same_rows(embedding: Any, name: str, given: Given) -> Array:
@@ -61,8 +62,8 @@ def trustworthiness(
         >>> float(quality.trustworthiness([[0, 0], [1, 0], [5, 0]], [[0], [1], [5]], 1))
         1.0
     """
-    anchors = anchor_rows(len(x), max_rows)
-    return _rank_score((EUCLIDEAN, embedding), (metric, x), anchors, n_neighbors)
+    data, picture, n, anchors = _spaces(metric, x, embedding, max_rows)
+    return _rank_score(picture, data, n, anchors, n_neighbors)
 
 
 @public
@@ -76,8 +77,7 @@ def continuity(
     max_rows: takes.Count | None = None,
 ) -> Array:
     """How far true neighbours stay near in the embedding: `trustworthiness` the other way round."""
-    anchors = anchor_rows(len(x), max_rows)
-    return _rank_score((metric, x), (EUCLIDEAN, embedding), anchors, n_neighbors)
+    return _rank_score(*_spaces(metric, x, embedding, max_rows), n_neighbors)
 
 
 @public
@@ -94,21 +94,29 @@ def neighbor_recall(
 
     The arguments are those of `trustworthiness`. It costs two neighbour searches.
     """
-    return _recall((metric, x), (EUCLIDEAN, embedding), anchor_rows(len(x), max_rows), n_neighbors)
+    return _recall(*_spaces(metric, x, embedding, max_rows), n_neighbors)
 
 
-def _neighbors_of(space: _Space, anchors: Array, k: int) -> Array:
+def _spaces(
+    metric: Metric, x: Array, embedding: Array, max_rows: int | None
+) -> tuple[_Space, _Space, Any, Anchors]:
+    rows, n = padded_for(metric, x, embedding)
+    picture = EUCLIDEAN, resized(embedding, len(rows))
+    return (metric, rows), picture, n, anchor_rows(len(x), max_rows, len(rows))
+
+
+def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
     metric, rows = space
-    if len(anchors) == len(rows):
-        return find(metric, rows, None, k).indices
-    found = find(metric, rows, take(rows, anchors), k + 1)
-    return without_self(anchors, found.indices, found.distances)[0]
+    if anchors.is_all:
+        return find(metric, rows, None, k, n).indices
+    found = find(metric, rows, take(rows, anchors.rows), k + 1, n)
+    return without_self(anchors.rows, found.indices, found.distances)[0]
 
 
 @compiled
-def _rank_score(chosen_in: _Space, ranked_in: _Space, anchors: Array, k: int) -> Array:
+def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, k: int) -> Array:
     metric, rows = ranked_in
-    n, rows = len(rows), rows / common_unit(metric, rows)
+    rows = rows / common_unit(metric, rows)
 
     def excess_ranks(block: tuple[Array, Array]) -> Array:
         own, chosen = block
@@ -119,23 +127,25 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, anchors: Array, k: int) ->
         distances = distances_to_within(
             metric, take(rows, own), rows, lambda d: at_chosen(d).max(1)
         )
-        columns = jnp.arange(n, dtype=jnp.int32)
-        distances = lax.optimization_barrier(jnp.where(columns == own[:, None], jnp.inf, distances))
+        columns = jnp.arange(len(rows), dtype=jnp.int32)
+        distances = lax.optimization_barrier(
+            jnp.where((columns == own[:, None]) | (columns >= n), jnp.inf, distances)
+        )
         limits, others = at_chosen(distances)[..., None], distances[:, None]
         is_before = jnp.where(columns < chosen[..., None], others <= limits, others < limits)
         return jnp.maximum(is_before.sum(axis=2, dtype=rows.dtype) + 1 - k, 0).sum(axis=1)
 
-    chosen = _neighbors_of(chosen_in, anchors, k)
+    chosen = _neighbors_of(chosen_in, n, anchors, k)
     excess = map_blocks(
-        excess_ranks, (anchors, chosen), max(block_rows(n), min(rows.shape[1], 128))
+        excess_ranks, (anchors.rows, chosen), max(block_rows(len(rows)), min(rows.shape[1], 128))
     )
-    return 1 - excess.mean() * (2 / (k * (2 * n - 3 * k - 1)))
+    return 1 - anchors.mean(excess) * (2 / k) / (2 * n - 3 * k - 1)
 
 
 @compiled
-def _recall(data: _Space, picture: _Space, anchors: Array, k: int) -> Array:
+def _recall(data: _Space, picture: _Space, n: Any, anchors: Anchors, k: int) -> Array:
     def share(true: Array, kept: Array) -> Array:
         return (true[:, None] == kept).sum(dtype=data[1].dtype) / k
 
-    lists = [_neighbors_of(space, anchors, k) for space in (data, picture)]
-    return map_rows(share, *lists).mean()
+    lists = [_neighbors_of(space, n, anchors, k) for space in (data, picture)]
+    return anchors.mean(map_rows(share, *lists))

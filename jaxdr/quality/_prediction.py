@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.inputs import ArrayLike, as_vector
 from jaxdr._core.arguments.labels import as_labels
@@ -14,9 +15,10 @@ from jaxdr._core.arguments.metrics import EUCLIDEAN
 from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.derivatives import no_derivative, refuse_derivative
-from jaxdr._core.values.numerics import lengths, take
+from jaxdr._core.values.numerics import are_real, lengths, take
 from jaxdr._core.values.tracing import ceil_div, is_concrete
 from jaxdr.neighbors._search import find
+from jaxdr.quality._anchors import padded_for
 
 _N_FOLDS = 5
 
@@ -31,7 +33,9 @@ def nearest_neighbor_error(embedding: takes.SeveralRows, labels: ArrayLike) -> A
         >>> float(quality.nearest_neighbor_error([[0], [1], [5], [6]], ["a", "a", "a", "b"]))
         0.5
     """
-    return _error(embedding, as_labels(labels, "labels", len(embedding))[0])
+    codes = as_labels(labels, "labels", len(embedding))[0]
+    y, n = padded_for(EUCLIDEAN, embedding, codes)
+    return _error(y, n, resized(codes, len(y)))
 
 
 def _outside_a_fold(given: Given) -> int:
@@ -59,28 +63,29 @@ def target_r2(
     values = as_vector(target, "target", len(embedding))
     if is_concrete(values) and np.ptp(np.asarray(values)) == 0:
         raise ValueError("target is constant, so it has no variance to explain.")
-    return _r2(refuse_derivative(embedding, "target_r2"), values, n_neighbors)
+    y, n = padded_for(EUCLIDEAN, refuse_derivative(embedding, "target_r2"), values)
+    return _r2(y, n, resized(values, len(y)), n_neighbors)
 
 
 @compiled
-def _error(y: Array, codes: Array) -> Array:
-    nearest = find(EUCLIDEAN, y, None, 1).indices[:, 0]
-    return (codes[nearest] != codes).mean(dtype=y.dtype)
+def _error(y: Array, n: Any, codes: Array) -> Array:
+    nearest = find(EUCLIDEAN, y, None, 1, n).indices[:, 0]
+    return ((codes[nearest] != codes) & are_real(y, n)).sum(dtype=y.dtype) / n
 
 
 @compiled
-def _r2(y: Array, target: Array, k: int) -> Array:
-    n, size = len(y), ceil_div(len(y), _N_FOLDS)
-    target = target - target.mean()
+def _r2(y: Array, n: Any, target: Array, k: int) -> Array:
+    is_row, size = are_real(y, n), ceil_div(len(y), _N_FOLDS)
+    target = (target - target.mean(where=is_row)) * is_row
 
     def predict(fold: Array) -> Array:
         # To keep one shape for all folds, a fold's own rows are moved beyond every other row.
-        is_held_out = (jnp.arange(n) % _N_FOLDS == fold)[:, None]
+        is_held_out = (jnp.arange(len(y)) % _N_FOLDS == fold)[:, None]
         training = jnp.where(
             is_held_out, y.max(axis=0) + 2 * lengths(jnp.ptp(y, axis=0)) + 1e-30, y
         )
         queries = take(y, fold + _N_FOLDS * jnp.arange(size), "clip")
-        return target[find(EUCLIDEAN, training, queries, k).indices].mean(axis=1)
+        return target[find(EUCLIDEAN, training, queries, k, n).indices].mean(axis=1)
 
-    predicted = lax.map(predict, jnp.arange(_N_FOLDS)).T.ravel()[:n]
+    predicted = lax.map(predict, jnp.arange(_N_FOLDS)).T.ravel()[: len(y)] * is_row
     return 1 - (lengths(target - predicted) / lengths(target)) ** 2

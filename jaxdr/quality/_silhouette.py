@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.metrics import Metric
@@ -15,7 +16,7 @@ from jaxdr._core.execution.sums import label_sums, label_totals
 from jaxdr._core.geometry.distances import common_unit, distances_to_within
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.tracing import bucket
-from jaxdr.quality._anchors import anchor_rows
+from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
 
 _FEW_CLUSTERS = 64
 
@@ -48,11 +49,13 @@ def silhouette(
     if classes is not None and len(classes) < 2:
         raise ValueError("labels holds one cluster, but a silhouette compares at least two.")
     n_codes = len(x) if classes is None else bucket(max(len(classes), 16), 1)
-    return _silhouette(metric, x, codes, anchor_rows(len(x), max_rows), n_codes)
+    rows = padded_for(metric, x, codes)[0]
+    codes = resized(codes, len(rows), fill=n_codes)  # padding is in no cluster
+    return _silhouette(metric, rows, codes, anchor_rows(len(x), max_rows, len(rows)), n_codes)
 
 
 @compiled
-def _silhouette(metric: Metric, x: Array, codes: Array, anchors: Array, n_codes: int) -> Array:
+def _silhouette(metric: Metric, x: Array, codes: Array, anchors: Anchors, n_codes: int) -> Array:
     n, x = len(x), x / common_unit(metric, x)
     sizes = label_totals(jnp.ones(n, x.dtype), codes, n_codes)
     members = jax.nn.one_hot(codes, n_codes, dtype=x.dtype) if n_codes <= _FEW_CLUSTERS else None
@@ -76,4 +79,4 @@ def _silhouette(metric: Metric, x: Array, codes: Array, anchors: Array, n_codes:
         return jnp.where(take(sizes, own) > 1, safe_divide(b - a, jnp.maximum(a, b)), 0)
 
     size = max(block_rows(n), min(x.shape[1], 128))
-    return map_blocks(scores, anchors, size).mean()
+    return anchors.mean(map_blocks(scores, anchors.rows, size))

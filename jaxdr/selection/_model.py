@@ -1,5 +1,6 @@
 """What the selectors' models share: applying them to new rows."""
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.public import public, unchecked
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.method.new_rows import in_blocks
 from jaxdr._core.values.numerics import matmul
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Trouble
@@ -60,7 +62,8 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
             "transform's width depends on the model's values, so the model cannot be traced. "
             "Use x * model.support, which keeps the shape, or predict."
         )
-    return x[:, np.flatnonzero(model.support)]
+    chosen = np.flatnonzero(model.support).astype(np.int32)
+    return in_blocks(functools.partial(_columns, chosen), x, model)
 
 
 @public
@@ -70,8 +73,8 @@ def predict(model: takes.Model, x: takes.NewRows) -> Any:
     Labels that JAX cannot hold, such as strings, come back as a NumPy array, and not under a trace.
     """
     if model._classes is None:
-        return _scores(*_line(model), x)
-    return model._classes.of_rows(_probabilities(*_line(model), x))
+        return in_blocks(functools.partial(_scores, *_line(model)), x, model)
+    return model._classes.of_rows(unchecked(predict_proba)(model, x))
 
 
 @public
@@ -79,7 +82,7 @@ def predict_proba(model: takes.Model, x: takes.NewRows) -> Array:
     """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
     if model._classes is None:
         raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")
-    return _probabilities(*_line(model), x)
+    return in_blocks(functools.partial(_probabilities, *_line(model)), x, model)
 
 
 def _line(model: Selection) -> tuple[Array, Array]:
@@ -88,6 +91,11 @@ def _line(model: Selection) -> tuple[Array, Array]:
             "Features chosen by your own loss come without a model. Fit one to transform(model, x)."
         )
     return model.coef, model.intercept
+
+
+@compiled
+def _columns(chosen: Any, x: Array) -> Array:
+    return x[:, chosen]
 
 
 @compiled

@@ -1,5 +1,6 @@
 """What is to be predicted: numbers, or classes under the user's own labels."""
 
+import functools
 from typing import Any
 
 import jax
@@ -10,6 +11,8 @@ from jax import Array
 from jaxdr._core.arguments.inputs import ArrayLike, as_vector
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_choice, as_count
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.method.new_rows import in_blocks
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Trouble, spoil
 from jaxdr._core.values.tracing import is_concrete
@@ -39,7 +42,9 @@ class Classes:
         """The likeliest label of each row."""
         labels = self.labels
         if self.names is None or _fits_in_jax(labels):
-            return _likeliest(jnp.asarray(labels), probabilities)
+            return in_blocks(
+                functools.partial(_likeliest, jax.device_put(labels)), probabilities, self
+            )
         if not is_concrete(probabilities):
             raise TypeError(
                 f"A JAX array cannot hold labels such as {labels[-1].item()!r}, so predict cannot "
@@ -107,6 +112,6 @@ def _fits_in_jax(labels: np.ndarray) -> bool:
     return bool((labels.astype(jax.dtypes.canonicalize_dtype(labels.dtype)) == labels).all())
 
 
-@jax.jit
+@compiled
 def _likeliest(labels: Array, probabilities: Array) -> Array:
     return spoil(labels[probabilities.argmax(axis=1)], jnp.isnan(probabilities).any(axis=1))

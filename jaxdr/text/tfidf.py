@@ -1,16 +1,17 @@
 """Weigh word counts by how well each word tells documents apart."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.buckets import padded, trimmed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.derivatives import no_derivative
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record, static
@@ -44,7 +45,6 @@ class TFIDF:
 
 @direct_method
 @no_derivative("tfidf.fit")
-@compiled
 def fit(
     counts: Counts,
     *,
@@ -74,17 +74,22 @@ def fit(
         [[0.    0.   ]
          [0.    0.693]]
     """
+    return trimmed(_fit(*padded(counts), tf, idf, norm), weights=len(counts))
+
+
+@compiled
+def _fit(counts: SparseRows, n: Any, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
     largest = jnp.zeros(counts.shape[1], counts.dtype)
     largest = largest.at[words].max(values) if tf == "corpus_max" else largest
-    factors = _inverse_frequency(frequency, len(counts), idf, counts.dtype)
+    factors = _inverse_frequency(frequency, n, idf, counts.dtype)
     return TFIDF(
         _weigh(counts, factors, largest, tf, norm), factors, all_clear(), largest, tf, norm
     )
 
 
-@public
+@row_wise("weights")
 def transform(model: takes.Model, counts: NewCounts) -> SparseRows:
     """Weigh new documents by the training documents' statistics, (documents, words)."""
     return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
@@ -115,7 +120,7 @@ def _term_frequency(counts: SparseRows, largest: Array, tf: str) -> SparseRows:
     return counts
 
 
-def _inverse_frequency(frequency: Array, n: int, idf: str | None, dtype: jnp.dtype) -> Array:
+def _inverse_frequency(frequency: Array, n: Any, idf: str | None, dtype: jnp.dtype) -> Array:
     # As ln(1 + without / with), which stays accurate for a word that nearly every document holds.
     n_with, n_without = frequency.astype(dtype), (n - frequency).astype(dtype)
     factors = {

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry import nearest
 from jaxdr._core.geometry.curves import _order_of
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
@@ -20,7 +21,7 @@ KEY = jax.random.key(0)
 def test_sorting_by_digits_sorts(n, n_bits):
     keys = np.random.default_rng(n).integers(2**n_bits, size=n, dtype=np.int32)
     keys[:2] = 2**n_bits - 1, 0
-    order = np.asarray(jax.jit(_order_of, static_argnums=1)(keys, n_bits))
+    order = np.asarray(compiled(_order_of)(keys, n_bits))
     np.testing.assert_array_equal(keys[order], np.sort(keys))
     np.testing.assert_array_equal(np.sort(order), np.arange(n))
 
@@ -34,7 +35,7 @@ def test_screened_labels_and_bounds_hold_in_float64(k):
     # Whole numbers tie exactly, and a nudge leaves gaps below the bits that hold the column.
     x = np.float32(rng.integers(4, size=(300, 16)) + 2.0**-12 * rng.integers(2, size=(300, 16)))
     x[:2] = centers[0], centers[k // 2]
-    found = jax.jit(lambda c, x: nearest.screened(nearest.screen_of(c), x))(centers, x)
+    found = compiled(lambda c, x: nearest.screened(nearest.screen_of(c), x))(centers, x)
     table, rows = distances(x, centers), np.arange(300)
     own = table[rows, found.labels]
     np.testing.assert_allclose(own, table.min(axis=1), rtol=2e-7)

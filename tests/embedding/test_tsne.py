@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
+from jaxdr._core.execution.programs import compiled
 from jaxdr.embedding.tsne._forces import normalizer
 from jaxdr.embedding.tsne._kernel import MapKernel
 from tests.oracles import assert_derivative, reference_affinities, rows_for
@@ -75,10 +76,13 @@ def test_the_loss_and_its_gradient_equal_plain_autodiff(d):
 def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
     rng = np.random.default_rng(0)
     shape = rng.normal(size=(30, d))[np.arange(3000) % 30] + 0.1 * rng.normal(size=(3000, d))
-    both = jax.jit(jax.value_and_grad(normalizer), static_argnums=2)
+    both = compiled(jax.value_and_grad(normalizer))
     for span in (0.1, 10, 60, 150):
         y = np.float32(shape * span / np.ptp(shape, axis=0).max())
-        (z, force), (exact_z, exact) = both(y, MapKernel(), 384), both(y, MapKernel(), None)
+        (z, force), (exact_z, exact) = (
+            both(y, 3000, MapKernel(), 384),
+            both(y, 3000, MapKernel(), None),
+        )
         assert abs(z / exact_z - 1) < 0.005
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
 
@@ -229,7 +233,7 @@ def test_another_kernels_forces_on_the_mesh_are_within_three_percent(d, settings
 
 
 def normalizer_of(y, problem):
-    return normalizer(y, problem._given.kernel, problem._given.mesh_size)
+    return normalizer(y, len(y), problem._given.kernel, problem._given.mesh_size)
 
 
 def wider(width, s):

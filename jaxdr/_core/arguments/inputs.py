@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import numbers
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -11,16 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arguments.buckets import with_room
 from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.devices import without_explicit_split
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import float_for
 from jaxdr._core.values.status import any_non_finite, listing, warn
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete, is_on_host
 
 ArrayLike: TypeAlias = Any
 """A JAX or NumPy array, nested lists, or a pandas or polars frame."""
 
-_any_non_finite = jax.jit(any_non_finite)
+_any_non_finite = compiled(any_non_finite)
 _TRUSTED: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("trusted", default=())
 
 
@@ -90,8 +93,9 @@ def with_shape(array: Array, name: str, shape: tuple[int, ...]) -> Array:
 
 def as_vector(values: ArrayLike, name: str, length: int) -> Array:
     """One float for each of `length` rows."""
-    array = one_per_row(_as_array(values, name)[0], name, length)
-    return _as_float(array[:, None], name, None, allow_missing=False)[:, 0]
+    array = _as_array(values, name)[0]
+    array = one_per_row(np.asarray(array) if is_on_host(array) else array, name, length)
+    return _as_float(array, name, None, allow_missing=False)
 
 
 def one_per_row(array: Any, name: str, length: int | None) -> Any:
@@ -180,21 +184,24 @@ def _reads_as_number(value: Any) -> bool:
 
 def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: bool) -> Array:
     dtype = float_for(values.dtype)
-    columns = columns or list(range(values.shape[1]))
+    columns = columns or list(range(math.prod(values.shape[1:])))
     is_readable = is_concrete(values) and getattr(values, "is_fully_addressable", True)
     if is_readable and values.dtype.itemsize >= 4 and values.dtype != dtype:
-        _check_narrowing(np.asarray(values), name, columns)
-    if isinstance(values, jax.Array):
+        _check_narrowing(np.asarray(values).reshape(len(values), -1), name, columns)
+    is_bad: Any
+    if not is_on_host(values):
         matrix = values.astype(dtype)
-        is_on_host = is_concrete(matrix) and [d.platform for d in matrix.devices()] == ["cpu"]
-        is_bad = _holds_non_finite(np.asarray(matrix)) if is_on_host else _any_non_finite(matrix)
+        is_bad = is_concrete(matrix) and _any_non_finite(matrix)
+    elif isinstance(values, Array) and values.dtype == dtype:
+        matrix, is_bad = values, _holds_non_finite(np.asarray(values))
     else:
-        values, is_bad = _private_copy(values, dtype)
-        matrix = jax.device_put(values)
+        matrix, is_bad = _private_copy(np.asarray(values), dtype)
     if is_concrete(is_bad) and is_bad:
         if not is_readable:
             return _refuse_unseen(matrix, name, allow_missing)
-        _refuse_non_finite(np.asarray(values, dtype), name, columns, allow_missing)
+        _refuse_non_finite(
+            np.asarray(values, dtype).reshape(len(values), -1), name, columns, allow_missing
+        )
     return matrix
 
 
@@ -210,22 +217,18 @@ def _holds_non_finite(values: np.ndarray) -> bool:
     return not (np.isfinite(values.min()) and np.isfinite(values.max()))
 
 
-def _private_copy(values: np.ndarray, dtype: Any) -> tuple[np.ndarray, bool]:
-    """A copy that the caller cannot change, and whether it holds NaN or infinity.
+def _private_copy(values: np.ndarray, dtype: Any) -> tuple[Array, bool]:
+    """A copy that the caller cannot change, and whether it holds NaN or infinity."""
+    n_rows, are_bad = max(2**19 // values[0].size, 1), []
 
-    It is aligned, so that JAX adopts it without another.
-    """
-    n_bytes = values.size * dtype.itemsize
-    buffer = np.empty(n_bytes + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    copy = buffer[start : start + n_bytes].view(dtype).reshape(values.shape)
-    n_rows = max(2**19 // values.shape[1], 1)
+    def fill(copy: np.ndarray) -> None:
+        def fill_from(first: int) -> bool:
+            copy[first : first + n_rows] = values[first : first + n_rows]
+            return _holds_non_finite(copy[first : first + n_rows])
 
-    def fill(first: int) -> bool:
-        copy[first : first + n_rows] = values[first : first + n_rows]
-        return _holds_non_finite(copy[first : first + n_rows])
+        are_bad.extend(in_threads(fill_from, range(0, len(values), n_rows)))
 
-    return copy, any(in_threads(fill, range(0, len(values), n_rows)))
+    return with_room(values.shape, dtype, fill), any(are_bad)
 
 
 def _refuse_non_finite(

@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -38,7 +39,7 @@ def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[
         classes = np.array(classes.tolist())
     if classes.dtype.kind == "U":
         _warn_of_lookalikes(classes.tolist(), name)
-    return jnp.asarray(codes.astype(np.int32)), classes
+    return jax.device_put(codes.astype(np.int32)), classes
 
 
 def _warn_of_lookalikes(classes: list[str], name: str) -> None:

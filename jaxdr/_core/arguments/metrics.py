@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.settings import as_choice, as_function, check_pair_function
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
     NON_FINITE,
@@ -20,7 +21,7 @@ from jaxdr._core.values.status import (
     refuse_failure,
     status_of,
 )
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete, is_on_host
 
 MetricLike: TypeAlias = str | Callable[[Array, Array], Array]
 
@@ -118,18 +119,19 @@ def as_rows(
         check_pair_function(metric.function, "metric", x)
     if is_concrete(x) and metric.name in ("euclidean", "manhattan", "function"):
         return x, all_clear(NON_FINITE)  # `as_matrix` has looked
-    return x, refuse_failure(_inspect(x, metric.name, is_whole))
+    if is_on_host(x) and not is_whole:  # where that compiles nothing
+        return x, refuse_failure(_inspect(np.asarray(x), metric.name, is_whole))
+    return x, refuse_failure(compiled(_inspect)(x, metric.name, is_whole))
 
 
-@jax.jit(static_argnames=("name", "is_whole"))
-def _inspect(x: Array, name: str, is_whole: bool) -> Status:
-    flags = {NON_FINITE: any_non_finite(x)}
+def _inspect(x: Any, name: str, is_whole: bool) -> Status:
+    flags = {NON_FINITE: np.False_ if is_concrete(x) else any_non_finite(x)}
     if name == "cosine":
         flags[ZERO_ROW] = (x == 0).all(axis=1).any()
     elif name == "haversine":
-        flags[_NOT_RADIANS] = (jnp.abs(x) > jnp.array([0.5, 2]) * math.pi * (1 + 1e-6)).any()
+        flags[_NOT_RADIANS] = (abs(x) > np.array([0.5, 2], x.dtype) * math.pi * (1 + 1e-6)).any()
     elif name == "earth_km":
-        flags[_NOT_DEGREES] = (jnp.abs(x) > jnp.array([90, 360])).any()
+        flags[_NOT_DEGREES] = (abs(x) > np.array([90, 360], x.dtype)).any()
     elif name == "precomputed":
         flags[_NEGATIVE_DISTANCE] = x.min() < -1e-6 * x.max()
         if is_whole:

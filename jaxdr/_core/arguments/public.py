@@ -5,12 +5,10 @@ import functools
 import inspect
 from typing import Any, cast
 
-import jax
-
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Given, check_of
 from jaxdr._core.arguments.inputs import trusting
-from jaxdr._core.execution.programs import Function
+from jaxdr._core.execution.programs import Function, compiled
 from jaxdr._core.values.records import is_record, results_of
 from jaxdr._core.values.status import (
     Status,
@@ -30,7 +28,7 @@ _NOT_FINITE = Trouble(
     fatal=True,
 )
 
-_spoiled = jax.jit(spoil)
+_spoiled = compiled(spoil)
 
 
 def public(function: Function) -> Function:

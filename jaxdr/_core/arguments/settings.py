@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 
 from jaxdr._core.values.status import Trouble
@@ -100,12 +99,3 @@ def _check_range(value: Any, name: str, low: float | None, high: float | None, w
     if high is not None and value > high:
         reason = f" ({why})" if why else ""
         raise ValueError(f"{name} must be at most {high}{reason}, but is {value}.")
-
-
-def as_optimizer(optimizer: Any) -> Any:
-    """An optax optimiser. It is static: a new object compiles again."""
-    if not isinstance(optimizer, optax.GradientTransformation):
-        raise TypeError(
-            f"optimizer must be an optax optimiser, such as optax.adam(0.1), but is {optimizer!r}."
-        )
-    return optimizer

@@ -16,13 +16,13 @@ from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import as_matrix, with_shape
 from jaxdr._core.arguments.metrics import EUCLIDEAN, as_metric, as_rows
 from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
+from jaxdr._core.arguments.optimizers import as_optimizer
 from jaxdr._core.arguments.settings import (
     as_choice,
     as_count,
     as_function,
     as_key,
     as_number,
-    as_optimizer,
     out_of_range,
 )
 from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse

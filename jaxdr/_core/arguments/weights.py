@@ -1,7 +1,8 @@
 """The `sample_weight` argument."""
 
+from typing import Any
+
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -15,6 +16,7 @@ from jaxdr._core.values.status import (
     refuse_failure,
     status_of,
 )
+from jaxdr._core.values.tracing import is_on_host
 
 BAD_WEIGHTS = Trouble(
     "bad_weights",
@@ -29,14 +31,16 @@ def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tupl
     if sample_weight is None:
         return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, BAD_WEIGHTS)
     weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
-    return weights, refuse_failure(_inspect(weights))
+    if is_on_host(weights):
+        flags: dict[Trouble, Any] = {
+            NON_FINITE: np.False_,
+            BAD_WEIGHTS: are_bad(np.asarray(weights)),
+        }
+    else:
+        flags = {NON_FINITE: any_non_finite(weights), BAD_WEIGHTS: are_bad(weights)}
+    return weights, refuse_failure(status_of(flags))
 
 
-def are_bad(weights: Array) -> Array:
+def are_bad(weights: Any) -> Any:
     """The flag of `BAD_WEIGHTS`."""
-    return (weights.min() < 0) | ~jnp.any(weights)
-
-
-@jax.jit
-def _inspect(weights: Array) -> Status:
-    return status_of({NON_FINITE: any_non_finite(weights), BAD_WEIGHTS: are_bad(weights)})
+    return (weights.min() < 0) | ~weights.any()

@@ -133,3 +133,14 @@ def _over_few(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) 
 
     start = mask.astype(jnp.float32), state
     return lax.while_loop(lambda carry: carry[0].max() > 0, next_batch, start)[1]
+
+
+def arg_min(values: Array, axis: int = -1) -> tuple[Array, Array]:
+    """The least value and its first position, by two plain minima: a CPU's argmin is scalar."""
+    # Computed anew for each minimum, the values could round otherwise, and none equal the least.
+    size, values = values.shape[axis], stored(values)
+    least = values.min(axis, keepdims=True)
+    dtype = values.dtype if size <= 2**24 else jnp.int32
+    positions = lax.broadcasted_iota(dtype, values.shape, axis % values.ndim)
+    first = jnp.where(values == least, positions, size - 1).min(axis)
+    return least.squeeze(axis), first.astype(jnp.int32)

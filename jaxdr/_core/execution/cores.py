@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxdr._core.execution.blocks import map_blocks
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.tracing import is_concrete, is_x64
 
 _ITEMS_AT_ONCE = 8
@@ -28,7 +29,7 @@ def map_on_cores(work: Callable[..., Any], shared: Any, items: Any, *settings: A
         return _map_all(work, shared, items, settings)
 
     def run(start: int) -> Any:
-        return jax.device_get(_map_some(work, shared, items, start, settings))
+        return jax.device_get(_map_some(work, shared, items, np.asarray(start, np.int32), settings))
 
     def join(*parts: np.ndarray) -> Any:
         return np.concatenate([*parts[:-1], parts[-1][-len(first) % _ITEMS_AT_ONCE :]])
@@ -54,7 +55,7 @@ def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return list(pool.map(run, items))
 
 
-@jax.jit(static_argnames=("work", "settings"))
+@compiled
 def _map_all(work: Callable[..., Any], shared: Any, items: Any, settings: Any) -> Any:
     def map_block(block: Any) -> Any:
         return lax.map(lambda item: work(shared, item, *settings), block)
@@ -62,8 +63,8 @@ def _map_all(work: Callable[..., Any], shared: Any, items: Any, settings: Any) -
     return map_blocks(map_block, items, len(jax.tree.leaves(items)[0]))
 
 
-@jax.jit(static_argnames=("work", "settings"))
-def _map_some(work: Callable[..., Any], shared: Any, items: Any, start: int, settings: Any) -> Any:
+@compiled
+def _map_some(work: Callable[..., Any], shared: Any, items: Any, start: Any, settings: Any) -> Any:
     """A start too near the end is moved back, so the last part overlaps the one before it."""
     some = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, _ITEMS_AT_ONCE), items)
     return _map_all(work, shared, some, settings)

@@ -1,67 +1,71 @@
-"""What a compiled program traces, and what is part of its identity."""
+"""Compiled programs: quickly made for small data, and freed once they fall out of use."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jaxlib
 import numpy as np
-from jax import Array
-from jax.tree_util import Partial
+from jax.extend.core import get_opaque_trace_state
 
-from jaxdr._core.values.records import record, static
+from jaxdr._core.execution.interrupts import awaited
+from jaxdr._core.values.bundles import Bundle, bundle
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+MOST_PROGRAMS = 128
+"""Each holds memory maps, of which Linux allows a process 65,530."""
+_SMALL_BYTES, _SMALL_ROWS = 2**20, 2**14
+"""On less input than this, XLA's last optimisations take longer than they save."""
 
-@record
-class Bundle:
-    """Named values as one pytree. Read them as attributes.
-
-    Arrays, floats and the arguments of a `Partial` are traced. Sizes, names and functions are
-    static.
-    """
-
-    _traced: list[Any]
-    _layout: Any = static()
-    """The values' structure, and for each leaf None if it is traced, or else its type and value."""
-
-    @functools.cached_property
-    def _values(self) -> dict[str, Any]:
-        (structure, fixed), traced = self._layout, iter(self._traced)
-        return structure.unflatten([each[1] if each else next(traced) for each in fixed])
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._values:
-            raise AttributeError(name)
-        return self._values[name]
+with jax.ensure_compile_time_eval():
+    _OUTSIDE_A_TRACE = get_opaque_trace_state()
 
 
-def bundle(**values: Any) -> Bundle:
-    """A `Bundle` of these values."""
-    leaves, structure = jax.tree.flatten(values, lambda node: isinstance(node, Partial))
-    fixed = tuple(None if _is_traced(leaf) else (type(leaf), leaf) for leaf in leaves)
-    for leaf in leaves:
-        if not (_is_traced(leaf) or isinstance(leaf, Hashable)):
-            raise TypeError(f"A {type(leaf).__name__} cannot be compiled. Convert it to arrays.")
-    return Bundle(list(filter(_is_traced, leaves)), (structure, fixed))
-
-
-def compiled(function: Function) -> Function:
-    """`jax.jit`, with the arguments split as in a `Bundle`."""
-
-    def run(given: Bundle) -> Any:
-        return function(*given.args, **given.kwargs)
-
-    run.__name__ = function.__name__
-    program = jax.jit(run)
+def compiled(function: Function, *, donates: bool = False) -> Function:
+    """`jax.jit`, with the arguments split as in a `Bundle`. It `donates` the first, if asked."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return program(bundle(args=args, kwargs=kwargs))
+        given = bundle(args=args[:donates]), bundle(args=args[donates:], kwargs=kwargs)
+        leaves, structure = jax.tree.flatten(given)
+        shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
+        if is_traced():
+            return _inner_program(function, structure, shapes)(*given)
+        return awaited(_program(function, structure, shapes, donates, _options(leaves))(*given))
 
     return cast(Function, call)
 
 
-def _is_traced(leaf: Any) -> bool:
-    return isinstance(leaf, Array | np.ndarray | np.floating | float | Partial)
+def is_traced() -> bool:
+    """Whether this runs under `jit`, `vmap` or `grad`, even if on constants."""
+    return bool(get_opaque_trace_state() != _OUTSIDE_A_TRACE)
+
+
+def _jitted(
+    function: Any, structure: Any, shapes: Any, donates: bool = False, options: Any = ()
+) -> Any:
+    """A jitted function for one shape alone, so that dropping it frees that shape's code."""
+
+    def run(first: Bundle, rest: Bundle) -> Any:
+        return function(*first.args, *rest.args, **rest.kwargs)
+
+    run.__name__ = function.__name__
+    return jax.jit(run, donate_argnums=(0,) * donates, compiler_options=dict(options))
+
+
+_program = functools.lru_cache(MOST_PROGRAMS)(_jitted)
+_inner_program = functools.lru_cache(2 * MOST_PROGRAMS)(_jitted)
+
+
+def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
+    """For small input, the options that halve the time to compile."""
+    n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
+    n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
+    if jax.default_backend() != "cpu" or n_bytes > _SMALL_BYTES or n_rows > _SMALL_ROWS:
+        return ()
+    level = 0 if jax.config.values.get("jax_disable_most_optimizations") else 1
+    has_old_emitters = jaxlib.__version__.startswith("0.10.")  # an unknown option is an error
+    older = [("xla_cpu_use_fusion_emitters", False)] * has_old_emitters
+    return ("xla_backend_optimization_level", level), *older

@@ -57,11 +57,13 @@ def column_mean(x: Array, weights: Array | None = None) -> Array:
     return center + sum_blocks(block_sum, (x, weights / weights.sum()), size)
 
 
-def column_deviation(x: Array, mean: Array) -> Array:
-    """The root mean square of each column about `mean`, at any magnitude."""
+def column_deviation(x: Array, mean: Array, weights: Array | None = None) -> Array:
+    """The (weighted) root mean square of each column about `mean`, at any magnitude."""
     unit = power_of_two(jnp.abs(x - mean).max(axis=0))
+    weights = jnp.ones(len(x), x.dtype) if weights is None else weights
 
-    def block_sum(rows: Array, is_new: Array) -> Array:
-        return matmul(is_new.astype(x.dtype), ((rows - mean) / unit) ** 2)
+    def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
+        return matmul(block[1] * is_new, ((block[0] - mean) / unit) ** 2)
 
-    return unit * safe_sqrt(sum_blocks(block_sum, x, min(block_rows(x.shape[1]), 2**14)) / len(x))
+    sums = sum_blocks(block_sum, (x, weights), min(block_rows(x.shape[1]), 2**14))
+    return unit * safe_sqrt(sums / weights.sum())

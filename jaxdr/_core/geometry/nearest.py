@@ -1,15 +1,15 @@
 """Each row's nearest centre: by a matrix product, and directly wherever that could be wrong."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected
+from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks, over_selected
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import FEW_COLUMNS, distance_table, expansion_error, squared_gap
-from jaxdr._core.values.numerics import arg_min, matmul, power_of_two, take, unit_rows
+from jaxdr._core.values.numerics import are_real, matmul, power_of_two, take, unit_rows
 
 _MOST_TAGS = 1024
 
@@ -23,6 +23,8 @@ class Screen(NamedTuple):
     factors: Array
     """(D, k): -2 times the centres' offsets from the origin."""
     squares: Array
+    absent: Array
+    """(k,): infinity for a centre that is only padding, and otherwise 0."""
 
 
 class Screened(NamedTuple):
@@ -33,23 +35,33 @@ class Screened(NamedTuple):
     """(rows, groups): at most the distance to any other centre j with j % groups in that group."""
 
 
-def nearest_centers(metric: Metric, x: Array, centers: Array) -> Array:
-    """The index of each row's nearest centre; of the first, if several are equally near."""
+def nearest_centers(metric: Metric, x: Array, centers: Array, k: Any = None) -> Array:
+    """Each row's nearest among the first k centres; the first, if several are equally near."""
     x, centers = lax.stop_gradient((x, centers))
     size = block_rows(max(len(centers), x.shape[1]))
     if metric.name not in ("euclidean", "cosine"):
-        return map_blocks(lambda rows: arg_min(distance_table(metric, rows, centers))[1], x, size)
+
+        def nearest(rows: Array) -> Array:
+            return arg_min(distance_table(metric, rows, centers) + absent(centers, k))[1]
+
+        return map_blocks(nearest, x, size)
     located = unit_rows if metric.name == "cosine" else jnp.asarray
-    screen = screen_of(located(centers))
+    screen = screen_of(located(centers), k)
     return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
 
 
-def screen_of(centers: Array) -> Screen:
+def absent(centers: Array, k: Any) -> Array:
+    """What to add to the distances from all centres, so that only the first k can be nearest."""
+    return jnp.where(are_real(centers, k), 0, jnp.inf).astype(centers.dtype)
+
+
+def screen_of(centers: Array, k: Any = None) -> Screen:
     """Squares are expanded about the most central centre, which no outlier can drag away."""
     origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
     unit = jnp.maximum(power_of_two(jnp.abs(centers - origin).max()) / 2**20, 2.0**-126)
     offsets = (centers - origin) / unit
-    return Screen(centers, origin, unit, -2 * offsets.T, (offsets * offsets).sum(axis=1))
+    squares, far = (offsets * offsets).sum(axis=1), absent(centers, k)
+    return Screen(centers, origin, unit, -2 * offsets.T, squares + far, far)
 
 
 def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
@@ -58,7 +70,7 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
     rows = x if chosen is None else take(x, chosen, "clip")
 
     def direct(rows: Array) -> Array:
-        return squared_gap(rows[:, None] * inverse, screen.centers * inverse)
+        return squared_gap(rows[:, None] * inverse, screen.centers * inverse) + screen.absent
 
     is_expanded = rows.shape[1] > FEW_COLUMNS
     if is_expanded:
@@ -66,7 +78,7 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
         own = (offsets * offsets).sum(axis=1, keepdims=True)
         squares = own + screen.squares + matmul(offsets, screen.factors)
     else:
-        own, squares = jnp.zeros((1, 1), rows.dtype), lax.optimization_barrier(direct(rows))
+        own, squares = jnp.zeros((1, 1), rows.dtype), direct(rows)
     is_tagged = is_expanded and k <= _MOST_TAGS
     least, labels, others, blur = (_tagged_least if is_tagged else _least)(squares)
     others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)

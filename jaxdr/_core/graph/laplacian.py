@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, degrees_of, edge_sums
 from jaxdr._core.linalg.eigen import Eigenpairs
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
@@ -38,7 +38,7 @@ def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpair
     return _lowest(graph, loops, as_count(k, "k", 1, graph.n_rows - 1, "one less than the rows"))
 
 
-@jax.jit(static_argnames="k", inline=True)
+@compiled
 def _lowest(graph: Graph, loops: Array, k: int) -> Eigenpairs:
     degrees = degrees_of(graph) + loops
     faint = jnp.finfo(degrees.dtype).eps * power_of_two(degrees.max())  # a loop for a lone row

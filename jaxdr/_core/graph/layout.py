@@ -6,7 +6,6 @@ Each row's edges are cut into chunks of one width, so that a hub widens no other
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -44,7 +43,7 @@ def both_ways(indices: Array, weights: Array, combine: Callable[..., Array]) -> 
     return _lay_out(indices, weights, plan, combine, min(max(n_chunks, 2**12), most_chunks))
 
 
-@jax.jit
+@compiled
 def _plan(indices: Array) -> _Plan:
     n, k = indices.shape
 

@@ -1,13 +1,13 @@
 """Connected components."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import take
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ def components(
     return lax.while_loop(lambda state: state[2], one_round, (roots, memory, jnp.array(True)))[0]
 
 
-@jax.jit(static_argnames="n")
-def parts_of(ends: Array, other_ends: Array, n: int) -> tuple[Array, Array]:
+@compiled
+def parts_of(ends: Array, other_ends: Any, n: int) -> tuple[Array, Array]:
     """Each of n rows' part, and their number, for edges whose two ends broadcast together."""
     rows = jnp.arange(n, dtype=jnp.int32)
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph
 from jaxdr._core.graph.layout import WIDTH
 from jaxdr._core.values.numerics import take
@@ -117,7 +118,7 @@ def _relaxed_together(graph: Graph, distances: Array) -> Array:
     )[0]
 
 
-@jax.jit
+@compiled
 def _from_sources(graph: Graph, rows: Array, sources: Array) -> Array:
     return relaxed(
         graph, jnp.where(rows[:, None] == sources, 0, jnp.inf).astype(graph._weights.dtype)
@@ -132,23 +133,22 @@ def _shortest_paths(graph: Graph, rows: Array, sources: Array) -> Array:
     # A sweep uses one core, so each thread takes some of the sources.
     n_groups = 2 * ceil_div(m, 2 * _SOURCES_AT_ONCE)
     groups = np.resize(np.asarray(sources), (n_groups, ceil_div(m, n_groups)))
-    run = _from_sources.lower(graph, rows, groups[0]).compile()
-    parts = in_threads(lambda group: run(graph, rows, group).block_until_ready(), list(groups))
+    parts = in_threads(lambda some: _from_sources(graph, rows, some), list(groups))
     return _joined(parts, m)
 
 
-@jax.jit(static_argnames="m")
+@compiled
 def _joined(groups: list[Array], m: int) -> Array:
     return jnp.hstack(groups)[:, :m]
 
 
 @_shortest_paths.defjvp
 def _shortest_paths_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    distances = _shortest_paths(*primals)
-    return distances, _along_paths(*primals, distances, tangents[0]._weights)
+    (graph, rows, sources), distances = primals, _shortest_paths(*primals)
+    return distances, _along_paths(graph, rows, sources, distances, tangents[0]._weights)
 
 
-@jax.jit
+@compiled
 def _along_paths(
     graph: Graph, rows: Array, sources: Array, distances: Array, terms: Array
 ) -> Array:

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 
 from jaxdr._core.arguments.inputs import as_matrix, check_symmetric
 from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.linalg.linear import solve_or_spoil
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
@@ -70,7 +71,7 @@ def top_eigenpairs(matrix: Any, k: int) -> Eigenpairs:
     return _top(matrix, as_count(k, "k", 1, len(matrix), "the rows of the matrix"))
 
 
-@jax.jit(static_argnames="k", inline=True)
+@compiled
 def _top(matrix: Array, k: int) -> Eigenpairs:
     if len(matrix) <= max(_MOST_DENSE_ROWS, 2 * basis_size(k)):
         return _dense(_decompose, k, matrix)

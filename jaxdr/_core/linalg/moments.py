@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, stored, sum_blocks
-from jaxdr._core.values.numerics import matmul, power_of_two, rough_center
+from jaxdr._core.values.numerics import are_real, matmul, power_of_two, rough_center
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
 
@@ -39,13 +39,14 @@ class Moments:
         return (self.products - jnp.outer(self.sums, self.sums / self.count)) / (self.count - 1)
 
 
-def moments_of(x: Array) -> Moments:
-    """The moments of the rows, summed in blocks."""
+def moments_of(x: Array, n: Any = None) -> Moments:
+    """The moments of the first n rows, summed in blocks."""
     origin = rough_center(x)
     unit = power_of_two(jnp.abs(x - origin).max(axis=0))
     origin, inverse = stored((origin, 1 / unit))
-    sums, products = sums_and_products(lambda rows: (rows - origin) * inverse, x, x.shape[1])
-    return Moments(origin, unit, jnp.asarray(len(x), x.dtype), sums, products)
+    rows = x, are_real(x, n, x.dtype)[:, None]
+    sums, products = sums_and_products(lambda b: (b[0] - origin) * inverse * b[1], rows, x.shape[1])
+    return Moments(origin, unit, jnp.asarray(len(x) if n is None else n, x.dtype), sums, products)
 
 
 def sums_and_products(term: Callable[[Any], Array], rows: Any, width: int) -> tuple[Array, Array]:

@@ -17,7 +17,14 @@ from jaxdr._core.linalg.eigen import (
     top_eigenpairs,
 )
 from jaxdr._core.linalg.moments import Moments, moments_of
-from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt, unit_rows
+from jaxdr._core.values.numerics import (
+    are_real,
+    matmul,
+    power_of_two,
+    safe_divide,
+    safe_sqrt,
+    unit_rows,
+)
 
 _MOST_DENSE = 2048
 """The side of the largest covariance or Gram matrix that is quicker than a matrix-free solver."""
@@ -41,31 +48,34 @@ class _Centered(NamedTuple):
     transposed: Any
     mean: Array
     weights: Array
+    is_row: Array
 
     def forth(self, block: Array) -> Array:
         """Z @ block."""
-        return project(self.x, self.mean, block * self.weights[:, None])
+        return project(self.x, self.mean, block * self.weights[:, None]) * self.is_row[:, None]
 
     def back(self, block: Array) -> Array:
         """Z' @ block."""
-        product = self.transposed @ block - jnp.outer(self.mean, block.sum(axis=0))
+        product = self.transposed @ block - jnp.outer(self.mean, matmul(self.is_row, block))
         return product * self.weights[:, None]
 
 
-def principal_axes(x: Array, k: int, standardize: bool = False) -> PrincipalAxes:
-    """The top `k` axes of dense rows."""
-    n, width = x.shape
-    if width <= min(n, max(_MOST_DENSE, 20 * k)):
-        return axes_of_moments(moments_of(x), k, standardize)
-    mean = column_mean(x)
-    spread = column_deviation(x, mean) * (n / (n - 1)) ** 0.5
+def principal_axes(x: Array, k: int, standardize: bool = False, n: Any = None) -> PrincipalAxes:
+    """The top `k` axes of the first n dense rows."""
+    width, is_row = x.shape[1], are_real(x, n, x.dtype)
+    if width <= min(len(x), max(_MOST_DENSE, 20 * k)):
+        return axes_of_moments(moments_of(x, n), k, standardize)
+    mean, n = column_mean(x, is_row), is_row.sum()
+    spread = column_deviation(x, mean, is_row) * (n / (n - 1)) ** 0.5
     weights = _column_weights(spread, standardize)[0]
-    if n <= max(_MOST_DENSE, 20 * k):
-        z = (x - mean) * weights
+    if len(x) <= max(_MOST_DENSE, 20 * k):
+        z = (x - mean) * weights * is_row[:, None]
         pairs = top_eigenpairs(matmul(z, z.T) / (n - 1), k)
         axes = unit_rows(matmul(pairs.vectors.T, z)).T
     else:
-        pairs = operator_eigenpairs(Partial(_dense_covariance, x, mean, weights), width, k, x.dtype)
+        pairs = operator_eigenpairs(
+            Partial(_dense_covariance, (x, is_row), mean, weights), width, k, x.dtype
+        )
         axes = pairs.vectors
     return _axes(mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
 
@@ -79,13 +89,13 @@ def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxe
     return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
 
 
-def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool) -> PrincipalAxes:
-    """The top `k` axes of sparse rows, which are centred only implicitly."""
-    mean = sparse.column_sums(x) / len(x)
-    spread = safe_sqrt(sparse.column_squares(x, mean) / (len(x) - 1))
+def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool, n: Any) -> PrincipalAxes:
+    """The top `k` axes of the first n sparse rows, which are centred only implicitly."""
+    mean = sparse.column_sums(x) / n
+    spread = safe_sqrt(sparse.column_squares(x, mean, n) / (n - 1))
     spread = jnp.where(spread > 16 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
     weights = _column_weights(spread, standardize)[0] * (spread > 0)
-    z = _Centered(x, transposed, mean, weights)
+    z = _Centered(x, transposed, mean, weights, are_real(x, n, x.dtype))
     # The solver's own work grows with its vectors' length, so it takes the shorter side.
     is_wide = x.shape[1] > len(x)
     operator = Partial(_sparse_gram if is_wide else _sparse_covariance, z)
@@ -126,17 +136,19 @@ def _axes(
     return PrincipalAxes(mean, scale, components, safe_sqrt(values) * unit, shares, pairs.converged)
 
 
-def _dense_covariance(x: Array, mean: Array, weights: Array, block: Array) -> Array:
-    def block_sum(rows: Array, is_new: Array) -> Array:
-        z = (rows - mean) * weights
-        return matmul((matmul(z, block) * is_new[:, None]).T, z)
+def _dense_covariance(
+    rows: tuple[Array, Array], mean: Array, weights: Array, block: Array
+) -> Array:
+    def block_sum(some: tuple[Array, Array], is_new: Array) -> Array:
+        z = (some[0] - mean) * weights
+        return matmul((matmul(z, block) * (some[1] * is_new)[:, None]).T, z)
 
-    return sum_blocks(block_sum, x, max(block_rows(x.shape[1]), 256)).T / (len(x) - 1)
+    return sum_blocks(block_sum, rows, max(block_rows(len(mean)), 256)).T / (rows[1].sum() - 1)
 
 
 def _sparse_covariance(z: _Centered, block: Array) -> Array:
-    return z.back(z.forth(block)) / (len(z.x) - 1)
+    return z.back(z.forth(block)) / (z.is_row.sum() - 1)
 
 
 def _sparse_gram(z: _Centered, block: Array) -> Array:
-    return z.forth(z.back(block)) / (len(z.x) - 1)
+    return z.forth(z.back(block)) / (z.is_row.sum() - 1)

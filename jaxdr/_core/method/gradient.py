@@ -8,8 +8,8 @@ from typing import Any
 import optax
 from jax import Array
 
+from jaxdr._core.arguments.optimizers import as_optimizer
 from jaxdr._core.arguments.public import own_status
-from jaxdr._core.arguments.settings import as_optimizer
 from jaxdr._core.method.descent import descend, first_descent
 from jaxdr._core.method.iterative import IterativeMethod, Settings
 from jaxdr._core.method.states import Problem, State, tol_of

@@ -13,16 +13,18 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import trimmed
 from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.arguments.public import concluded, own_status, with_rows
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.devices import splitting
-from jaxdr._core.execution.programs import bundle, compiled
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method import loop
 from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.method.direct import as_model
 from jaxdr._core.method.states import Model, Problem, State, tol_of
+from jaxdr._core.values.bundles import bundle
 from jaxdr._core.values.numerics import lengths
 from jaxdr._core.values.status import (
     NOT_CONVERGED,
@@ -73,11 +75,13 @@ class IterativeMethod(Generic[Settings]):
         @splitting
         def fit(*args: Any, **kwargs: Any) -> Any:
             given = Given(self._signature, args, kwargs)
-            return self._fit(self._problem(given), **{name: given[name] for name in _RUN})
+            # A callback sees the state, so that must have the user's own shapes.
+            problem, sizes = self._problem(given, may_pad=given["callback"] is None)
+            return trimmed(self._fit(problem, **{name: given[name] for name in _RUN}), **sizes)
 
         def prepare(*args: Any, **kwargs: Any) -> Problem:
             """The data and settings of a fit, as a pytree. The arguments are those of `fit`."""
-            return self._problem(Given(inspect.Signature(own), args, kwargs))
+            return self._problem(Given(inspect.Signature(own), args, kwargs), may_pad=False)[0]
 
         vars(fit).update(__signature__=self._signature)
         vars(prepare).update(__signature__=inspect.Signature(own, return_annotation=Problem))
@@ -95,14 +99,14 @@ class IterativeMethod(Generic[Settings]):
                 as_key(key, "The start")
             raise
 
-    @jax.jit(static_argnums=0)
+    @compiled
     def step(self, problem: Problem, state: State) -> State:
         """The state after one more step. A run that has settled stays as it is, so this scans."""
         if tol_of(problem) is None:
             return self._advance(problem, state)
         return loop.unless_converged(self._advance, problem, state)
 
-    @jax.jit(static_argnums=0)
+    @compiled
     def loss(self, problem: Problem, params: Any) -> Array:
         """What the method minimises, at `params`, with the penalty if there is one."""
         return self._value(problem, params)
@@ -111,7 +115,8 @@ class IterativeMethod(Generic[Settings]):
         """The model at this state."""
         return checked(concluded(self._result(problem, state), problem.status))
 
-    def _problem(self, given: Given) -> Problem:
+    def _problem(self, given: Given, may_pad: bool) -> tuple[Problem, dict[str, int]]:
+        """The problem, and the true lengths of the model's fields that it pads."""
         values = {name: value for name, value in given.bound.arguments.items() if name not in _RUN}
         with trusting(*given.finite):
             if self._declaration is None:
@@ -119,10 +124,12 @@ class IterativeMethod(Generic[Settings]):
                 own = {k: v for k, v in given.bound.kwargs.items() if k not in values | _RUN}
                 values["data"] = self._prepare(*given.bound.args, **own)
             else:
-                values |= self._prepare(bundle(**values))
+                values |= self._prepare(bundle(**values, may_pad=may_pad))
         values.pop("max_bytes", None)
-        status = status_of({}, *given.stages, values.pop("status", all_clear()))
-        return Problem(refuse_failure(status), bundle(**values))
+        status, sizes = values.pop("status", all_clear()), values.pop("sizes", {})
+        return Problem(
+            refuse_failure(status_of({}, *given.stages, status)), bundle(**values)
+        ), sizes
 
     def _data(self, problem: Problem) -> Any:
         """The problem as the method's own functions know it."""
@@ -179,7 +186,7 @@ class IterativeMethod(Generic[Settings]):
     def _value(self, problem: Problem, params: Any) -> Array:
         return self._loss(self._data(problem), params)
 
-    @jax.jit(static_argnums=0)
+    @compiled
     def _result(self, problem: Problem, state: State) -> Any:
         model = self._model(problem, state)
         own = own_status(model)

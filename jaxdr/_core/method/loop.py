@@ -1,5 +1,6 @@
 """The one loop driver of the iterative methods."""
 
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxdr._core.arguments.settings import as_function, as_number
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.tracing import is_concrete
 
 Carry = TypeVar("Carry")
@@ -66,7 +68,8 @@ def run(
     with _progress_bar(name, max_iter, n_iter, progress) as bar:
         while n_iter < max_iter and not current.converged:
             started = time.monotonic()
-            current = _in_place(chunk, step, problem, current, min(n_iter + length, max_iter))
+            until = np.asarray(min(n_iter + length, max_iter), np.int32)
+            current = _in_place(current, chunk, step, problem, until)
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             bar.update(taken)
@@ -83,17 +86,12 @@ def unless_converged(step: Callable[[Any, Carry], Carry], problem: Any, state: A
     return lax.cond(state.converged, lambda: state, lambda: step(problem, state))
 
 
-def caught_up(state: Carry) -> Carry:
-    """Wait for a stream's last update. JAX would queue dozens, each with a copy of its batch."""
-    return jax.block_until_ready(state) if is_concrete(state) else state
-
-
-@jax.jit(static_argnames=("chunk", "step"), donate_argnames="state")
-def _in_place(chunk: Callable[..., Any], step: Any, problem: Any, state: Any, until: Any) -> Any:
+@functools.partial(compiled, donates=True)
+def _in_place(state: Any, chunk: Callable[..., Any], step: Any, problem: Any, until: Any) -> Any:
     return chunk(step, problem, state, until)
 
 
-@jax.jit
+@compiled
 def _own_copy(state: Any) -> Any:
     """The loop overwrites its state, so it shares that with nobody."""
     return jax.tree.map(jnp.copy, state)

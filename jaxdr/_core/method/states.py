@@ -6,7 +6,7 @@ import jax
 from jax import Array
 
 from jaxdr._core.arguments.settings import as_key
-from jaxdr._core.execution.programs import Bundle
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status
 

@@ -11,6 +11,7 @@ from jaxdr._core.sparse._arithmetic import (
     scale_rows,
     sums_by_label,
     transpose,
+    with_n_rows,
     with_values,
     without_zeros,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "sum_chunks",
     "weighted_rows",
     "with_values",
+    "with_n_rows",
     "scale_rows",
     "scale_columns",
     "dense_rows",

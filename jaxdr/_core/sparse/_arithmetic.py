@@ -1,8 +1,11 @@
 """Scaling, sums and transposes of sparse rows."""
 
 import dataclasses
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import sum_blocks
@@ -66,13 +69,15 @@ def column_sums(x: SparseRows) -> Array:
     return sums_by_label(x, jnp.zeros(len(x), jnp.int32), 1)[0]
 
 
-def column_squares(x: SparseRows, center: Array | None = None) -> Array:
-    """`((x - center) ** 2).sum(axis=0)`. It subtracts before it squares."""
+def column_squares(x: SparseRows, center: Array | None = None, n: Any = None) -> Array:
+    """`((x[:n] - center) ** 2).sum(axis=0)`, for rows that are empty past n. Subtracts first."""
     if center is None:
         return column_sums(with_values(x, jnp.square(x._values)))
     is_nonzero = x._values != 0
     offsets = jnp.where(is_nonzero, x._values - take(center, x._columns), 0)
-    n_zeros = len(x) - column_sums(with_values(x, is_nonzero.astype(jnp.int32)))
+    n_zeros = (len(x) if n is None else n) - column_sums(
+        with_values(x, is_nonzero.astype(jnp.int32))
+    )
     # The last term is 0, but it holds the derivative with respect to the stored zeros.
     zeros = column_sums(with_values(x, jnp.where(is_nonzero, 0, x._values)))
     stored = column_squares(with_values(x, offsets))
@@ -120,3 +125,16 @@ def _is_stored(x: SparseRows) -> Array:
     is_first = jnp.diff(x._rows, prepend=-1) != 0
     starts_row = is_first[:, None] & (jnp.arange(x._columns.shape[1]) == 0)
     return (x._columns != 0) | starts_row  # columns rise along a row, and padding names column 0
+
+
+def with_n_rows(x: SparseRows, n_rows: int, n_chunks: int | None = None) -> SparseRows:
+    """With empty rows added or dropped at the end, and likewise chunks. `x` must be concrete."""
+    values, columns, rows = x._on_host()
+    spare, kept = (0, max((n_chunks or 0) - len(rows), 0)), slice(n_chunks)
+    parts = [
+        np.pad(part, (spare, (0, 0)))[kept] if spare[1] else part[kept]
+        for part in (values, columns)
+    ]
+    rows = np.minimum(np.pad(rows, spare, "edge"), n_rows - 1)[kept]
+    values, columns, rows = jax.device_put((*parts, rows))
+    return SparseRows(values, columns, rows, (n_rows, x.shape[1]))

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import stored
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import float_for, take
 from jaxdr._core.values.records import outcome, record, static
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
@@ -126,7 +127,7 @@ def weighted_rows(values: Array, columns: Array, dense: Array) -> Array:
     return sum(terms[1:], terms[0])
 
 
-@jax.jit
+@compiled
 def _product(x: SparseRows, dense: Array) -> Array:
     factor = stored(dense.reshape(len(dense), -1))
     product = sum_chunks(x, weighted_rows(x._values, x._columns, factor))
@@ -175,7 +176,7 @@ def from_csr(csr: Any, width: int = CHUNK_WIDTH) -> SparseRows:
     return _on_device(values, columns, rows, static_shape(csr))
 
 
-@jax.jit(static_argnames=("shape", "n_chunks", "width"))
+@compiled
 def from_entries(
     values: Array,
     rows: Array,

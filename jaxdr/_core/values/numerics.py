@@ -30,16 +30,6 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
     return largest, positions
 
 
-def arg_min(values: Array, axis: int = -1) -> tuple[Array, Array]:
-    """The least value and its first position, by two plain minima: a CPU's argmin is scalar."""
-    size = values.shape[axis]
-    least = values.min(axis, keepdims=True)
-    dtype = values.dtype if size <= 2**24 else jnp.int32
-    positions = lax.broadcasted_iota(dtype, values.shape, axis % values.ndim)
-    first = jnp.where(values == least, positions, size - 1).min(axis)
-    return least.squeeze(axis), first.astype(jnp.int32)
-
-
 def safe_sqrt(value: Array) -> Array:
     """The square root, with value and derivative 0 at and below 0. NaN stays NaN."""
     is_zero = value <= 0
@@ -97,3 +87,10 @@ def float_for(dtype: Any) -> Any:
     """The type that values of `dtype` are worked in."""
     is_double = dtype.kind == "f" and dtype.itemsize >= 8
     return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
+
+
+def are_real(rows: Any, n: Any, dtype: Any = bool) -> Array:
+    """Which rows are among the first n, and so are not padding. None stands for all."""
+    if n is None or (isinstance(n, int) and n == len(rows)):
+        return jnp.ones(len(rows), dtype)
+    return (jnp.arange(len(rows)) < n).astype(dtype)

@@ -68,7 +68,7 @@ class Status:
     @property
     def ok(self) -> Array:
         """True where no flag is set."""
-        return jnp.asarray(~_any(list(self.flags.values())))
+        return _as_flag(~_any(list(self.flags.values())))
 
     def __getattr__(self, name: str) -> Array:
         flags = vars(self).get("flags", {})
@@ -93,7 +93,7 @@ def status_of(flags: dict[Trouble, Any], *earlier: Status) -> Status:
     ]:
         troubles.setdefault(trouble.name, trouble)
         raised.setdefault(trouble.name, []).append(flag)
-    joined = {name: jnp.asarray(_any(each)) for name, each in raised.items()}
+    joined = {name: _as_flag(_any(each)) for name, each in raised.items()}
     return Status(joined, tuple(troubles.values()))
 
 
@@ -182,6 +182,10 @@ def listing(items: list[Any], most: int = 10) -> str:
     """The first few items, for a message."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + rest
+
+
+def _as_flag(flag: Any) -> Array:
+    return flag if isinstance(flag, Array) else jax.device_put(np.asarray(flag))
 
 
 def _any(flags: list[Any]) -> Any:

@@ -34,3 +34,10 @@ def strongly_typed(leaf: Any, dtype: Any = None) -> Array:
     if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return leaf
     return lax.convert_element_type(leaf, dtype or leaf.dtype)
+
+
+def is_on_host(array: Any) -> bool:
+    """Whether NumPy can read this array where it lies."""
+    if not isinstance(array, Array):
+        return True
+    return is_concrete(array) and [each.platform for each in array.devices()] == ["cpu"]

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import padded, resized, trimmed
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike
@@ -13,6 +14,7 @@ from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.derivatives import no_derivative
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status, checked, status_of
 from jaxdr.clustering.dbscan._passes import attach, connect, count_neighbors
@@ -60,7 +62,6 @@ _Rows = Annotated[Any, Check("rows", _rows)]
 
 @direct_method
 @no_derivative("dbscan.fit")
-@compiled
 def fit(
     x: _Rows,
     eps: takes.NotNegative,
@@ -90,10 +91,17 @@ def fit(
         >>> dbscan.fit([[0], [1], [2], [9]], 1.0, min_samples=3).labels.tolist()
         [0, 0, 0, -1]
     """
+    rows = padded(x, where=metric.name != "precomputed")[0]  # copies of no weight change nothing
+    model = _fit(rows, eps, min_samples, metric, resized(sample_weight, len(rows), fill=0))
+    return trimmed(model, **dict.fromkeys(["labels", "is_core", "is_border", "_rows"], len(x)))
+
+
+@compiled
+def _fit(x: Array, eps: Array, min_samples: Array, metric: Metric, weights: Array) -> DBSCAN:
     space, rows = space_of(metric, eps, x), x[:, :0] if metric.name == "precomputed" else x
     # The slack lets ten weights of 0.1 make 1, in whatever order they are added.
     enough = min_samples - jnp.minimum(4 * jnp.finfo(x.dtype).eps * min_samples, 0.5)
-    counts = count_neighbors(space, sample_weight, enough)
+    counts = count_neighbors(space, weights, enough)
     is_core = counts >= enough
     if is_blunt(rows):  # the passes that follow can then skip whole tiles by their kind
         space = space_of(metric, eps, x, is_apart=is_core)
@@ -103,7 +111,7 @@ def fit(
     return DBSCAN(*results, status_of({BAD_METRIC: jnp.isnan(counts).any()}), rows, eps, metric)
 
 
-@public
+@row_wise()
 @compiled
 def predict(model: takes.Model, x: takes.NewRows) -> Array:
     """The cluster (m,) of each new row's nearest core row within eps, or -1."""

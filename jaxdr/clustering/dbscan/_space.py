@@ -16,6 +16,8 @@ from jaxdr._core.values.records import record
 
 _FEW_ROWS = 4096
 """Up to here, skipping tiles saves less time than sorting takes to compile."""
+_ONE_TILE = 1024
+"""Up to here, all pairs are measured at once."""
 
 
 class Tiles(NamedTuple):
@@ -69,16 +71,21 @@ def space_of(
         # A projection never lengthens a distance, and the principal axes shorten it least.
         axes = principal_axes(points[0], min(FEW_COLUMNS, x.shape[1]))
         points, share = [project(each, axes.mean, axes.components.T) for each in points], 1e-5
-    tiled = [_tiled(metric, *both, share, is_apart) for both in zip(sets, points, strict=True)]
+    is_small = max(map(len, sets)) <= _ONE_TILE
+    tiled = [
+        _tiled(metric, *both, is_small, share, is_apart) for both in zip(sets, points, strict=True)
+    ]
     return Space(metric, eps / unit, *tiled[0], *tiled[-1], distances)
 
 
 def _tiled(
-    metric: Metric, x: Array, points: Array, share: float, is_apart: Array | None
+    metric: Metric, x: Array, points: Array, is_small: bool, share: float, is_apart: Array | None
 ) -> tuple[Index, Tiles]:
     """The boxes are around the rows' `points`, widened by a `share` of their size for rounding."""
     is_narrow = x.shape[1] <= FEW_COLUMNS
     size, per_block = tuning().density_tile * (1 if is_narrow else 12), 16 if is_narrow else 4
+    if is_small:
+        size, per_block = len(x), 1
     located = x if metric.is_spherical else points
     index = index_of(metric, located, size, multiple=per_block, is_compact=points.shape[1] > 0)
     if is_apart is not None:

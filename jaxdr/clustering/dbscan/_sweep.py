@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxdr._core.execution.blocks import map_blocks, over_selected, stored
 from jaxdr._core.execution.platforms import tuning
@@ -60,6 +60,15 @@ def sweep(
     pair of blocks is skipped unless one of them has an open tile.
     """
     data, (n_blocks, per_block, size) = space.data, space.queries.order.shape
+    if n_blocks * per_block == 1:
+        first = jnp.zeros(1, jnp.int32)
+
+        def visit_all(results: Any) -> Any:
+            sizes, limit = _measure(space, space.queries, first, first, needs_sizes)
+            return visit(results, Pairs(first, first, sizes, limit))
+
+        is_due = is_wanted(results, first, first, first)[0]
+        return lax.cond(is_due, visit_all, lambda results: results, results)
     reach = longest_chord(space.metric, space.eps)
     n_pairs = max(tuning().tile_elements // size**2, 1)
     n_pairs = 1 if _is_screened(space) else n_pairs

@@ -13,9 +13,9 @@ from jax import Array
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected, sum_blocks
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.execution.sums import label_sums
 from jaxdr._core.geometry.nearest import screen_of, screened
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import lengths, safe_divide, take
 from jaxdr._core.values.records import record
 from jaxdr.clustering.kmeans._records import Run
@@ -55,7 +55,7 @@ def no_bounds(problem: Bundle) -> Bounds:
 
 def reassign(problem: Bundle, run: Run) -> tuple[Array, Bounds]:
     """Each row's nearest centre, and tighter bounds for the rows that had to be measured."""
-    bounds, screen = run.memory, screen_of(run.centers)
+    bounds, screen = run.memory, screen_of(run.centers, problem.k)
     size = min(block_rows(max(run.centers.shape)), 4 * tuning().gather_rows)
     slack = 1 + 16 * jnp.finfo(bounds.upper.dtype).eps
 

@@ -9,10 +9,10 @@ from jax import Array, lax
 from jaxdr._core import sparse
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
 from jaxdr._core.geometry.distances import distance_table, paired, squared_gap
-from jaxdr._core.geometry.nearest import nearest_centers
-from jaxdr._core.values.numerics import arg_min, safe_divide, safe_sqrt, take, unit_rows
+from jaxdr._core.geometry.nearest import absent, nearest_centers
+from jaxdr._core.values.numerics import safe_divide, safe_sqrt, take, unit_rows
 
 
 def uses_means(metric: Metric) -> bool:
@@ -20,8 +20,10 @@ def uses_means(metric: Metric) -> bool:
     return metric.name in ("euclidean", "cosine")
 
 
-def directions(x: Any) -> Any:
-    """Dense or sparse rows, scaled to length 1."""
+def as_clustered(metric: Metric, x: Any) -> Any:
+    """Dense or sparse rows, which under the cosine are scaled to length 1."""
+    if metric.name != "cosine":
+        return x
     if not is_sparse(x):
         return unit_rows(x)
     x = sparse.scale_rows(x, safe_divide(1, lax.stop_gradient(sparse.row_sizes(x))))
@@ -48,11 +50,11 @@ def all_costs(metric: Metric, x: Any, centers: Array) -> Array:
     return jnp.maximum(squares - x @ (2 * centers.T), 0)
 
 
-def assign(metric: Metric, x: Any, centers: Array) -> Array:
-    """Each row's cheapest centre."""
+def assign(metric: Metric, x: Any, centers: Array, k: Any = None) -> Array:
+    """Each row's cheapest among the first k centres."""
     if metric.name == "precomputed" or is_sparse(x):
-        return arg_min(lax.stop_gradient(all_costs(metric, x, centers)))[1]
-    return nearest_centers(metric, x, centers)
+        return arg_min(lax.stop_gradient(all_costs(metric, x, centers)) + absent(centers, k))[1]
+    return nearest_centers(metric, x, centers, k)
 
 
 def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any = 1) -> Array:

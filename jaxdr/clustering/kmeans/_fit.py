@@ -1,30 +1,35 @@
 """k-means: its loss, Lloyd's step, and `fit`."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, distance_table
 from jaxdr._core.method import loop
 from jaxdr._core.method.iterative import iterative_method
+from jaxdr._core.method.new_rows import in_blocks, row_wise
 from jaxdr._core.method.states import State
-from jaxdr._core.values.numerics import safe_sqrt
+from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.numerics import are_real, safe_sqrt
 from jaxdr._core.values.status import OVERFLOW, status_of
 from jaxdr.clustering.kmeans._bounded import after_shift
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
-from jaxdr.clustering.kmeans._costs import all_costs, assign, own_costs
-from jaxdr.clustering.kmeans._inputs import Restarts, Rows, Start, survey
+from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, assign, own_costs
+from jaxdr.clustering.kmeans._inputs import Restarts, Rows, Start, slots_for, survey
 from jaxdr.clustering.kmeans._lloyd import (
     advanced,
     best_of,
@@ -41,7 +46,7 @@ from jaxdr.clustering.kmeans._seeding import first_centers
 def _loss(problem: Bundle, centers: Array) -> Array:
     """Σ_x w(x) min_c f(x, c)."""
     centers = with_shape(centers, "params", (problem.n_clusters, problem.x.shape[1]))
-    return _summed_costs(problem, centers, assign(problem.metric, problem.x, centers))
+    return _summed_costs(problem, centers, assign(problem.metric, problem.x, centers, problem.k))
 
 
 def _lloyd_step(problem: Bundle, run: Run) -> Run:
@@ -49,7 +54,9 @@ def _lloyd_step(problem: Bundle, run: Run) -> Run:
     labels, memory = nearest_labels(problem, run)
     sizes = sizes_of(problem, labels)
     centers, memory = moved_centers(problem, run, labels, sizes, memory)
-    centers, is_refilled = refill(problem, centers, labels, (sizes == 0) & ~run.converged)
+    centers, is_refilled = refill(
+        problem, centers, labels, _is_empty(problem, sizes) & ~run.converged
+    )
     centers = jnp.where(run.converged, run.centers, centers)
     shift = centers - run.centers
     converged = (is_settled(problem, run, labels, shift) & ~is_refilled) | jnp.isnan(shift).any()
@@ -81,20 +88,33 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     x, k = given.x, given.n_clusters
     n_bytes = 2 * given.n_init * (k * x.shape[1] + len(x)) * x.dtype.itemsize
     check_room(n_bytes, f"k-means of {k:,} clusters", "Lower n_clusters or n_init")
-    spread, status = survey(x, given.metric)
-    return {"spread": spread, "status": status}
+    may_pad = given.may_pad and given.metric.name != "precomputed" and can_pad(given)
+    (rows, n), n_slots = padded(x, where=may_pad), slots_for(k, x, given.metric) if may_pad else k
+    init = given.init if isinstance(given.init, str) else resized(given.init, n_slots)
+    return survey(rows, n, given.metric) | {
+        "init": init,
+        "sample_weight": resized(given.sample_weight, len(rows), fill=0),
+        "n": n,
+        "k": np.asarray(k, np.int32) if may_pad else k,
+        "n_clusters": n_slots,
+        "sizes": {"labels": len(x), "centers": k},
+    }
 
 
 def _result(problem: Bundle, state: State) -> KMeans:
-    labels = assign(problem.metric, problem.x, state.params)
+    labels = assign(problem.metric, problem.x, state.params, problem.k)
     centers = following_the_data(problem, state.params, labels)
     value = _summed_costs(problem, centers, labels)
     flags = {
         BAD_METRIC if problem.metric.name == "function" else OVERFLOW: ~jnp.isfinite(value),
-        EMPTY_CLUSTERS: (sizes_of(problem, labels) == 0).any(),
+        EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
     }
     results = labels, centers, value, state.n_iter, state.converged
     return KMeans(*results, status_of(flags), problem.metric)
+
+
+def _is_empty(problem: Bundle, sizes: Array) -> Array:
+    return (sizes == 0) & are_real(sizes, problem.k)
 
 
 def _summed_costs(problem: Bundle, centers: Array, labels: Array) -> Array:
@@ -163,10 +183,11 @@ prepare, init, step = KMEANS.prepare, KMEANS.init, KMEANS.step
 loss, finish = KMEANS.loss, KMEANS.finish
 
 
-@public
+@row_wise("labels")
+@compiled
 def predict(model: takes.Model, x: Rows) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
-    return _assign(model._metric, x, model.centers)
+    return assign(model._metric, as_clustered(model._metric, x), model.centers)
 
 
 @public
@@ -174,14 +195,12 @@ def transform(model: takes.Model, x: Rows) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
     n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
     check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
-    return _distances(model._metric, x, model.centers)
-
-
-_assign = compiled(assign)
+    return in_blocks(functools.partial(_distances, model._metric, model.centers), x, model)
 
 
 @compiled
-def _distances(metric: Metric, x: Any, centers: Array) -> Array:
+def _distances(metric: Metric, centers: Array, x: Any) -> Array:
+    x = as_clustered(metric, x)
     if metric.name != "euclidean":
         return all_costs(metric, x, centers)
     if is_sparse(x):

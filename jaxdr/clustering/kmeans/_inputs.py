@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxdr._core import sparse
+from jaxdr._core.arguments.buckets import rows_bucket
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.metrics import ZERO_ROW, Metric, as_rows
 from jaxdr._core.arguments.settings import as_choice, as_count
 from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse, status_for_squares
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.numerics import lengths, safe_sqrt
+from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.method.new_rows import sparse_block
+from jaxdr._core.values.numerics import are_real, lengths, safe_sqrt, take, unit_rows
 from jaxdr._core.values.status import (
     NON_FINITE,
     Status,
@@ -21,7 +23,8 @@ from jaxdr._core.values.status import (
     refuse_failure,
     status_of,
 )
-from jaxdr.clustering.kmeans._costs import directions, uses_means
+from jaxdr._core.values.tracing import bucket, ceil_div
+from jaxdr.clustering.kmeans._costs import as_clustered, uses_means
 
 _FAR_OFF = Trouble(
     "far_from_origin",
@@ -31,7 +34,7 @@ _FAR_OFF = Trouble(
 
 
 def _rows(x: Any, name: str, given: Given, n_columns: int | None = None) -> Any:
-    """Checked rows, of length 1 under the cosine."""
+    """The rows of a fit, or more rows for a model or a stream."""
     metric = given["metric"]
     if fitted := given["model"] or given["state"]:
         metric, n_columns = fitted._metric, fitted._n_columns
@@ -39,12 +42,12 @@ def _rows(x: Any, name: str, given: Given, n_columns: int | None = None) -> Any:
         x, status = as_rows(x, metric, name, n_columns=n_columns)
     elif uses_means(metric):
         x = as_sparse(x, name, n_columns)
-        status = refuse_failure(_inspect(x, metric))
+        status = refuse_failure(_inspect(*sparse_block(x), metric))
     else:
         raise ValueError(
             f'Sparse rows take metric="euclidean" or "cosine". For others, pass {name}.todense().'
         )
-    return given.noting(_directions(x) if metric.name == "cosine" else x, status)
+    return given.noting(x, status)
 
 
 def _start(init: Any, name: str, given: Given) -> Any:
@@ -53,7 +56,8 @@ def _start(init: Any, name: str, given: Given) -> Any:
     centers, k = _rows(init, name, given, given.rows.shape[1]), given["n_clusters"]
     if len(centers) != k:
         raise ValueError(f"init holds {len(centers)} centres, but n_clusters is {k}.")
-    return (centers.todense() if is_sparse(centers) else centers).astype(given.rows.dtype)
+    centers = (centers.todense() if is_sparse(centers) else centers).astype(given.rows.dtype)
+    return compiled(unit_rows)(centers) if given["metric"].name == "cosine" else centers
 
 
 def _restarts(n_init: Any, name: str, given: Given) -> int:
@@ -69,34 +73,45 @@ Start = Annotated[Any, Check("a start's name, or centres", _start)]
 Restarts = Annotated[int | str, Check('"auto" or a whole number', _restarts)]
 
 
-def spread_of(x: Any, metric: Metric) -> Array:
+def slots_for(k: int, x: Any, metric: Metric) -> int:
+    """The bucket of k. Spare centres cost little in a matrix product, or among few rows."""
+    if not uses_means(metric):
+        return k
+    return min(bucket(k if len(x) > 2**15 else max(8 * ceil_div(k, 8), 16), 8), rows_bucket(len(x)))
+
+
+def spread_of(x: Any, n: Any, metric: Metric) -> Array:
     """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
     if metric.name == "precomputed":
         return jnp.zeros((), x.dtype)
     if is_sparse(x):
-        deviations = safe_sqrt(sparse.column_squares(x, sparse.column_sums(x) / len(x)) / len(x))
-    else:
-        sample = x[:: max(len(x) // 4096, 1)]
-        deviations = (sample - sample.mean(axis=0)).ravel()
-    return jax.lax.stop_gradient(lengths(deviations) / len(deviations) ** 0.5)
-
-
-_directions = compiled(directions)
+        deviations = safe_sqrt(sparse.column_squares(x, sparse.column_sums(x) / n, n) / n)
+    else:  # from the same rows, whatever the padding
+        rows = jnp.arange(min(len(x), 8192), dtype=jnp.int32) * jnp.maximum(n // 4096, 1)
+        sample, weights = take(x, jnp.minimum(rows, n - 1)), (rows < n).astype(x.dtype)
+        deviations = column_deviation(sample, column_mean(sample, weights), weights)
+    return lax.stop_gradient(lengths(deviations) / len(deviations) ** 0.5)
 
 
 @compiled
-def _inspect(x: Any, metric: Metric) -> Status:
+def _inspect(x: Any, n: Any, metric: Metric) -> Status:
     if metric.name == "cosine":
-        has_zero_row = (sparse.row_sizes(x) == 0).any()
+        has_zero_row = ((sparse.row_sizes(x) == 0) & are_real(x, n)).any()
         return status_of({NON_FINITE: any_non_finite(sparse.entries(x)[0]), ZERO_ROW: has_zero_row})
     return status_for_squares(x)
 
 
+def survey(x: Any, n: Any, metric: Metric) -> dict[str, Any]:
+    """The rows as they are clustered, their spread, and whether their squares drown that."""
+    x = compiled(as_clustered)(metric, x) if metric.name == "cosine" else x
+    spread, status = _surveyed(x, n, metric)
+    return {"x": x, "spread": spread, "status": status}
+
+
 @compiled
-def survey(x: Any, metric: Metric) -> tuple[Array, Status]:
-    """The rows' spread, and whether their squares drown it, as those of sparse rows can."""
-    spread = spread_of(x, metric)
+def _surveyed(x: Any, n: Any, metric: Metric) -> tuple[Array, Status]:
+    spread = spread_of(x, n, metric)
     if not is_sparse(x) or metric.name == "cosine":
         return spread, status_of({})
-    rounding = jnp.finfo(x.dtype).eps * sparse.row_squares(x).mean()
+    rounding = jnp.finfo(x.dtype).eps * (sparse.row_squares(x) / n).sum()
     return spread, status_of({_FAR_OFF: (spread > 0) & (rounding > 1e-4 * x.shape[1] * spread**2)})

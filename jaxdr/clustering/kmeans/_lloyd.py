@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.method.loop import unless_converged
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import lengths, power_of_two, take, top_k
 from jaxdr.clustering.kmeans import _bounded
 from jaxdr.clustering.kmeans._centers import best_centers, on_metric
@@ -43,7 +43,9 @@ def best_of(problem: Bundle, runs: Run) -> tuple[Array, Array]:
         return runs.centers, runs.labels
 
     def scaled_loss(centers: Array) -> Array:
-        return scaled_costs(problem, centers, assign(problem.metric, problem.x, centers)).sum()
+        return scaled_costs(
+            problem, centers, assign(problem.metric, problem.x, centers, problem.k)
+        ).sum()
 
     best = lax.map(scaled_loss, runs.centers).argmin()
     return runs.centers[best], runs.labels[best]
@@ -53,7 +55,7 @@ def nearest_labels(problem: Bundle, run: Run) -> tuple[Array, Any]:
     """Each row's nearest centre, and the run's memory after the search."""
     if isinstance(run.memory, _bounded.Bounds):
         return _bounded.reassign(problem, run)
-    return assign(problem.metric, problem.x, run.centers), run.memory
+    return assign(problem.metric, problem.x, run.centers, problem.k), run.memory
 
 
 def moved_centers(
@@ -70,7 +72,7 @@ def moved_centers(
 def is_settled(problem: Bundle, run: Run, labels: Array, shift: Array) -> Array:
     """Whether the labels or the centres have stopped changing."""
     is_still = lengths(shift.ravel()) <= jnp.sqrt(problem.tol) * problem.spread
-    is_same = (labels == run.labels).all()
+    is_same = ((labels == run.labels) | (problem.sample_weight == 0)).all()
     # A descent can go on improving the centres of settled clusters.
     is_descent = problem.metric.name == "function" or problem.metric.is_spherical
     return is_still & is_same if is_descent else is_still | is_same

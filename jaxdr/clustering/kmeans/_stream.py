@@ -7,19 +7,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import padded
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_choice
-from jaxdr._core.execution.programs import bundle, compiled
-from jaxdr._core.method import loop
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.method.direct import direct_method
-from jaxdr._core.values.numerics import safe_divide
+from jaxdr._core.values.bundles import bundle
+from jaxdr._core.values.numerics import are_real, matmul, safe_divide
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status, status_of
 from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
-from jaxdr.clustering.kmeans._costs import assign, own_costs
+from jaxdr.clustering.kmeans._costs import as_clustered, assign, own_costs
 from jaxdr.clustering.kmeans._fit import KMEANS, prepare
 from jaxdr.clustering.kmeans._inputs import Rows, spread_of
 from jaxdr.clustering.kmeans._lloyd import refill
@@ -65,14 +66,13 @@ def init_stream(
     centers, rows = KMEANS._run(problem, key).params, problem._given
     nothing = jnp.zeros_like(centers[:, 0]), jnp.zeros((), centers.dtype)
     empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, rows.metric)
-    return _update(empty, rows.x)
+    return _update(empty, *padded(rows.x))
 
 
 @public
 def update(state: takes.Model, batch: Rows) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
-    # With its old status, so that reading that does not wait for this batch.
-    return replace(_update(loop.caught_up(state), batch), status=state.status)
+    return _update(state, *padded(batch))
 
 
 @direct_method
@@ -88,9 +88,10 @@ def finish_stream(state: takes.Model) -> KMeans:
 
 
 @compiled
-def _update(state: Stream, x: Any) -> Stream:
+def _update(state: Stream, x: Any, n: Any) -> Stream:
     centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
-    weights, spread = jnp.ones(len(x), centers.dtype), spread_of(x, metric)
+    x = as_clustered(metric, x)
+    weights, spread = are_real(x, n, centers.dtype), spread_of(x, n, metric)
     batch = bundle(
         x=x, sample_weight=weights, metric=metric, spread=spread, n_clusters=len(centers)
     )
@@ -106,5 +107,5 @@ def _update(state: Stream, x: Any) -> Stream:
         params=refill(batch, on_metric(batch, moved, centers), labels, sizes == 0)[0],
         n_iter=n_iter,
         _sizes=sizes,
-        _loss=state._loss + own_costs(metric, x, centers, labels).sum(),
+        _loss=state._loss + matmul(weights, own_costs(metric, x, centers, labels)),
     )

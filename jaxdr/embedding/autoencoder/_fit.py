@@ -12,15 +12,16 @@ from jax import Array
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Check
-from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.method.states import State
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.status import DIVERGED, Trouble, any_non_finite, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.embedding.autoencoder._boltzmann import pretrained
@@ -196,7 +197,7 @@ prepare, init, step = _AUTOENCODER.prepare, _AUTOENCODER.init, _AUTOENCODER.step
 loss, finish = _AUTOENCODER.loss, _AUTOENCODER.finish
 
 
-@public
+@row_wise("embedding")
 @compiled
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """The encoder: the codes (m, d) of new rows (m, D)."""
@@ -204,7 +205,7 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
     return map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
 
 
-@public
+@row_wise("embedding")
 @compiled
 def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
     """The decoder: rows (m, D) in the original units, from codes (m, d)."""

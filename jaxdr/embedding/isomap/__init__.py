@@ -2,13 +2,11 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.execution.programs import compiled
@@ -17,6 +15,7 @@ from jaxdr._core.execution.sums import column_mean
 from jaxdr._core.graph.paths import shortest_paths
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import power_of_two, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, checked, status_of
@@ -106,14 +105,14 @@ def fit(
     return Isomap(*results, geodesics, axes.projection, unit, metric, x, n_neighbors)
 
 
-@public
+@row_wise()
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
     found = find(model._metric, model._rows, x, model._n_neighbors)
     return _placed(model, checked(found) if model._metric.name == "function" else found)
 
 
-@jax.jit(static_argnames="d")
+@compiled
 def _scale(
     geodesics: Array, landmarks: Array, n_parts: Array, status: Status, d: int
 ) -> tuple[Axes, Array, Array, Status]:

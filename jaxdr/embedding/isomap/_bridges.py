@@ -2,16 +2,15 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, over_selected
+from jaxdr._core.execution.blocks import arg_min, block_rows, over_selected
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, distance_table, paired
 from jaxdr._core.graph.graph import Graph, undirected
 from jaxdr._core.graph.layout import WIDTH
-from jaxdr._core.values.numerics import arg_min
 from jaxdr._core.values.tracing import bucket, is_concrete
 from jaxdr.neighbors import Neighbors
 
@@ -27,7 +26,7 @@ def connected(metric: Metric, x: Array, found: Neighbors) -> tuple[Graph, Array]
     return _bridged(graph, metric, x, parts, n_parts, bucket(n_slots, 1)), n_parts
 
 
-@jax.jit(static_argnames="n_slots")
+@compiled
 def _bridged(
     graph: Graph, metric: Metric, x: Array, parts: Array, n_parts: Array, n_slots: int
 ) -> Graph:

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, sum_blocks
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, paired, squared_gap
 from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
 from jaxdr._core.linalg.gram import Axes, Projection
 from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt
 
 
-@jax.jit(static_argnames="m")
+@compiled
 def farthest_first(metric: Metric, x: Array, neighbor_distances: Array, m: int) -> Array:
     """`m` rows, each the farthest from those before it. The loneliest goes first."""
     if m == len(x):

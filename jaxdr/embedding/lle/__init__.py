@@ -9,7 +9,6 @@ from jax import Array, lax
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.metrics import EUCLIDEAN
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_room
 from jaxdr._core.execution.programs import compiled
@@ -17,6 +16,7 @@ from jaxdr._core.graph.parts import parts_of
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take, top_k
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, any_non_finite, status_of
@@ -115,7 +115,7 @@ def fit(
     return _fit(x, found, reg, n_parts, places, band, n_components)
 
 
-@public
+@row_wise()
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D) at the mixture of their k nearest training rows that rebuilds them."""
     return _placed(model, x, find(EUCLIDEAN, model._rows, x, model._n_neighbors).indices)

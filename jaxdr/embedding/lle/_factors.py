@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import undirected
 from jaxdr._core.graph.paths import relaxed
 from jaxdr._core.values.numerics import matmul, safe_divide, take
@@ -108,7 +109,7 @@ def band_factors(indices: Array, weights: Array, places: Array, b: int) -> BandF
     return BandFactors(places, *lax.scan(eliminate, first, (columns[1:], weights[1:]))[1])
 
 
-@jax.jit
+@compiled
 def band_order(indices: Array, distances: Array, parts: Array) -> tuple[Array, Array]:
     """A place for each row, and the most places that an edge spans.
 

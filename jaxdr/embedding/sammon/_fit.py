@@ -11,13 +11,14 @@ from jax import Array
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.inputs import with_shape
-from jaxdr._core.arguments.settings import as_choice, as_key, as_optimizer
+from jaxdr._core.arguments.optimizers import as_optimizer
+from jaxdr._core.arguments.settings import as_choice, as_key
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.method import loop
 from jaxdr._core.method.descent import descend, first_descent
 from jaxdr._core.method.iterative import iterative_method
 from jaxdr._core.method.states import State
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import DIVERGED, any_non_finite, refuse_failure, status_of
 from jaxdr.embedding.sammon._optimum import at_optimum, objective, optimizer_of

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxdr._core.execution.programs import Bundle
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg.linear import solve_or_spoil
 from jaxdr._core.method.states import State
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.status import spoil
 from jaxdr.embedding.sammon._records import Pairs
@@ -52,10 +53,11 @@ def _following(problem: tuple[Pairs, Any], embedding: Array, converged: Array) -
 
 @_following.defjvp
 def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return _following(*primals), _shift(*primals, tangents[0])
+    problem, embedding, converged = primals
+    return _following(*primals), _shift(problem, embedding, converged, tangents[0])
 
 
-@jax.jit
+@compiled
 def _shift(problem: Any, embedding: Array, converged: Array, change: Any) -> Array:
     """The gradient g stays 0, so H dy = -dg: solved off the rigid motions, along which H is 0."""
     unit, eps = problem[0].unit, float(jnp.finfo(embedding.dtype).eps)

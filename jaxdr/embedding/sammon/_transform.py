@@ -5,17 +5,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import distance_table, squared_gap
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt, take, top_k
 from jaxdr.embedding.sammon._pairs import weights_of
 
 _N_STARTS, _N_STEPS = 8, 100
 
 
-@public
+@row_wise()
 @compiled
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) distances to the training rows, on the fixed map.

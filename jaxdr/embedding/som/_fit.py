@@ -13,10 +13,10 @@ from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.metrics import BAD_METRIC
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.method import loop
 from jaxdr._core.method.iterative import iterative_method
 from jaxdr._core.method.states import State
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import Trouble, any_non_finite, status_of
 from jaxdr.embedding.som._grid import neighbors_on, positions_on

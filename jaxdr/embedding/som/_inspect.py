@@ -6,19 +6,20 @@ from jax import Array
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take
 from jaxdr.embedding.som._records import SOM
 from jaxdr.embedding.som._units import Units, mean_distance, runners_up, winners
 
 
-@public
+@row_wise("embedding", "labels")
 @compiled
 def predict(model: takes.Model, x: takes.NewRows) -> Array:
     """The winner of each new row (m, D), in O(mUD) time."""
     return winners(*_measured(model, x))
 
 
-@public
+@row_wise("embedding", "labels")
 @compiled
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """The grid position of each new row's winner: (m, len(grid))."""

@@ -9,7 +9,7 @@ from jax import Array
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.settings import as_choice, as_function
-from jaxdr._core.execution.programs import Bundle
+from jaxdr._core.values.bundles import Bundle
 from jaxdr.embedding.som._grid import as_grid
 
 

@@ -5,20 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.programs import Bundle
+from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, squared_gap
 from jaxdr._core.linalg.eigen import top_eigenpairs
 from jaxdr._core.linalg.principal import principal_axes
-from jaxdr._core.values.numerics import (
-    arg_min,
-    matmul,
-    power_of_two,
-    rough_center,
-    safe_divide,
-    take,
-)
+from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_divide, take
 from jaxdr.embedding.som._settings import rate_at, sigma_at
 from jaxdr.embedding.som._units import distances_to, from_points, units_of, winners
 

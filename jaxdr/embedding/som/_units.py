@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
 from jaxdr._core.geometry.distances import as_points, distance_table, on_sphere, paired
 from jaxdr._core.geometry.nearest import nearest_centers
-from jaxdr._core.values.numerics import arg_min, lengths, matmul, power_of_two, safe_sqrt, take
+from jaxdr._core.values.numerics import lengths, matmul, power_of_two, safe_sqrt, take
 
 
 class Units(NamedTuple):

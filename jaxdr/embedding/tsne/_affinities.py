@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import concluded, public
@@ -15,7 +16,7 @@ from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, undirected
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import power_of_two, safe_divide
+from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide
 from jaxdr._core.values.status import Status, refuse_failure
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._search import Neighbors, find
@@ -50,24 +51,23 @@ def affinities(
          [0.17 0.   0.17]
          [0.17 0.17 0.  ]]
     """
-    p, status = joint_probabilities(x, metric, perplexity, n_neighbors, graph)
+    p, status = joint_probabilities(x, len(x), metric, perplexity, n_neighbors, graph)
     return concluded(_as_sparse_rows(p), refuse_failure(status))
 
 
 def joint_probabilities(
-    x: Array, metric: Metric, perplexity: Array, k: int | None, found: Neighbors | None
+    x: Array, n: Any, metric: Metric, perplexity: Array, k: int | None, found: Neighbors | None
 ) -> tuple[Graph, Status]:
-    """P, and the status of the search."""
+    """P for the first n rows, and the status of the search."""
     if not (found or k or is_concrete(perplexity)):
         raise TypeError(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
-    found = found or find(
-        metric, x, None, k or min(math.ceil(3 * np.asarray(perplexity)), len(x) - 1)
-    )
-    return undirected(
-        found.indices, _half_weights(found.distances, perplexity), jnp.add
-    ), found.status
+    if found is None:
+        k = k or min(math.ceil(3 * np.asarray(perplexity)), int(n) - 1)
+        found = find(metric, x, None, k, n)
+    indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
+    return _joint(indices, distances, n, perplexity), found.status
 
 
 def conditionals(distances: Array, perplexity: Any) -> Array:
@@ -109,9 +109,14 @@ def _conditionals(distances: Array, target: Array) -> Array:
 
 
 @compiled
-def _half_weights(distances: Array, perplexity: Array) -> Array:
-    weights = conditionals(distances, perplexity) / (2 * len(distances))
-    return jnp.where(weights < 1e-25, 0, weights)  # their products would be subnormal
+def _joint(indices: Array, distances: Array, n: Any, perplexity: Array) -> Graph:
+    """It has room for the most edges that there can be, so that shapes alone decide its size."""
+    weights = (
+        conditionals(distances, perplexity)
+        * (are_real(distances, n, distances.dtype) / (2 * n))[:, None]
+    )
+    # Products of the very least weights would be subnormal.
+    return undirected(indices, jnp.where(weights < 1e-25, 0, weights), jnp.add)
 
 
 @compiled

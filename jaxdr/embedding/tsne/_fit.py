@@ -8,13 +8,14 @@ import optax
 from jax import Array
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.status import status_of
 from jaxdr.embedding.tsne._affinities import Perplexity, joint_probabilities
 from jaxdr.embedding.tsne._forces import attraction, entropy, flags_of_map, normalizer
@@ -32,7 +33,7 @@ def _kl_divergence(problem: Bundle, y: Array) -> Array:
 
 
 def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
-    z = normalizer(y, problem.kernel, problem.mesh_size)
+    z = normalizer(y, problem.n, problem.kernel, problem.mesh_size)
     return exaggeration * attraction(y, problem.p, problem.kernel) + jnp.log(z)
 
 
@@ -48,42 +49,51 @@ def _exaggeration(problem: Bundle, state: State) -> Array:
 
 def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
     # The largest rate at which the attraction alone does not overshoot.
-    rate = problem.p.n_rows / (4 * _exaggeration(problem, state))
+    rate = problem.n / (4 * _exaggeration(problem, state))
     return momentum_with_gains(rate, problem.kernel.width)
 
 
 def _prepare(given: Bundle) -> dict[str, Any]:
-    x, metric, d = given.x, given.metric, given.n_components
-    check_room(4 * len(x) * d * x.dtype.itemsize, "This map", "Lower n_components")
-    mesh_size = cells_for(given.method, given.mesh_size, len(x), d)
+    metric, d, init, n_rows = given.metric, given.n_components, given.init, len(given.x)
+    check_room(4 * n_rows * d * given.x.dtype.itemsize, "This map", "Lower n_components")
     kernel, kernel_status = as_map_kernel(given.kernel, given.dof)
-    p, status = joint_probabilities(x, metric, given.perplexity, given.n_neighbors, given.graph)
-    is_principal = isinstance(given.init, str) and given.init == "pca"
+    # The user's own functions are written for the user's own shapes.
+    is_plain = kernel.is_default and not (given.optimizer or given.penalty) and can_pad(given)
+    x, n = padded(
+        given.x, where=given.may_pad and is_plain and metric.name != "precomputed", per_octave=16
+    )
+    p, status = joint_probabilities(x, n, metric, given.perplexity, given.n_neighbors, given.graph)
     return {
         "p": p,
+        "n": n,
         "kernel": kernel,
-        "mesh_size": mesh_size,
-        "scores": principal_start(x, metric, d) if is_principal else None,
-        "x": x[:0] if metric.name == "precomputed" else x,
+        "mesh_size": cells_for(given.method, given.mesh_size, n_rows, d),
+        "init": init if isinstance(init, str) else resized(init, len(x)),
+        "x": x,
         "graph": None,
         "status": status_of({}, kernel_status, status),
+        "sizes": {"embedding": n_rows}
+        | ({} if metric.name == "precomputed" else {"_rows": n_rows}),
     }
 
 
 def _init(problem: Bundle, key: Array | None) -> Array:
+    x, d = problem.x, problem.n_components
     if not isinstance(problem.init, str):
         return problem.init
-    y, shape = problem.scores, (problem.p.n_rows, problem.n_components)
-    if y is None:
-        y = jax.random.normal(as_key(key, 'init="random"'), shape, problem.x.dtype)
+    if problem.init == "pca":
+        y = principal_start(x, problem.n, problem.metric, d)
+    else:
+        y = jax.random.normal(as_key(key, 'init="random"'), (len(x), d), x.dtype)
     return 1e-4 * problem.kernel.width * y
 
 
 def _result(problem: Bundle, state: State) -> TSNE:
     y, kernel, size = state.params, problem.kernel, problem.mesh_size
-    status = status_of(flags_of_map(y, problem.p, kernel, size))
+    status = status_of(flags_of_map(y, problem.n, problem.p, kernel, size))
     results = y, _kl_divergence(problem, y), state.n_iter, state.converged, status
-    return TSNE(*results, problem.x, problem.metric, kernel, size)
+    rows = problem.x[:0] if problem.metric.name == "precomputed" else problem.x
+    return TSNE(*results, rows, problem.metric, kernel, size)
 
 
 def fit(

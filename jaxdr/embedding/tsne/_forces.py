@@ -1,17 +1,19 @@
 """The terms of KL(P‖Q). Autodiff gives the kernel's slope, and the sums use P's symmetry."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.layout import WIDTH
 from jaxdr._core.method.derivatives import with_quick_gradient
-from jaxdr._core.values.numerics import matmul, spread_rows, take
+from jaxdr._core.sparse import add_at
+from jaxdr._core.values.numerics import are_real, matmul, spread_rows, take
 from jaxdr._core.values.status import Trouble
 from jaxdr.embedding.tsne._kernel import MapKernel, least_value, slope
 from jaxdr.embedding.tsne._mesh import (
@@ -21,6 +23,8 @@ from jaxdr.embedding.tsne._mesh import (
     sample,
     spacing_of,
 )
+
+_MANY_CHUNKS = 2**15
 
 _COARSE_MESH = Trouble(
     "coarse_mesh",
@@ -49,13 +53,11 @@ attraction = with_quick_gradient(
 )
 
 
-def normalizer(y: Array, kernel: MapKernel, mesh_size: int | None) -> Array:
-    """Z = Σ_{i≠j} kernel(|y_i - y_j|²), exactly or on a mesh."""
+def normalizer(y: Array, n: Any, kernel: MapKernel, mesh_size: int | None) -> Array:
+    """Z = Σ_{i≠j} kernel(|y_i - y_j|²) over the first n rows, exactly or on a mesh."""
+    both: Any = functools.partial(mesh_repulsion, size=mesh_size) if mesh_size else _repulsion
 
-    def both(y: Array, kernel: MapKernel) -> tuple[Array, Array]:
-        return _repulsion(y, kernel) if mesh_size is None else mesh_repulsion(y, kernel, mesh_size)
-
-    return with_quick_gradient(lambda y, kernel: both(y, kernel)[0], both)(y, kernel)
+    return with_quick_gradient(lambda *given: both(*given)[0], both)(y, jnp.asarray(n), kernel)
 
 
 def field_at(places: Array, y: Array, kernel: MapKernel) -> tuple[Array, Array]:
@@ -66,11 +68,11 @@ def field_at(places: Array, y: Array, kernel: MapKernel) -> tuple[Array, Array]:
 
 
 def flags_of_map(
-    y: Array, p: Graph, kernel: MapKernel, mesh_size: int | None
+    y: Array, n: Any, p: Graph, kernel: MapKernel, mesh_size: int | None
 ) -> dict[Trouble, Any]:
     """Whether the forces were wrong at the end."""
     is_coarse: Any = False
-    y, is_lost = lax.stop_gradient(y), False
+    y, is_lost = lax.stop_gradient(jnp.where(are_real(y, n)[:, None], y, y[0])), False
     if mesh_size is not None and kernel.is_default:
         is_coarse = spacing_of(y, kernel, mesh_size) > COARSEST_SPACING
     elif mesh_size is not None:  # the spacing that another kernel allows is not known in advance
@@ -98,37 +100,60 @@ def _pull(y: Array, p: Graph, kernel: MapKernel) -> Array:
     planes = lax.optimization_barrier(planes)
 
     def pull_along(block: tuple[Array, Array, Array], is_new: Array) -> list[Array]:
-        owners, targets, weights = block
-        own = [take(plane, owners) for plane in planes]
+        owners, targets, weights = block[0], block[1].T, block[2].T
 
-        def add_column(sums: list[Array], column: tuple[Array, Array]) -> tuple[list[Array], None]:
-            gaps = [
-                start - take(plane, column[0]) for start, plane in zip(own, planes, strict=True)
+        def add_part(pulls: list[Array], start: Any, size: int) -> list[Array]:
+            def cut(array: Array) -> Array:
+                return lax.dynamic_slice_in_dim(array, start, size, axis=-1)
+
+            own = [take(plane, cut(owners)) for plane in planes]
+
+            def add_slot(sums: list[Array], slot: Array) -> tuple[list[Array], None]:
+                others, w = (
+                    lax.dynamic_slice(a, (slot, start), (1, size))[0] for a in (targets, weights)
+                )
+                gaps = [a - take(plane, others) for a, plane in zip(own, planes, strict=True)]
+                strength = w * slope(kernel.cost, sum(a.real**2 + a.imag**2 for a in gaps))
+                return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)], None
+
+            sums = lax.scan(
+                add_slot, list(map(jnp.zeros_like, own)), jnp.arange(WIDTH, dtype=jnp.int32)
+            )[0]
+            return [
+                add_at(pull, cut(owners), jnp.where(cut(is_new), total, 0))
+                for pull, total in zip(pulls, sums, strict=True)
             ]
-            strength = column[1] * slope(kernel.cost, sum(a.real**2 + a.imag**2 for a in gaps))
-            return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)], None
 
-        sums = lax.scan(add_column, list(map(jnp.zeros_like, own)), (targets.T, weights.T))[0]
-        return [jax.ops.segment_sum(jnp.where(is_new, total, 0), owners, n) for total in sums]
+        # A large graph's last chunks are mostly spare, so they are visited only if in use.
+        size, n_parts = len(owners) // 16, 6 * (len(owners) > _MANY_CHUNKS)
+        head = len(owners) - n_parts * size
+        pulls = add_part(list(map(jnp.zeros_like, planes)), jnp.int32(0), head)
+
+        def add_if_used(pulls: list[Array], start: Array) -> tuple[list[Array], None]:
+            is_used = (owners[start] < n - 1) | (targets[:, start] != n - 1).any()
+            return lax.cond(is_used, lambda: add_part(pulls, start, size), lambda: pulls), None
+
+        starts = head + size * jnp.arange(n_parts, dtype=jnp.int32)
+        return lax.scan(add_if_used, pulls, starts)[0] if n_parts else pulls
 
     chunks = p._owners, p._targets.T, p._weights.T
     pulls = sum_blocks(pull_along, chunks, len(p._owners))
     return jnp.stack([part for pull in pulls for part in (pull.real, pull.imag)][:d], axis=1)
 
 
-def _repulsion(y: Array, kernel: MapKernel) -> tuple[Array, Array]:
+def _repulsion(y: Array, n: Any, kernel: MapKernel) -> tuple[Array, Array]:
     """Z and its gradient, from one fused tile of slopes and one thin matrix product a block."""
-    n = len(y)
+    is_row = are_real(y, n, y.dtype)
     y = y - y.mean(axis=0)
     axes = lax.optimization_barrier(y.T)
-    rows, charges = jnp.arange(n), jnp.concatenate([jnp.ones((1, n), y.dtype), axes])
+    rows, charges = jnp.arange(len(y)), jnp.concatenate([is_row[None], axes * is_row])
 
     def sums_of(term: Callable[[Array], Array], charges: Array) -> Array:
         def block_sums(block: tuple[Array, Array]) -> Array:
             tile = term(squared_gap(block[1][:, None], axes.T))
             return matmul(charges, jnp.where(block[0][:, None] == rows, 0, tile).T).T
 
-        return map_blocks(block_sums, (rows, y), block_rows(n))
+        return map_blocks(block_sums, (rows, y), block_rows(len(y))) * is_row[:, None]
 
     sums = sums_of(lambda s: kernel(s) ** 2 if kernel.is_default else -slope(kernel, s), charges)
     push = y * sums[:, :1] - sums[:, 1:]

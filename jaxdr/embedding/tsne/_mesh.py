@@ -14,6 +14,7 @@ from jax import Array, lax
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.blocks import map_blocks, sum_blocks
+from jaxdr._core.values.numerics import are_real
 from jaxdr.embedding.tsne._convolution import convolved, used_cells
 from jaxdr.embedding.tsne._kernel import MapKernel
 
@@ -34,16 +35,18 @@ def spacing_of(y: Array, kernel: MapKernel, size: int) -> Array:
     return jnp.maximum(jnp.ptp(y, axis=0).max() / _room(size), FINEST_SPACING * kernel.width)
 
 
-def mesh_repulsion(y: Array, kernel: MapKernel, size: int) -> tuple[Array, Array]:
-    """Z and its gradient."""
-    potential, density = _solve(y, kernel, size)
+def mesh_repulsion(y: Array, n: Any, kernel: MapKernel, size: int) -> tuple[Array, Array]:
+    """Z of the first n rows, and its gradient."""
+    potential, density = _solve(y, n, kernel, size)
     slopes = map_blocks(lambda rows: sample(potential, rows)[1], y, len(y))
-    return (density * potential.values).sum() - len(y) * kernel(jnp.zeros((), y.dtype)), 2 * slopes
+    return (density * potential.values).sum() - n * kernel(
+        jnp.zeros((), y.dtype)
+    ), 2 * slopes * are_real(y, n)[:, None]
 
 
 def potential_of(y: Array, kernel: MapKernel, size: int) -> Potential:
     """The field of the rows `y`."""
-    return _solve(y, kernel, size)[0]
+    return _solve(y, len(y), kernel, size)[0]
 
 
 def sample(potential: Potential, y: Array) -> tuple[Array, Array]:
@@ -67,22 +70,22 @@ def _room(size: int) -> int:
     return used_cells(size) - 4
 
 
-def _solve(y: Array, kernel: MapKernel, size: int) -> tuple[Potential, Array]:
-    d = y.shape[1]
-    fixed = lax.stop_gradient(y)
+def _solve(y: Array, n: Any, kernel: MapKernel, size: int) -> tuple[Potential, Array]:
+    d, is_row = y.shape[1], are_real(y, n)
+    fixed = lax.stop_gradient(jnp.where(is_row[:, None], y, y[0]))
     spacing = spacing_of(fixed, kernel, size)
     origin = (fixed.min(axis=0) + fixed.max(axis=0) - spacing * _room(size)) / 2
 
-    def spread(rows: Array, is_new: Array) -> Array:
-        corners, weights, _ = _stencil(rows, origin, spacing, size)
+    def spread(block: tuple[Array, Array], is_new: Array) -> Array:
+        corners, weights, _ = _stencil(block[0], origin, spacing, size)
         weights = weights.swapaxes(1, 2)
-        shares = jnp.where(is_new[:, None], weights[0], 0)
+        shares = jnp.where((is_new & block[1])[:, None], weights[0], 0)
         shares = shares if d == 1 else shares[:, :, None] * weights[1][:, None]
         window = lax.ScatterDimensionNumbers(tuple(range(1, d + 1)), (), tuple(range(d)))
         empty = jnp.zeros((size,) * d, y.dtype)
         return lax.scatter_add(empty, corners, shares, window, mode="promise_in_bounds")
 
-    density = sum_blocks(spread, y, len(y))
+    density = sum_blocks(spread, (y, is_row), len(y))
     return Potential(convolved(density, spacing, kernel), origin, spacing), density
 
 

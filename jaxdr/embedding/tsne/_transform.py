@@ -4,10 +4,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take
 from jaxdr.embedding.tsne._affinities import conditionals
 from jaxdr.embedding.tsne._forces import field_at
@@ -20,7 +20,7 @@ _PERPLEXITY, _N_NEIGHBORS = 5.0, 15
 _N_STEPS = 60
 
 
-@public
+@row_wise()
 @compiled
 def transform(model: takes.Model, x: takes.NewRows) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.

@@ -7,11 +7,12 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import ArrayLike, as_vector
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import Bundle, bundle
 from jaxdr._core.method.direct import direct_method
+from jaxdr._core.values.bundles import Bundle, bundle
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import Classes, as_target
@@ -98,7 +99,7 @@ def path(
         [0 1 1 2]
     """
     problem, _ = _problem(**locals())
-    return solve_path(problem, _as_alphas(problem, alphas, min_ratio))
+    return solve_path(problem, _as_alphas(problem, len(x), alphas, min_ratio))
 
 
 @direct_method
@@ -137,8 +138,8 @@ def cross_validate(
         [[ True False False]]
     """
     problem, _ = _problem(**locals())
-    held_out = as_folds(cv, problem.target, key)
-    return solve_folds(problem, _as_alphas(problem, alphas, min_ratio), held_out)
+    held_out = as_folds(cv, problem.target, key, len(x))
+    return solve_folds(problem, _as_alphas(problem, len(x), alphas, min_ratio), held_out)
 
 
 def _problem(
@@ -147,11 +148,14 @@ def _problem(
     """What the solvers share. The labels come apart from it, so that new ones compile nothing."""
     target, classes = as_target(y, len(x), loss, n_classes)
     shared = {name: given[name] for name in ("standardize", "refit", "tol", "max_iter")}
-    return bundle(x=x, target=target, weights=given["sample_weight"], **shared), classes
+    rows = padded(x, where=can_pad(target, given))[0]
+    target = replace(target, values=resized(target.values, len(rows)))
+    weights = resized(given["sample_weight"], len(rows), fill=0)
+    return bundle(x=rows, target=target, weights=weights, **shared), classes
 
 
-def _as_alphas(problem: Bundle, alphas: Any, min_ratio: Any) -> Array:
-    (n_rows, n_columns), dtype = problem.x.shape, problem.x.dtype
+def _as_alphas(problem: Bundle, n_rows: int, alphas: Any, min_ratio: Any) -> Array:
+    n_columns, dtype = problem.x.shape[1], problem.x.dtype
     if np.ndim(alphas) == 0:
         if min_ratio is None:
             min_ratio = np.asarray(1e-3 if n_rows > n_columns else 1e-2, dtype)

@@ -9,8 +9,9 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.settings import out_of_range
 from jaxdr._core.arguments.weights import BAD_WEIGHTS, are_bad
-from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
 from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, status_of
 from jaxdr.selection import _linear

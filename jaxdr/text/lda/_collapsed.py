@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.sparse import SparseRows, add_at, entries
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, minka_step

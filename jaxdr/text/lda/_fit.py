@@ -9,13 +9,15 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.buckets import padded
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.programs import Bundle, compiled
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method import loop
 from jaxdr._core.method.iterative import iterative_method
 from jaxdr._core.method.states import Problem
 from jaxdr._core.sparse import SparseRows, entries, row_sums, without_zeros
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.status import Status, any_non_finite, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.text._counts import Counts
@@ -83,8 +85,11 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     if method == "collapsed":
         remedy = 'Use method="variational" or method="online"'
         check_memory(phi_bytes, given.max_bytes, "Collapsed LDA", remedy)
+    # Empty documents have no say, except in how the online method shuffles.
+    counts, n = padded(counts, where=given.may_pad and method != "online")
     lengths, status = _survey(counts)
-    return {"counts": counts, "lengths": lengths, "method": method, "status": status}
+    sizes = {"document_topics": len(given.counts)}
+    return dict(counts=counts, n=n, lengths=lengths, method=method, status=status, sizes=sizes)
 
 
 @compiled
@@ -109,7 +114,7 @@ def _result(problem: Bundle, state: Passes) -> LDA:
     if problem.method == "online":  # early batches saw older topics
         document_counts = _variational.infer(problem.counts, beta, params.alpha)
     theta, value = theta_of(document_counts, params.alpha), -_objective(problem, params)
-    results = beta.T, theta, params.alpha, problem.lengths.mean(), state.history, value
+    results = beta.T, theta, params.alpha, problem.lengths.sum() / problem.n, state.history, value
     status = status_of({TOO_LARGE: any_non_finite(results)})
     return LDA(*results, state.n_iter, state.converged, status, problem.method)
 
@@ -186,10 +191,10 @@ _LDA = replace(_LDA, _chunk=_passes)
 prepare, init, loss = _LDA.prepare, _LDA.init, _LDA.loss
 
 
-@jax.jit
+@compiled
 def step(problem: Problem, state: Passes) -> Passes:
     """One pass over the documents. A converged state is returned as it is."""
-    new = _LDA.step(problem, state)
+    new: Any = _LDA.step(problem, state)
     is_due = jnp.arange(problem.max_iter) >= state.n_iter
     return replace(new, history=jnp.where(is_due, new._memory[1][-1], state.history))
 

@@ -12,6 +12,7 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks, with_values
 from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
 from jaxdr._core.values.tracing import is_concrete
@@ -21,7 +22,7 @@ from jaxdr.text.lda._records import LDA, theta_of
 from jaxdr.text.lda._tokens import log_likelihoods
 
 
-@public
+@row_wise("document_topics", "history")
 def transform(model: takes.Model, counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
     """The topic mix θ of each new document, (documents, K). An empty one gets α / Σα.
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.arguments.sparse_input import as_sparse
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import any_non_finite, spoil
 from jaxdr._core.values.tracing import is_concrete
@@ -42,7 +43,7 @@ def sample(
     return as_sparse(BCOO(tokens, shape=(n_documents, model.topics.shape[1])), "The sample")
 
 
-@jax.jit(static_argnames="shape")
+@compiled
 def _tokens(
     key: Array, topics: Array, alpha: Array, mean_length: Array, shape: tuple[int, int]
 ) -> tuple[Array, Array]:

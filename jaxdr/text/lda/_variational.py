@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.programs import Bundle
 from jaxdr._core.sparse import SparseRows, entries, row_sums
+from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, digamma, expected_log, log_normalizer, newton_step

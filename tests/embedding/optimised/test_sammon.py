@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 import jaxdr
 from jaxdr import sammon
 from jaxdr._core.execution import platforms
+from jaxdr._core.execution.programs import compiled
 from jaxdr.embedding.sammon import _optimum, _start, _stress
 from tests.method import exhaustive, table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope
@@ -54,7 +55,7 @@ def test_tiles_give_the_stress_and_its_derivatives(monkeypatch):
     y, d = np.float64(x[:, :2]) - 100, pdist(np.float64(x))
     problem, nudge = sammon.prepare(x, init=y), np.outer(np.arange(23) == 11, [0, 1])
     assert problem._given.pairs.tiles.shape == (6, 8, 8) and problem._given.pairs.twins[20] == 3
-    value, gradient = jax.jit(jax.value_and_grad(sammon.loss, 1))(problem, np.float32(y))
+    value, gradient = compiled(jax.value_and_grad(sammon.loss, 1))(problem, np.float32(y))
     expected = stress(y, d), slope(lambda y: stress(y, d), y, nudge)
     np.testing.assert_allclose((value, gradient[11, 1]), expected, rtol=1e-4)
     unit = problem._given.pairs.unit

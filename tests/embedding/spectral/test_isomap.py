@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import dijkstra
@@ -6,6 +5,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import Isomap
 
 from jaxdr import FitWarning, isomap, neighbors
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph import paths
 from jaxdr.toolkit import Graph
 from tests.embedding.spectral.samples import assert_same_axes, cloud, shares_compiles_with
@@ -49,5 +49,5 @@ def test_both_ways_of_relaxing_agree_with_dijkstra():
     edges = Graph.from_neighbors(found)
     start = np.float32(np.where(np.eye(60), 0, np.inf))
     for relax in (paths.relaxed, paths._relaxed_together):
-        got = jax.jit(relax)(edges, start)
+        got = compiled(relax)(edges, start)
         np.testing.assert_allclose(got, dijkstra(lengths, directed=False), rtol=1e-5)

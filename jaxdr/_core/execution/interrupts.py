@@ -1,0 +1,42 @@
+"""Ctrl-C while a compiled program runs. XLA cannot stop one, so it is left behind."""
+
+import atexit
+import contextlib
+import gc
+import io
+import signal
+import sys
+from typing import TypeVar
+
+import jax
+from jax import Array
+
+T = TypeVar("T")
+
+_LEFT_RUNNING: list[Array] = []
+
+
+def awaited(result: T) -> T:
+    """`result`, once it is ready. Ctrl-C ends this wait, but not that of reading an array."""
+    try:
+        return jax.block_until_ready(result)
+    except KeyboardInterrupt:
+        _LEFT_RUNNING[:] = [each for each in jax.tree.leaves(result) if isinstance(each, Array)]
+        raise
+
+
+@atexit.register
+def _before_exit() -> None:
+    """Python would free the memory that a program left running still reads, and so crash."""
+    if all(each.is_ready() for each in _LEFT_RUNNING):
+        return
+    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        jax.block_until_ready(_LEFT_RUNNING)  # the script went on, and keeps its own exit status
+        return
+    for each in gc.get_objects():
+        if issubclass(type(each), io.IOBase):
+            with contextlib.suppress(OSError, ValueError):
+                each.flush()
+    # As Python itself ends after an uncaught Ctrl-C.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGINT)

@@ -1,0 +1,219 @@
+"""Nearby sizes share compiled code, padding never shows, and code is kept only while it is used."""
+
+import functools
+import gc
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+import scipy.sparse
+
+from jaxdr import kmeans, lasso, neighbors, pca, quality, standardize, toolkit, tsne
+from jaxdr._core.arguments.optimizers import as_optimizer
+from jaxdr._core.execution import programs
+from jaxdr._core.method import new_rows
+from tests.method import for_methods
+from tests.oracles import compilations, rows_for
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*before it converged:jaxdr.FitWarning")
+
+ROOT, KEY = Path(__file__).parents[1], jax.random.key(0)
+BUCKETED = {"standardize", "pca", "kmeans", "dbscan", "tsne", "tfidf", "lda", "lasso"}
+X, LABELS = rows_for("euclidean", 90), np.arange(90) % 3
+
+
+def n_compiled(function, *arguments):
+    with compilations() as events:
+        for each in arguments:
+            function(each)
+    return len(events)
+
+
+@for_methods(lambda method: method.name in BUCKETED)
+def test_a_fit_of_nearly_as_many_rows_compiles_nothing(method):
+    def fit(n):
+        model = method.fit(*(part[:n] for part in method.data(n)))
+        assert [each for each in vars(model).values() if 64 in getattr(each, "shape", ())] == []
+
+    fit(60)
+    assert n_compiled(fit, 59, 53) == 0
+
+
+@for_methods(lambda method: method.new_rows)
+def test_new_rows_of_nearby_numbers_compile_nothing(method):
+    apply = functools.partial(getattr(method.module, method.new_rows), method.fit(*method.data(0)))
+    rows = method.data(1)[0]
+    expected = np.asarray(apply(rows[:16]))
+
+    def check(n):
+        np.testing.assert_allclose(
+            apply(rows[:n]), expected[:n], 1e-4, 1e-4 * np.abs(expected).max()
+        )
+
+    check(8)
+    assert n_compiled(check, 1, 7, 13) == 0
+
+
+def test_many_new_rows_go_through_blocks_of_one_size(monkeypatch):
+    monkeypatch.setattr(new_rows, "_MOST_NUMBERS", 0)
+    model, rows = pca.fit(X), rows_for("euclidean", 700)
+    expected = (np.float64(rows) - X.mean(axis=0)) @ np.asarray(model.components).T
+    np.testing.assert_allclose(pca.transform(model, rows), expected, atol=1e-4)
+    other = pca.fit(rows[:200])
+    assert n_compiled(lambda n: pca.transform(other, rows[:n]), 256, 257, 699) == 0
+
+
+CALLS = {
+    "neighbors": lambda x, labels: neighbors.search(x, 5, queries=x[7:]).distances,
+    "robust": lambda x, labels: standardize.fit(x, robust=True, fill_missing=True).data,
+    "wide pca": lambda x, labels: (
+        pca.fit(x[:, np.arange(200) % 3] ** (1 + np.arange(200) % 2)).embedding
+    ),
+    "folds": lambda x, labels: lasso.cross_validate(x[:, 1:], x[:, 0], 3, cv=4).fold_losses,
+    "silhouette": quality.silhouette,
+    "trustworthiness": lambda x, labels: quality.trustworthiness(x, x[:, :2], 5),
+    "continuity": lambda x, labels: quality.continuity(x, x[:, :2], 5, max_rows=20),
+    "recall": lambda x, labels: quality.neighbor_recall(x, x[:, :2], 5),
+    "1-NN": lambda x, labels: quality.nearest_neighbor_error(x[:, :1], labels),
+    "r2": lambda x, labels: quality.target_r2(x[:, 1:], x[:, 0], 3),
+    "rand": lambda x, labels: quality.adjusted_rand_index(labels, x[:, 0] > 1),
+    "information": lambda x, labels: quality.normalized_mutual_info(labels, x[:, 0] > 1),
+    "mesh": lambda x, labels: (
+        tsne.fit(x, perplexity=5.0, method="mesh", mesh_size=128, max_iter=3).embedding
+    ),
+    "restarts": lambda x, labels: kmeans.fit(x, 5, key=KEY, init="random", n_init=2).centers,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_padding_changes_no_result_and_nearby_rows_compile_nothing(name):
+    """A traced call is never padded."""
+    expected = jax.jit(CALLS[name])(X, LABELS)
+    np.testing.assert_allclose(CALLS[name](X, LABELS), expected, atol=1e-3 * np.abs(expected).max())
+    assert n_compiled(lambda n: CALLS[name](X[:n], LABELS[:n]), 89, 77) == 0
+
+
+def test_sparse_rows_of_nearby_numbers_share_their_code():
+    rows = scipy.sparse.csr_array(X * (X > 0.5))
+
+    def analyse(n):
+        groups = kmeans.fit(rows[:n], 3, key=KEY)
+        np.testing.assert_array_equal(
+            kmeans.predict(groups, rows[: n - 9]), np.asarray(groups.labels)[: n - 9]
+        )
+
+    analyse(60)
+    assert n_compiled(analyse, 55) == 0
+
+
+def test_a_sweep_of_n_clusters_compiles_once():
+    def fit(k):
+        model = kmeans.fit(X, k, key=KEY)
+        assert model.centers.shape == (k, 3) and len(np.unique(model.labels)) == k
+
+    fit(3)
+    assert n_compiled(fit, *range(1, 17)) == 0
+
+
+def test_a_large_graphs_size_does_not_depend_on_its_values_and_its_spare_chunks_pull_nothing():
+    rng = np.random.default_rng(0)
+    shapes = set()
+    for x in np.arange(2800.0)[:, None] * np.ones(40), rng.normal(size=(2800, 40)):
+        problem, y = tsne.prepare(x, method="exact", init="random"), np.float32(x[:, :2] % 7)
+        shapes.add(tuple(leaf.shape for leaf in jax.tree.leaves(problem)))
+        p, kernel = problem._given.p, problem._given.kernel
+        quick, plain = (
+            programs.compiled(jax.grad(f))(y, p, kernel)
+            for f in (tsne._forces.attraction, tsne._forces._attraction)
+        )
+        np.testing.assert_allclose(quick, plain, atol=1e-4 * np.abs(plain).max())
+    assert len(shapes) == 1
+
+
+def test_an_optimizer_that_is_built_again_compiles_nothing():
+    def fit(rate):
+        return tsne.fit(X, perplexity=5.0, max_iter=2, optimizer=optax.adam(rate)).embedding
+
+    first = fit(0.1)
+    assert n_compiled(fit, 0.1) == 0
+    assert np.ptp(fit(0.2)) > 1.5 * np.ptp(first)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        optax.sgd,
+        lambda value: optax.adamw(optax.cosine_decay_schedule(0.1, 9, value)),
+        lambda value: optax.chain(optax.clip(value), optax.lbfgs()),
+    ],
+)
+def test_only_optimizers_with_the_same_settings_are_taken_for_one(build):
+    assert as_optimizer(build(0.5)) is as_optimizer(build(0.5)) is not as_optimizer(build(0.25))
+    own = [as_optimizer(optax.sgd(lambda count: 0.1)) for _ in range(2)]
+    assert own[0] is not own[1]
+
+
+def test_code_that_falls_out_of_use_is_freed(monkeypatch):
+    def n_live():
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    monkeypatch.setattr(programs, "_program", functools.lru_cache(3)(programs._jitted))
+    before = n_live()
+    for n in range(20, 30):
+        toolkit.pairwise(X[:n])
+    assert n_live() - before == 3
+
+
+def python(code, *arguments):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def test_a_second_run_finds_its_code_on_disk(tmp_path):
+    code = """
+import sys, jax, jaxdr
+jaxdr.standardize.fit([[0], [1]])  # JAX has looked for its cache by now
+jaxdr.cache_on_disk(sys.argv[1])
+events = []
+jax.monitoring.register_event_listener(lambda name, **_: events.append(name.split("/")[-1]))
+jaxdr.pca.fit([[0, 1], [2, 5], [1, 1]], 1)
+print(events.count("cache_misses"), events.count("cache_hits"))
+"""
+    counts = [python(code, tmp_path / "new folder").communicate()[0].split() for _ in range(2)]
+    assert counts == [["1", "0"], ["0", "1"]]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_ends_a_script_whose_program_would_never_end(tmp_path):
+    code = """
+import signal, sys, jax, jaxdr
+from jaxdr._core.execution.programs import compiled
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+notes = open(sys.argv[1], "w")
+notes.write("not yet flushed")
+spin = compiled(lambda x: jax.lax.while_loop(lambda x: x[0, 0] > 0, lambda x: x @ x / 64, x))
+spin(jax.numpy.zeros((64, 64)))
+ones = jax.numpy.ones((64, 64))
+print(flush=True)
+spin(ones)
+"""
+    with python(code, tmp_path / "notes") as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.5)
+            process.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGINT
+    assert (tmp_path / "notes").read_text() == "not yet flushed"
