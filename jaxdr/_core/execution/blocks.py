@@ -135,12 +135,16 @@ def _over_few(mask: Array, size: int, visit: Callable[[T, Array], T], state: T) 
     return lax.while_loop(lambda carry: carry[0].max() > 0, next_batch, start)[1]
 
 
-def arg_min(values: Array, axis: int = -1) -> tuple[Array, Array]:
-    """The least value and its first position, by two plain minima: a CPU's argmin is scalar."""
+def arg_min(values: Array) -> tuple[Array, Array, Array]:
+    """Along the last axis: the least value, its first position, and the values as they were read.
+
+    It takes two plain minima, since a CPU's argmin is scalar.
+    """
     # Computed anew for each minimum, the values could round otherwise, and none equal the least.
-    size, values = values.shape[axis], stored(values)
-    least = values.min(axis, keepdims=True)
-    dtype = values.dtype if size <= 2**24 else jnp.int32
-    positions = lax.broadcasted_iota(dtype, values.shape, axis % values.ndim)
-    first = jnp.where(values == least, positions, size - 1).min(axis)
-    return least.squeeze(axis), first.astype(jnp.int32)
+    size, values = values.shape[-1], stored(values)
+    least = values.min(-1, keepdims=True)
+    positions = lax.broadcasted_iota(
+        values.dtype if size <= 2**24 else jnp.int32, values.shape, values.ndim - 1
+    )
+    first = jnp.where(values == least, positions, size - 1).min(-1)
+    return least[..., 0], first.astype(jnp.int32), values

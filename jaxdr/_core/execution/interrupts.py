@@ -6,14 +6,14 @@ import gc
 import io
 import signal
 import sys
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 from jax import Array
 
 T = TypeVar("T")
 
-_LEFT_RUNNING: list[Array] = []
+_LEFT_RUNNING: list[Any] = []
 
 
 def awaited(result: T) -> T:

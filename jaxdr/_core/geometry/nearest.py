@@ -103,7 +103,7 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
 
 def _least(squares: Array) -> tuple[Array, Array, Array, float]:
     """Each row's least value, its column, the other values, and the share that all may be off."""
-    least, labels = arg_min(squares)
+    least, labels, squares = arg_min(squares)
     others = jnp.where(jnp.arange(squares.shape[1]) == labels[:, None], jnp.inf, squares)
     return least, labels, others, 0.0
 

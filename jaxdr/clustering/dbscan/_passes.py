@@ -27,12 +27,13 @@ def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
 
     def add(counts: Array, pairs: Pairs) -> Array:
         def count_of_one_row(sizes: Array, weights: Array) -> Array:
-            count = jnp.where(sizes <= pairs.limit, weights, 0).sum()
+            count = ((sizes <= pairs.limit) * weights).sum()
             is_unknown = space.metric.name == "function" and jnp.isnan(sizes).any()
             return jnp.where(is_unknown, jnp.nan, count)
 
-        counts_of_tile = jax.vmap(count_of_one_row, in_axes=(1, None))
-        found = jax.vmap(counts_of_tile)(pairs.sizes, take(weights, pairs.other))
+        # With both mapped along one axis, vmap transposes neither.
+        theirs = jnp.broadcast_to(take(weights, pairs.other)[..., None], pairs.sizes.shape)
+        found = jax.vmap(jax.vmap(count_of_one_row, in_axes=1))(pairs.sizes, theirs)
         return counts.at[pairs.own].add(found, mode="drop")
 
     def count_ring(ring: Array, counts: Array) -> Array:

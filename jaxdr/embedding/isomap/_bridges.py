@@ -57,10 +57,10 @@ def _bridges(metric: Metric, x: Array, parts: Array, n_parts: Array, n_slots: in
 
         def shorten(best: Any, batch: Array) -> Any:
             distances = distance_table(metric, x.at[batch].get(mode="clip"), x)
-            least, others = arg_min(
+            least, others, _ = arg_min(
                 jnp.where(is_inside | (batch[:, None] == n), jnp.inf, distances)
             )
-            length, row = arg_min(least)
+            length, row, _ = arg_min(least)
             pair = jnp.stack([batch[row], others[row]])
             return jnp.minimum(length, best[0]), jnp.where(length < best[0], pair, best[1])
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
+from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, squared_gap
 from jaxdr._core.linalg.eigen import top_eigenpairs
@@ -72,7 +72,7 @@ def online_epoch(problem: Bundle, codebook: Array, time: Array, key: Array) -> A
 
     def update(codebook: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
         row, now = take(x, turn[0])[None], turn[1]
-        winner = arg_min(distances_to(units_of(metric, x, codebook), row)[0])[1]
+        winner = distances_to(units_of(metric, x, codebook), row)[0].argmin()
         closeness = jnp.exp(_log_neighborhood(problem, take(problem.positions, winner), now))
         rate = rate_at(problem, now)
         # Other rates scatter the units, but may leave them finite.
