@@ -1,13 +1,14 @@
 """The estimator of `standardize`."""
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
 from jaxdr import standardize
-from jaxdr.estimators._base import Invertible, settings
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr.estimators._base import Invertible, on_host, settings
 
 
 @settings
@@ -20,6 +21,10 @@ class StandardScaler(OneToOneFeatureMixin, Invertible):
 
     _method = standardize
     _attributes: ClassVar = {"mean_": "center", "scale_": "scale"}
+
+    def fit_transform(self, X: ArrayLike, y: Any = None) -> Any:
+        """Fit, and return the standardised rows of `X`."""
+        return on_host(self.fit(X).model_.data)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

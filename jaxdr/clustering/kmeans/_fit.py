@@ -22,7 +22,7 @@ from jaxdr._core.geometry.distances import common_unit, distance_table
 from jaxdr._core.method import loop
 from jaxdr._core.method.iterative import iterative_method
 from jaxdr._core.method.new_rows import in_blocks, row_wise
-from jaxdr._core.method.states import State
+from jaxdr._core.method.states import Problem, State
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import are_real, safe_sqrt
 from jaxdr._core.values.status import OVERFLOW, status_of
@@ -69,6 +69,16 @@ def _step(problem: Bundle, state: State) -> State:
     runs = advanced(_lloyd_step, fixed, runs)
     centers = following_the_data(problem, *best_of(fixed, runs))
     return replace(state, params=centers, converged=runs.converged.all(), _memory=runs)
+
+
+def _many_steps(step: Any, problem: Problem, state: State, until: Any) -> State:
+    """Ranking the restarts costs more than a step of them all, so only the last step does it."""
+
+    def unranked(problem: Problem, state: State) -> State:
+        return replace(step(problem, state), params=state.params)
+
+    state = loop.steps_until(unranked, problem, state, until)
+    return replace(state, params=best_of(problem._given, state._memory)[0])
 
 
 def _init(problem: Bundle, key: Array | None) -> State:
@@ -179,6 +189,7 @@ KMEANS = iterative_method(
     settings=fit,
     name="k-means",
 )
+KMEANS = replace(KMEANS, _chunk=_many_steps)
 prepare, init, step = KMEANS.prepare, KMEANS.init, KMEANS.step
 loss, finish = KMEANS.loss, KMEANS.finish
 

@@ -77,7 +77,7 @@ def slots_for(k: int, x: Any, metric: Metric) -> int:
     """The bucket of k. Spare centres cost little in a matrix product, or among few rows."""
     if not uses_means(metric):
         return k
-    return min(bucket(k if len(x) > 2**15 else max(8 * ceil_div(k, 8), 16), 8), rows_bucket(len(x)))
+    return min(bucket(k if len(x) > 2**15 else max(8 * ceil_div(k, 8), 24), 8), rows_bucket(len(x)))
 
 
 def spread_of(x: Any, n: Any, metric: Metric) -> Array:
