@@ -62,8 +62,8 @@ def timed(name, *cache, checkout=None):
 
 def one_round(name, folder, against):
     imported, first, warm = timed(name)
-    earlier = timed(name, checkout=against)[1] if against else np.nan
-    return imported, earlier, first, timed(name, folder)[1], warm
+    other = timed(name, checkout=against)[1:] if against else []
+    return imported, first, timed(name, folder)[1], warm, *other
 
 
 if __name__ == "__main__":
@@ -73,8 +73,10 @@ if __name__ == "__main__":
     arguments, rows = parser.parse_args(), {}
     compileall.compile_dir(jaxdr.__path__[0], quiet=1)  # as pip does, but not for an editable copy
     print(f"\n## 1,000 digits of 64 columns, the median of {arguments.repeats} new processes\n")
-    print("| | import, s | other checkout, s | first fit, s | second run, s | warm, s |")
-    print("|---|---|---|---|---|---|")
+    titles = ["import", "first fit", "second run", "warm"]
+    titles += ["other checkout's first fit", "its warm"] * bool(arguments.against)
+    print("| |" + "".join(f" {title}, s |" for title in titles))
+    print("|---" * (1 + len(titles)) + "|")
     for name in [*FITS, "geometric mean"]:
         if name in FITS:
             with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Ctrl-C while a compiled program runs. XLA cannot stop one, so it is left behind."""
+"""Ctrl-C while a program compiles or runs. XLA cannot stop one, so it is left behind."""
 
 import atexit
 import contextlib
@@ -6,29 +6,31 @@ import gc
 import io
 import signal
 import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-from jax import Array
 
 T = TypeVar("T")
 
 _LEFT_RUNNING: list[Any] = []
+"""The results that were last waited for; None for a program that had not yet started."""
 
 
-def awaited(result: T) -> T:
-    """`result`, once it is ready. Ctrl-C ends this wait, but not that of reading an array."""
+def awaited(program: Callable[..., T], *args: Any) -> T:
+    """A program's result, once ready. Ctrl-C ends this wait, but not that of reading an array."""
+    result = None
     try:
-        return jax.block_until_ready(result)
+        return jax.block_until_ready(result := program(*args))
     except KeyboardInterrupt:
-        _LEFT_RUNNING[:] = [each for each in jax.tree.leaves(result) if isinstance(each, Array)]
+        _LEFT_RUNNING[:] = jax.tree.leaves(result) or [None]
         raise
 
 
 @atexit.register
 def _before_exit() -> None:
     """Python would free the memory that a program left running still reads, and so crash."""
-    if all(each.is_ready() for each in _LEFT_RUNNING):
+    if all(each is not None and each.is_ready() for each in _LEFT_RUNNING):
         return
     if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         jax.block_until_ready(_LEFT_RUNNING)  # the script went on, and keeps its own exit status

@@ -19,6 +19,9 @@ MOST_PROGRAMS = 128
 _SMALL_BYTES, _SMALL_ROWS = 2**20, 2**14
 """On less input than this, XLA's last optimisations take longer than they save."""
 
+runs_long = jax.make_user_context(default_value=False)
+"""Thousands of steps on small arrays lose more by XLA's older code than they save in compiling."""
+
 with jax.ensure_compile_time_eval():
     _OUTSIDE_A_TRACE = get_opaque_trace_state()
 
@@ -33,7 +36,7 @@ def compiled(function: Function, *, donates: bool = False) -> Function:
         shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
         if is_traced():
             return _inner_program(function, structure, shapes)(*given)
-        return awaited(_program(function, structure, shapes, donates, _options(leaves))(*given))
+        return awaited(_program(function, structure, shapes, donates, _options(leaves)), *given)
 
     return cast(Function, call)
 
@@ -67,5 +70,5 @@ def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
         return ()
     level = 0 if jax.config.values.get("jax_disable_most_optimizations") else 1
     has_old_emitters = jaxlib.__version__.startswith("0.10.")  # an unknown option is an error
-    older = [("xla_cpu_use_fusion_emitters", False)] * has_old_emitters
+    older = [("xla_cpu_use_fusion_emitters", False)] * (has_old_emitters and not runs_long.value)
     return ("xla_backend_optimization_level", level), *older

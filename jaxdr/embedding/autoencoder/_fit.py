@@ -15,7 +15,7 @@ from jaxdr._core.arguments.given import Check
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled, runs_long
 from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
@@ -179,7 +179,8 @@ def fit(
         >>> autoencoder.inverse_transform(model, model.embedding)[1].round().tolist()
         [10.0, 200.0]
     """
-    return _AUTOENCODER.fit(**locals())
+    with runs_long(True):
+        return _AUTOENCODER.fit(**locals())
 
 
 _AUTOENCODER = gradient_method(
