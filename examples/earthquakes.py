@@ -8,15 +8,15 @@ import argparse
 import csv
 
 import numpy as np
-import pandas as pd
+from csv_table import read_table
 from matplotlib import pyplot
 
 from jaxdr import cache_on_disk, dbscan, plot
 
 
 def read_places(file):
-    table = pd.read_csv(file, sep=None, engine="python", encoding="utf-8-sig").dropna(how="all")
-    table = table.rename(columns=lambda name: name.strip().title())
+    table = read_table(file, sep=None, engine="python", encoding="utf-8-sig")
+    table = table.rename(columns=str.title)
     if not {"Latitude", "Longitude"} <= {*table}:
         raise ValueError(f"the first line must name Latitude and Longitude, but has {[*table]}.")
     return table[["Latitude", "Longitude"]]

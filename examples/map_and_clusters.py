@@ -11,6 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+from csv_table import read_table
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
@@ -22,26 +23,24 @@ def read(arguments):
     if arguments.file is None:
         return load_digits(return_X_y=True)
     if arguments.file.suffix.lower() == ".npy":
-        table = pd.DataFrame(np.load(arguments.file))
+        table = pd.DataFrame(np.load(arguments.file)).rename(columns=str)
     else:
-        table = pd.read_csv(
+        table = read_table(
             arguments.file,
             sep=arguments.separator,
             header=None if arguments.no_header else 0,
             na_values=arguments.missing,
-            skipinitialspace=True,
+            decimal=arguments.decimal,
         )
-    table = table.rename(columns=lambda name: str(name).strip())
-    if arguments.file.suffix.lower() != ".npy":
-        table = checked_layout(table, arguments)
+        check_layout(table, arguments)
     unused = [*arguments.drop, *filter(None, [arguments.label])]
     if absent := [name for name in unused if name not in table]:
         raise ValueError(f"There are no columns {absent}. The file has {list(table)[:20]}.")
     return table.drop(columns=unused), table[arguments.label] if arguments.label else None
 
 
-def checked_layout(table, arguments):
-    """The table without blank rows, if its header and separator look right."""
+def check_layout(table, arguments):
+    """Refuse a table whose header or separator looks wrong."""
     names = [name for name in table if name not in arguments.drop]
     if len(names) == 1 and {";", "\t", "|"} & set(names[0]):
         raise ValueError(f"There is one column, {names[0]!r}. Name the --separator.")
@@ -51,7 +50,6 @@ def checked_layout(table, arguments):
     is_numbering = list(table) == [str(place) for place in range(table.shape[1])]
     if is_number.mean() > 0.5 and not is_numbering:
         raise ValueError("The first line holds numbers. Pass --no-header, or name the columns.")
-    return table.dropna(how="all")
 
 
 def analyse(x, labels, arguments):
@@ -85,6 +83,7 @@ def main(argv=None):
     parser.add_argument("--label", help="a column to colour and score by")
     parser.add_argument("--drop", nargs="+", default=[], help="columns to leave out")
     parser.add_argument("--separator", default=",")
+    parser.add_argument("--decimal", default=".", help="the decimal mark")
     parser.add_argument("--no-header", action="store_true", help="the first line is a row")
     parser.add_argument("--missing", help="the mark of a missing value, such as ?")
     parser.add_argument("--standardize", action="store_true", help="scale columns and fill gaps")

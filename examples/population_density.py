@@ -12,7 +12,7 @@ import argparse
 from functools import partial
 
 import numpy as np
-import pandas as pd
+from csv_table import read_table
 from matplotlib import pyplot
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, Isomap, LocallyLinearEmbedding
@@ -31,7 +31,7 @@ PEERS = {
 
 def read(file):
     """The standardised columns, and the logarithm of the density."""
-    table = pd.read_csv(file, na_values="?")
+    table = read_table(file, na_values="?")
     if missing := [name for name in [*GIVEAWAYS, LAST] if name not in table]:
         raise ValueError(f"no columns {missing}. The first line must name them, between commas.")
     columns = table.loc[:, FIRST:LAST].drop(columns=GIVEAWAYS, errors="ignore")

@@ -11,6 +11,7 @@ import argparse
 import jax
 import numpy as np
 import pandas as pd
+from csv_table import read_table
 from matplotlib import pyplot
 
 from jaxdr import cache_on_disk
@@ -22,8 +23,7 @@ PREDICTORS = ["lcavol", "lweight", "age", "lbph", "svi", "lcp", "gleason", "pgg4
 
 def read(file):
     """Standardised predictors, the target, and which rows are for training."""
-    table = pd.read_csv(file, skipinitialspace=True)
-    table = table.rename(columns=lambda name: name.strip().lower())
+    table = read_table(file).rename(columns=str.lower)
     if missing := [name for name in [*PREDICTORS, "lpsa", "train"] if name not in table]:
         raise ValueError(f"no columns {missing}. The first line must name them, between commas.")
     numbers = table[[*PREDICTORS, "lpsa"]].apply(pd.to_numeric, errors="coerce").astype(float)

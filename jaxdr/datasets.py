@@ -29,14 +29,18 @@ __all__ = [
 
 @record(saved_as="datasets.Dataset")
 class Dataset:
-    """Rows, with the truth about them."""
+    """Rows, with the truth about them.
+
+    Attributes:
+        x: (n, D)
+        labels: (n,) classes, which on a manifold form a pattern of patches.
+        coordinates: (n, d) where on the manifold each row lies; for `blobs`, the centre of its
+            blob.
+    """
 
     x: Array
-    """(n, D)"""
     labels: Array
-    """(n,): classes, which on a manifold form a pattern of patches."""
     coordinates: Array
-    """(n, d): where on the manifold each row lies; for `blobs`, the centre of its blob."""
 
 
 def swiss_roll(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:

@@ -5,17 +5,23 @@ from typing import Annotated, Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import padded, trimmed
-from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.frames import is_frame
+from jaxdr._core.arguments.given import Given, rows_check
 from jaxdr._core.arguments.inputs import as_matrix
+from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse, sparse_columns
+from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import are_real
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import NON_FINITE, Status, Trouble, status_of
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import NON_FINITE, Status, Trouble, any_non_finite, status_of
 
 __all__ = ["Standardization", "fit", "transform", "inverse_transform"]
 
@@ -25,40 +31,57 @@ _EMPTY_COLUMN = Trouble(
 
 
 @record(saved_as="standardize.Standardization")
-class Standardization:
-    """The result of `fit`."""
+class Standardization(Named):
+    """The result of `fit`.
 
-    data: Array
-    """(n, D): the standardised rows."""
+    Attributes:
+        data: (n, D) the standardised rows.
+        center: (D,) each column's mean, or its median.
+        scale: (D,) each column's deviation, or its interquartile range; 1 for a constant column.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
+
+    data: Any
     center: Array
-    """(D,): each column's mean, or its median."""
     scale: Array
-    """(D,): each column's deviation, or its interquartile range; 1 for a constant column."""
     status: Status
     _fill: Array | None
+    _is_centered: bool = static(default=True)
 
     @property
     def _n_columns(self) -> int:
         return len(self.center)
 
 
-def _with_gaps(x: Any, name: str, given: Given) -> Array:
-    if (model := given["model"]) is None:
-        return as_matrix(x, allow_missing=given["fill_missing"])
-    return as_matrix(x, n_columns=model._n_columns, allow_missing=model._fill is not None)
+def _with_gaps(x: Any, name: str, given: Given) -> Any:
+    model = given["model"]
+    width = model and model._n_columns
+    fills = model._fill is not None if model else given["fill_missing"]
+    is_centered = model._is_centered if model else fills or given["robust"]
+    # A frame can be made dense, as the user asks by centring it.
+    if not is_sparse(x) or (is_frame(x) and (is_centered or not all(sparse_columns(x)))):
+        return as_matrix(x, name, n_columns=width, allow_missing=fills)
+    if is_centered:
+        raise ValueError(
+            f"{name} is sparse, and centring it would fill its zeros. Fit sparse rows without "
+            f"robust and fill_missing, which only scales them, or pass {name}.todense()."
+        )
+    return as_sparse(x, name, width)
 
 
-_Rows = Annotated[Any, Check("rows, with gaps if they are filled", _with_gaps)]
+_Rows = Annotated[Any, rows_check("rows, with gaps if they are filled", _with_gaps)]
 
 
 @direct_method
 def fit(x: _Rows, *, robust: bool = False, fill_missing: bool = False) -> Standardization:
     """Centre and scale each column. A constant column becomes 0.
 
+    Sparse rows are only scaled, which keeps them sparse and changes no distance: `center` is 0.
     Takes O(nD) time and memory, and O(nD log n) time for medians.
 
     Args:
-        x: (n, D) rows.
+        x: (n, D) rows, dense or sparse.
         robust: Use the median and the interquartile range in place of the mean and the standard
             deviation (divisor n). A column whose quartiles coincide keeps its deviation.
         fill_missing: First replace NaN by the column's median, here and in `transform`.
@@ -68,20 +91,26 @@ def fit(x: _Rows, *, robust: bool = False, fill_missing: bool = False) -> Standa
         >>> standardize.fit([[1, 5], [3, 5]]).data.tolist()
         [[-1.0, 0.0], [1.0, 0.0]]
     """
-    return trimmed(_fit(*padded(x), robust, fill_missing), data=len(x))
+    check_room(8 * x.shape[1] * x.dtype.itemsize, "Scaling", "Drop the columns that are unused")
+    model = _fit_sparse(*padded(x)) if is_sparse(x) else _fit(*padded(x), robust, fill_missing)
+    return trimmed(model, data=len(x))
 
 
 @row_wise("data")
 @compiled
-def transform(model: takes.Model, x: _Rows) -> Array:
+def transform(model: takes.Model, x: _Rows) -> Any:
     """Standardise new rows (m, D) by the fitted centres and scales."""
+    if is_sparse(x):
+        return sparse.scale_columns(x, 1 / model.scale)
     return (_filled(x, model._fill) - model.center) / model.scale
 
 
 @row_wise("data")
 @compiled
-def inverse_transform(model: takes.Model, data: takes.NewRows) -> Array:
+def inverse_transform(model: takes.Model, data: _Rows) -> Any:
     """Take standardised rows (m, D) back to the original units."""
+    if is_sparse(data):
+        return sparse.scale_columns(data, model.scale)
     return data * model.scale + model.center
 
 
@@ -104,6 +133,15 @@ def _fit(x: Array, n: Any, robust: bool, fill_missing: bool) -> Standardization:
     scale = jnp.where(scale > 0, scale, 1)
     status = status_of({NON_FINITE: ~jnp.isfinite(x).all(), _EMPTY_COLUMN: is_empty.any()})
     return Standardization((x - center) / scale, center, scale, status, fill)
+
+
+@compiled
+def _fit_sparse(x: SparseRows, n: Any) -> Standardization:
+    scale = sparse.column_moments(x, are_real(x, n, x.dtype))[1]
+    scale = jnp.where(scale > 0, scale, 1)
+    status = status_of({NON_FINITE: any_non_finite(sparse.entries(x)[0])})
+    data = sparse.scale_columns(x, 1 / scale)
+    return Standardization(data, jnp.zeros_like(scale), scale, status, None, _is_centered=False)
 
 
 def _filled(x: Array, fill: Array | None) -> Array:

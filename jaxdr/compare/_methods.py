@@ -31,7 +31,7 @@ def _fit_som(x: Array, n_components: int) -> som.SOM:
     return som.fit(x, (side,) * n_components)
 
 
-_FITS: dict[str, Callable[..., Any]] = {
+FITS: dict[str, Callable[..., Any]] = {
     "pca": pca.fit,
     "classical_scaling": classical_scaling.fit,
     "isomap": isomap.fit,
@@ -54,8 +54,8 @@ def by_title(methods: Any) -> dict[str, Callable[..., Any]]:
         pairs = [(_name(method), method) for method in methods]
     functions: dict[str, Callable[..., Any]] = {}
     for name, method in pairs:
-        if isinstance(method, str) and method not in _FITS:
-            raise ValueError(f"There is no method {method!r}. Pass a function, or {list(_FITS)}.")
+        if isinstance(method, str) and method not in FITS:
+            raise ValueError(f"There is no method {method!r}. Pass a function, or {list(FITS)}.")
         if not isinstance(method, str) and not callable(method):
             raise TypeError(
                 f"Each of methods must be a name or a function, but one is {method!r}. For a "
@@ -65,9 +65,9 @@ def by_title(methods: Any) -> dict[str, Callable[..., Any]]:
         while title in functions:
             count += 1
             title = f"{name} ({count})"
-        functions[title] = _FITS[method] if isinstance(method, str) else method
+        functions[title] = FITS[method] if isinstance(method, str) else method
     if not functions:
-        raise ValueError(f"methods is empty. Pass functions, or some of {list(_FITS)}.")
+        raise ValueError(f"methods is empty. Pass functions, or some of {list(FITS)}.")
     return functions
 
 
@@ -78,7 +78,7 @@ def _name(method: Any) -> str:
         return method
     if inspect.ismethod(method):
         return type(method.__self__).__name__
-    known = (name for name, fit in {**_FITS, "som": som.fit}.items() if fit is method)
+    known = (name for name, fit in {**FITS, "som": som.fit}.items() if fit is method)
     return next(known, getattr(method, "__name__", type(method).__name__))
 
 

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax
@@ -10,12 +11,14 @@ import numpy as np
 from jax import Array
 
 from jaxdr import quality
+from jaxdr._core.arguments.frames import names_of
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector, trusting
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.values.names import named
 from jaxdr._core.values.status import Status, check
 from jaxdr._core.values.tracing import is_concrete
-from jaxdr.compare._methods import bound, by_title
+from jaxdr.compare._methods import FITS, bound, by_title
 from jaxdr.compare._report import Report, Result
 
 _Method: TypeAlias = str | Callable[..., Any]
@@ -61,7 +64,7 @@ def embeddings(
     """
     if not is_concrete(x, key, labels, target):
         raise TypeError("compare.embeddings times its methods, so call it outside jit and vmap.")
-    x = as_matrix(x, min_rows=3 if target is None else 5)
+    x, names = as_matrix(x, min_rows=3 if target is None else 5), names_of(x)
     n_components = as_count(n_components, "n_components")
     key = None if key is None else as_key(key, "compare.embeddings")
     fits = {
@@ -80,6 +83,9 @@ def embeddings(
         scorers["target_r2"] = lambda y: quality.target_r2(y, target, min(15, 4 * len(x) // 5))
     with trusting(x):
         results = [_run(fit, x, n_components, scorers, warm_up) for fit in fits.values()]
+    for place, method in enumerate(by_title(methods).values()):
+        if method in FITS.values():  # the user's own may have chosen other columns
+            results[place] = replace(results[place], model=named(results[place].model, names))
     return Report(labels, target, tuple(results), tuple(fits), tuple(scorers))
 
 

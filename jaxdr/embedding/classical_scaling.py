@@ -13,6 +13,7 @@ from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
 from jaxdr._core.linalg.principal import principal_axes
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status, status_of
@@ -21,15 +22,20 @@ __all__ = ["ClassicalScaling", "fit", "transform"]
 
 
 @record(saved_as="classical_scaling.ClassicalScaling")
-class ClassicalScaling:
-    """The result of `fit`."""
+class ClassicalScaling(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d)
+        eigenvalues: (d,) each axis's sum of squares, largest first. Negative ones are given as 0.
+        rank: How many of the d axes are not 0.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d)"""
     eigenvalues: Array
-    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
     rank: Array
-    """How many of the d axes are not 0."""
     status: Status
     _projection: Projection
     _metric: Metric

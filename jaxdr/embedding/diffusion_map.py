@@ -5,25 +5,30 @@ from typing import Annotated, Any, cast
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import EUCLIDEAN
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.blocks import map_blocks
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import distances_to_within
 from jaxdr._core.geometry.kernels import kernel_block, log_gaussian
+from jaxdr._core.geometry.rulers import ruler_for
 from jaxdr._core.graph.graph import Graph, degrees_of, reweighted, undirected
 from jaxdr._core.graph.laplacian import laplacian_eigenpairs
 from jaxdr._core.linalg.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
-from jaxdr.neighbors._search import Neighbors, find
+from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import find
 
 __all__ = ["DiffusionMap", "fit", "transform", "distances"]
 
@@ -36,17 +41,22 @@ _SCALE_NEIGHBORS = 12
 
 
 @record(saved_as="diffusion_map.DiffusionMap")
-class DiffusionMap:
-    """The result of `fit`."""
+class DiffusionMap(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d)
+        eigenvalues: (d,) of the transition matrix, largest first, without the trivial 1.
+        stationary: (n,) the share of its time that a long walk spends at each row.
+        sigma: As given, or as the data set it.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d)"""
     eigenvalues: Array
-    """(d,): of the transition matrix, largest first, without the trivial 1."""
     stationary: Array
-    """(n,): the share of its time that a long walk spends at each row."""
     sigma: Array = kept()
-    """As given, or as the data set it."""
     status: Status
     _rows: Array
     _factors: Array
@@ -56,19 +66,21 @@ class DiffusionMap:
     _graph: Neighbors | None
     _t: int = static()
 
-    _metric = EUCLIDEAN
+    @property
+    def _metric(self) -> Metric:
+        return (self._graph and self._graph._metric) or EUCLIDEAN
 
 
 @direct_method
 def fit(
-    x: takes.SeveralRows,
+    x: ready.Rows,
     n_components: takes.UnderRows = 2,
     *,
     sigma: takes.Positive = None,
     t: Annotated[int, takes.count(0)] = 1,
     alpha: takes.Share = 0.0,
     n_neighbors: takes.UnderRows | None = None,
-    graph: takes.Neighbors = None,
+    graph: ready.Lists = None,
     max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> DiffusionMap:
     """Embed rows by the slowest modes of a random walk over them (Coifman and Lafon 2006).
@@ -80,13 +92,13 @@ def fit(
     `jax.grad` works through the fit, for `x`, `sigma` and `alpha`.
 
     Args:
-        x: (n, D) rows.
+        x: (n, D) rows, dense or sparse. With `graph`, it may be None.
         n_components: d, less than n.
         sigma: σ. By default, the mean distance from a row to its k nearest (12, if k is None).
         t: The steps of the walk. More steps shrink the later axes.
         alpha: From 0 to 1. At 1, the density of the rows drops out, and only their shape counts.
         n_neighbors: k. Keep a weight only where one row is among the other's k nearest.
-        graph: A ready result of `neighbors.search(x, k)`.
+        graph: Ready `Neighbors` of these rows, whose metric then counts, in `transform` too.
         max_bytes: Refuse a fit whose n x n matrices need more than this.
 
     Examples:
@@ -109,7 +121,7 @@ def fit(
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) by the walk's first step from them to the training rows (Nyström).
 
     In a sparse model, a new row steps to its k + 1 nearest rows, and to those of its 10k nearest
@@ -118,7 +130,7 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
     if model._graph is None:
         return _transform_dense(model, x)
     n, k = model._graph.indices.shape
-    return _transform_sparse(model, find(EUCLIDEAN, model._rows, x, min(10 * k, n)))
+    return _transform_sparse(model, find(model._metric, model._rows, x, min(10 * k, n)))
 
 
 @public
@@ -161,10 +173,25 @@ def _local_scale(found: Neighbors) -> Array:
 
 
 def _dense_weights(x: Array, sigma: Array) -> Array:
-    weights = map_blocks(
-        lambda rows: jnp.exp(log_gaussian(rows, x, sigma)), x, kernel_block(len(x))
-    )
-    return jnp.where(jnp.eye(len(x), dtype=bool), 1, weights)
+    return jnp.where(jnp.eye(len(x), dtype=bool), 1, _from_logits(jnp.exp, x, x, sigma))
+
+
+def _from_logits(work: Callable[[Array], Array], queries: Any, x: Any, sigma: Array) -> Array:
+    """`work` on the logarithms of the weights, for a block of the queries at a time."""
+    if not (is_sparse(x) or is_sparse(queries)):
+        rows = queries.astype(x.dtype)
+        return map_blocks(
+            lambda some: work(log_gaussian(some, x, sigma)), rows, kernel_block(len(x))
+        )
+    ruler = ruler_for(EUCLIDEAN, x, queries)
+
+    def of_block(chosen: Array) -> Array:
+        width = sigma / ruler.unit
+        return work(
+            -jnp.square(ruler.distances(chosen, lambda _: lax.stop_gradient(width)) / width) / 2
+        )
+
+    return map_blocks(of_block, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)
 
 
 @compiled
@@ -215,13 +242,12 @@ def _walk(
 
 
 @compiled
-def _transform_dense(model: DiffusionMap, x: Array) -> Array:
-    def place(rows: Array) -> Array:
+def _transform_dense(model: DiffusionMap, x: Any) -> Array:
+    def place(logits: Array) -> Array:
         # A softmax, since all the weights of a distant row underflow.
-        logits = log_gaussian(rows, model._rows, model.sigma) + jnp.log(model._factors)
-        return matmul(jax.nn.softmax(logits), model._extension)
+        return matmul(jax.nn.softmax(logits + jnp.log(model._factors)), model._extension)
 
-    return map_blocks(place, x.astype(model._rows.dtype), block_rows(len(model._rows)))
+    return _from_logits(place, x, model._rows, model.sigma)
 
 
 @compiled

@@ -26,6 +26,7 @@ from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, square_roots
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_divide, spread_rows
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
@@ -50,17 +51,22 @@ _PREIMAGE_CENTERS = 512
 
 
 @record(saved_as="kernel_pca.KernelPCA")
-class KernelPCA:
-    """The result of `fit`."""
+class KernelPCA(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d)
+        eigenvalues: (d,) each axis's sum of squares, largest first. Negative ones are given as 0.
+        rank: How many of the d axes are not 0.
+        sigma: The Gaussian's width, as given or as the data set it.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d)"""
     eigenvalues: Array
-    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
     rank: Array
-    """How many of the d axes are not 0."""
     sigma: Array | None = kept()
-    """The Gaussian's width, as given or as the data set it."""
     status: Status
     _kernel: Kernel
     _projection: Projection

@@ -4,34 +4,48 @@ import dataclasses
 from typing import Annotated, Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded, trimmed
+from jaxdr._core.arguments.buckets import padded, resized, trimmed
 from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.public import public, unchecked
-from jaxdr._core.arguments.sparse_input import as_dense_or_sparse, is_sparse, status_for_squares
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments.sparse_input import is_sparse, status_for_squares
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled, is_traced
 from jaxdr._core.linalg import principal
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.moments import Moments, merged, moments_of
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
     NON_FINITE,
     OVERFLOW,
+    UNDERFLOW,
     Status,
     Trouble,
+    all_clear,
     any_non_finite,
     status_of,
 )
+from jaxdr._core.values.tracing import is_concrete
 
-__all__ = ["PCA", "fit", "transform", "inverse_transform", "init_stream", "update", "finish_stream"]
+__all__ = [
+    "PCA",
+    "fit",
+    "transform",
+    "inverse_transform",
+    "loadings",
+    "init_stream",
+    "update",
+    "finish_stream",
+]
 
 _LOW_RANK = Trouble(
     "low_rank",
@@ -42,45 +56,71 @@ _ONE_ROW = Trouble("one_row", "One row has no variance. Pass more batches to upd
 
 
 @record(saved_as="pca.PCA")
-class PCA:
-    """The result of `fit`."""
+class PCA(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d) the training rows' scores.
+        components: (d, D) orthonormal axes, each with its largest loading positive; 0 beyond the
+            rank.
+        mean: (D,)
+        scale: (D,) what each column was divided by; all 1 without `standardize`.
+        explained_variance: (d,) the variance along each axis, with divisor n - 1.
+        explained_variance_ratio: (d,) its share of the total variance.
+        rank: How many of the d components are not 0.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d): the training rows' scores."""
     components: Array
-    """(d, D): orthonormal axes, each with its largest loading positive; 0 beyond the rank."""
     mean: Array
-    """(D,)"""
     scale: Array
-    """(D,): what each column was divided by; all 1 without `standardize`."""
     explained_variance: Array
-    """(d,): the variance along each axis, with divisor n - 1."""
     explained_variance_ratio: Array
-    """(d,): its share of the total variance."""
     rank: Array
-    """How many of the d components are not 0."""
     status: Status
     _score_scale: Array
 
+    @property
+    def _n_columns(self) -> int:
+        return len(self.mean)
+
 
 @record(saved_as="pca.Stream")
-class Stream:
-    """What `update` has learned from the batches so far."""
+class Stream(Named):
+    """What `update` has learned from the batches so far.
+
+    Attributes:
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     _moments: Moments
     _n_components: int = static()
     _standardize: bool = static()
     _whiten: bool = static()
 
+    @property
+    def _n_columns(self) -> int:
+        return len(self._moments.origin)
 
-_Components = Annotated[
-    int, takes.count(1, lambda given: min(given.rows.shape), "the shorter side of x")
-]
+
+def _components(value: Any, name: str, given: Given) -> int | float:
+    if not isinstance(value, float | np.floating):
+        return as_count(value, name, 1, min(given.rows.shape), "the shorter side of x")
+    if not 0 < value < 1:
+        raise TypeError(f"{name} must be a whole number, or a share between 0 and 1, not {value}.")
+    if not is_concrete(given.rows) or is_traced():
+        raise TypeError(f"A share as {name} sets a shape, so under a trace pass a whole number.")
+    return float(value)
+
+
+_Components = Annotated[int | float, Check("a whole number, or a share", _components)]
 
 
 @direct_method
 def fit(
-    x: Annotated[Any, takes.rows(2, sparse=True)],
+    x: takes.SeveralAnyRows,
     n_components: _Components = 2,
     *,
     standardize: bool = False,
@@ -94,7 +134,8 @@ def fit(
 
     Args:
         x: (n, D) rows, dense or sparse.
-        n_components: d, at most min(n, D).
+        n_components: d, at most min(n, D). Or a share of the variance, between 0 and 1: d is then
+            the fewest components that explain more than that.
         standardize: Use the correlation matrix, so that the columns' units do not matter.
         whiten: Scale each score to variance 1.
 
@@ -104,22 +145,30 @@ def fit(
         >>> print(model.components.round(3), f"{model.explained_variance[0]:.1f}")
         [[0.6 0.8]] 25.0
     """
-    n_bytes = 2 * sum(x.shape) * n_components * x.dtype.itemsize
-    check_room(n_bytes, "This PCA", "Lower n_components")
-    rows, n = padded(x)
-    transposed = sparse.transpose(rows) if is_sparse(x) else None
-    return trimmed(_fit(rows, n, transposed, n_components, standardize, whiten), embedding=len(x))
+    if isinstance(n_components, float):
+        return _with_share(x, n_components, standardize, whiten)
+    return trimmed(_fit(*_prepared(x, n_components), standardize, whiten), embedding=len(x))
 
 
-def _new_rows(x: Any, name: str, given: Given) -> Any:
-    return as_dense_or_sparse(x, n_columns=len(given["model"].mean))
+def loadings(model: PCA) -> dict[Any, np.ndarray]:
+    """Each column's (d,) weights in the axes, by its name, or without names by its position.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from jaxdr import pca
+        >>> model = pca.fit(pd.DataFrame({"width": [0, 3, 6], "height": [0, 4, 8]}), 1)
+        >>> print(pca.loadings(model)["height"].round(2))
+        [0.8]
+    """
+    names = model.feature_names or range(model._n_columns)
+    if len(set(names)) < len(names):
+        raise ValueError("Several columns share a name. Read model.components by position.")
+    return dict(zip(names, np.array(model.components).T, strict=True))
 
 
 @row_wise("embedding")
 @compiled
-def transform(
-    model: takes.Model, x: Annotated[Any, Check("dense or sparse rows", _new_rows)]
-) -> Array:
+def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """The scores (m, d) of new rows (m, D), dense or sparse."""
     scores = principal.project(x, model.mean, (model.components / model.scale).T)
     return scores * safe_divide(1, model._score_scale)
@@ -157,9 +206,9 @@ def init_stream(
     return Stream(_moments_of(*padded(batch)), n_components, standardize, whiten)
 
 
-def update(state: Stream, batch: ArrayLike) -> Stream:
+@public
+def update(state: takes.Model, batch: takes.NewRows) -> Stream:
     """The state after one more batch of rows."""
-    batch = as_matrix(batch, "batch", n_columns=len(state._moments.origin))
     moments = _merged(state._moments, _moments_of(*padded(batch)))
     return dataclasses.replace(state, _moments=moments)
 
@@ -175,14 +224,46 @@ def finish_stream(state: takes.Model) -> PCA:
 _moments_of, _merged = compiled(moments_of), compiled(merged)
 
 
+def _prepared(x: Any, k: int) -> tuple[Any, Any, Any, int]:
+    n_numbers = 2 * sum(x.shape) * k + 10 * x.shape[1]
+    remedy = "Lower n_components, or drop the columns that are unused"
+    check_room(n_numbers * x.dtype.itemsize, "This PCA", remedy)
+    rows, n = padded(x)
+    return rows, n, sparse.transpose(rows) if is_sparse(x) else None, k
+
+
+@compiled
+def _axes(x: Any, n: Any, transposed: Any, k: int, standardize: bool) -> Any:
+    if transposed is None:
+        return principal.principal_axes(x, k, standardize, n), all_clear()
+    return principal.sparse_axes(x, transposed, k, standardize, n), status_for_squares(x)
+
+
 @compiled
 def _fit(x: Any, n: Any, transposed: Any, k: int, standardize: bool, whiten: bool) -> PCA:
-    if transposed is None:
-        model = _model(principal.principal_axes(x, k, standardize, n), whiten)
-    else:
-        axes = principal.sparse_axes(x, transposed, k, standardize, n)
-        model = _model(axes, whiten, status_for_squares(x))
+    axes, status = _axes(x, n, transposed, k, standardize)
+    return _scored(x, axes, status, whiten)
+
+
+@compiled
+def _scored(x: Any, axes: principal.PrincipalAxes, status: Status, whiten: bool) -> PCA:
+    model = _model(axes, whiten, status)
     return dataclasses.replace(model, embedding=unchecked(transform)(model, x))
+
+
+def _with_share(x: Any, share: float, standardize: bool, whiten: bool) -> PCA:
+    """A dense solver finds all axes at once. A matrix-free one is asked for ever more."""
+    most = min(x.shape)
+    k = most if most <= (64 if is_sparse(x) else principal.MOST_DENSE) else 64
+    while True:
+        axes, status = _axes(*(prepared := _prepared(x, k)), standardize)
+        shares = np.asarray(axes.shares, float)
+        if k == most or not (shares.sum() <= share and shares[-1] > 0):
+            break
+        k = min(3 * k, most)
+    d = max(int(np.sum((np.cumsum(shares) - shares <= share) & (shares > 0))), 1)
+    cut = {name: resized(getattr(axes, name), d) for name in ("components", "deviations", "shares")}
+    return trimmed(_scored(prepared[0], axes._replace(**cut), status, whiten), embedding=len(x))
 
 
 def _model(axes: principal.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA:
@@ -190,6 +271,7 @@ def _model(axes: principal.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA
     flags = {
         NON_FINITE: any_non_finite(axes.mean),
         OVERFLOW: any_non_finite(variance),
+        UNDERFLOW: ((variance == 0) & (axes.deviations > 0)).any(),
         _LOW_RANK: rank < len(variance),
         UNSOLVED: ~axes.converged,
     }

@@ -1,10 +1,11 @@
 """A scikit-learn estimator for each method. It takes the settings of the method's `fit`."""
 
 try:
+    import cloudpickle  # noqa: F401
     import sklearn  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "jaxdr.estimators needs scikit-learn. Install the extra: jaxdr[sklearn]."
+        "jaxdr.estimators needs scikit-learn and cloudpickle. Install the extra: jaxdr[sklearn]."
     ) from error
 
 from jaxdr.estimators._clustering import DBSCAN, KMeans

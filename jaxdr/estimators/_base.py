@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
+import cloudpickle
 import jax
 import numpy as np
 import scipy.sparse
@@ -12,6 +13,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxdr._core.arguments.frames import Names, is_frame, matched, names_of, refuse_container
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.sparse import SparseRows
@@ -53,6 +55,8 @@ class Estimator(BaseEstimator):
     """Settings that the method's `fit` knows by another name."""
     _takes_sparse: bool = False
     _min_rows: int = 1
+    _names: Names | None = None
+    """Unlike `feature_names_in_`, these need not be strings."""
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Fit the method to the rows of `X`, and keep its model as `model_`. `y` is ignored."""
@@ -78,8 +82,12 @@ class Estimator(BaseEstimator):
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Any:
         """`X`, after its columns are recorded (`reset`) or compared with the record."""
+        refuse_container(X, "X")
+        if reset:
+            self._names = names_of(X)
+        X = matched(X, self._names, "X")
         # scikit-learn's conversion would lose a frame's names, which errors cite, or a mask.
-        is_left_alone = hasattr(X, "columns") or np.ma.isMaskedArray(X)
+        is_left_alone = is_frame(X) or np.ma.isMaskedArray(X)
         return validate_data(
             self,
             X,
@@ -90,6 +98,13 @@ class Estimator(BaseEstimator):
             ensure_non_negative=self.__sklearn_tags__().input_tags.positive_only,
             ensure_min_samples=self._min_rows if reset else 1,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # pickle refuses the local functions of an optax optimiser, and a user's lambda.
+        return {"by_value": cloudpickle.dumps(super().__getstate__())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(cloudpickle.loads(state["by_value"]) if "by_value" in state else state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -64,6 +64,7 @@ class DBSCAN(_Clusterer):
     metric: MetricLike = "euclidean"
 
     _method = dbscan
+    _takes_sparse = True
     _attributes: ClassVar = {"labels_": "labels"}
 
     def _fit(self, X: ArrayLike, **more: Any) -> Self:

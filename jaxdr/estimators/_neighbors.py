@@ -7,7 +7,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import neighbors
 from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.metrics import MetricLike, as_metric
+from jaxdr._core.arguments.sparse_metrics import as_any_rows
 from jaxdr.estimators._base import Estimator, on_host, settings
 
 
@@ -20,10 +21,12 @@ class NearestNeighbors(Estimator):
     metric: MetricLike = "euclidean"
     exact: bool = True
 
+    _takes_sparse = True
+
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Keep the rows of `X`, to search among. `y` is ignored."""
         self.__dict__.pop("_searched", None)
-        self._searched, _ = as_rows(self._rows(X, reset=True), as_metric(self.metric))
+        self._searched, _ = as_any_rows(self._rows(X, reset=True), as_metric(self.metric))
         self.n_samples_fit_ = len(self._searched)
         return self
 

@@ -100,4 +100,5 @@ class TSNE(Embedder, Iterative):
     penalty: Callable[..., Any] | None = None
 
     _method = tsne
+    _takes_sparse = True
     _attributes: ClassVar = {"kl_divergence_": "loss", "n_iter_": "n_iter"}

@@ -20,6 +20,7 @@ class StandardScaler(OneToOneFeatureMixin, Invertible):
     fill_missing: bool = False
 
     _method = standardize
+    _takes_sparse = True
     _attributes: ClassVar = {"mean_": "center", "scale_": "scale"}
 
     def fit_transform(self, X: ArrayLike, y: Any = None) -> Any:

@@ -13,7 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxdr import greedy, lasso
+from jaxdr._core.arguments.frames import is_frame, matched
 from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Predictor, RandomStateLike, Transformer, on_host, settings
 
@@ -28,6 +30,14 @@ class _Selector(Transformer, SelectorMixin):
                 "Call fit(X, y)."
             )
         return super()._fit(X, **more)
+
+    def transform(self, X: ArrayLike) -> Any:
+        """The chosen columns. Under `set_output`, those of a frame keep their types."""
+        chosen = self._apply(self._method.transform, X)
+        if not is_frame(X) or is_sparse(X):
+            return chosen
+        kept = SelectorMixin.transform(self, matched(X, self._names, "X"))
+        return kept if is_frame(kept) else chosen
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -47,7 +57,7 @@ class SequentialFeatureSelector(_Selector):
     _: KW_ONLY
     direction: str = "forward"
     loss: str | Callable[..., Any] = "squared"
-    cv: int | ArrayLike | None = None
+    cv: Any = None
     random_state: RandomStateLike = None
     tol: float | None = None
     max_bytes: float = DEFAULT_MAX_BYTES
@@ -57,9 +67,11 @@ class SequentialFeatureSelector(_Selector):
     _renamed: ClassVar = {"n_features_to_select": "n_features"}
     _attributes: ClassVar = {"support_": "support", "order_": "order", "losses_": "losses"}
 
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Choose the columns of `X` that predict `y`, and keep the model as `model_`."""
-        self.n_features_to_select_ = int(self._fit(X, y=y).support_.sum())
+        self.n_features_to_select_ = int(self._fit(X, y=y, groups=groups).support_.sum())
         return self
 
     def _settings(self) -> dict[str, Any]:
@@ -82,6 +94,7 @@ class _Lasso(_Selector, Predictor):
     max_iter: int = 200
 
     _method = lasso
+    _takes_sparse = True
     _attributes: ClassVar = {
         "coef_": "coef",
         "intercept_": "intercept",

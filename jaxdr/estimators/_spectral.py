@@ -18,7 +18,7 @@ class PCA(Embedder, Invertible):
     `explained_variance_ratio_` and `n_components_`.
     """
 
-    n_components: int = 2
+    n_components: int | float = 2
     _: KW_ONLY
     standardize: bool = False
     whiten: bool = False
@@ -64,6 +64,7 @@ class Isomap(Embedder):
     max_bytes: float = DEFAULT_MAX_BYTES
 
     _method = isomap
+    _takes_sparse = True
     _attributes: ClassVar = {
         "eigenvalues_": "eigenvalues",
         "residual_variance_": "residual_variance",
@@ -100,6 +101,7 @@ class DiffusionMap(Embedder):
     max_bytes: float = DEFAULT_MAX_BYTES
 
     _method = diffusion_map
+    _takes_sparse = True
     _attributes: ClassVar = {"eigenvalues_": "eigenvalues", "stationary_": "stationary"}
 
 
@@ -114,4 +116,5 @@ class LocallyLinearEmbedding(Embedder):
     max_bytes: float = DEFAULT_MAX_BYTES
 
     _method = lle
+    _takes_sparse = True
     _attributes: ClassVar = {"reconstruction_error_": "reconstruction_error"}

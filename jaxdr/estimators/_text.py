@@ -47,6 +47,8 @@ class CountVectorizer(_GivesSparse):
     stop_words: str | Iterable[str] | None = None
     tokenizer: Callable[[str], Iterable[str]] | None = None
     lowercase: bool = True
+    ngram_range: tuple[int, int] = (1, 1)
+    language: str | None = None
 
     _method = corpus
 

@@ -1,41 +1,39 @@
 """The public search: its checks, its choice of kernel, and its derivative."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import can_pad, padded, trimmed
-from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.given import Check, Given, rows_check
 from jaxdr._core.arguments.metrics import BAD_METRIC, EUCLIDEAN, Metric
 from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.arguments.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, paired
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, status_of
+from jaxdr._core.values.status import status_of
 from jaxdr.neighbors._direct import direct_search
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
 
 
-@record(saved_as="neighbors.Neighbors")
-class Neighbors:
-    """The result of `search`. Methods that build a neighbour graph take one as `graph=`."""
-
-    indices: Array
-    """(m, k): rows of `x`, nearest first. Among equal distances, the lowest index comes first."""
-    distances: Array
-    """(m, k)"""
-    status: Status
-
-
 def _searched(x: Any, name: str, given: Given) -> Array:
-    return takes.rows(1 + (given.bound.arguments["queries"] is None)).run(x, name, given)
+    return takes.rows(1 + (given.raw("queries") is None), sparse=True).run(x, name, given)
+
+
+def _queries(x: Any, name: str, given: Given) -> Any:
+    return given.noting(*as_any_rows(x, given["metric"], name, n_columns=given.rows.shape[1]))
 
 
 def _most_neighbors(given: Given) -> int:
@@ -44,10 +42,10 @@ def _most_neighbors(given: Given) -> int:
 
 @direct_method
 def search(
-    x: Annotated[Any, Check("rows", _searched)],
+    x: Annotated[Any, rows_check("rows", _searched)],
     n_neighbors: Annotated[int, takes.count(1, _most_neighbors, "the other rows of x")],
     *,
-    queries: takes.MoreRows = None,
+    queries: Annotated[Any, rows_check("rows with the same columns", _queries)] = None,
     metric: takes.Metric = "euclidean",
     exact: bool = True,
     key: Annotated[Any, Check("a key", lambda key, *_: as_key(key, "search"))] = None,
@@ -56,15 +54,17 @@ def search(
 
     At worst this takes O(mnD) time. The Euclidean, cosine and spherical metrics skip distant
     tiles of rows, which approaches O((m + n) log n) in few dimensions. Memory is O(nD + mk).
-    The distances have derivatives, with the indices held fixed.
+    Sparse rows take O(m · nonzeros) time. Dense rows' distances have derivatives, with the indices
+    held fixed.
 
     Args:
-        x: (n, D) rows; with `metric="precomputed"`, (n, n) distances.
+        x: (n, D) rows, dense or sparse; with `metric="precomputed"`, (n, n) distances, among which
+            an absent entry means far.
         n_neighbors: k.
         queries: (m, D) rows, or their (m, n) distances to `x`. Without them, a row is never its
             own neighbour, though its duplicates are.
-        metric: `"euclidean"`, `"cosine"`, `"manhattan"`, `"haversine"` (radians), `"earth_km"`
-            (degrees), `"precomputed"`, or a JAX function of two rows.
+        metric: `"euclidean"`, `"cosine"`, `"correlation"`, `"manhattan"`, `"haversine"` (radians),
+            `"earth_km"` (degrees), `"precomputed"`, or a JAX function of two rows.
         exact: If false, large searches may miss a few true neighbours, and are quicker.
         key: Optional. The search draws no random numbers, so the key changes nothing.
 
@@ -74,11 +74,12 @@ def search(
         >>> found.indices.tolist(), found.distances.tolist()
         ([[1], [0], [1]], [[1.0], [1.0], [4.0]])
     """
-    return find(metric, x, queries, n_neighbors, exact=exact)
+    found = find(metric, x, queries, n_neighbors, exact=exact)
+    return replace(found, _metric=metric, _n_searched=len(x))
 
 
 def find(
-    metric: Metric, x: Array, queries: Array | None, k: int, n: Any = None, *, exact: bool = True
+    metric: Metric, x: Any, queries: Any, k: int, n: Any = None, *, exact: bool = True
 ) -> Neighbors:
     """`search` without the checks. With `n`, the caller has padded the rows, and n are real."""
     m = len(x if queries is None else queries)
@@ -88,6 +89,10 @@ def find(
         may_pad = exact and metric.name != "precomputed" and can_pad(metric, queries)
         x, n = padded(x, where=may_pad, per_octave=16)
         queries = None if queries is None else padded(queries, where=may_pad, per_octave=16)[0]
+    if metric.name == "precomputed" and queries is not None:
+        x = np.zeros((len(x), 0), x.dtype)
+    if is_sparse(x) or is_sparse(queries):
+        return trimmed(sparse_search(metric, x, n, queries, k), indices=m, distances=m)
     is_tiled = metric.has_chords and is_worth_tiling(x, queries, k + (queries is None))
     # Tiles go to threads, between programs. The direct search is one program.
     found = (_found if is_tiled else compiled(_found))(metric, x, queries, k, n, is_tiled, exact)

@@ -49,8 +49,9 @@ def literal_lines(text: Any) -> str:
     return "\n".join(map(literal, str(text).split("\n")))
 
 
-def column_names(names: Sequence[Any] | None, n_columns: int) -> list[str]:
+def column_names(names: Sequence[Any] | None, model: Any, n_columns: int) -> list[str]:
     """The `literal` name of each column."""
+    names = model.feature_names if names is None else names
     if names is None:
         return [f"column {index}" for index in range(n_columns)]
     if len(names) != n_columns:

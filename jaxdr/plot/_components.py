@@ -69,7 +69,7 @@ def loadings(
 
     Args:
         model: From `pca.fit`.
-        names: The names of all D columns, such as a frame's `columns`.
+        names: The names of all D columns; by default the model's `feature_names`.
         component: The axis, counted from 0.
         n_columns: Draw at most this many.
         ax: The axes to draw on; by default those of a new figure.
@@ -82,7 +82,7 @@ def loadings(
     shares = _of_one_model(model, "explained_variance_ratio", "loadings takes a PCA")
     component = as_count(component, "component", 0, len(shares) - 1, "the model's last")
     weights = np.asarray(model.components)[component]
-    labels = column_names(names, len(weights))
+    labels = column_names(names, model, len(weights))
     shown = np.argsort(-abs(weights), kind="stable")[: as_count(n_columns, "n_columns")]
     ax = axes(ax, (6.4, 1.2 + 0.25 * len(shown)))
     places = np.arange(len(shown))

@@ -23,7 +23,7 @@ def coefficient_path(
 
     Args:
         result: From `lasso.path`, or from `lasso.cross_validate`, whose two choices are marked.
-        names: One for each column.
+        names: One for each column; by default its `feature_names`.
         ax: The axes to draw on.
     """
     path = result.path if isinstance(result, CrossValidation) else result
@@ -32,7 +32,7 @@ def coefficient_path(
     order = np.argsort(-np.asarray(path.alphas))
     alphas, coef = np.asarray(path.alphas)[order], np.asarray(path.coef)[order]
     lines = np.linalg.norm(coef, axis=1) if coef.ndim == 3 else coef
-    labels = column_names(names, lines.shape[1])
+    labels = column_names(names, result, lines.shape[1])
     used = np.flatnonzero(lines.any(axis=0))
     used = used[np.argsort((lines[:, used] != 0).argmax(axis=0), kind="stable")]
 
@@ -62,13 +62,13 @@ def selection_loss(
     Args:
         result: From `greedy.fit`: each move is labelled with its column, if there are at most 30.
             Or from `lasso.cross_validate`: bars show one standard error.
-        names: One for each column.
+        names: One for each column; by default its `feature_names`.
         ax: The axes to draw on.
     """
     if not isinstance(result, Greedy | CrossValidation) or result.losses.ndim != 1:
         raise TypeError("selection_loss takes one result of greedy.fit or lasso.cross_validate.")
     if isinstance(result, Greedy):
-        labels = column_names(names, len(result.support))
+        labels = column_names(names, result, len(result.support))
         ax = axes(ax)
         _draw_moves(ax, result, labels)
     else:

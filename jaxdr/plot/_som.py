@@ -50,7 +50,7 @@ def component_planes(
     Args:
         model: A map of rows with coordinates, not of precomputed distances.
         columns: The indices of those to draw, 36 at most; by default all.
-        names: The names of all D columns, such as a frame's `columns`.
+        names: The names of all D columns; by default the model's `feature_names`.
         ax: One axes for each panel; by default those of a new figure.
     """
     if model._metric.name == "precomputed":
@@ -60,7 +60,7 @@ def component_planes(
     chosen = [as_count(column, "each of columns", 0, width - 1) for column in chosen]
     if not 1 <= len(chosen) <= _MOST_PLANES:
         raise ValueError(f"Choose 1 to {_MOST_PLANES} planes with columns=, not {len(chosen)}.")
-    titles = column_names(names, width)
+    titles = column_names(names, model, width)
     panels = panels_for(ax, len(chosen), (3.2, 2.6))
     for panel, column in zip(panels, chosen, strict=True):
         cells = _draw(panel, model, np.asarray(model.codebook)[:, column], "viridis")

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxdr._core.arguments.buckets import can_pad, padded
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.values.numerics import are_real, spread_rows
 from jaxdr._core.values.records import record, static
 
@@ -32,6 +33,11 @@ def anchor_rows(n: int, max_rows: int | None, size: int) -> Anchors:
     )
 
 
-def padded_for(metric: Metric, x: Array, *others: Any) -> tuple[Array, Any]:
+def padded_for(metric: Metric, x: Any, *others: Any) -> tuple[Array, Any]:
     """`padded`, for work on all pairs that also reads the `others`."""
+    if metric.name == "precomputed" and is_sparse(x):
+        raise ValueError(
+            "A score needs the distance of every pair, but sparse distances leave the far ones "
+            "out. Pass the rows, or a dense matrix of all distances."
+        )
     return padded(x, where=metric.name != "precomputed" and can_pad(metric, others), per_octave=16)

@@ -10,13 +10,15 @@ from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric, as_rows
 from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.blocks import map_blocks
+from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.geometry.distances import common_unit, distances_to_within
-from jaxdr._core.method.derivatives import no_derivative
+from jaxdr._core.geometry.rulers import ruler_for
 from jaxdr._core.values.numerics import take
 from jaxdr.neighbors._search import find, without_self
+from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
 
 
@@ -27,12 +29,12 @@ def _same_rows(embedding: Any, name: str, given: Given) -> Array:
     return embedding
 
 
-_Ranked = Annotated[Any, takes.rows(3)]
+_Ranked = Annotated[Any, takes.rows(3, sparse=True)]
 _Embedding = Annotated[Any, Check("the same rows, embedded", _same_rows)]
 _UnderHalf = Annotated[
     int, takes.count(1, lambda given: (len(given.rows) - 1) // 2, "under half the rows")
 ]
-_Space = tuple[Metric, Array]
+_Space = tuple[Metric, Any]
 
 
 @public
@@ -51,7 +53,7 @@ def trustworthiness(
     embedding, with r their rank in `x` (Venna and Kaski 2001). Takes O(n²(D + k)) time.
 
     Args:
-        x: (n, D) rows.
+        x: (n, D) rows, dense or sparse.
         embedding: (n, d) rows.
         n_neighbors: k, under n / 2.
         metric: For `x`, as in `neighbors.search`.
@@ -83,7 +85,7 @@ def continuity(
 @public
 @no_derivative("A score made of ranks")
 def neighbor_recall(
-    x: takes.SeveralRows,
+    x: takes.SeveralAnyRows,
     embedding: _Embedding,
     n_neighbors: takes.UnderRows = 12,
     *,
@@ -109,6 +111,8 @@ def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
     metric, rows = space
     if anchors.is_all:
         return find(metric, rows, None, k, n).indices
+    if is_sparse(rows):
+        return sparse_search(metric, rows, n, None, k, anchors.rows).indices
     found = find(metric, rows, take(rows, anchors.rows), k + 1, n)
     return without_self(anchors.rows, found.indices, found.distances)[0]
 
@@ -116,7 +120,7 @@ def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
 @compiled
 def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, k: int) -> Array:
     metric, rows = ranked_in
-    rows = rows / common_unit(metric, rows)
+    ruler = ruler_for(metric, rows)
 
     def excess_ranks(block: tuple[Array, Array]) -> Array:
         own, chosen = block
@@ -124,9 +128,7 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, 
         def at_chosen(distances: Array) -> Array:
             return jnp.take_along_axis(distances, chosen, axis=1)
 
-        distances = distances_to_within(
-            metric, take(rows, own), rows, lambda d: at_chosen(d).max(1)
-        )
+        distances = ruler.distances(own, lambda d: at_chosen(d).max(1))
         columns = jnp.arange(len(rows), dtype=jnp.int32)
         distances = lax.optimization_barrier(
             jnp.where((columns == own[:, None]) | (columns >= n), jnp.inf, distances)
@@ -136,9 +138,7 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, 
         return jnp.maximum(is_before.sum(axis=2, dtype=rows.dtype) + 1 - k, 0).sum(axis=1)
 
     chosen = _neighbors_of(chosen_in, n, anchors, k)
-    excess = map_blocks(
-        excess_ranks, (anchors.rows, chosen), max(block_rows(len(rows)), min(rows.shape[1], 128))
-    )
+    excess = map_blocks(excess_ranks, (anchors.rows, chosen), ruler.block_size)
     return 1 - anchors.mean(excess) * (2 / k) / (2 * n - 3 * k - 1)
 
 

@@ -13,8 +13,8 @@ from jaxdr._core.arguments.inputs import ArrayLike, as_vector
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.metrics import EUCLIDEAN
 from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.derivatives import no_derivative, refuse_derivative
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.derivatives import no_derivative, refuse_derivative
 from jaxdr._core.values.numerics import are_real, lengths, take
 from jaxdr._core.values.tracing import ceil_div, is_concrete
 from jaxdr.neighbors._search import find

@@ -1,5 +1,7 @@
 """How well clusters stand apart."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -10,10 +12,10 @@ from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.blocks import map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import label_sums, label_totals
-from jaxdr._core.geometry.distances import common_unit, distances_to_within
+from jaxdr._core.geometry.rulers import ruler_for
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.tracing import bucket
 from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
@@ -23,7 +25,7 @@ _FEW_CLUSTERS = 64
 
 @public
 def silhouette(
-    x: takes.SeveralRows,
+    x: takes.SeveralAnyRows,
     labels: ArrayLike,
     *,
     metric: takes.Metric = "euclidean",
@@ -35,7 +37,7 @@ def silhouette(
     row alone in its cluster scores 0. Every label is a cluster, so drop DBSCAN's noise first.
 
     Args:
-        x: (n, D) rows.
+        x: (n, D) rows, dense or sparse.
         labels: (n,) labels of any kind, of at least two clusters.
         metric: As in `neighbors.search`.
         max_rows: Estimate the mean from this many rows, each still measured against all n.
@@ -55,8 +57,8 @@ def silhouette(
 
 
 @compiled
-def _silhouette(metric: Metric, x: Array, codes: Array, anchors: Anchors, n_codes: int) -> Array:
-    n, x = len(x), x / common_unit(metric, x)
+def _silhouette(metric: Metric, x: Any, codes: Array, anchors: Anchors, n_codes: int) -> Array:
+    n, ruler = len(x), ruler_for(metric, x)
     sizes = label_totals(jnp.ones(n, x.dtype), codes, n_codes)
     members = jax.nn.one_hot(codes, n_codes, dtype=x.dtype) if n_codes <= _FEW_CLUSTERS else None
 
@@ -74,9 +76,8 @@ def _silhouette(metric: Metric, x: Array, codes: Array, anchors: Anchors, n_code
             outside = jnp.where(is_own | (sizes == 0), jnp.inf, safe_divide(sums, sizes))
             return inside, outside.min(axis=1)
 
-        distances = distances_to_within(metric, take(x, rows), x, lambda d: mean_distances(d)[1])
+        distances = ruler.distances(rows, lambda d: mean_distances(d)[1])
         a, b = mean_distances(distances)
         return jnp.where(take(sizes, own) > 1, safe_divide(b - a, jnp.maximum(a, b)), 0)
 
-    size = max(block_rows(n), min(x.shape[1], 128))
-    return anchors.mean(map_blocks(scores, anchors.rows, size))
+    return anchors.mean(map_blocks(scores, anchors.rows, ruler.block_size))

@@ -5,22 +5,31 @@ for regression or two classes, and otherwise one for each class.
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core.execution.blocks import block_rows, sum_blocks
-from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.execution.memory import check_room
 from jaxdr._core.linalg.moments import sums_and_products
+from jaxdr._core.sparse import product
 from jaxdr._core.values.numerics import matmul, safe_sqrt
 from jaxdr._core.values.records import record, static
+from jaxdr.selection._columns import (
+    reader_of,
+    standardized,
+    times,
+    transposed_times,
+    with_intercept,
+)
 from jaxdr.selection._target import Target
 
 
 @record
 class Design:
-    z: Array
+    z: Any
     """A column of ones, then the standardised columns. A constant column is all zeros."""
     y: Array
     """The standardised target, or indicators of the classes."""
@@ -52,15 +61,14 @@ class Units:
         return coef, intercept - intercept.mean()
 
 
-def design_of(x: Array, target: Target, shares: Array) -> tuple[Design, Units]:
+def design_of(x: Any, target: Target, shares: Array) -> tuple[Design, Units]:
     """Standardise, so that solvers see the same problem whatever the columns' units."""
-    z, center, scale = _standardized(x, shares)
-    z = jnp.pad(z, ((0, 0), (1, 0)), constant_values=1)
+    z, center, scale = with_intercept(x, shares)
     if target.n_classes:
         y = _as_columns(target, x.dtype)
         y_center, y_scale = jnp.zeros((), x.dtype), jnp.ones((), x.dtype)
     else:
-        y, (y_center,), (y_scale,) = _standardized(_as_columns(target, x.dtype), shares)
+        y, (y_center,), (y_scale,) = standardized(_as_columns(target, x.dtype), shares)
     return Design(z, y, shares, target.n_classes > 0), Units(center, scale, y_center, y_scale)
 
 
@@ -68,35 +76,6 @@ def _as_columns(target: Target, dtype: jnp.dtype) -> Array:
     if target.n_classes > 2:
         return jax.nn.one_hot(target.values, target.n_classes, dtype=dtype)
     return target.values.astype(dtype)[:, None]
-
-
-def _standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
-    fixed, shares = lax.stop_gradient((x, shares))
-    one_row = fixed[shares.argmax()]
-    reach = jnp.where(shares[:, None] > 0, abs(fixed - one_row), 0).max(axis=0)
-    is_constant = reach == 0
-    center = jnp.where(is_constant, one_row, column_mean(fixed, shares))
-    reach = jnp.where(is_constant, 1, reach)  # dividing by it keeps the squares in range
-    spread = reach * jnp.sqrt(matmul(shares, ((fixed - center) / reach) ** 2))
-    scale = jnp.where(is_constant, 1, spread)
-    return (x - center) / scale, center, scale
-
-
-def is_copy(x: Array) -> Array:
-    """Which columns repeat an earlier one exactly. Sorting by a hash brings copies together."""
-    x = lax.stop_gradient(x)
-
-    def block_hash(block: tuple[Array, Array], is_new: Array) -> Array:
-        bits = lax.bitcast_convert_type(block[0].astype(jnp.float32), jnp.uint32)
-        mixed = (bits ^ (bits >> 15)) * (block[1] * is_new)[:, None]
-        return (mixed ^ (mixed >> 13)).sum(axis=0, dtype=jnp.uint32)
-
-    salts = (2 * jnp.arange(len(x), dtype=jnp.uint32) + 1) * jnp.uint32(2654435761)
-    hashes = sum_blocks(block_hash, (x, salts), block_rows(4 * x.shape[1]))
-    order = jnp.argsort(hashes)
-    previous = jnp.zeros_like(order).at[order].set(jnp.roll(order, 1))
-    may_be = (hashes == hashes[previous]) & (previous < jnp.arange(len(order)))
-    return lax.cond(may_be.any(), lambda: may_be & (x == x[:, previous]).all(0), lambda: may_be)
 
 
 def compressed(design: Design) -> Design:
@@ -124,10 +103,10 @@ def row_errors(design: Design, scores: Array) -> Array:
     return -(design.y * jax.nn.log_softmax(scores)).sum(axis=1)
 
 
-def errors_of(x: Array, target: Target, coef: Array, intercept: Array) -> Array:
+def errors_of(x: Any, target: Target, coef: Array, intercept: Array) -> Array:
     """`row_errors` of a model in the user's units."""
     raw = Design(x, _as_columns(target, x.dtype), jnp.ones(len(x)), target.n_classes > 0)
-    return row_errors(raw, matmul(x, jnp.atleast_2d(coef).T) + intercept)
+    return row_errors(raw, product(x, jnp.atleast_2d(coef).T) + intercept)
 
 
 def mean_loss(design: Design, scores: Array) -> Array:
@@ -145,12 +124,7 @@ def residuals(design: Design, scores: Array) -> Array:
 
 def gradient(design: Design, scores: Array) -> Array:
     """The loss's gradient in `w`."""
-    pulls = design.shares[:, None] * residuals(design, scores)
-
-    def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
-        return matmul(block[1].T * is_new, block[0]).T
-
-    return sum_blocks(block_sum, (design.z, pulls), 2**13)  # blocks keep long sums accurate
+    return transposed_times(design.z, design.shares[:, None] * residuals(design, scores))
 
 
 def hessian(design: Design, scores: Array, entries: Array | None = None) -> Array:
@@ -159,20 +133,21 @@ def hessian(design: Design, scores: Array, entries: Array | None = None) -> Arra
     is_plain = entries is None and n_outputs == 1
     entries = jnp.arange(design.z.shape[1] * n_outputs) if entries is None else entries
     columns, outputs = jnp.divmod(entries, n_outputs)
+    source, read = reader_of(design.z, columns, is_plain)
 
     def weighted(block: tuple[Array, Array, Array]) -> Array:
         z, scores, shares = block
         bend = math.prod(probabilities(scores)) if design.is_logistic else 1
-        return (z if is_plain else z[:, columns]) * safe_sqrt(shares[:, None] * bend)
+        return read(z) * safe_sqrt(shares[:, None] * bend)
 
     def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
-        z, shares = block[0][:, columns], (block[2] * is_new)[:, None]
+        z, shares = read(block[0]), (block[2] * is_new)[:, None]
         p, rest = probabilities(block[1])
         zp = z * p[:, outputs]
         within, between = matmul(z.T, shares * rest[:, outputs] * zp), matmul(zp.T, shares * zp)
         return jnp.where(outputs[:, None] == outputs, within, -between)
 
-    rows = design.z, scores, design.shares
+    rows = source, scores, design.shares
     if n_outputs == 1:
         return sums_and_products(weighted, rows, len(entries))[1]
     return sum_blocks(block_sum, rows, max(block_rows(len(entries)), 2**12))
@@ -199,5 +174,14 @@ def is_separated(design: Design, w: Array) -> Array:
     """Whether the model tells some class from the others without a doubt on any row."""
     if not design.is_logistic:
         return jnp.asarray(False)
-    misses = abs(residuals(design, matmul(design.z, w))) * (design.shares[:, None] > 0)
+    misses = abs(residuals(design, times(design.z, w))) * (design.shares[:, None] > 0)
     return (misses < (0.5 if w.shape[1] == 1 else 0.01)).all(axis=0).any()
+
+
+def check_room_for(x: Any, target: Target, n_models: int, remedy: str) -> None:
+    """Refuse models whose scores, probabilities and coefficients cannot all be held."""
+    (n_rows, n_columns), k = x.shape, target.n_classes if target.n_classes > 2 else 1
+    n_numbers = k * (6 * n_rows + k + (8 + n_models) * n_columns)
+    what = f"A model of {k:,} classes" if k > 1 else "This fit"
+    remedy = "Merge rare classes, or if y holds amounts, use loss='squared'" if k > 1 else remedy
+    check_room(n_numbers * x.dtype.itemsize, what, remedy)

@@ -1,17 +1,24 @@
 """What the selectors' models share: applying them to new rows."""
 
 import functools
-from typing import Any
+from typing import Annotated, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.frames import columns_of, is_frame
+from jaxdr._core.arguments.given import rows_check
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.public import public, unchecked
+from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.new_rows import in_blocks
-from jaxdr._core.values.numerics import matmul
+from jaxdr._core.sparse import product
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Trouble
 from jaxdr._core.values.tracing import is_concrete
@@ -33,7 +40,7 @@ OUT_OF_RANGE = Trouble(
 
 
 @record
-class Selection:
+class Selection(Named):
     """Chosen columns, and a linear model on them."""
 
     support: Array
@@ -47,27 +54,46 @@ class Selection:
         return None if self._classes is None else self._classes.labels
 
     @property
+    def selected(self) -> tuple[Any, ...]:
+        """The chosen columns' names, or without names their positions."""
+        names = self.feature_names or range(self._n_columns)
+        return tuple(names[column] for column in _chosen(self))
+
+    def _shown(self, fields: list[str]) -> list[str]:
+        is_readable = is_concrete(self.support) and np.ndim(self.support) == 1
+        return super()._shown(fields) + ["selected"] * bool(self.feature_names and is_readable)
+
+    @property
     def _n_columns(self) -> int:
         return len(self.support)
 
 
+_AsGiven = Annotated[Any, rows_check("rows with the model's columns", lambda x, *_: x)]
+
+
 @public
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model, x: _AsGiven) -> Any:
     """The chosen columns of `x`, in their original order: (m, D) to (m, number chosen).
 
-    The width depends on the model's values, so the model cannot be traced; `x` can.
+    Whole numbers keep their values: where a JAX array could not hold them, as for long
+    identifiers, the result is a NumPy array. Sparse rows stay sparse. The width depends on the
+    model's values, so the model cannot be traced; `x` can.
     """
-    if not is_concrete(model.support):
-        raise TypeError(
-            "transform's width depends on the model's values, so the model cannot be traced. "
-            "Use x * model.support, which keeps the shape, or predict."
-        )
-    chosen = np.flatnonzero(model.support).astype(np.int32)
-    return in_blocks(functools.partial(_columns, chosen), x, model)
+    chosen, width = _chosen(model), model._n_columns
+    if is_sparse(x):
+        return sparse.at_columns(as_sparse(x, "x", width), chosen)
+    rows = as_matrix(x, n_columns=width, is_narrowed=False)
+    if isinstance(x, Array):
+        rows = x if x.dtype.kind in "iu" else rows
+    elif is_concrete(x) and (whole := _with_whole_numbers(x, chosen)) is not None:
+        return whole
+    elif getattr(x, "dtype", None) != rows.dtype:
+        rows = as_matrix(x)  # which warns if float32 loses a column's detail
+    return in_blocks(functools.partial(_columns, chosen), rows, model)
 
 
 @public
-def predict(model: takes.Model, x: takes.NewRows) -> Any:
+def predict(model: takes.Model, x: takes.NewAnyRows) -> Any:
     """The prediction for each row of `x`: `x·coef + intercept`, or the likeliest class's label.
 
     Labels that JAX cannot hold, such as strings, come back as a NumPy array, and not under a trace.
@@ -78,11 +104,36 @@ def predict(model: takes.Model, x: takes.NewRows) -> Any:
 
 
 @public
-def predict_proba(model: takes.Model, x: takes.NewRows) -> Array:
+def predict_proba(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
     if model._classes is None:
         raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")
     return in_blocks(functools.partial(_probabilities, *_line(model)), x, model)
+
+
+def _chosen(model: Selection) -> np.ndarray:
+    if not is_concrete(model.support):
+        raise TypeError(
+            "The number of chosen columns depends on the model's values, so the model cannot be "
+            "traced. Use x * model.support, which keeps the shape, or predict."
+        )
+    if np.ndim(model.support) != 1:
+        raise ValueError("This is a batch of models. Pick one with jax.tree.map first.")
+    return np.flatnonzero(model.support).astype(np.int32)
+
+
+def _with_whole_numbers(x: ArrayLike, chosen: np.ndarray) -> Any:
+    """The chosen columns in the first type that holds their whole numbers, if there are any."""
+    columns = columns_of(x) if is_frame(x) else np.asarray(x).T
+    parts = [np.asarray(columns[column]) for column in chosen]
+    whole = [part for part in parts if part.dtype.kind in "iu"]
+    if not whole:
+        return None
+    common = np.result_type(*parts)
+    for dtype in (narrow := jax.dtypes.canonicalize_dtype(common), common, object):
+        if all(part.astype(dtype).tolist() == part.tolist() for part in whole):
+            joined = np.stack([part.astype(dtype) for part in parts], axis=1)
+            return jax.device_put(joined) if dtype is narrow else joined
 
 
 def _line(model: Selection) -> tuple[Array, Array]:
@@ -100,7 +151,7 @@ def _columns(chosen: Any, x: Array) -> Array:
 
 @compiled
 def _scores(coef: Array, intercept: Array, x: Array) -> Array:
-    return matmul(x, coef.T) + intercept
+    return product(x, coef.T) + intercept
 
 
 @compiled

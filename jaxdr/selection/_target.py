@@ -115,3 +115,11 @@ def _fits_in_jax(labels: np.ndarray) -> bool:
 @compiled
 def _likeliest(labels: Array, probabilities: Array) -> Array:
     return spoil(labels[probabilities.argmax(axis=1)], jnp.isnan(probabilities).any(axis=1))
+
+
+def loses_squares(target: Target) -> Array:
+    """Whether the target varies so little that its squared errors underflow."""
+    spread = jnp.ptp(target.values)
+    if target.n_classes:
+        return jnp.asarray(False)
+    return (spread > 0) & (spread < 2**4 * jnp.finfo(spread.dtype).tiny ** 0.5)

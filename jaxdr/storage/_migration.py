@@ -23,6 +23,9 @@ def _from_version_1(name: str, fields: dict[str, Any], arrays: dict[str, np.ndar
             fields["_kernel"] = _record("tsne.MapKernel", kernel=None, dof=None, scale=None)
         case "sammon.Sammon":
             fields["_weight"] = None
+        case "corpus.Corpus":
+            flags = {"lowercase": fields.pop("_lowercase"), "language": None, "is_version_1": True}
+            fields["_spelling"] = _record("corpus.Spelling", **flags)
         case "kmeans.State":
             fields["_memory"] = fields.pop("_runs")
         case "tsne.State" | "autoencoder.State":

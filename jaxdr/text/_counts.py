@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.given import Given, rows_check
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.sparse_input import as_sparse, locate
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks
@@ -19,9 +19,6 @@ NEGATIVE = Trouble("negative_counts", f"counts has negative values. {_REMEDY}", 
 
 def as_counts(counts: ArrayLike, n_words: int | None = None) -> SparseRows:
     """Documents by words. Concrete negative values raise; traced ones are for the status."""
-    if hasattr(counts, "vocabulary") or hasattr(counts, "idf"):
-        field = "counts" if hasattr(counts, "vocabulary") else "weights"
-        raise TypeError(f"counts must be a matrix, but is {type(counts).__name__}. Pass .{field}.")
     if isinstance(counts, list | tuple) and counts and isinstance(counts[0], str):
         raise TypeError("counts must be a matrix, but holds text. Count it with corpus first.")
     counts = as_sparse(counts, "counts", n_words)
@@ -44,8 +41,8 @@ def _new(counts: Any, name: str, given: Given) -> SparseRows:
     return as_counts(counts, given["model"]._n_columns)
 
 
-Counts = Annotated[Any, Check("word counts", _fitted)]
-NewCounts = Annotated[Any, Check("counts of the model's words", _new)]
+Counts = Annotated[Any, rows_check("word counts", _fitted)]
+NewCounts = Annotated[Any, rows_check("counts of the model's words", _new)]
 
 
 def nan_if_invalid(counts: SparseRows) -> Array:

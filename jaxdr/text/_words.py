@@ -1,41 +1,51 @@
-"""From one document to its words."""
+"""From documents to their words and n-grams."""
 
-import functools
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from jaxdr._core.arguments.frames import refuse_container
 from jaxdr._core.values.tracing import is_concrete
+from jaxdr.text._spelling import Spelling
 
 Tokenizer: TypeAlias = Callable[[str], Iterable[str]]
 
-_ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
 
+def terms_of(
+    texts: Any,
+    tokenizer: Tokenizer | None,
+    spelling: Spelling,
+    stop_words: Iterable[str],
+    ngram_range: tuple[int, int],
+) -> Iterator[list[str]]:
+    """Each document's n-grams, over the words that are no stop words. `texts` is read once."""
 
-def normalize(text: str, lowercase: bool) -> str:
-    """One spelling for an accented letter, whether it came composed or decomposed."""
-    return unicodedata.normalize("NFC", text.lower() if lowercase else text)
+    def split(text: str, name: str) -> list[str]:
+        if tokenizer is None:
+            return spelling.words(text)
+        tokens = as_tokens(tokenizer(spelling.plain(text)), f"The tokenizer's result for {name}")
+        return list(map(spelling.word, tokens))
 
-
-def words_of(texts: Any, tokenizer: Tokenizer | None, lowercase: bool) -> Iterator[list[str]]:
-    """Each document's words. `texts` is read once."""
     _check_collection(texts)
+    whole = {spelling.key(spelling.word(word)) for word in stop_words}
+    cut = whole | {spelling.key(part) for word in stop_words for part in split(word, repr(word))}
     for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            yield as_words(text, f"texts[{index}]", lowercase, "a string or a list of strings")
-        elif tokenizer is not None:
-            tokens = tokenizer(normalize(text, lowercase))
-            yield as_words(tokens, f"The tokenizer's result for texts[{index}]", lowercase)
+        if isinstance(text, str):
+            words, unwanted = split(text, f"texts[{index}]"), cut
         else:
-            text = normalize(text, lowercase)
-            yield (_ASCII_WORD if text.isascii() else _unicode_word()).findall(text)
+            tokens = as_tokens(text, f"texts[{index}]", "a string or a list of strings")
+            words, unwanted = list(map(spelling.word, tokens)), whole
+        if unwanted:
+            words = [w for w in words if (w if w.isascii() else spelling.key(w)) not in unwanted]
+        yield words if ngram_range == (1, 1) else _ngrams(words, *ngram_range)
 
 
-def as_words(
-    tokens: Any, name: str, lowercase: bool, expected: str = "a list of strings"
-) -> list[str]:
-    """A user's collection of words, normalised as documents are."""
+def _ngrams(words: list[str], least: int, most: int) -> list[str]:
+    sizes = range(least, min(most, len(words)) + 1)
+    return [" ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)]
+
+
+def as_tokens(tokens: Any, name: str, expected: str = "a list of strings") -> list[str]:
+    """A user's collection of words."""
     if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
         remedy = ""
         if isinstance(tokens, bytes):
@@ -47,12 +57,14 @@ def as_words(
     for word in words:
         if not isinstance(word, str):
             raise TypeError(f"{name} must be {expected}, but holds {word!r:.60}.")
-    return [normalize(str(word), lowercase) for word in words]
+    return list(map(str, words))
 
 
 def _check_collection(texts: Any) -> None:
     if isinstance(texts, str | bytes):
         raise TypeError("texts is one string, but must hold many documents. Pass [text].")
+    if not isinstance(texts, Mapping):
+        refuse_container(texts, "texts")
     if hasattr(texts, "columns") or isinstance(texts, Mapping):
         raise TypeError(
             f"texts is a {type(texts).__name__}, but must hold only the documents. Pass one "
@@ -62,10 +74,3 @@ def _check_collection(texts: Any) -> None:
         raise TypeError("Text cannot be traced. Build the corpus outside jit, and pass its counts.")
     if not isinstance(texts, Iterable):
         raise TypeError(f"texts must be an iterable of documents, but is {texts!r:.60}.")
-
-
-@functools.cache
-def _unicode_word() -> re.Pattern[str]:
-    # `\w` leaves out combining marks, and so would cut Hindi or Tamil words at every vowel sign.
-    marks = (char for char in map(chr, range(0x20000)) if unicodedata.category(char)[0] == "M")
-    return re.compile(rf"\w[\w{''.join(marks)}]+")

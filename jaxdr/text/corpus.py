@@ -13,10 +13,14 @@ import numpy as np
 from jaxdr._core.arguments.settings import as_count, as_function
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.records import record, static
+from jaxdr.text._spelling import Spelling
 from jaxdr.text._stop_words import ENGLISH
-from jaxdr.text._words import Tokenizer, as_words, words_of
+from jaxdr.text._words import Tokenizer, as_tokens, terms_of
 
-__all__ = ["Corpus", "fit", "transform"]
+__all__ = ["Corpus", "fit", "transform", "ENGLISH_STOP_WORDS"]
+
+ENGLISH_STOP_WORDS = ENGLISH
+"""What `stop_words="english"` drops: a frozenset of the words that carry grammar."""
 
 Texts: TypeAlias = Iterable[str | Iterable[str]]
 
@@ -33,11 +37,13 @@ class Corpus:
     vocabulary: tuple[str, ...] = static()
     counts: SparseRows
     _tokenizer: Tokenizer | None
-    _lowercase: bool = static()
+    _spelling: Spelling
+    _stop_words: tuple[str, ...] = static(default=())
+    _ngram_range: tuple[int, int] = static(default=(1, 1))
 
     @functools.cached_property
     def _column_of(self) -> dict[str, int]:
-        return {word: column for column, word in enumerate(self.vocabulary)}
+        return {self._spelling.key(word): column for column, word in enumerate(self.vocabulary)}
 
 
 def fit(
@@ -49,12 +55,16 @@ def fit(
     stop_words: str | Iterable[str] | None = None,
     tokenizer: Tokenizer | None = None,
     lowercase: bool = True,
+    ngram_range: tuple[int, int] = (1, 1),
+    language: str | None = None,
 ) -> Corpus:
     """Learn a vocabulary, and count its words in each document.
 
-    A word is a run of two or more letters, digits or underscores, in any script. Text, tokens and
-    stop words are all lowercased and put in Unicode's composed form (NFC). An empty document is a
-    row of zeros. This runs on the host, in time and memory linear in the number of tokens.
+    A word is a run of two or more letters, digits or underscores, with its marks and joiners; in a
+    script without case, one letter will do. Spellings that differ only in case or Unicode form are
+    one word, which the vocabulary shows in its commonest lowercase spelling. Stop words pass
+    through the same steps. An empty document is a row of zeros. This runs on the host, in time and
+    memory linear in the number of tokens.
 
     Args:
         texts: Documents, each a string or a list of tokens. A generator will do.
@@ -65,6 +75,8 @@ def fit(
         tokenizer: A function from a string to its tokens. Languages that put no space between
             words need one.
         lowercase: Whether case is ignored.
+        ngram_range: The fewest and the most words in a term, counted after stop words have gone.
+        language: `"tr"` or `"az"`, in which the lowercase of I is ı. Other codes change nothing.
 
     Examples:
         >>> from jaxdr.text import corpus
@@ -78,20 +90,23 @@ def fit(
     _check_limit(max_df, "max_df")
     max_features = None if max_features is None else as_count(max_features, "max_features")
     tokenizer = as_function(tokenizer, "tokenizer")
-    unwanted = _as_stop_words(stop_words, lowercase)
+    spelling = Spelling(bool(lowercase), _as_language(language))
+    steps = tokenizer, spelling, _as_stop_words(stop_words), _as_range(ngram_range)
 
     column_of: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    documents = words_of(texts, tokenizer, lowercase)
+    documents = terms_of(texts, *steps)
     counts = _count((map(column_of.__getitem__, words) for words in documents), column_of)
     n_documents = counts.shape[0]
     if n_documents == 0:
         raise ValueError("texts holds no documents. If it is a generator, it may be used up.")
 
-    words = sorted(column_of.keys() - unwanted)
-    if not words:
-        cause = "only stop words" if column_of else "no words (of two or more letters or digits)"
-        raise ValueError(f"The vocabulary is empty: the documents hold {cause}.")
-    counts = counts[:, [column_of[word] for word in words]]
+    if not column_of:
+        causes = ["no words (of two or more letters or digits)"] + ["only stop words"] * bool(
+            steps[2]
+        )
+        causes += ["too few words for ngram_range"] * (steps[3][0] > 1)
+        raise ValueError(f"The vocabulary is empty: the documents hold {', or '.join(causes)}.")
+    words, counts = _merged(list(column_of), counts, spelling)
     frequency = np.diff(counts.indptr)
     low, high = (_in_documents(limit, n_documents) for limit in (min_df, max_df))
     kept = np.flatnonzero((frequency >= low) & (frequency <= high))
@@ -103,14 +118,15 @@ def fit(
         )
     kept = np.sort(kept[np.argsort(-counts.sum(axis=0)[kept], kind="stable")[:max_features]])
     vocabulary = tuple(words[column] for column in kept)
-    return Corpus(vocabulary, SparseRows.from_scipy(counts[:, kept]), tokenizer, bool(lowercase))
+    return Corpus(vocabulary, SparseRows.from_scipy(counts[:, kept]), *steps)
 
 
 def transform(model: Corpus, texts: Texts) -> SparseRows:
     """Count new documents, (documents, words). Words outside the vocabulary are left out."""
     column_of = model._column_of
-    documents = words_of(texts, model._tokenizer, model._lowercase)
-    columns = ([column_of[word] for word in words if word in column_of] for words in documents)
+    steps = model._tokenizer, model._spelling, model._stop_words, model._ngram_range
+    documents = (map(model._spelling.key, terms) for terms in terms_of(texts, *steps))
+    columns = ([column_of[key] for key in keys if key in column_of] for keys in documents)
     return SparseRows.from_scipy(_count(columns, column_of))
 
 
@@ -128,12 +144,40 @@ def _count(documents: Iterator[Iterable[int]], column_of: dict[str, int]) -> Any
     return counts
 
 
-def _as_stop_words(stop_words: Any, lowercase: bool) -> frozenset[str]:
-    if stop_words is None:
-        return frozenset()
+def _merged(spellings: list[str], counts: Any, spelling: Spelling) -> tuple[list[str], Any]:
+    """The sorted words, each in its commonest spelling, with the counts of all its spellings."""
+    import scipy.sparse
+
+    keys, totals = list(map(spelling.key, spellings)), counts.sum(axis=0).tolist()
+    shown: dict[str, tuple[int, str]] = {}
+    for key, word, total in zip(keys, spellings, totals, strict=True):
+        shown[key] = min(shown.get(key, (0, word)), (-total, word))
+    words = sorted(word for _, word in shown.values())
+    column_of = {word: column for column, word in enumerate(words)}
+    places = np.arange(len(keys)), [column_of[shown[key][1]] for key in keys]
+    return words, counts @ scipy.sparse.csc_array((np.ones(len(keys), np.int32), places))
+
+
+def _as_stop_words(stop_words: Any) -> tuple[str, ...]:
     if isinstance(stop_words, str) and stop_words == "english":
-        return ENGLISH
-    return frozenset(as_words(stop_words, "stop_words", lowercase, '"english" or a list of words'))
+        stop_words = ENGLISH
+    expected = '"english" or a list of words'
+    return (
+        () if stop_words is None else tuple(sorted(as_tokens(stop_words, "stop_words", expected)))
+    )
+
+
+def _as_range(sizes: Any) -> tuple[int, int]:
+    if np.shape(sizes) != (2,):
+        raise TypeError(f"ngram_range must be a pair, such as (1, 2), but is {sizes!r}.")
+    least = as_count(sizes[0], "ngram_range[0]")
+    return least, as_count(sizes[1], "ngram_range[1]", least)
+
+
+def _as_language(code: Any) -> str | None:
+    if not (code is None or (isinstance(code, str) and len(code) == 2)):
+        raise ValueError(f'language must be a code of two letters, such as "tr", but is {code!r}.')
+    return code and code.lower()
 
 
 def _check_limit(limit: Any, name: str) -> None:

@@ -8,11 +8,13 @@ from jax import Array
 from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import padded, trimmed
+from jaxdr._core.execution.derivatives import no_derivative
+from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.derivatives import no_derivative
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.sparse import SparseRows
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status, all_clear
@@ -22,13 +24,14 @@ __all__ = ["TFIDF", "fit", "transform"]
 
 
 @record(saved_as="tfidf.TFIDF")
-class TFIDF:
+class TFIDF(Named):
     """Weighted documents, and what is needed to weigh new ones.
 
     Attributes:
         weights: The training documents, (documents, words).
         idf: Each word's inverse document frequency; 0 for a word in no training document.
         status: Flags `non_finite` and `negative_counts`.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
     weights: SparseRows
@@ -74,6 +77,7 @@ def fit(
         [[0.    0.   ]
          [0.    0.693]]
     """
+    check_room(4 * counts.shape[1] * counts.dtype.itemsize, "TF-IDF", "Drop the unused columns")
     return trimmed(_fit(*padded(counts), tf, idf, norm), weights=len(counts))
 
 

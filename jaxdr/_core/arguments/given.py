@@ -5,6 +5,7 @@ import typing
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
+from jaxdr._core.arguments.frames import Names, matched, names_of, refuse_container
 from jaxdr._core.arguments.settings import as_choice
 from jaxdr._core.values.status import Status
 
@@ -16,9 +17,16 @@ class Check(NamedTuple):
     run: Callable[[Any, str, "Given"], Any]
     if_none: Callable[[Any, str, "Given"], Any] = lambda *_: None
     """Runs instead on None, where that is allowed."""
+    has_columns: bool = False
+    """Whether the value is in the data's columns, so that a frame's are matched by name."""
 
     def __repr__(self) -> str:
         return self.description
+
+
+def rows_check(description: str, run: Callable[[Any, str, "Given"], Any]) -> Check:
+    """The check of an argument that is in the data's columns."""
+    return Check(description, run, has_columns=True)
 
 
 class Given:
@@ -27,9 +35,13 @@ class Given:
     def __init__(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
         self.bound = signature.bind(*args, **kwargs)
         self.bound.apply_defaults()
+        self.raw = dict(self.bound.arguments).get
+        """An argument as it was given."""
         self.stages: list[Status] = []
         """Trouble in traced values, which could not be refused."""
         self.finite: list[Any] = []
+        self.names: Names | None = None
+        """Those of the model's columns, or else of the first frame's."""
         self._unchecked = dict(signature.parameters)
         for name in signature.parameters:
             self[name]
@@ -40,9 +52,17 @@ class Given:
             is_optional = (
                 parameter.default is None or typing.get_origin(parameter.annotation) is typing.Union
             )
+            if check.has_columns:
+                values[name] = self._by_name(values[name], name)
             is_absent = values[name] is None and is_optional
             values[name] = (check.if_none if is_absent else check.run)(values[name], name, self)
         return values.get(name)
+
+    def _by_name(self, rows: Any, name: str) -> Any:
+        refuse_container(rows, name)
+        rows = matched(rows, self.names, name)
+        self.names = self.names or names_of(rows)
+        return rows
 
     @property
     def rows(self) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments.buckets import with_room
+from jaxdr._core.arguments.frames import columns_of, is_frame, refuse_container
 from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.devices import without_explicit_split
 from jaxdr._core.execution.programs import compiled
@@ -34,10 +35,12 @@ def as_matrix(
     min_rows: int = 1,
     n_columns: int | None = None,
     allow_missing: bool = False,
+    is_narrowed: bool = True,
 ) -> Array:
     """Rows as a float32 matrix (float64 stays float64 under `jax_enable_x64`).
 
-    Concrete NaN raises here, before any work. Traced NaN is for the caller's status.
+    Concrete NaN raises here, before any work. Traced NaN is for the caller's status. A caller
+    that keeps the user's own numbers says that nothing `is_narrowed`.
     """
     values, columns = _as_array(x, name)
     if values.ndim != 2:
@@ -49,7 +52,7 @@ def as_matrix(
     check_shape(values.shape, name, min_rows, n_columns)
     if any(x is each for each in _TRUSTED.get()):
         return values
-    return _as_float(values, name, columns, allow_missing)
+    return _as_float(values, name, columns, allow_missing, is_narrowed)
 
 
 @contextlib.contextmanager
@@ -112,17 +115,16 @@ def one_per_row(array: Any, name: str, length: int | None) -> Any:
 
 def _as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
     """A real array, and its columns' names if it has any."""
+    refuse_container(x, name)
     if hasattr(x, "todense"):
         raise TypeError(f"{name} is sparse, but this takes dense rows. Pass {name}.todense().")
-    columns = list(x.columns) if hasattr(x, "columns") else None
+    columns = list(x.columns) if is_frame(x) else None
     if isinstance(x, jax.Array) or not is_concrete(x):
         array: Any = without_explicit_split(jnp.asarray(x))
     elif np.ma.isMaskedArray(x):
         array = np.ma.filled(x.astype(np.result_type(x.dtype, np.float32)), np.nan)
     elif columns:
-        # A frame's own conversion can turn dates into numbers, so take each column alone.
-        parts = x.iter_columns() if hasattr(x, "iter_columns") else (part for _, part in x.items())
-        array = _join_columns([np.asarray(part) for part in parts], name, columns)
+        array = _join_columns(list(map(np.asarray, columns_of(x))), name, columns)
     else:
         try:
             array = np.asarray(x, object if _holds_text(x) else None)
@@ -182,11 +184,13 @@ def _reads_as_number(value: Any) -> bool:
     return True
 
 
-def _as_float(values: Any, name: str, columns: list[Any] | None, allow_missing: bool) -> Array:
+def _as_float(
+    values: Any, name: str, columns: list[Any] | None, allow_missing: bool, is_narrowed: bool = True
+) -> Array:
     dtype = float_for(values.dtype)
     columns = columns or list(range(math.prod(values.shape[1:])))
     is_readable = is_concrete(values) and getattr(values, "is_fully_addressable", True)
-    if is_readable and values.dtype.itemsize >= 4 and values.dtype != dtype:
+    if is_narrowed and is_readable and values.dtype.itemsize >= 4 and values.dtype != dtype:
         _check_narrowing(np.asarray(values).reshape(len(values), -1), name, columns)
     is_bad: Any
     if not is_on_host(values):

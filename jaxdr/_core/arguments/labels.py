@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arguments.frames import refuse_container
 from jaxdr._core.arguments.inputs import ArrayLike, is_missing_value, one_per_row
 from jaxdr._core.execution.devices import without_explicit_split
 from jaxdr._core.values.status import listing, warn
@@ -19,6 +20,7 @@ def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[
 
     Codes lie in `[0, len(labels))`, and keep the order of the sorted classes.
     """
+    refuse_container(labels, name)
     if not is_concrete(labels):
         labels = one_per_row(without_explicit_split(jnp.asarray(labels)), name, length)
         return jnp.searchsorted(jnp.sort(labels), labels).astype(jnp.int32), None

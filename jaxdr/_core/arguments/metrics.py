@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arguments.buckets import placed_as
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.settings import as_choice, as_function, check_pair_function
 from jaxdr._core.execution.programs import compiled
@@ -18,6 +19,7 @@ from jaxdr._core.values.status import (
     Trouble,
     all_clear,
     any_non_finite,
+    listing,
     refuse_failure,
     status_of,
 )
@@ -26,12 +28,21 @@ from jaxdr._core.values.tracing import is_concrete, is_on_host
 MetricLike: TypeAlias = str | Callable[[Array, Array], Array]
 
 EARTH_RADIUS_KM = 6371.0088
-NAMES = ("euclidean", "cosine", "manhattan", "haversine", "earth_km", "precomputed")
+NAMES = ("euclidean", "cosine", "correlation", "manhattan", "haversine", "earth_km", "precomputed")
+
+SLACK = 2e-3
+"""As a share of the largest: how wrong distances can be that came from a product in float32."""
 
 ZERO_ROW = Trouble(
     "zero_row",
-    "A row is all zeros, so it has no direction and no cosine distance. Drop such rows, or use "
-    'metric="euclidean".',
+    "A row is all zeros, as an empty document is, so it has no direction and no cosine distance. "
+    'Drop such rows, or use metric="euclidean".',
+    fatal=True,
+)
+_CONSTANT_ROW = Trouble(
+    "constant_row",
+    "A row has one value in all columns, so it has no correlation with another. Drop such rows, "
+    'or use metric="euclidean".',
     fatal=True,
 )
 _NOT_RADIANS = Trouble(
@@ -46,13 +57,13 @@ _NOT_DEGREES = Trouble(
     "longitude 360. Check that the columns are not swapped.",
     fatal=True,
 )
-_NEGATIVE_DISTANCE = Trouble(
+NEGATIVE_DISTANCE = Trouble(
     "negative_distance",
     'metric="precomputed" takes distances, but some entries are negative. Convert similarities '
     "to distances first.",
     fatal=True,
 )
-_NOT_DISTANCES = Trouble(
+NOT_DISTANCES = Trouble(
     "not_distances",
     'metric="precomputed" takes a symmetric matrix with zeros on its diagonal. Convert '
     "similarities to distances first, and average an asymmetric matrix with its transpose.",
@@ -69,6 +80,12 @@ class Metric:
 
     name: str = static()
     function: Any = None
+    is_centered: bool = static(default=False)
+    """The correlation is the cosine of rows less their own means, which `as_rows` subtracts."""
+
+    @property
+    def as_given(self) -> MetricLike:
+        return "correlation" if self.is_centered else self.function or self.name
 
     @property
     def is_spherical(self) -> bool:
@@ -80,7 +97,7 @@ class Metric:
         return self.is_spherical or self.name in ("euclidean", "cosine")
 
 
-EUCLIDEAN = Metric("euclidean")
+EUCLIDEAN, PRECOMPUTED = Metric("euclidean"), Metric("precomputed")
 
 
 def as_metric(metric: MetricLike | Metric) -> Metric:
@@ -89,7 +106,8 @@ def as_metric(metric: MetricLike | Metric) -> Metric:
         return metric
     if callable(metric):
         return Metric("function", as_function(metric, "metric"))
-    return Metric(as_choice(metric, "metric", NAMES))
+    name = as_choice(metric, "metric", NAMES)
+    return Metric("cosine", is_centered=True) if name == "correlation" else Metric(name)
 
 
 def as_rows(
@@ -105,11 +123,8 @@ def as_rows(
     New rows come with `n_columns`. Without it, a precomputed matrix is that of a whole data set.
     """
     x = as_matrix(x, name, min_rows=min_rows, n_columns=n_columns)
-    is_whole = metric.name == "precomputed" and n_columns is None
-    if is_whole and x.shape[0] != x.shape[1]:
-        raise ValueError(
-            f'metric="precomputed" takes a square matrix of distances, but {name} is {x.shape}.'
-        )
+    if is_whole := metric.name == "precomputed" and n_columns is None:
+        check_square(x.shape, name)
     if metric.is_spherical and x.shape[1] != 2:
         raise ValueError(
             f'metric="{metric.name}" takes two columns, latitude and longitude, but {name} has '
@@ -119,23 +134,55 @@ def as_rows(
         check_pair_function(metric.function, "metric", x)
     if is_concrete(x) and metric.name in ("euclidean", "manhattan", "function"):
         return x, all_clear(NON_FINITE)  # `as_matrix` has looked
-    if is_on_host(x) and not is_whole:  # where that compiles nothing
-        return x, refuse_failure(_inspect(np.asarray(x), metric.name, is_whole))
-    return x, refuse_failure(compiled(_inspect)(x, metric.name, is_whole))
+    on_host = is_on_host(x) and not is_whole  # where it compiles nothing
+    rows, inspect = (np.asarray(x), _inspect) if on_host else (x, compiled(_inspect))
+    status, is_flat, least = inspect(rows, metric, is_whole)
+    status = refuse_failure(status_of(flat_rows(metric, is_flat, name), status))
+    if metric.is_centered or (least is not None and not (is_concrete(least) and least >= 0)):
+        x = placed_as(_adjusted(rows, metric), x) if on_host else compiled(_adjusted)(x, metric)
+    return x, status
 
 
-def _inspect(x: Any, name: str, is_whole: bool) -> Status:
+def flat_rows(metric: Metric, is_flat: Any, name: str) -> dict[Trouble, Any]:
+    """The flag for rows without a direction. If they can be read, an error lists them."""
+    if metric.name != "cosine":
+        return {}
+    trouble = _CONSTANT_ROW if metric.is_centered else ZERO_ROW
+    if not is_concrete(is_flat):
+        return {trouble: is_flat.any()}
+    if rows := np.flatnonzero(is_flat).tolist():
+        raise ValueError(f"{trouble.message} In {name}, they are rows {listing(rows, most=50)}.")
+    return {trouble: np.False_}
+
+
+def _adjusted(x: Any, metric: Metric) -> Any:
+    if metric.name == "precomputed":  # rounding can put a distance just below 0
+        return x * (x >= 0)
+    x = x - x[:, :1]
+    return x - x.mean(axis=1, keepdims=True)
+
+
+def check_square(shape: tuple[int, ...], name: str) -> None:
+    """Refuse distances that cannot be those of a whole data set."""
+    if shape[0] != shape[1]:
+        raise ValueError(
+            f'metric="precomputed" takes a square matrix of distances, but {name} is {shape}.'
+        )
+
+
+def _inspect(x: Any, metric: Metric, is_whole: bool) -> tuple[Status, Any, Any]:
+    """The status, and where they matter, which rows have no direction and the least distance."""
     flags = {NON_FINITE: np.False_ if is_concrete(x) else any_non_finite(x)}
+    name, is_flat, least = metric.name, None, None
     if name == "cosine":
-        flags[ZERO_ROW] = (x == 0).all(axis=1).any()
+        is_flat = (x == (x[:, :1] if metric.is_centered else 0)).all(axis=1)
     elif name == "haversine":
         flags[_NOT_RADIANS] = (abs(x) > np.array([0.5, 2], x.dtype) * math.pi * (1 + 1e-6)).any()
     elif name == "earth_km":
         flags[_NOT_DEGREES] = (abs(x) > np.array([90, 360], x.dtype)).any()
     elif name == "precomputed":
-        flags[_NEGATIVE_DISTANCE] = x.min() < -1e-6 * x.max()
+        least, slack = x.min(), SLACK * x.max()
+        flags[NEGATIVE_DISTANCE] = least < -slack
         if is_whole:
-            # Wide enough for distances that came from an expanded square in float32.
-            slack = 2e-3 * x.max()
-            flags[_NOT_DISTANCES] = (jnp.abs(x - x.T).max() > slack) | (x.diagonal().max() > slack)
-    return status_of(flags)
+            flags[NOT_DISTANCES] = (jnp.abs(x - x.T).max() > slack) | (x.diagonal().max() > slack)
+    return status_of(flags), is_flat, least

@@ -1,5 +1,6 @@
 """The neighbours that a user has found beforehand."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -19,7 +20,11 @@ _NOT_A_GRAPH = Trouble(
 def as_neighbor_lists(graph: Any, name: str, k: int | None = None, dtype: Any = None) -> Any:
     """The first `k` neighbours, all in range, with their status checked if it is concrete."""
     if not (is_record(graph) and hasattr(graph, "indices")):
-        raise TypeError(f"{name} must come from neighbors.search, but is {type(graph).__name__}.")
+        raise TypeError(
+            f"{name} must come from neighbors.search, but is {type(graph).__name__}. Another "
+            "tool's graph goes through neighbors.from_arrays or neighbors.from_scipy."
+        )
+    graph = replace(graph, _metric=None, _n_searched=None)
     graph = _inspected(graph, k, dtype or graph.distances.dtype)
     refuse_failure(graph.status)
     return graph

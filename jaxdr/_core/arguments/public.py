@@ -9,6 +9,7 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Given, check_of
 from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.execution.programs import Function, compiled
+from jaxdr._core.values.names import named
 from jaxdr._core.values.records import is_record, results_of
 from jaxdr._core.values.status import (
     Status,
@@ -39,7 +40,8 @@ def public(function: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = Given(signature, args, kwargs)
         with trusting(*given.finite):
-            return concluded(function(*given.bound.args, **given.bound.kwargs), *given.stages)
+            result = function(*given.bound.args, **given.bound.kwargs)
+        return named(concluded(result, *given.stages), given.names)
 
     return cast(Function, call)
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.arguments.frames import Names, at_places, is_frame, names_of
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, check_shape
 from jaxdr._core.execution.devices import placed_like, without_explicit_split
 from jaxdr._core.sparse import entries
@@ -29,12 +30,21 @@ from jaxdr._core.values.status import (
     listing,
     status_of,
 )
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete, is_on_host
+
+_NARROW = 2 * CHUNK_WIDTH
+"""A dense row of this many columns takes no more memory than one chunk."""
 
 
 def is_sparse(x: Any) -> bool:
-    """Whether `x` is `SparseRows`, or a SciPy, BCOO or BCSR matrix."""
-    return isinstance(x, SparseRows) or is_scipy(x) or _is_jax_sparse(x)
+    """Whether `x` is `SparseRows`, a SciPy, BCOO or BCSR matrix, or a frame with sparse columns."""
+    return isinstance(x, SparseRows) or is_scipy(x) or _is_jax_sparse(x) or any(sparse_columns(x))
+
+
+def sparse_columns(x: Any) -> list[bool]:
+    """For each column of a pandas frame, whether it leaves out its zeros."""
+    kinds = x.dtypes if hasattr(x, "iloc") and is_frame(x) else []
+    return [str(getattr(kind, "fill_value", None)) in ("0", "0.0", "False") for kind in kinds]
 
 
 def as_sparse(
@@ -42,27 +52,42 @@ def as_sparse(
 ) -> SparseRows:
     """Sparse or dense rows as `SparseRows`, under the rules of `as_matrix`."""
     if not is_sparse(x):
-        return _from_dense(as_matrix(x, name, min_rows=min_rows, n_columns=n_columns))
-    if is_scipy(x):
-        x = from_csr(as_csr(x, name))
-    elif _is_jax_sparse(x):
-        x = _from_jax_sparse(x, name)
-    else:
+        return from_dense(as_matrix(x, name, min_rows=min_rows, n_columns=n_columns))
+    names = names_of(x)
+    if isinstance(x, SparseRows):
         x = jax.tree.map(without_explicit_split, x)
+    elif is_concrete(x):
+        x = from_csr(as_csr(as_scipy(x, name), name))
+    else:
+        x = _from_traced(_as_bcoo(x, name))
     check_shape(x.shape, name, min_rows, n_columns)
     if is_concrete(x) and (is_bad := ~np.isfinite(np.asarray(x._values))).any():
         raise ValueError(
             f"{name} has missing values (NaN), or values that are infinite in {x.dtype}, "
-            f"{locate(x, is_bad)}. Drop those rows, or fill or rescale those entries."
+            f"{locate(x, is_bad, names)}. Drop those rows, or fill or rescale those entries."
         )
     return x
 
 
-def locate(x: SparseRows, is_marked: np.ndarray) -> str:
+def locate(x: SparseRows, is_marked: np.ndarray, names: Names | None = None) -> str:
     """Where the marked entries are, for a message."""
     _, columns, rows = x._on_host()
     first = rows[is_marked.any(axis=1).argmax()]
-    return f"in columns {listing(np.unique(columns[is_marked]).tolist())}, first in row {first}"
+    marked = [(names or range(x.shape[1]))[each] for each in np.unique(columns[is_marked])]
+    return f"in columns {listing(marked)}, first in row {first}"
+
+
+def _from_frame(frame: Any, name: str) -> Any:
+    import scipy.sparse
+
+    is_kept = np.array(sparse_columns(frame))
+    places = [np.flatnonzero(mask).tolist() for mask in (is_kept, ~is_kept)]
+    parts = [at_places(frame, places[0]).sparse.to_coo()]
+    if places[1]:
+        parts.append(
+            scipy.sparse.coo_array(np.asarray(as_matrix(at_places(frame, places[1]), name)))
+        )
+    return scipy.sparse.hstack(parts, "csc")[:, np.argsort(places[0] + places[1])]
 
 
 def _is_jax_sparse(x: Any) -> bool:
@@ -70,7 +95,8 @@ def _is_jax_sparse(x: Any) -> bool:
     return module is not None and isinstance(x, module.BCOO | module.BCSR)
 
 
-def _from_dense(dense: Array) -> SparseRows:
+def from_dense(dense: Array) -> SparseRows:
+    """Checked dense rows as sparse ones."""
     if is_concrete(dense):
         import scipy.sparse
 
@@ -82,27 +108,56 @@ def _from_dense(dense: Array) -> SparseRows:
     return SparseRows(values, columns.reshape(values.shape), rows, static_shape(dense))
 
 
-def _from_jax_sparse(x: Any, name: str) -> SparseRows:
+def as_scipy(x: Any, name: str) -> Any:
+    """Concrete sparse rows of any kind as a SciPy matrix, with any stored zeros."""
+    import scipy.sparse
+
+    if isinstance(x, SparseRows):
+        return x.to_scipy()
+    if not _is_jax_sparse(x):
+        return _from_frame(x, name) if is_frame(x) else x
+    x = _as_bcoo(x, name)
+    indices = np.asarray(x.indices)
+    is_kept = (indices < x.shape).all(axis=1)  # BCOO pads with indices out of range
+    return scipy.sparse.coo_array((np.asarray(x.data)[is_kept], tuple(indices[is_kept].T)), x.shape)
+
+
+def _as_bcoo(x: Any, name: str) -> Any:
     dtype = working_dtype(x, name)
     x = x.to_bcoo() if hasattr(x, "to_bcoo") else x
     x = x.update_layout(n_batch=0, n_dense=0) if x.n_batch or x.n_dense else x
-    if is_concrete(x):
-        import scipy.sparse
+    with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
+        return x if x.dtype == dtype else x.astype(dtype)
 
-        indices = np.asarray(x.indices)
-        is_kept = (indices < x.shape).all(axis=1)  # BCOO pads with indices out of range
-        parts = np.asarray(x.data).astype(dtype)[is_kept], tuple(indices[is_kept].T)
-        return from_csr(as_csr(scipy.sparse.coo_array(parts, x.shape), name))
-    x = x.astype(dtype).sum_duplicates(nse=max(x.nse, 1))
+
+def _from_traced(x: Any) -> SparseRows:
+    x = x.sum_duplicates(nse=max(x.nse, 1))
     rows, columns = x.indices.astype(jnp.int32).T
     is_kept = (rows < x.shape[0]) & (columns < x.shape[1])
     n_chunks = x.nse // CHUNK_WIDTH + x.shape[0]
     return from_entries(x.data, rows, columns, is_kept, static_shape(x), n_chunks)
 
 
-def as_dense_or_sparse(x: ArrayLike, name: str = "x", **limits: Any) -> Any:
-    """`as_sparse` for sparse input, and `as_matrix` for all else."""
-    return (as_sparse if is_sparse(x) else as_matrix)(x, name, **limits)
+def as_dense_or_sparse(
+    x: ArrayLike, name: str = "x", *, min_rows: int = 1, n_columns: int | None = None
+) -> Any:
+    """`as_matrix`, but sparse rows stay sparse wherever that saves memory.
+
+    New rows, which come with `n_columns`, go by their width alone, so that all batches go alike.
+    """
+    if not is_sparse(x):
+        return as_matrix(x, name, min_rows=min_rows, n_columns=n_columns)
+    x = as_sparse(x, name, n_columns, min_rows=min_rows)
+    if _saves_memory(x, is_new=n_columns is not None):
+        return x
+    if all(map(is_on_host, entries(x))):  # where that compiles nothing
+        return as_matrix(x.to_scipy().toarray(), name)
+    return x.todense()
+
+
+def _saves_memory(x: SparseRows, is_new: bool) -> bool:
+    n_rows, width = x.shape
+    return width > _NARROW and (is_new or n_rows * width > 2 * entries(x)[0].size)
 
 
 _EXTREME = Trouble(

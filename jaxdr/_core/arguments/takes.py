@@ -12,10 +12,9 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments import metrics
-from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.given import Check, Given, rows_check
 from jaxdr._core.arguments.inputs import as_matrix, with_shape
 from jaxdr._core.arguments.metrics import EUCLIDEAN, as_metric, as_rows
-from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
 from jaxdr._core.arguments.optimizers import as_optimizer
 from jaxdr._core.arguments.settings import (
     as_choice,
@@ -25,9 +24,10 @@ from jaxdr._core.arguments.settings import (
     as_number,
     out_of_range,
 )
-from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse
+from jaxdr._core.arguments.sparse_input import as_dense_or_sparse, is_sparse
+from jaxdr._core.arguments.sparse_metrics import as_any_rows, n_stored
 from jaxdr._core.arguments.weights import as_weights
-from jaxdr._core.values.status import all_clear, status_of
+from jaxdr._core.values.status import all_clear, listing, status_of
 from jaxdr._core.values.tracing import is_concrete
 
 
@@ -42,13 +42,11 @@ def rows(
     """A data set that suits its metric."""
 
     def run(x: Any, name: str, given: Given) -> Any:
-        if sparse and is_sparse(x):
-            return as_sparse(x, name, min_rows=least)
-        x, status = as_rows(x, metric(given), name, min_rows=least)
+        x, status = (as_any_rows if sparse else as_rows)(x, metric(given), name, min_rows=least)
         given.finite.append(x)
         return given.noting(x, status)
 
-    return Check("dense or sparse rows" if sparse else "rows", run)
+    return rows_check("dense or sparse rows" if sparse else "rows", run)
 
 
 def count(low: int = 1, high: Callable[[Given], int] | None = None, why: str = "") -> Check:
@@ -101,31 +99,43 @@ def _model(model: Any, name: str, given: Given) -> Any:
     status = getattr(model, "status", all_clear())
     if any(np.ndim(flag) for flag in status.flags.values()):
         raise ValueError(f"{name} is a batch of models. Apply it with jax.vmap, one at a time.")
+    given.names = getattr(model, "feature_names", None)
     return given.noting(model, status)
 
 
-def _new_rows(x: Any, name: str, given: Given) -> Any:
-    model = given["model"]
-    width = model._n_columns if hasattr(model, "_n_columns") else model._rows.shape[1]
-    if not hasattr(model, "_metric"):  # a traced NaN then spoils its own row, by arithmetic
-        return as_matrix(x, name, n_columns=width)
-    return given.noting(*as_rows(x, model._metric, name, n_columns=width))
+def new_rows(*, sparse: bool = False, may_be_far: bool = False) -> Check:
+    """Rows for a fitted model. Only if they `may_be_far` can sparse distances leave a row empty."""
+
+    def run(x: Any, name: str, given: Given) -> Any:
+        model = given["model"] or given["state"]
+        width = model._n_columns if hasattr(model, "_n_columns") else model._rows.shape[1]
+        if not hasattr(model, "_metric"):  # a traced NaN then spoils its own row, by arithmetic
+            return (as_dense_or_sparse if sparse else as_matrix)(x, name, n_columns=width)
+        is_precomputed = model._metric.name == "precomputed"
+        if is_precomputed and getattr(x, "shape", ())[1:] not in ((), (width,)):
+            raise ValueError(
+                f"This model was fitted without rows, so {name} must hold {width} columns: the "
+                f"distances to the training rows. It has {x.shape[1]}."
+            )
+        check = as_any_rows if sparse else as_rows
+        x = given.noting(*check(x, model._metric, name, n_columns=width))
+        if is_precomputed and is_sparse(x) and is_concrete(x) and not may_be_far:
+            _refuse_far_rows(x, name)
+        return x
+
+    return rows_check("rows with the model's columns", run)
+
+
+def _refuse_far_rows(distances: Any, name: str) -> None:
+    if rows := np.flatnonzero(n_stored(distances) == 0).tolist():
+        raise ValueError(
+            f"Rows {listing(rows)} of {name} hold no distance, so they have no place. Store "
+            "those to their nearest training rows."
+        )
 
 
 def _points(y: Any, name: str, given: Given) -> Array:
     return as_matrix(y, name, n_columns=given["model"].embedding.shape[1])
-
-
-def _neighbors(graph: Any, name: str, given: Given) -> Any:
-    n_rows, wanted = len(given.rows), given["n_neighbors"]
-    found = as_neighbor_lists(graph, name, wanted, given.rows.dtype)
-    n, k = found.indices.shape
-    if n != n_rows or k < (wanted or 1):
-        raise ValueError(
-            f"graph holds {k} neighbours for each of {n} rows, but this needs {wanted or 1} "
-            f"for each of {n_rows}. Build it with neighbors.search(x, {wanted or k})."
-        )
-    return given.noting(found, found.status)
 
 
 def more_rows(x: Any, name: str, given: Given) -> Array:
@@ -150,11 +160,13 @@ def _steps(value: Any, name: str, given: Given) -> Array:
 
 Rows = Annotated[Any, rows()]
 SeveralRows = Annotated[Any, rows(2)]
-MoreRows = Annotated[Any, Check("rows with the same columns", more_rows)]
+AnyRows = Annotated[Any, rows(sparse=True)]
+SeveralAnyRows = Annotated[Any, rows(2, sparse=True)]
+MoreRows = Annotated[Any, rows_check("rows with the same columns", more_rows)]
 Model = Annotated[Any, Check("a fitted model", _model)]
-NewRows = Annotated[Any, Check("rows with the model's columns", _new_rows)]
+NewRows = Annotated[Any, new_rows()]
+NewAnyRows = Annotated[Any, new_rows(sparse=True)]
 Points = Annotated[Any, Check("rows in the model's embedding", _points)]
-Neighbors = Annotated[Any, Check("a result of neighbors.search", _neighbors)]
 Weights = Annotated[Any, Check("a weight for each row", _weights, _weights)]
 Key = Annotated[Any, Check("a key, which is needed", _key, _key)]
 

@@ -1,8 +1,11 @@
 """Refusing a job that cannot fit, before it starts."""
 
+import contextlib
+import functools
 import math
 import os
 import sys
+from pathlib import Path
 
 import jax
 
@@ -28,7 +31,7 @@ def check_room(n_bytes: int, what: str, remedy: str) -> None:
 
 
 def _room() -> float:
-    """The accelerators' memory, or else the machine's, within any limit on the process."""
+    """The accelerators' memory, or else the machine's, within any limit on process or container."""
     if stats := jax.local_devices()[0].memory_stats():
         return stats.get("bytes_limit", math.inf) * jax.local_device_count()
     if sys.platform == "win32":
@@ -37,4 +40,24 @@ def _room() -> float:
 
     limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([installed, *(limit for limit in limits if limit != resource.RLIM_INFINITY)])
+    return min(
+        [
+            installed,
+            *_container_limits(),
+            *(limit for limit in limits if limit != resource.RLIM_INFINITY),
+        ]
+    )
+
+
+@functools.cache
+def _container_limits(root: Path = Path("/")) -> list[int]:
+    """Those of Linux's control groups, of either version, from the process's own upwards."""
+    listing, limits = root / "proc/self/cgroup", []
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, kinds, group = line.split(":", 2)
+        if kinds == "" or "memory" in kinds.split(","):
+            name, own = "memory.limit_in_bytes" if kinds else "memory.max", Path(group.lstrip("/"))
+            for folder in (own, *own.parents):
+                with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
+                    limits.append(int((root / "sys/fs/cgroup" / kinds / folder / name).read_text()))
+    return limits

@@ -11,6 +11,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.values.bundles import Bundle, bundle
+from jaxdr._core.values.names import named
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +32,7 @@ def compiled(function: Function, *, donates: bool = False) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(named(each, None) for each in args)  # other names compile nothing
         given = bundle(args=args[:donates]), bundle(args=args[donates:], kwargs=kwargs)
         leaves, structure = jax.tree.flatten(given)
         shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)

@@ -46,7 +46,7 @@ def label_totals(values: Array, labels: Array, n_labels: int) -> Array:
 
 def column_mean(x: Array, weights: Array | None = None) -> Array:
     """The (weighted) mean of each column, summed in blocks about a rough centre."""
-    center = rough_center(x)
+    center = rough_center(x, weights)
     weights = jnp.ones(len(x), x.dtype) if weights is None else weights
 
     def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
@@ -59,8 +59,9 @@ def column_mean(x: Array, weights: Array | None = None) -> Array:
 
 def column_deviation(x: Array, mean: Array, weights: Array | None = None) -> Array:
     """The (weighted) root mean square of each column about `mean`, at any magnitude."""
-    unit = power_of_two(jnp.abs(x - mean).max(axis=0))
     weights = jnp.ones(len(x), x.dtype) if weights is None else weights
+    x = jnp.where(weights[:, None] > 0, x, mean)
+    unit = power_of_two(jnp.abs(x - mean).max(axis=0))
 
     def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
         return matmul(block[1] * is_new, ((block[0] - mean) / unit) ** 2)

@@ -69,13 +69,7 @@ class Graph:
     @staticmethod
     def from_scipy(matrix: Any) -> "Graph":
         """An edge for each nonzero of a symmetric matrix, but for those on its diagonal."""
-        sparse = as_sparse(matrix, "matrix")
-        check_symmetric(sparse.to_scipy(), "matrix")
-        weights, targets, owners = map(np.asarray, entries(sparse))
-        is_edge = (weights != 0).T & (owners != targets.T)
-        parts: Any = owners, np.where(is_edge, targets.T, owners), weights.T * is_edge
-        owners, targets, weights = jax.device_put(parts)
-        return Graph(owners, targets, weights, len(sparse))
+        return graph_of(matrix, "matrix")
 
     def to_scipy(self) -> Any:
         """The weights as a `scipy.sparse.csr_array`. An edge of weight 0 is a stored zero."""
@@ -111,6 +105,17 @@ class Graph:
     def parts(self) -> tuple[Array, Array]:
         """Each row's connected part, numbered in the order of their first rows, and how many."""
         return parts_of(self._targets, self._owners, self.n_rows)
+
+
+def graph_of(matrix: Any, name: str) -> Graph:
+    """`Graph.from_scipy`, for the argument of this name."""
+    sparse = as_sparse(matrix, name)
+    check_symmetric(sparse.to_scipy(), name)
+    weights, targets, owners = map(np.asarray, entries(sparse))
+    is_edge = (weights != 0).T & (owners != targets.T)
+    parts: Any = owners, np.where(is_edge, targets.T, owners), weights.T * is_edge
+    owners, targets, weights = jax.device_put(parts)
+    return Graph(owners, targets, weights, len(sparse))
 
 
 def undirected(indices: Array, weights: Array, combine: Callable[..., Array] = _mean) -> Graph:

@@ -8,7 +8,7 @@ from jax import Array
 from jaxdr._core.linalg.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
 from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record
-from jaxdr._core.values.status import OVERFLOW, Trouble, any_non_finite
+from jaxdr._core.values.status import OVERFLOW, UNDERFLOW, Trouble, any_non_finite
 
 LOW_RANK = Trouble(
     "low_rank",
@@ -42,6 +42,7 @@ class Axes(NamedTuple):
     def flags(self) -> dict[Trouble, Array]:
         return {
             OVERFLOW: any_non_finite(self.eigenvalues, self.embedding),
+            UNDERFLOW: (self.eigenvalues > 0).sum() < self.rank,
             LOW_RANK: self.rank < len(self.eigenvalues),
             UNSOLVED: ~self.converged,
         }

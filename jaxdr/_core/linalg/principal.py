@@ -23,10 +23,11 @@ from jaxdr._core.values.numerics import (
     power_of_two,
     safe_divide,
     safe_sqrt,
+    take,
     unit_rows,
 )
 
-_MOST_DENSE = 2048
+MOST_DENSE = 2048
 """The side of the largest covariance or Gram matrix that is quicker than a matrix-free solver."""
 
 
@@ -52,7 +53,8 @@ class _Centered(NamedTuple):
 
     def forth(self, block: Array) -> Array:
         """Z @ block."""
-        return project(self.x, self.mean, block * self.weights[:, None]) * self.is_row[:, None]
+        block = block * self.weights[:, None]
+        return (self.x @ block - matmul(self.mean, block)) * self.is_row[:, None]
 
     def back(self, block: Array) -> Array:
         """Z' @ block."""
@@ -63,12 +65,12 @@ class _Centered(NamedTuple):
 def principal_axes(x: Array, k: int, standardize: bool = False, n: Any = None) -> PrincipalAxes:
     """The top `k` axes of the first n dense rows."""
     width, is_row = x.shape[1], are_real(x, n, x.dtype)
-    if width <= min(len(x), max(_MOST_DENSE, 20 * k)):
+    if width <= min(len(x), max(MOST_DENSE, 20 * k)):
         return axes_of_moments(moments_of(x, n), k, standardize)
     mean, n = column_mean(x, is_row), is_row.sum()
     spread = column_deviation(x, mean, is_row) * (n / (n - 1)) ** 0.5
     weights = _column_weights(spread, standardize)[0]
-    if len(x) <= max(_MOST_DENSE, 20 * k):
+    if len(x) <= max(MOST_DENSE, 20 * k):
         z = (x - mean) * weights * is_row[:, None]
         pairs = top_eigenpairs(matmul(z, z.T) / (n - 1), k)
         axes = unit_rows(matmul(pairs.vectors.T, z)).T
@@ -91,9 +93,11 @@ def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxe
 
 def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool, n: Any) -> PrincipalAxes:
     """The top `k` axes of the first n sparse rows, which are centred only implicitly."""
+    offsets = sparse.offsets_of(x, are_real(x, n))
+    x = sparse.shifted(x, take(offsets, sparse.entries(x)[1]))
+    transposed = sparse.shifted(transposed, take(offsets, sparse.entries(transposed)[2])[:, None])
     mean = sparse.column_sums(x) / n
     spread = safe_sqrt(sparse.column_squares(x, mean, n) / (n - 1))
-    spread = jnp.where(spread > 16 * jnp.finfo(x.dtype).eps * jnp.abs(mean), spread, 0)
     weights = _column_weights(spread, standardize)[0] * (spread > 0)
     z = _Centered(x, transposed, mean, weights, are_real(x, n, x.dtype))
     # The solver's own work grows with its vectors' length, so it takes the shorter side.
@@ -101,13 +105,17 @@ def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool, n: Any) -> P
     operator = Partial(_sparse_gram if is_wide else _sparse_covariance, z)
     pairs = operator_eigenpairs(operator, min(x.shape), k, x.dtype)
     axes = unit_rows(z.back(pairs.vectors).T).T if is_wide else pairs.vectors
-    return _axes(mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
+    return _axes(offsets + mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
 
 
 def project(x: Any, mean: Array, directions: Array) -> Array:
     """`(x - mean) @ directions`, without a centred copy of `x`."""
     if isinstance(x, sparse.SparseRows):
-        return x @ directions - matmul(mean, directions)
+        is_row = sparse.row_sizes(x) > 0
+        offsets = sparse.offsets_of(x, is_row)
+        near = sparse.shifted(x, take(offsets, sparse.entries(x)[1])) @ directions
+        origins = matmul(mean - offsets, directions), matmul(mean, directions)
+        return near - jnp.where(is_row[:, None], *origins)
     size = 4 * block_rows(x.shape[1])
     return map_blocks(lambda rows: matmul(rows - mean, directions), x, size)
 

@@ -18,13 +18,14 @@ from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.arguments.public import concluded, own_status, with_rows
 from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method import loop
-from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.method.direct import as_model
 from jaxdr._core.method.states import Model, Problem, State, tol_of
 from jaxdr._core.values.bundles import bundle
+from jaxdr._core.values.names import named
 from jaxdr._core.values.numerics import lengths
 from jaxdr._core.values.status import (
     NOT_CONVERGED,
@@ -113,7 +114,8 @@ class IterativeMethod(Generic[Settings]):
 
     def finish(self, problem: Problem, state: State) -> Any:
         """The model at this state."""
-        return checked(concluded(self._result(problem, state), problem.status))
+        model = concluded(self._result(problem, state), problem.status)
+        return checked(named(model, problem.feature_names))
 
     def _problem(self, given: Given, may_pad: bool) -> tuple[Problem, dict[str, int]]:
         """The problem, and the true lengths of the model's fields that it pads."""
@@ -127,9 +129,8 @@ class IterativeMethod(Generic[Settings]):
                 values |= self._prepare(bundle(**values, may_pad=may_pad))
         values.pop("max_bytes", None)
         status, sizes = values.pop("status", all_clear()), values.pop("sizes", {})
-        return Problem(
-            refuse_failure(status_of({}, *given.stages, status)), bundle(**values)
-        ), sizes
+        status = refuse_failure(status_of({}, *given.stages, status))
+        return Problem(status, bundle(**values), feature_names=given.names), sizes
 
     def _data(self, problem: Problem) -> Any:
         """The problem as the method's own functions know it."""
@@ -234,7 +235,7 @@ def iterative_method(
             their optimum. Or the reason why `fit` refuses to be differentiated.
         settings: A function whose signature spells out all the arguments of `fit`. `prepare` then
             gets them as one namespace, and returns a dict of what it adds. The problem has both as
-            attributes.
+            attributes. The names `status` and `sizes` are the frame's own.
         name: For the progress bar and for messages.
 
     Examples:

@@ -7,12 +7,13 @@ from jax import Array
 
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status
 
 
 @record
-class Problem:
+class Problem(Named):
     """The result of `prepare`: the data and the settings of one fit."""
 
     status: Status
@@ -26,13 +27,17 @@ class Problem:
 
 @record(saved_as="jaxdr.State")
 class State:
-    """The result of `init` and `step`."""
+    """The result of `init` and `step`.
+
+    Attributes:
+        params: What is being fitted.
+        n_iter: The steps taken.
+        converged: Whether to stop: at an optimum, at the end of a schedule, or after diverging.
+    """
 
     params: Any
-    """What is being fitted."""
     n_iter: Any = 0
     converged: Any = False
-    """Whether to stop: at an optimum, at the end of a schedule, or after diverging."""
     _key: Any = None
     _memory: Any = None
     """What else the method carries from step to step."""
@@ -44,8 +49,17 @@ class State:
 
 
 @record(saved_as="toolkit.Model")
-class Model:
-    """The result of a method that has no `finish` of its own."""
+class Model(Named):
+    """The result of a method that has no `finish` of its own.
+
+    Attributes:
+        params: What was fitted.
+        loss: The loss at `params`.
+        n_iter: The steps taken.
+        converged: Whether the run has settled.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     params: Any
     loss: Array

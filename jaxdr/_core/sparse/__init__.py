@@ -1,20 +1,28 @@
 """Sparse rows, and the arithmetic that methods need of them."""
 
 from jaxdr._core.sparse._arithmetic import (
+    at_columns,
+    column_moments,
     column_squares,
     column_sums,
-    dense_rows,
+    offsets_of,
+    product,
     row_sizes,
     row_squares,
     row_sums,
     scale_columns,
     scale_rows,
+    shifted,
+    stacked,
     sums_by_label,
     transpose,
+    unit_rows,
     with_n_rows,
     with_values,
+    without_unused_columns,
     without_zeros,
 )
+from jaxdr._core.sparse._blocks import dense_rows, over_used_columns
 from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
 
 __all__ = [
@@ -28,12 +36,21 @@ __all__ = [
     "scale_rows",
     "scale_columns",
     "dense_rows",
+    "over_used_columns",
+    "at_columns",
+    "product",
+    "stacked",
+    "without_unused_columns",
+    "offsets_of",
+    "shifted",
     "row_sums",
     "row_squares",
     "row_sizes",
     "column_sums",
     "column_squares",
+    "column_moments",
     "sums_by_label",
     "transpose",
+    "unit_rows",
     "without_zeros",
 ]

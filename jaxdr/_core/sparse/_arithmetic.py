@@ -19,8 +19,8 @@ from jaxdr._core.sparse._rows import (
     from_entries,
     sum_chunks,
 )
-from jaxdr._core.values.numerics import take
-from jaxdr._core.values.tracing import ceil_div, is_concrete
+from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt, take
+from jaxdr._core.values.tracing import is_concrete
 
 
 def with_values(x: SparseRows, values: Array) -> SparseRows:
@@ -36,17 +36,6 @@ def scale_rows(x: SparseRows, factors: Array) -> SparseRows:
 def scale_columns(x: SparseRows, factors: Array) -> SparseRows:
     """`x * factors`, for finite factors."""
     return with_values(x, x._values * take(factors, x._columns))
-
-
-def dense_rows(x: SparseRows, indices: Array) -> Array:
-    """`x[indices]` as a dense block, at about the cost of filling it. Indices may be traced."""
-    most_chunks = min(ceil_div(x.shape[1], x._values.shape[1]), len(x._rows))
-    first = jnp.searchsorted(x._rows, indices).astype(jnp.int32)
-    chunks = first[:, None] + jnp.arange(most_chunks, dtype=jnp.int32)
-    is_own = x._rows.at[chunks].get(mode="fill", fill_value=-1) == indices[:, None]
-    values = jnp.where(is_own[..., None], x._values.at[chunks].get(mode="clip"), 0)
-    places = jnp.arange(len(indices))[:, None, None], x._columns.at[chunks].get(mode="clip")
-    return jnp.zeros((len(indices), x.shape[1]), x.dtype).at[places].add(values)
 
 
 def row_sums(x: SparseRows) -> Array:
@@ -138,3 +127,79 @@ def with_n_rows(x: SparseRows, n_rows: int, n_chunks: int | None = None) -> Spar
     rows = np.minimum(np.pad(rows, spare, "edge"), n_rows - 1)[kept]
     values, columns, rows = jax.device_put((*parts, rows))
     return SparseRows(values, columns, rows, (n_rows, x.shape[1]))
+
+
+def product(x: Any, dense: Array) -> Array:
+    """`x @ dense`, for dense or sparse rows."""
+    return x @ dense if isinstance(x, SparseRows) else matmul(x, dense)
+
+
+def at_columns(x: SparseRows, chosen: np.ndarray) -> SparseRows:
+    """`x[:, chosen]`, for rising columns."""
+    if is_concrete(x):
+        return from_csr(x.to_scipy()[:, chosen])
+    columns = take(jnp.full(x.shape[1], -1).at[chosen].set(jnp.arange(len(chosen))), x._columns)
+    rows, is_kept = (
+        jnp.broadcast_to(x._rows[:, None], columns.shape),
+        _is_stored(x) & (columns >= 0),
+    )
+    shape = len(x), len(chosen)
+    return from_entries(x._values, rows, columns.astype(jnp.int32), is_kept, shape, len(x._rows))
+
+
+def stacked(top: SparseRows, bottom: SparseRows | None = None) -> SparseRows:
+    """The rows of one matrix, then those of any other."""
+    if bottom is None:
+        return top
+    below = bottom._values.astype(top.dtype), bottom._columns, bottom._rows + len(top)
+    values, columns, rows = map(jnp.concatenate, zip(entries(top), below, strict=True))
+    return SparseRows(values, columns, rows, (len(top) + len(bottom), top.shape[1]))
+
+
+def without_unused_columns(x: SparseRows) -> SparseRows:
+    """The same distances between rows, in no more columns than there are entries."""
+    if x.shape[1] <= x._columns.size:
+        return x
+    columns = jnp.searchsorted(jnp.sort(x._columns.ravel()), x._columns).astype(jnp.int32)
+    return SparseRows(x._values, columns, x._rows, (len(x), columns.size))
+
+
+def offsets_of(x: SparseRows, is_row: Array) -> Array:
+    """For each column that is never 0 in these rows, one of its values; for the others, 0.
+
+    Only such a column can lie far from 0 for its spread. Its offset comes off the stored values.
+    """
+    is_stored = with_values(x, (x._values != 0).astype(jnp.int32))
+    is_full = column_sums(scale_rows(is_stored, is_row.astype(jnp.int32))) == is_row.sum()
+    first = jnp.where((x._rows == is_row.argmax())[:, None], lax.stop_gradient(x._values), 0)
+    return jnp.where(is_full, column_sums(with_values(x, first)), 0)
+
+
+def shifted(x: SparseRows, offsets: Array) -> SparseRows:
+    """With `offsets`, which broadcast against its entries, taken off those that are not 0."""
+    return with_values(x, x._values - jnp.where(x._values != 0, offsets, 0))
+
+
+def unit_rows(x: SparseRows) -> SparseRows:
+    """Rows of length 1. A zero row stays zero."""
+    x = scale_rows(x, safe_divide(1, lax.stop_gradient(row_sizes(x))))
+    return scale_rows(x, safe_divide(1, safe_sqrt(row_squares(x))))
+
+
+def column_moments(x: SparseRows, weights: Array) -> tuple[Array, Array]:
+    """Each column's weighted mean and deviation, at any magnitude and distance from 0."""
+    is_row, shares = weights > 0, weights / weights.sum()
+    x, n_rows = scale_rows(x, is_row.astype(x.dtype)), is_row.sum()
+    offsets, is_stored = offsets_of(x, is_row), x._values != 0
+    values = shifted(x, take(offsets, x._columns))._values
+    unit = power_of_two(jnp.zeros(x.shape[1], x.dtype).at[x._columns].max(jnp.abs(values)))
+
+    def mean_of(values: Array) -> Array:
+        return column_sums(scale_rows(with_values(x, values), shares))
+
+    values = values / take(unit, x._columns)
+    mean = mean_of(values)
+    is_full = column_sums(with_values(x, is_stored.astype(jnp.int32))) == n_rows
+    absent = jnp.where(is_full, 0, jnp.maximum(1 - mean_of(is_stored.astype(x.dtype)), 0))
+    squares = mean_of(jnp.where(is_stored, values - take(mean, x._columns), 0) ** 2)
+    return offsets + unit * mean, unit * safe_sqrt(squares + absent * mean**2)

@@ -50,9 +50,12 @@ def power_of_two(size: Array) -> Array:
     return jnp.where(size > 0, 2 * floor, 1)
 
 
-def rough_center(x: Array) -> Array:
-    """A point amid the rows, to subtract before squaring. Exact in a constant column."""
-    sample = lax.stop_gradient(x[:: max(len(x) // 256, 1)])
+def rough_center(x: Array, weights: Array | None = None) -> Array:
+    """A point amid the rows that have weight, to subtract first. Exact in a constant column."""
+    x, some = lax.stop_gradient(x), slice(None, None, max(len(x) // 256, 1))
+    sample = x[some]
+    if weights is not None:
+        sample = jnp.where(weights[some, None] > 0, sample, x[weights.argmax()])
     is_constant = (sample == sample[0]).all(axis=0)
     return jnp.where(is_constant, sample[0], (sample / len(sample)).sum(axis=0))
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import reprlib
 from typing import Any, dataclass_transform
 
 import jax
@@ -76,6 +77,7 @@ def results_of(instance: Any) -> dict[str, Any]:
 
 def _short_repr(instance: Any) -> str:
     names = [field.name for field in dataclasses.fields(instance) if field.name[0] != "_"]
+    names = getattr(instance, "_shown", list)(names)
     fields = ", ".join(f"{name}={_summary(getattr(instance, name))}" for name in names)
     return f"{type(instance).__name__}({fields})"
 
@@ -85,5 +87,5 @@ def _summary(value: Any) -> str:
         if value.shape or isinstance(value, jax.core.Tracer) or value.dtype.name.startswith("key"):
             return f"{value.dtype}{list(value.shape)}"
         return f"{value.item():.6g}" if value.dtype.kind == "f" else str(value.item())
-    text = repr(value)
-    return text if len(text) <= 60 else f"{type(value).__name__}(...)"
+    text = reprlib.repr(value) if isinstance(value, tuple) else repr(value)
+    return text if len(text) <= 120 else f"{type(value).__name__}(...)"

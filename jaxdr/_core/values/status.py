@@ -43,6 +43,11 @@ OVERFLOW = Trouble(
     "constant, or pass it through standardize.fit first.",
     fatal=True,
 )
+UNDERFLOW = Trouble(
+    "underflow",
+    "The input's values are so small that their squares underflow, so a loss or a variance shows "
+    "as 0, though it is not. Multiply the input by a constant, or pass it through standardize.fit.",
+)
 NOT_CONVERGED = Trouble(
     "not_converged",
     "The fit stopped after $n_iter steps, before it converged. Raise max_iter or max_time.",

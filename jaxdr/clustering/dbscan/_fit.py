@@ -7,18 +7,22 @@ from jax import Array, lax
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import padded, resized, trimmed
-from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.given import Given, rows_check
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike
 from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.derivatives import no_derivative
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
+from jaxdr._core.values.numerics import are_real
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status, checked, status_of
-from jaxdr.clustering.dbscan._passes import attach, connect, count_neighbors
+from jaxdr.clustering.dbscan._passes import Tiled
 from jaxdr.clustering.dbscan._space import is_blunt, space_of
+from jaxdr.clustering.dbscan._sparse import sparse_pairs
 from jaxdr.neighbors._search import find
 
 _MOST_ROWS = 16_000_000
@@ -26,15 +30,21 @@ _MOST_ROWS = 16_000_000
 
 
 @record(saved_as="dbscan.DBSCAN")
-class DBSCAN:
-    """The result of `fit`."""
+class DBSCAN(Named):
+    """The result of `fit`.
+
+    Attributes:
+        labels: (n,) clusters, numbered in the order of their first core rows; -1 for noise.
+        is_core: (n,)
+        is_border: (n,) in a cluster, but not core.
+        n_clusters: How many there are.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     labels: Array
-    """(n,): clusters, numbered in the order of their first core rows; -1 for noise."""
     is_core: Array
-    """(n,)"""
     is_border: Array
-    """(n,): in a cluster, but not core."""
     n_clusters: Array
     status: Status
     _rows: Array
@@ -47,8 +57,8 @@ class DBSCAN:
         return self._rows.shape[1] or len(self._rows)
 
 
-def _rows(x: Any, name: str, given: Given) -> Array:
-    x = takes.rows().run(x, name, given)
+def _rows(x: Any, name: str, given: Given) -> Any:
+    x = takes.rows(sparse=True).run(x, name, given)
     if len(x) > _MOST_ROWS:
         raise ValueError(
             f"x has {len(x):,} rows, but DBSCAN takes at most {_MOST_ROWS:,}. Merge near rows, "
@@ -57,7 +67,8 @@ def _rows(x: Any, name: str, given: Given) -> Array:
     return x
 
 
-_Rows = Annotated[Any, Check("rows", _rows)]
+_Rows = Annotated[Any, rows_check("rows", _rows)]
+_NewRows = Annotated[Any, takes.new_rows(sparse=True, may_be_far=True)]
 
 
 @direct_method
@@ -77,48 +88,58 @@ def fit(
     nearest one, ties going to the lowest coordinates, so row order never changes the partition.
 
     Memory is O(nD), however large the neighbourhoods. Time is near O(n log n) in few dimensions,
-    and at worst O(n²D).
+    and at worst O(n²D); for sparse rows O(n · nonzeros), and for sparse distances near linear.
 
     Args:
-        x: (n, D) rows, at most 16 million.
+        x: (n, D) rows, dense or sparse, at most 16 million. Among sparse distances, an absent
+            entry means far.
         eps: The radius, in the metric's units. `k_distances` helps to choose it.
         min_samples: The weight that makes a row core.
         metric: As in `neighbors.search`. A function must be symmetric.
-        sample_weight: (n,) weights, none negative: a row counts as that many rows.
+        sample_weight: (n,) weights, none negative: a row counts as that many rows. One of
+            weight 0 is never core, so it joins no clusters together.
 
     Examples:
         >>> from jaxdr import dbscan
         >>> dbscan.fit([[0], [1], [2], [9]], 1.0, min_samples=3).labels.tolist()
         [0, 0, 0, -1]
     """
-    rows = padded(x, where=metric.name != "precomputed")[0]  # copies of no weight change nothing
-    model = _fit(rows, eps, min_samples, metric, resized(sample_weight, len(rows), fill=0))
+    rows, n = padded(x, where=metric.name != "precomputed")
+    model = _fit(rows, n, eps, min_samples, metric, resized(sample_weight, len(rows), fill=0))
     return trimmed(model, **dict.fromkeys(["labels", "is_core", "is_border", "_rows"], len(x)))
 
 
 @compiled
-def _fit(x: Array, eps: Array, min_samples: Array, metric: Metric, weights: Array) -> DBSCAN:
-    space, rows = space_of(metric, eps, x), x[:, :0] if metric.name == "precomputed" else x
+def _fit(x: Any, n: Any, eps: Array, min_samples: Array, metric: Metric, weights: Array) -> DBSCAN:
+    rows = jnp.zeros((len(x), 0), x.dtype) if metric.name == "precomputed" else x
+    pairs = _pairs(metric, eps, x)
     # The slack lets ten weights of 0.1 make 1, in whatever order they are added.
     enough = min_samples - jnp.minimum(4 * jnp.finfo(x.dtype).eps * min_samples, 0.5)
-    counts = count_neighbors(space, weights, enough)
-    is_core = counts >= enough
-    if is_blunt(rows):  # the passes that follow can then skip whole tiles by their kind
-        space = space_of(metric, eps, x, is_apart=is_core)
-    core_labels = connect(space, is_core)
-    borders = attach(space, rows, core_labels, ~is_core)
+    counts = pairs.count_neighbors(weights, enough)
+    is_core = (counts >= enough) & (weights > 0)
+    if not is_sparse(x) and is_blunt(rows):  # the next passes can then skip tiles by their kind
+        pairs = Tiled(space_of(metric, eps, x, is_apart=is_core), x)
+    core_labels = pairs.connect(is_core)
+    borders = pairs.attach(core_labels, ~is_core & are_real(x, n))
     results = jnp.maximum(core_labels, borders), is_core, borders >= 0, core_labels.max() + 1
     return DBSCAN(*results, status_of({BAD_METRIC: jnp.isnan(counts).any()}), rows, eps, metric)
 
 
+def _pairs(metric: Metric, eps: Array, x: Any, queries: Any = None) -> Any:
+    """What takes the three passes over the pairs of a query, by default a row, and a row."""
+    if is_sparse(x) or is_sparse(queries):
+        return sparse_pairs(metric, eps, x, queries)
+    return Tiled(space_of(metric, eps, x, queries), x)
+
+
 @row_wise()
 @compiled
-def predict(model: takes.Model, x: takes.NewRows) -> Array:
+def predict(model: takes.Model, x: _NewRows) -> Array:
     """The cluster (m,) of each new row's nearest core row within eps, or -1."""
-    model, x = lax.stop_gradient((model, x.astype(model._rows.dtype)))
-    space = space_of(model._metric, model._eps, model._rows, x)
+    model, x = lax.stop_gradient((model, x))
+    pairs = _pairs(model._metric, model._eps, model._rows, x)
     core_labels = jnp.where(model.is_core, model.labels, -1)
-    return attach(space, model._rows, core_labels, jnp.ones(len(x), bool))
+    return pairs.attach(core_labels, jnp.ones(len(x), bool))
 
 
 def neighbor_counts(
@@ -137,7 +158,7 @@ def neighbor_counts(
 
 @public
 def k_distances(
-    x: takes.SeveralRows, min_samples: takes.UpToRows = 5, *, metric: takes.Metric = "euclidean"
+    x: takes.SeveralAnyRows, min_samples: takes.UpToRows = 5, *, metric: takes.Metric = "euclidean"
 ) -> Array:
     """For each row (n,), the least `eps` that makes it core. `plot.k_distances` shows them sorted.
 
@@ -160,5 +181,5 @@ def _counts(
     sample_weight: takes.Weights,
     is_whole: bool,
 ) -> Array:
-    counts = count_neighbors(space_of(metric, eps, x), sample_weight, jnp.inf)
+    counts = _pairs(metric, eps, x).count_neighbors(sample_weight, jnp.inf)
     return jnp.nan_to_num(counts, nan=-1).astype(jnp.int32) if is_whole else counts

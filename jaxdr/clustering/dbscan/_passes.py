@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import running_count, stored
 from jaxdr._core.graph.parts import components
 from jaxdr._core.values.numerics import take
+from jaxdr._core.values.records import record
 from jaxdr.clustering.dbscan._space import Space
 from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, sweep
 
@@ -20,7 +21,25 @@ class _Nearest(NamedTuple):
     highest: Array
 
 
-def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
+@record
+class Tiled:
+    """Dense rows, whose passes skip distant tiles."""
+
+    space: Space
+    rows: Array
+
+    def count_neighbors(self, weights: Array, enough: Any) -> Array:
+        return _count_neighbors(self.space, weights, enough)
+
+    def connect(self, is_core: Array) -> Array:
+        return _connect(self.space, is_core)
+
+    def attach(self, core_labels: Array, is_loose: Array) -> Array:
+        rows = self.rows if self.space.distances is None else self.rows[:, :0]
+        return _attach(self.space, rows, core_labels, is_loose)
+
+
+def _count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
     """The weight within eps of each row, itself included. Counting stops once it is `enough`."""
     weights = space.index.gather(weights) * space.index.is_row
     per_block = space.data.order.shape[1]  # a power of two
@@ -47,7 +66,7 @@ def count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
     return space.index.scatter(counts)
 
 
-def connect(space: Space, is_core: Array) -> Array:
+def _connect(space: Space, is_core: Array) -> Array:
     """Each core row's component, numbered by their first rows; -1 for the other rows."""
     is_core = space.index.gather(is_core) & space.index.is_row
     nowhere = is_core.size  # the root of all that is not core
@@ -77,10 +96,10 @@ def connect(space: Space, is_core: Array) -> Array:
     places = jnp.arange(nowhere + 1, dtype=jnp.int32)
     alone = jnp.where(jnp.append(is_core, False), places, nowhere)
     roots = components(offers, alone, (is_core.any(axis=1), jnp.int32(OWN_TILE)))
-    return _numbered(space.index.scatter(roots[:-1].reshape(is_core.shape)), nowhere)
+    return numbered(space.index.scatter(roots[:-1].reshape(is_core.shape)), nowhere)
 
 
-def attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Array:
+def _attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> Array:
     """The label of each loose query's nearest core row within eps, or -1.
 
     `core_labels` is per row of `rows`, with -1 where a row is not core.
@@ -142,7 +161,7 @@ def _by_coordinates(rows: Array) -> Array:
     return lax.scan(sort_by, jnp.arange(len(rows), dtype=jnp.int32), rows.T, reverse=True)[0]
 
 
-def _numbered(roots: Array, no_root: int) -> Array:
+def numbered(roots: Array, no_root: int) -> Array:
     """Components numbered by their first rows, and -1 for the rows without one."""
     rows, is_core = jnp.arange(len(roots), dtype=jnp.int32), roots < no_root
     first = jnp.full(no_root + 1, len(roots), jnp.int32).at[roots].min(rows)[roots]

@@ -59,7 +59,7 @@ def space_of(
     is_apart: Array | None = None,
 ) -> Space:
     """The queries are by default the rows themselves. Those that `is_apart` get their own tiles."""
-    sets = [x] if queries is None else [x, queries]
+    sets = [x] if queries is None else [x, queries.astype(x.dtype)]
     distances = sets[-1] if metric.name == "precomputed" else None
     if metric.name == "cosine":
         metric, eps, sets = EUCLIDEAN, jnp.sqrt(2 * eps), [unit_rows(rows) for rows in sets]

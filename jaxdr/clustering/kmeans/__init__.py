@@ -1,6 +1,16 @@
 """k-means: k centres that minimise the rows' summed cost, under any distance."""
 
-from jaxdr.clustering.kmeans._fit import finish, fit, init, loss, predict, prepare, step, transform
+from jaxdr.clustering.kmeans._fit import (
+    finish,
+    fit,
+    init,
+    loss,
+    predict,
+    prepare,
+    step,
+    top_words,
+    transform,
+)
 from jaxdr.clustering.kmeans._records import KMeans
 from jaxdr.clustering.kmeans._stream import finish_stream, init_stream, update
 
@@ -9,6 +19,7 @@ __all__ = [
     "fit",
     "predict",
     "transform",
+    "top_words",
     "prepare",
     "init",
     "step",

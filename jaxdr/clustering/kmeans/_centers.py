@@ -8,9 +8,9 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, on_sphere, paired
-from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import lengths, safe_divide, take, unit_rows
 from jaxdr.clustering.kmeans._costs import centers_at, uses_means

@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
 from jaxdr._core.geometry.distances import distance_table, paired, squared_gap
 from jaxdr._core.geometry.nearest import absent, nearest_centers
-from jaxdr._core.values.numerics import safe_divide, safe_sqrt, take, unit_rows
+from jaxdr._core.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.values.numerics import take, unit_rows
 
 
 def uses_means(metric: Metric) -> bool:
@@ -24,10 +26,7 @@ def as_clustered(metric: Metric, x: Any) -> Any:
     """Dense or sparse rows, which under the cosine are scaled to length 1."""
     if metric.name != "cosine":
         return x
-    if not is_sparse(x):
-        return unit_rows(x)
-    x = sparse.scale_rows(x, safe_divide(1, lax.stop_gradient(sparse.row_sizes(x))))
-    return sparse.scale_rows(x, safe_divide(1, safe_sqrt(sparse.row_squares(x))))
+    return sparse.unit_rows(x) if is_sparse(x) else unit_rows(x)
 
 
 def centers_at(metric: Metric, x: Any, indices: Array) -> Array:
@@ -59,9 +58,10 @@ def assign(metric: Metric, x: Any, centers: Array, k: Any = None) -> Array:
 
 def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any = 1) -> Array:
     """(n,): each row's cost at the centre that `labels` names; over `unit`², if Euclidean."""
+    if is_sparse(x) and metric.name == "euclidean":
+        return _sparse_squares(x, centers, labels, 1 / unit)
     if metric.name == "precomputed" or is_sparse(x):
-        costs = jnp.take_along_axis(all_costs(metric, x, centers), labels[:, None], axis=1)[:, 0]
-        return costs / unit / unit if metric.name == "euclidean" else costs
+        return jnp.take_along_axis(all_costs(metric, x, centers), labels[:, None], axis=1)[:, 0]
 
     def block_costs(block: tuple[Array, Array]) -> Array:
         rows, own = block[0], take(centers, block[1], "clip")
@@ -70,3 +70,20 @@ def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any =
         return paired(metric, rows, own)
 
     return map_blocks(block_costs, (x, labels), block_rows(x.shape[1]))
+
+
+def _sparse_squares(x: SparseRows, centers: Array, labels: Array, factor: Any) -> Array:
+    (values, columns, rows), centers = sparse.entries(x), centers * factor
+    quanta, own = quantum_for(jnp.square(centers).sum(axis=1, keepdims=True)), take(labels, rows)
+    theirs = take(centers, (own[:, None], columns), "clip")
+    parts = stored_parts(jnp.square, values * factor, theirs, take(quanta, own, "clip"))
+    whole = [part.sum(axis=1)[labels] for part in whole_parts(jnp.square, centers, quanta)]
+    return gap_of([sparse.sum_chunks(x, part.sum(axis=1)) for part in parts], whole)
+
+
+def are_labels_blurred(x: SparseRows, centers: Array, k: Any, weights: Array, loss: Array) -> Array:
+    """Whether the rounding of expanded squares, which chose the labels, could show in the loss."""
+    errors = 4 * jnp.finfo(x.dtype).eps * sparse.row_squares(x)
+    costs = all_costs(EUCLIDEAN, x, centers) + absent(centers, k)
+    is_tied = (costs <= (costs.min(axis=1) + errors)[:, None]).sum(axis=1) > 1
+    return (loss > 0) & ((weights * errors * is_tied).sum() > 0.01 * loss)

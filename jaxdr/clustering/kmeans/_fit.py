@@ -1,6 +1,7 @@
 """k-means: its loss, Lloyd's step, and `fit`."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.arguments.vocabulary import heaviest_words
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, distance_table
@@ -24,12 +26,26 @@ from jaxdr._core.method.iterative import iterative_method
 from jaxdr._core.method.new_rows import in_blocks, row_wise
 from jaxdr._core.method.states import Problem, State
 from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import are_real, safe_sqrt
-from jaxdr._core.values.status import OVERFLOW, status_of
+from jaxdr._core.values.numerics import are_real, power_of_two, safe_sqrt
+from jaxdr._core.values.status import OVERFLOW, UNDERFLOW, status_of
 from jaxdr.clustering.kmeans._bounded import after_shift
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
-from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, assign, own_costs
-from jaxdr.clustering.kmeans._inputs import Restarts, Rows, Start, slots_for, survey
+from jaxdr.clustering.kmeans._costs import (
+    all_costs,
+    are_labels_blurred,
+    as_clustered,
+    assign,
+    own_costs,
+)
+from jaxdr.clustering.kmeans._inputs import (
+    FAR_OFF,
+    Restarts,
+    Rows,
+    Start,
+    check_room_for,
+    slots_for,
+    survey,
+)
 from jaxdr.clustering.kmeans._lloyd import (
     advanced,
     best_of,
@@ -46,7 +62,7 @@ from jaxdr.clustering.kmeans._seeding import first_centers
 def _loss(problem: Bundle, centers: Array) -> Array:
     """Σ_x w(x) min_c f(x, c)."""
     centers = with_shape(centers, "params", (problem.n_clusters, problem.x.shape[1]))
-    return _summed_costs(problem, centers, assign(problem.metric, problem.x, centers, problem.k))
+    return _summed_costs(problem, centers, assign(problem.metric, problem.x, centers, problem.k))[0]
 
 
 def _lloyd_step(problem: Bundle, run: Run) -> Run:
@@ -96,14 +112,12 @@ def _init(problem: Bundle, key: Array | None) -> State:
 
 def _prepare(given: Bundle) -> dict[str, Any]:
     x, k = given.x, given.n_clusters
-    n_bytes = 2 * given.n_init * (k * x.shape[1] + len(x)) * x.dtype.itemsize
-    check_room(n_bytes, f"k-means of {k:,} clusters", "Lower n_clusters or n_init")
+    check_room_for(x, k, given.n_init)
     may_pad = given.may_pad and given.metric.name != "precomputed" and can_pad(given)
     (rows, n), n_slots = padded(x, where=may_pad), slots_for(k, x, given.metric) if may_pad else k
     init = given.init if isinstance(given.init, str) else resized(given.init, n_slots)
-    return survey(rows, n, given.metric) | {
+    return survey(rows, n, resized(given.sample_weight, len(rows), fill=0), given.metric) | {
         "init": init,
-        "sample_weight": resized(given.sample_weight, len(rows), fill=0),
         "n": n,
         "k": np.asarray(k, np.int32) if may_pad else k,
         "n_clusters": n_slots,
@@ -114,11 +128,15 @@ def _prepare(given: Bundle) -> dict[str, Any]:
 def _result(problem: Bundle, state: State) -> KMeans:
     labels = assign(problem.metric, problem.x, state.params, problem.k)
     centers = following_the_data(problem, state.params, labels)
-    value = _summed_costs(problem, centers, labels)
+    value, scaled = _summed_costs(problem, centers, labels)
     flags = {
         BAD_METRIC if problem.metric.name == "function" else OVERFLOW: ~jnp.isfinite(value),
         EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
+        UNDERFLOW: (value == 0) & (scaled > 0),
     }
+    if is_sparse(problem.x) and problem.metric.name == "euclidean":
+        weights = problem.sample_weight
+        flags[FAR_OFF] = are_labels_blurred(problem.x, centers, problem.k, weights, value)
     results = labels, centers, value, state.n_iter, state.converged
     return KMeans(*results, status_of(flags), problem.metric)
 
@@ -127,8 +145,12 @@ def _is_empty(problem: Bundle, sizes: Array) -> Array:
     return (sizes == 0) & are_real(sizes, problem.k)
 
 
-def _summed_costs(problem: Bundle, centers: Array, labels: Array) -> Array:
-    return (problem.sample_weight * own_costs(problem.metric, problem.x, centers, labels)).sum()
+def _summed_costs(problem: Bundle, centers: Array, labels: Array) -> tuple[Array, Array]:
+    """The loss, and the same in a unit in which it cannot underflow."""
+    unit = jnp.minimum(power_of_two(problem.spread), 1) if problem.metric.name == "euclidean" else 1
+    costs = own_costs(problem.metric, problem.x, centers, labels, unit)
+    scaled = (problem.sample_weight * costs).sum()
+    return lax.optimization_barrier(scaled * unit) * unit, scaled
 
 
 def fit(
@@ -198,6 +220,7 @@ loss, finish = KMEANS.loss, KMEANS.finish
 @compiled
 def predict(model: takes.Model, x: Rows) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
+    check_room_for(x, len(model.centers))
     return assign(model._metric, as_clustered(model._metric, x), model.centers)
 
 
@@ -207,6 +230,20 @@ def transform(model: takes.Model, x: Rows) -> Array:
     n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
     check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
     return in_blocks(functools.partial(_distances, model._metric, model.centers), x, model)
+
+
+def top_words(model: KMeans, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
+    """The words that weigh most in each centre, heaviest first. `vocabulary` names the columns.
+
+    Examples:
+        >>> from jaxdr import kmeans
+        >>> model = kmeans.fit([[3, 1, 0], [0, 0, 2]], 2, init=[[1, 0, 0], [0, 0, 1]])
+        >>> kmeans.top_words(model, ["sail", "sea", "tax"], 2)
+        [['sail', 'sea'], ['tax']]
+    """
+    if model._metric.name == "precomputed":
+        raise ValueError("Clusters of precomputed distances have no words. Fit the counts.")
+    return heaviest_words(model.centers, vocabulary, n_words)
 
 
 @compiled

@@ -7,26 +7,27 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.buckets import rows_bucket
-from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.metrics import ZERO_ROW, Metric, as_rows
+from jaxdr._core.arguments.frames import is_frame
+from jaxdr._core.arguments.given import Check, Given, rows_check
+from jaxdr._core.arguments.metrics import Metric, as_rows
 from jaxdr._core.arguments.settings import as_choice, as_count
-from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse, status_for_squares
+from jaxdr._core.arguments.sparse_input import is_sparse, status_for_squares
+from jaxdr._core.arguments.sparse_metrics import as_any_rows
+from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.method.new_rows import sparse_block
-from jaxdr._core.values.numerics import are_real, lengths, safe_sqrt, take, unit_rows
+from jaxdr._core.values.numerics import lengths, take, unit_rows
 from jaxdr._core.values.status import (
-    NON_FINITE,
     Status,
     Trouble,
-    any_non_finite,
     refuse_failure,
     status_of,
 )
 from jaxdr._core.values.tracing import bucket, ceil_div
 from jaxdr.clustering.kmeans._costs import as_clustered, uses_means
 
-_FAR_OFF = Trouble(
+FAR_OFF = Trouble(
     "far_from_origin",
     "The sparse rows lie so far from the origin that their distances are inaccurate. Subtract "
     "the offset of any column that is never 0, or pass dense rows.",
@@ -38,15 +39,15 @@ def _rows(x: Any, name: str, given: Given, n_columns: int | None = None) -> Any:
     metric = given["metric"]
     if fitted := given["model"] or given["state"]:
         metric, n_columns = fitted._metric, fitted._n_columns
-    if not is_sparse(x):
-        x, status = as_rows(x, metric, name, n_columns=n_columns)
-    elif uses_means(metric):
-        x = as_sparse(x, name, n_columns)
-        status = refuse_failure(_inspect(*sparse_block(x), metric))
-    else:
+    takes_sparse = uses_means(metric) and not metric.is_centered
+    if is_sparse(x) and not (takes_sparse or is_frame(x)):
         raise ValueError(
-            f'Sparse rows take metric="euclidean" or "cosine". For others, pass {name}.todense().'
+            'k-means takes sparse rows under metric="euclidean" or "cosine". For others, pass '
+            "dense rows."
         )
+    x, status = (as_any_rows if takes_sparse else as_rows)(x, metric, name, n_columns=n_columns)
+    if is_sparse(x) and metric.name == "euclidean":
+        status = refuse_failure(status_of({}, status, _inspect(sparse_block(x)[0])))
     return given.noting(x, status)
 
 
@@ -68,8 +69,8 @@ def _restarts(n_init: Any, name: str, given: Given) -> int:
     return as_count(n_init, name, 1, None if is_drawn else 1, "init is given")
 
 
-Rows = Annotated[Any, Check("dense or sparse rows", _rows)]
-Start = Annotated[Any, Check("a start's name, or centres", _start)]
+Rows = Annotated[Any, rows_check("dense or sparse rows", _rows)]
+Start = Annotated[Any, rows_check("a start's name, or centres", _start)]
 Restarts = Annotated[int | str, Check('"auto" or a whole number', _restarts)]
 
 
@@ -80,38 +81,43 @@ def slots_for(k: int, x: Any, metric: Metric) -> int:
     return min(bucket(k if len(x) > 2**15 else max(8 * ceil_div(k, 8), 24), 8), rows_bucket(len(x)))
 
 
-def spread_of(x: Any, n: Any, metric: Metric) -> Array:
+def spread_of(x: Any, n: Any, weights: Array, metric: Metric) -> Array:
     """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
     if metric.name == "precomputed":
         return jnp.zeros((), x.dtype)
+    counted = (weights > 0).astype(x.dtype)
     if is_sparse(x):
-        deviations = safe_sqrt(sparse.column_squares(x, sparse.column_sums(x) / n, n) / n)
+        deviations = sparse.column_moments(x, counted)[1]
     else:  # from the same rows, whatever the padding
         rows = jnp.arange(min(len(x), 8192), dtype=jnp.int32) * jnp.maximum(n // 4096, 1)
-        sample, weights = take(x, jnp.minimum(rows, n - 1)), (rows < n).astype(x.dtype)
-        deviations = column_deviation(sample, column_mean(sample, weights), weights)
+        rows, counted = jnp.minimum(rows, n - 1), take(counted, rows, "fill", 0)
+        sample, counted = take(x, rows), jnp.where(counted.any(), counted, 1)
+        deviations = column_deviation(sample, column_mean(sample, counted), counted)
     return lax.stop_gradient(lengths(deviations) / len(deviations) ** 0.5)
 
 
-@compiled
-def _inspect(x: Any, n: Any, metric: Metric) -> Status:
-    if metric.name == "cosine":
-        has_zero_row = ((sparse.row_sizes(x) == 0) & are_real(x, n)).any()
-        return status_of({NON_FINITE: any_non_finite(sparse.entries(x)[0]), ZERO_ROW: has_zero_row})
-    return status_for_squares(x)
+_inspect = compiled(status_for_squares)
 
 
-def survey(x: Any, n: Any, metric: Metric) -> dict[str, Any]:
+def survey(x: Any, n: Any, weights: Array, metric: Metric) -> dict[str, Any]:
     """The rows as they are clustered, their spread, and whether their squares drown that."""
     x = compiled(as_clustered)(metric, x) if metric.name == "cosine" else x
-    spread, status = _surveyed(x, n, metric)
-    return {"x": x, "spread": spread, "status": status}
+    spread, status = _surveyed(x, n, weights, metric)
+    return {"x": x, "sample_weight": weights, "spread": spread, "status": status}
 
 
 @compiled
-def _surveyed(x: Any, n: Any, metric: Metric) -> tuple[Array, Status]:
-    spread = spread_of(x, n, metric)
+def _surveyed(x: Any, n: Any, weights: Array, metric: Metric) -> tuple[Array, Status]:
+    spread = spread_of(x, n, weights, metric)
     if not is_sparse(x) or metric.name == "cosine":
         return spread, status_of({})
-    rounding = jnp.finfo(x.dtype).eps * (sparse.row_squares(x) / n).sum()
-    return spread, status_of({_FAR_OFF: (spread > 0) & (rounding > 1e-4 * x.shape[1] * spread**2)})
+    rounding = jnp.finfo(x.dtype).eps * (sparse.row_squares(x) * weights / weights.sum()).sum()
+    return spread, status_of({FAR_OFF: (spread > 0) & (rounding > 1e-4 * x.shape[1] * spread**2)})
+
+
+def check_room_for(x: Any, k: int, n_init: int = 1) -> None:
+    """Sparse rows meet all the centres at once."""
+    n_costs = k * (len(x) + len(sparse.entries(x)[2])) if is_sparse(x) else 0
+    n_bytes = (2 * n_init * (k * x.shape[1] + len(x)) + n_costs) * x.dtype.itemsize
+    remedy = "Lower n_clusters or n_init, or go a batch at a time with kmeans.init_stream"
+    check_room(n_bytes, f"k-means of {k:,} clusters", remedy)

@@ -5,6 +5,7 @@ from typing import Any
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status, Trouble
 
@@ -28,15 +29,22 @@ class Run:
 
 
 @record(saved_as="kmeans.KMeans")
-class KMeans:
-    """The result of `fit`."""
+class KMeans(Named):
+    """The result of `fit`.
+
+    Attributes:
+        labels: (n,) each row's nearest centre.
+        centers: (k, D). For precomputed distances, (k, n), with a 1 in the column of each medoid.
+        loss: The weighted sum of each row's cost at its nearest centre.
+        n_iter: The steps taken.
+        converged: Whether the run has settled.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     labels: Array
-    """(n,): each row's nearest centre."""
     centers: Array
-    """(k, D). For precomputed distances, (k, n), with a 1 in the column of each medoid."""
     loss: Array
-    """The weighted sum of each row's cost at its nearest centre."""
     n_iter: Array
     converged: Array
     status: Status

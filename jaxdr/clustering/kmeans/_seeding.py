@@ -66,7 +66,8 @@ def _cost_function(problem: Bundle) -> Callable[[Array], Array]:
         return lambda trials: squared_gap(x[trials][:, None] * inverse, x * inverse)
     # |x - c|² = |x - o|² + |c - o|² - 2 (x - o)·(c - o), with the last term's o moved outside so
     # that each seed is one product with x itself. That costs digits, which odds can spare.
-    origin = x[problem.n // 2]
+    middle, weights = problem.n // 2, problem.sample_weight
+    origin = x[jnp.where(weights[middle] > 0, middle, weights.argmax())]
     squares = map_blocks(
         lambda rows: squared_gap(rows * inverse, origin * inverse), x, block_rows(x.shape[1])
     )

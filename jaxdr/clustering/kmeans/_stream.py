@@ -12,29 +12,35 @@ from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_choice
+from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.derivatives import refuse_derivative
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.bundles import bundle
+from jaxdr._core.values.names import Named, named
 from jaxdr._core.values.numerics import are_real, matmul, safe_divide
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status, status_of
 from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import as_clustered, assign, own_costs
 from jaxdr.clustering.kmeans._fit import KMEANS, prepare
-from jaxdr.clustering.kmeans._inputs import Rows, spread_of
+from jaxdr.clustering.kmeans._inputs import Rows, check_room_for, spread_of
 from jaxdr.clustering.kmeans._lloyd import refill
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans
 
 
 @record(saved_as="kmeans.Stream")
-class Stream:
-    """What `update` has learned from the batches so far."""
+class Stream(Named):
+    """What `update` has learned from the batches so far.
+
+    Attributes:
+        params: (k, D) the centres.
+        n_iter: The number of batches.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     params: Array
-    """(k, D): the centres."""
     n_iter: Array
-    """The number of batches."""
     status: Status
     _sizes: Array
     _loss: Array
@@ -66,12 +72,13 @@ def init_stream(
     centers, rows = KMEANS._run(problem, key).params, problem._given
     nothing = jnp.zeros_like(centers[:, 0]), jnp.zeros((), centers.dtype)
     empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, rows.metric)
-    return _update(empty, *padded(rows.x))
+    return named(_update(empty, *padded(rows.x)), problem.feature_names)
 
 
 @public
 def update(state: takes.Model, batch: Rows) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
+    check_room_for(batch, len(state.params))
     return _update(state, *padded(batch))
 
 
@@ -91,7 +98,8 @@ def finish_stream(state: takes.Model) -> KMeans:
 def _update(state: Stream, x: Any, n: Any) -> Stream:
     centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
     x = as_clustered(metric, x)
-    weights, spread = are_real(x, n, centers.dtype), spread_of(x, n, metric)
+    weights = are_real(x, n, centers.dtype)
+    spread = spread_of(x, n, weights, metric)
     batch = bundle(
         x=x, sample_weight=weights, metric=metric, spread=spread, n_clusters=len(centers)
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from jax import Array
 
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status
 
@@ -44,18 +45,24 @@ class Scaling:
 
 
 @record(saved_as="autoencoder.Autoencoder")
-class Autoencoder:
-    """The result of `fit`."""
+class Autoencoder(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d) the codes of the training rows.
+        params: `encoder` and `decoder`: tuples of layers, each with `weights` and `bias`.
+        loss: The mean loss of a scaled entry, plus the penalty if there is one.
+        n_iter: The steps taken.
+        converged: Whether the whole schedule has run.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d): the codes of the training rows."""
     params: Network
-    """`encoder` and `decoder`: tuples of layers, each with `weights` and `bias`."""
     loss: Array
-    """The mean loss of a scaled entry, plus the penalty if there is one."""
     n_iter: Array
     converged: Array
-    """Whether the whole schedule has run."""
     status: Status
     _scaling: Scaling
     _activation: Activation

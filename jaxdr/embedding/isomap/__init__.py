@@ -16,12 +16,15 @@ from jaxdr._core.graph.paths import shortest_paths
 from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import power_of_two, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, checked, status_of
 from jaxdr.embedding.isomap._bridges import connected
 from jaxdr.embedding.isomap._landmarks import farthest_first, on_principal_axes, residual_variance
-from jaxdr.neighbors._search import Neighbors, find
+from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import find
 
 __all__ = ["Isomap", "fit", "transform"]
 
@@ -33,19 +36,25 @@ _DISCONNECTED = Trouble(
 
 
 @record(saved_as="isomap.Isomap")
-class Isomap:
-    """The result of `fit`."""
+class Isomap(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d)
+        eigenvalues: (d,) each axis's sum of squares, largest first. Negative ones are given as 0.
+        residual_variance: (d,) 1 - R² between the path lengths and the distances on the first 1,
+            ..., d axes.
+        rank: How many of the d axes are not 0.
+        n_parts: Of the neighbour graph, before it was bridged.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d)"""
     eigenvalues: Array
-    """(d,): each axis's sum of squares, largest first. Negative ones are given as 0."""
     residual_variance: Array
-    """(d,): 1 - R² between the path lengths and the distances on the first 1, ..., d axes."""
     rank: Array
-    """How many of the d axes are not 0."""
     n_parts: Array = kept()
-    """Of the neighbour graph, before it was bridged."""
     status: Status
     _geodesics: Array
     """(n, m): from each row to each landmark."""
@@ -58,13 +67,13 @@ class Isomap:
 
 @direct_method
 def fit(
-    x: takes.SeveralRows,
+    x: ready.Rows,
     n_components: takes.UnderRows = 2,
     *,
     n_neighbors: takes.UnderRows = 12,
     n_landmarks: takes.Landmarks | None = None,
-    metric: takes.Metric = "euclidean",
-    graph: takes.Neighbors = None,
+    metric: ready.Measure = "euclidean",
+    graph: ready.Lists = None,
     max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> Isomap:
     """Embed rows so that distances along the manifold are kept (Tenenbaum et al. 2000).
@@ -76,12 +85,13 @@ def fit(
     works through the fit, with the neighbours and paths held fixed.
 
     Args:
-        x: (n, D) rows; with `metric="precomputed"`, (n, n) distances.
+        x: (n, D) rows, dense or sparse; with `metric="precomputed"`, (n, n) distances. With a
+            connected `graph`, it may be None.
         n_components: d, less than n.
         n_neighbors: k.
         n_landmarks: m, more than d. They are chosen farthest-first.
-        metric: As in `neighbors.search`.
-        graph: A ready result of `neighbors.search(x, k, metric=metric)`, with k or more.
+        metric: As in `neighbors.search`. In place of the default, a graph's own counts.
+        graph: Ready `Neighbors` of these rows, k or more.
         max_bytes: Refuse a fit whose n x m matrices need more than this.
 
     Examples:
@@ -95,18 +105,16 @@ def fit(
     check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
 
     found = graph or find(metric, x, None, n_neighbors)
-    lengths, n_parts = connected(metric, x, found)
+    lengths, n_parts, status = connected(metric, x, found)
     landmarks = farthest_first(metric, x, found.distances, m)
     geodesics = shortest_paths(lengths, landmarks)
-    axes, residuals, unit, status = _scale(
-        geodesics, landmarks, n_parts, found.status, n_components
-    )
+    axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, n_components)
     results = axes.embedding, axes.eigenvalues, residuals, axes.rank, n_parts, status
     return Isomap(*results, geodesics, axes.projection, unit, metric, x, n_neighbors)
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
     found = find(model._metric, model._rows, x, model._n_neighbors)
     return _placed(model, checked(found) if model._metric.name == "function" else found)

@@ -3,60 +3,75 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import arg_min, block_rows, over_selected
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import common_unit, distance_table, paired
+from jaxdr._core.geometry.distances import paired
+from jaxdr._core.geometry.rulers import Ruler, ruler_for
 from jaxdr._core.graph.graph import Graph, undirected
 from jaxdr._core.graph.layout import WIDTH
+from jaxdr._core.values.status import Status, Trouble, refuse_failure, status_of
 from jaxdr._core.values.tracing import bucket, is_concrete
 from jaxdr.neighbors import Neighbors
 
+_NO_BRIDGE = Trouble(
+    "no_bridge",
+    "The neighbour graph is in parts, and no distance between them is known. Pass the rows, or "
+    "more neighbours, or fit each part alone.",
+    fatal=True,
+)
 
-def connected(metric: Metric, x: Array, found: Neighbors) -> tuple[Graph, Array]:
+
+def connected(metric: Metric, x: Any, found: Neighbors) -> tuple[Graph, Array, Status]:
     """The undirected graph with the shortest bridges that join its parts, and how many it had."""
-    graph = undirected(found.indices, found.distances)
+    status, graph = refuse_failure(found.status), undirected(found.indices, found.distances)
     parts, n_parts = graph.parts()
     most_bridges = len(x) // (found.indices.shape[1] + 1) - 1
     n_slots = int(n_parts) - 1 if is_concrete(n_parts) else most_bridges
-    if n_slots <= 0:
-        return graph, n_parts
-    return _bridged(graph, metric, x, parts, n_parts, bucket(n_slots, 1)), n_parts
+    is_split: Any = np.False_
+    if n_slots > 0:
+        graph, is_split = _bridged(graph, metric, x, parts, n_parts, bucket(n_slots, 1))
+    return graph, n_parts, refuse_failure(status_of({_NO_BRIDGE: is_split}, status))
 
 
 @compiled
 def _bridged(
-    graph: Graph, metric: Metric, x: Array, parts: Array, n_parts: Array, n_slots: int
-) -> Graph:
-    unit = common_unit(metric, x)
-    ends = _bridges(*lax.stop_gradient((metric, x / unit)), parts, n_parts, n_slots)
-    owners, targets = ends.ravel(), ends[:, ::-1].ravel()
-    if metric.name == "precomputed":
+    graph: Graph, metric: Metric, x: Any, parts: Array, n_parts: Array, n_slots: int
+) -> tuple[Graph, Array]:
+    ruler = ruler_for(metric, x)
+    ends, lengths = _bridges(lax.stop_gradient(ruler), parts, n_parts, n_slots)
+    owners, targets, is_split = ends.ravel(), ends[:, ::-1].ravel(), jnp.isinf(lengths).any()
+    if is_sparse(x):
+        lengths = lengths.repeat(2)
+    elif metric.name == "precomputed":  # measured again, for the derivative
         lengths = x[owners, targets]
     else:
-        lengths = paired(metric, x[owners] / unit, x[targets] / unit) * unit
-    lengths = jnp.where(owners == targets, 0, lengths)
-    return Graph(
+        lengths = paired(metric, ruler.rows[owners], ruler.rows[targets])
+    lengths = jnp.where(owners == targets, 0, lengths * ruler.unit)
+    bridged = Graph(
         jnp.concatenate([graph._owners, owners]),
         jnp.hstack([graph._targets, jnp.tile(targets, (WIDTH, 1))]),
         jnp.hstack([graph._weights, jnp.tile(lengths, (WIDTH, 1))]),
         len(x),
     )
+    return bridged, is_split
 
 
-def _bridges(metric: Metric, x: Array, parts: Array, n_parts: Array, n_slots: int) -> Array:
-    """(slots, 2): a spanning tree of the parts. In turn, the smallest takes its shortest exit."""
-    n = len(x)
+def _bridges(ruler: Ruler, parts: Array, n_parts: Array, n_slots: int) -> tuple[Array, Array]:
+    """The ends and lengths of a tree over the parts: in turn, the smallest one's shortest exit."""
+    n, dtype = len(parts), ruler.unit.dtype
 
-    def join_smallest(slot: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        parts, ends = state
+    def join_smallest(slot: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        parts, ends, lengths = state
         sizes = jnp.bincount(parts, length=n)
         is_inside = parts == jnp.argmin(jnp.where(sizes > 0, sizes, n + 1))
 
         def shorten(best: Any, batch: Array) -> Any:
-            distances = distance_table(metric, x.at[batch].get(mode="clip"), x)
+            distances = ruler.distances(batch)
             least, others, _ = arg_min(
                 jnp.where(is_inside | (batch[:, None] == n), jnp.inf, distances)
             )
@@ -64,9 +79,10 @@ def _bridges(metric: Metric, x: Array, parts: Array, n_parts: Array, n_slots: in
             pair = jnp.stack([batch[row], others[row]])
             return jnp.minimum(length, best[0]), jnp.where(length < best[0], pair, best[1])
 
-        none = jnp.array(jnp.inf, x.dtype), jnp.zeros(2, jnp.int32)
-        pair = over_selected(is_inside, min(block_rows(n), 64), shorten, none)[1]
-        return jnp.where(is_inside, parts[pair[1]], parts), ends.at[slot].set(pair)
+        none = jnp.array(jnp.inf, dtype), jnp.zeros(2, jnp.int32)
+        length, pair = over_selected(is_inside, min(block_rows(n), 64), shorten, none)
+        parts = jnp.where(is_inside, parts[pair[1]], parts)
+        return parts, ends.at[slot].set(pair), lengths.at[slot].set(length)
 
-    start = parts, jnp.zeros((n_slots, 2), jnp.int32)
-    return lax.fori_loop(0, jnp.minimum(n_parts - 1, n_slots), join_smallest, start)[1]
+    start = parts, jnp.zeros((n_slots, 2), jnp.int32), jnp.zeros(n_slots, dtype)
+    return lax.fori_loop(0, jnp.minimum(n_parts - 1, n_slots), join_smallest, start)[1:]

@@ -6,26 +6,29 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import block_rows, sum_blocks
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import common_unit, paired, squared_gap
+from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.geometry.rulers import ruler_for
 from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
 from jaxdr._core.linalg.gram import Axes, Projection
-from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt
+from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt, spread_rows
 
 
 @compiled
-def farthest_first(metric: Metric, x: Array, neighbor_distances: Array, m: int) -> Array:
+def farthest_first(metric: Metric, x: Any, neighbor_distances: Array, m: int) -> Array:
     """`m` rows, each the farthest from those before it. The loneliest goes first."""
     if m == len(x):
         return jnp.arange(m, dtype=jnp.int32)
+    if metric.name == "precomputed" and is_sparse(x):  # nearly all rows are equally far
+        return jnp.asarray(spread_rows(len(x), m))
     metric, x, loneliness = lax.stop_gradient((metric, x, neighbor_distances[:, -1]))
-    x = x / common_unit(metric, x)
+    ruler = ruler_for(metric, x)
 
     def choose(state: tuple[Array, Array], _: None) -> tuple[Any, Array]:
         gaps, row = state
-        distances = x[row] if metric.name == "precomputed" else paired(metric, x, x[row])
-        gaps = jnp.minimum(gaps, distances).at[row].set(-1)
+        gaps = jnp.minimum(gaps, ruler.distances(row[None].astype(jnp.int32))[0]).at[row].set(-1)
         return (gaps, gaps.argmax()), row.astype(jnp.int32)
 
     return lax.scan(choose, (jnp.full_like(loneliness, jnp.inf), loneliness.argmax()), length=m)[1]

@@ -1,14 +1,15 @@
 """Locally linear embedding: coordinates in which each row keeps its recipe of neighbours."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import EUCLIDEAN
+from jaxdr._core.arguments.given import Given, rows_check
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.execution.blocks import block_rows
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_room
 from jaxdr._core.execution.programs import compiled
@@ -17,6 +18,7 @@ from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import take, top_k
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, any_non_finite, status_of
@@ -24,7 +26,9 @@ from jaxdr._core.values.tracing import bucket, is_concrete
 from jaxdr.embedding.lle._factors import band_factors, band_order, dense_factors
 from jaxdr.embedding.lle._misfit import Misfit
 from jaxdr.embedding.lle._weights import mixture_weights
-from jaxdr.neighbors._search import Neighbors, find
+from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import find
 
 __all__ = ["LLE", "fit", "transform"]
 
@@ -56,31 +60,44 @@ _MOST_OPERATIONS = 1.5e8
 
 
 @record(saved_as="lle.LLE")
-class LLE:
-    """The result of `fit`."""
+class LLE(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d) orthonormal columns that sum to 0.
+        reconstruction_error: Σi |yi - Σj wij yj|²
+        n_parts: Of the neighbour graph.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d): orthonormal columns that sum to 0."""
     reconstruction_error: Array
-    """Σi |yi - Σj wij yj|²"""
     n_parts: Array = kept()
-    """Of the neighbour graph."""
     status: Status
     _rows: Array
     _reg: Array
     _n_neighbors: int = static()
+    _metric: Metric = EUCLIDEAN
 
-    _metric = EUCLIDEAN
+
+def _rows(x: Any, name: str, given: Given) -> Any:
+    if ready.metric_with_graph(given).name == "precomputed":
+        raise ValueError("LLE rebuilds each row from its neighbours, so x must hold the rows.")
+    return takes.rows(2, sparse=True, metric=ready.metric_with_graph).run(x, name, given)
+
+
+_Rows = Annotated[Any, rows_check("dense or sparse rows", _rows)]
 
 
 @direct_method
 def fit(
-    x: takes.SeveralRows,
+    x: _Rows,
     n_components: takes.UnderRows = 2,
     *,
     n_neighbors: takes.UnderRows = 12,
     reg: takes.Positive = 1e-3,
-    graph: takes.Neighbors = None,
+    graph: ready.Lists = None,
     max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> LLE:
     """Embed rows so that each stays the same mixture of its neighbours (Roweis and Saul 2000).
@@ -93,11 +110,11 @@ def fit(
     `jax.grad` works through the fit, for `x` and `reg`, with the neighbours held fixed.
 
     Args:
-        x: (n, D) rows.
+        x: (n, D) rows, dense or sparse.
         n_components: d, less than n.
         n_neighbors: k.
         reg: The ridge on the weights, as a share of the trace of the neighbours' Gram matrix.
-        graph: A ready result of `neighbors.search(x, k)`, with k or more.
+        graph: Ready `Neighbors` of these rows, k or more. `transform` searches by its metric.
         max_bytes: The most memory for a matrix's factors. Past it, the solver iterates.
 
     Examples:
@@ -116,9 +133,9 @@ def fit(
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) at the mixture of their k nearest training rows that rebuilds them."""
-    return _placed(model, x, find(EUCLIDEAN, model._rows, x, model._n_neighbors).indices)
+    return _placed(model, x, find(model._metric, model._rows, x, model._n_neighbors).indices)
 
 
 def _band(found: Neighbors, parts: Array, most_numbers: float) -> tuple[Array | None, int | None]:
@@ -141,7 +158,7 @@ def _fit(
     x: Array, found: Neighbors, reg: Array, n_parts: Array, places: Any, band: int | None, d: int
 ) -> LLE:
     indices = found.indices
-    weights = mixture_weights(x, x, indices, reg)
+    weights = mixture_weights(None, x, indices, reg)
     fixed = lax.stop_gradient(weights)
     factors: Any = None
     if band == len(x):
@@ -159,9 +176,8 @@ def _fit(
         UNSOLVED: ~pairs.converged,
     }
     error = jnp.square(misfit.residuals(pairs.vectors)).sum()
-    return LLE(
-        pairs.vectors, error, n_parts, status_of(flags, found.status), x, reg, indices.shape[1]
-    )
+    results = pairs.vectors, error, n_parts, status_of(flags, found.status)
+    return LLE(*results, x, reg, indices.shape[1], found._metric or EUCLIDEAN)
 
 
 def _has_one_sink(indices: Array) -> Array:
@@ -188,5 +204,5 @@ def _is_collapsed(embedding: Array) -> Array:
 
 @compiled
 def _placed(model: LLE, x: Array, indices: Array) -> Array:
-    weights = mixture_weights(x.astype(model._rows.dtype), model._rows, indices, model._reg)
+    weights = mixture_weights(x, model._rows, indices, model._reg)
     return (weights[..., None] * take(model.embedding, indices)).sum(axis=1)

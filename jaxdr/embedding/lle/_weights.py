@@ -1,26 +1,57 @@
 """The weights that rebuild each row from its neighbours."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core import sparse
+from jaxdr._core.arguments.metrics import EUCLIDEAN
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.geometry.rulers import ruler_for
+from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import matmul, power_of_two, take
 
 
-def mixture_weights(queries: Array, x: Array, indices: Array, reg: Array) -> Array:
-    """(m, k): w ∝ (G / trace(G) + reg I)⁻¹ 1, for the Gram matrix G of the neighbours' offsets."""
+def mixture_weights(queries: Any, x: Any, indices: Array, reg: Array) -> Array:
+    """(m, k): w ∝ (G / trace(G) + reg I)⁻¹ 1, for the Gram matrix G of the neighbours' offsets.
+
+    The queries are by default the rows themselves.
+    """
     k = indices.shape[1]
 
-    def solve(block: tuple[Array, Array]) -> Array:
-        offsets = take(x, block[1]) - block[0][:, None]
-        offsets = offsets / power_of_two(jnp.abs(offsets).max(axis=(1, 2), keepdims=True))
-        gram = matmul(offsets, offsets.mT)
+    def solve(gram: Array) -> Array:
         trace = jnp.trace(gram, axis1=1, axis2=2)[:, None, None]
         gram = gram / jnp.where(trace > 0, trace, 1) + reg * jnp.eye(k, dtype=x.dtype)
         weights = _solve_many(gram, jnp.ones_like(gram[..., 0]))
         return weights / weights.sum(axis=1, keepdims=True)
 
-    return map_blocks(solve, (queries, indices), block_rows(k * max(k, x.shape[1])))
+    if is_sparse(x) or is_sparse(queries):
+        ruler: Any = ruler_for(EUCLIDEAN, x, queries)
+        groups = jnp.c_[ruler.first + jnp.arange(len(indices), dtype=jnp.int32), indices]
+        return map_blocks(lambda some: solve(_sparse_grams(ruler.queries, some)), groups, 8)
+    rows = x if queries is None else queries.astype(x.dtype), indices
+    size = block_rows(k * max(k, x.shape[1]))
+    return map_blocks(lambda block: solve(_grams(block[0], take(x, block[1]))), rows, size)
+
+
+def _grams(rows: Array, neighbors: Array) -> Array:
+    offsets = neighbors - rows[:, None]
+    offsets = offsets / power_of_two(jnp.abs(offsets).max(axis=(1, 2), keepdims=True))
+    return matmul(offsets, offsets.mT)
+
+
+def _sparse_grams(x: SparseRows, groups: Array) -> Array:
+    """For groups (m, 1 + k) of a row and its neighbours."""
+
+    def add(grams: Array, block: Array, _: Array) -> Array:
+        rows = block.reshape(*groups.shape, -1)
+        offsets = rows[:, 1:] - rows[:, :1]
+        return grams + matmul(offsets, offsets.mT)
+
+    none = jnp.zeros((len(groups), *[groups.shape[1] - 1] * 2), x.dtype)
+    return sparse.over_used_columns(x, groups.ravel(), add, none)
 
 
 def _solve_many(matrices: Array, targets: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status
 
@@ -26,13 +27,20 @@ class Pairs:
 
 
 @record(saved_as="sammon.Sammon")
-class Sammon:
-    """The result of `fit`."""
+class Sammon(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d), in the units of the distances.
+        loss: The stress, plus the penalty if there is one.
+        n_iter: The steps taken.
+        converged: Whether the run has settled.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d), in the units of the distances."""
     loss: Array
-    """The stress, plus the penalty if there is one."""
     n_iter: Array
     converged: Array
     status: Status

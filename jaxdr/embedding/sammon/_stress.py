@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.execution.blocks import stored
+from jaxdr._core.execution.derivatives import with_quick_gradient
 from jaxdr._core.geometry.distances import squared_gap
-from jaxdr._core.method.derivatives import with_quick_gradient
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
 from jaxdr.embedding.sammon._pairs import sum_over_pairs, weights_of
 from jaxdr.embedding.sammon._records import Pairs

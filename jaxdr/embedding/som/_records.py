@@ -3,27 +3,37 @@
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import kept, outcome, record, static
 from jaxdr._core.values.status import Status
 
 
 @record(saved_as="som.SOM")
-class SOM:
-    """The result of `fit`."""
+class SOM(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, len(grid)): the position of each row's winner.
+        labels: (n,) each row's winner. Units are numbered in the grid's row-major order.
+        codebook: (units, D). With precomputed distances, each unit's weights on the n training
+            rows.
+        positions: (units, len(grid)): where each unit sits. Neighbours lie 1 apart.
+        loss: The quantisation error of the training rows.
+        n_iter: The steps taken.
+        converged: Whether the whole schedule has run.
+        status: What went wrong, if anything.
+        grid: The sides of the grid.
+        topology: As given.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, len(grid)): the position of each row's winner."""
     labels: Array
-    """(n,): each row's winner. Units are numbered in the grid's row-major order."""
     codebook: Array
-    """(units, D). With precomputed distances, each unit's weights on the n training rows."""
     positions: Array = kept()
-    """(units, len(grid)): where each unit sits. Neighbours lie 1 apart."""
     loss: Array
-    """The quantisation error of the training rows."""
     n_iter: Array
     converged: Array
-    """Whether the whole schedule has run."""
     status: Status
     _heights: Array = outcome()
     """The U-matrix, which precomputed distances give only while they are at hand."""

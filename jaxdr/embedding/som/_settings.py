@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.given import Check, Given
+from jaxdr._core.arguments.given import Check, Given, rows_check
 from jaxdr._core.arguments.settings import as_choice, as_function
 from jaxdr._core.values.bundles import Bundle
 from jaxdr.embedding.som._grid import as_grid
@@ -34,7 +34,7 @@ def _start(init: Any, name: str, given: Given) -> Any:
 
 
 Grid = Annotated[Any, Check("sides", lambda grid, _, given: as_grid(grid, given["topology"]))]
-Start = Annotated[Any, Check('"pca", "random" or a codebook', _start)]
+Start = Annotated[Any, rows_check('"pca", "random" or a codebook', _start)]
 Width = Annotated[Any, _schedule(takes.number(positive=True))]
 Rate = Annotated[Any, _schedule(takes.number(high=1, positive=True))]
 

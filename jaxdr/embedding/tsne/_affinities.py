@@ -12,19 +12,35 @@ from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import concluded, public
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.arguments.sparse_metrics import n_stored
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.graph import Graph, undirected
+from jaxdr._core.graph.graph import Graph, degrees_of, reweighted, undirected
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide
 from jaxdr._core.values.status import Status, refuse_failure
 from jaxdr._core.values.tracing import is_concrete
-from jaxdr.neighbors._search import Neighbors, find
+from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import find
 
 
-def _most_neighbors(given: Given) -> int:
+def _most_neighbors(given: Given) -> float:
+    if given["affinities"]:
+        return math.inf
     graph = given["graph"]
-    return graph.indices.shape[1] if graph else given["n_neighbors"] or len(given.rows) - 1
+    return (
+        graph.indices.shape[1]
+        if graph
+        else given["n_neighbors"] or _others(given.rows, given["metric"])
+    )
+
+
+def _others(x: Any, metric: Metric) -> int:
+    """How many neighbours every row has to choose from."""
+    is_listed = metric.name == "precomputed" and is_sparse(x) and is_concrete(x)
+    return int(n_stored(x).min()) if is_listed else len(x) - 1
 
 
 Perplexity = Annotated[Any, takes.number(1, _most_neighbors, "the neighbours that a row can have")]
@@ -32,12 +48,12 @@ Perplexity = Annotated[Any, takes.number(1, _most_neighbors, "the neighbours tha
 
 @public
 def affinities(
-    x: takes.SeveralRows,
+    x: ready.Rows,
     perplexity: Perplexity = 30.0,
     *,
-    metric: takes.Metric = "euclidean",
+    metric: ready.Measure = "euclidean",
     n_neighbors: takes.UnderRows | None = None,
-    graph: takes.Neighbors = None,
+    graph: ready.Lists = None,
 ) -> SparseRows:
     """The symmetric (n, n) matrix p_ij = (p(j|i) + p(i|j)) / 2n, which sums to 1.
 
@@ -56,7 +72,7 @@ def affinities(
 
 
 def joint_probabilities(
-    x: Array, n: Any, metric: Metric, perplexity: Array, k: int | None, found: Neighbors | None
+    x: Any, n: Any, metric: Metric, perplexity: Array, k: int | None, found: Neighbors | None
 ) -> tuple[Graph, Status]:
     """P for the first n rows, and the status of the search."""
     if not (found or k or is_concrete(perplexity)):
@@ -64,10 +80,18 @@ def joint_probabilities(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
     if found is None:
-        k = k or min(math.ceil(3 * np.asarray(perplexity)), int(n) - 1)
+        k = k or min(math.ceil(3 * np.asarray(perplexity)), int(n) - 1, _others(x, metric))
         found = find(metric, x, None, k, n)
     indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
     return _joint(indices, distances, n, perplexity), found.status
+
+
+@compiled
+def normalized(weights: Graph, dtype: Any) -> Graph:
+    """P from the user's own affinities."""
+    largest = weights._weights.max()
+    total = degrees_of(reweighted(weights, lambda w: w / largest)).sum()
+    return reweighted(weights, lambda w: (w / largest / total).astype(dtype))
 
 
 def conditionals(distances: Array, perplexity: Any) -> Array:

@@ -11,19 +11,21 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
 from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.status import status_of
-from jaxdr.embedding.tsne._affinities import Perplexity, joint_probabilities
+from jaxdr._core.values.status import all_clear, status_of
+from jaxdr.embedding.tsne._affinities import Perplexity, joint_probabilities, normalized
 from jaxdr.embedding.tsne._forces import attraction, entropy, flags_of_map, normalizer
 from jaxdr.embedding.tsne._kernel import as_map_kernel
 from jaxdr.embedding.tsne._mesh import Components, cells_for
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
 from jaxdr.embedding.tsne._records import TSNE
-from jaxdr.embedding.tsne._start import principal_start
+from jaxdr.embedding.tsne._start import principal_start, spectral_start
+from jaxdr.neighbors import _ready as ready
 
 
 def _kl_divergence(problem: Bundle, y: Array) -> Array:
@@ -59,10 +61,13 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     kernel, kernel_status = as_map_kernel(given.kernel, given.dof)
     # The user's own functions are written for the user's own shapes.
     is_plain = kernel.is_default and not (given.optimizer or given.penalty) and can_pad(given)
-    x, n = padded(
-        given.x, where=given.may_pad and is_plain and metric.name != "precomputed", per_octave=16
+    may_pad = given.may_pad and is_plain and metric.name != "precomputed" and not given.affinities
+    x, n = padded(given.x, where=may_pad, per_octave=16)
+    p, status = (
+        (normalized(given.affinities, x.dtype), all_clear())
+        if given.affinities
+        else joint_probabilities(x, n, metric, given.perplexity, given.n_neighbors, given.graph)
     )
-    p, status = joint_probabilities(x, n, metric, given.perplexity, given.n_neighbors, given.graph)
     return {
         "p": p,
         "n": n,
@@ -71,6 +76,7 @@ def _prepare(given: Bundle) -> dict[str, Any]:
         "init": init if isinstance(init, str) else resized(init, len(x)),
         "x": x,
         "graph": None,
+        "affinities": None,
         "status": status_of({}, kernel_status, status),
         "sizes": {"embedding": n_rows}
         | ({} if metric.name == "precomputed" else {"_rows": n_rows}),
@@ -81,7 +87,9 @@ def _init(problem: Bundle, key: Array | None) -> Array:
     x, d = problem.x, problem.n_components
     if not isinstance(problem.init, str):
         return problem.init
-    if problem.init == "pca":
+    if problem.init == "pca" and problem.metric.name == "precomputed" and is_sparse(x):
+        y = spectral_start(problem.p, d)
+    elif problem.init == "pca":
         y = principal_start(x, problem.n, problem.metric, d)
     else:
         y = jax.random.normal(as_key(key, 'init="random"'), (len(x), d), x.dtype)
@@ -92,21 +100,22 @@ def _result(problem: Bundle, state: State) -> TSNE:
     y, kernel, size = state.params, problem.kernel, problem.mesh_size
     status = status_of(flags_of_map(y, problem.n, problem.p, kernel, size))
     results = y, _kl_divergence(problem, y), state.n_iter, state.converged, status
-    rows = problem.x[:0] if problem.metric.name == "precomputed" else problem.x
+    rows = jnp.zeros((0, len(y)), y.dtype) if problem.metric.name == "precomputed" else problem.x
     return TSNE(*results, rows, problem.metric, kernel, size)
 
 
 def fit(
-    x: takes.SeveralRows,
+    x: ready.Rows,
     n_components: Components = 2,
     *,
     key: Array | None = None,
     perplexity: Perplexity = 30.0,
     init: Annotated[Any, takes.start("pca", "random")] = "pca",
     method: Literal["auto", "exact", "mesh"] = "auto",
-    metric: takes.Metric = "euclidean",
+    metric: ready.Measure = "euclidean",
     n_neighbors: takes.UnderRows | None = None,
-    graph: takes.Neighbors = None,
+    graph: ready.Lists = None,
+    affinities: ready.Affinities = None,
     kernel: takes.Function = None,
     dof: takes.Positive = 1.0,
     early_exaggeration: takes.Positive = 12.0,
@@ -124,15 +133,17 @@ def fit(
     mesh and O(n²d) with exact repulsion; memory is O(nk). Reduce wide rows by PCA first.
 
     Args:
-        x: (n, D) rows.
+        x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
         n_components: d.
         key: Needed for `init="random"` only.
         perplexity: The effective number of neighbours, from 1 to n - 1.
-        init: `"pca"`, `"random"`, or an (n, d) start, which is used as it is.
+        init: `"pca"`, `"random"`, or an (n, d) start, which is used as it is. Without rows or
+            dense distances, `"pca"` stands for the eigenvectors of the graph's Laplacian.
         method: `"exact"`, `"mesh"` (d of 1 or 2), or `"auto"`.
-        metric: As in `neighbors.search`.
+        metric: As in `neighbors.search`. In place of the default, a graph's own counts.
         n_neighbors: k; by default 3 · perplexity. With it, `perplexity` may be traced.
-        graph: A ready result of `neighbors.search(x, k)`.
+        graph: Ready `Neighbors` of these rows, at least as many as the perplexity.
+        affinities: P itself, up to a factor: a symmetric SciPy matrix, or a `toolkit.Graph`.
         kernel: A JAX function of a squared distance s in the map, which is positive and falls with
             s; by default 1 / (1 + s). Its derivative comes from autodiff.
         dof: Gives the kernel (1 + s / dof) ** -dof (Kobak et al. 2019). Under 1, its heavier

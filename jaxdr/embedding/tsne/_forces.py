@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.execution.derivatives import with_quick_gradient
 from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.graph.graph import Graph
 from jaxdr._core.graph.layout import WIDTH
-from jaxdr._core.method.derivatives import with_quick_gradient
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import are_real, matmul, spread_rows, take
 from jaxdr._core.values.status import Trouble

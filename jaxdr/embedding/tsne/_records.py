@@ -3,22 +3,29 @@
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status
 from jaxdr.embedding.tsne._kernel import MapKernel
 
 
 @record(saved_as="tsne.TSNE")
-class TSNE:
-    """The result of `fit`."""
+class TSNE(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: (n, d)
+        loss: KL(P‖Q), plus the penalty if there is one.
+        n_iter: The steps taken.
+        converged: Whether the whole schedule has run. The map has no optimum: it keeps expanding.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     embedding: Array
-    """(n, d)"""
     loss: Array
-    """KL(P‖Q), plus the penalty if there is one."""
     n_iter: Array
     converged: Array
-    """Whether the whole schedule has run. The map has no optimum: it keeps expanding."""
     status: Status
     _rows: Array
     """The training rows, for `transform`; none of them if the distances were precomputed."""

@@ -22,7 +22,7 @@ _N_STEPS = 60
 
 @row_wise()
 @compiled
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.
 
     Each row minimises its own KL divergence over its 15 nearest training rows, starting beside
@@ -34,7 +34,13 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
     )
     k = min(_N_NEIGHBORS, n)
     near = find(model._metric, rows, x, k)
-    p = conditionals(near.distances, min(_PERPLEXITY, (k + 2) / 3))
+    indices, distances = near.indices, near.distances
+    if model._metric.name == "precomputed":  # an absent distance gets no weight
+        is_known = distances != jnp.inf
+        indices = jnp.where(is_known, indices, indices[:, :1])
+        farthest = jnp.where(is_known, distances, 0).max(axis=1, keepdims=True)
+        distances = jnp.where(is_known, distances, 100 * jnp.where(farthest > 0, farthest, 1))
+    p = conditionals(distances, min(_PERPLEXITY, (k + 2) / 3))
     mesh = None if size is None else potential_of(model.embedding, kernel, size)
 
     def settle(block: tuple[Array, Array]) -> Array:
@@ -56,4 +62,4 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
         return lax.scan(improve, start, length=_N_STEPS)[0]
 
     width = n if size is None else k * k * d
-    return map_blocks(settle, (p, near.indices), block_rows(width))
+    return map_blocks(settle, (p, indices), block_rows(width))

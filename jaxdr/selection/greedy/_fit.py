@@ -13,12 +13,13 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_function
+from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.method import loop
-from jaxdr._core.method.derivatives import no_derivative
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
-from jaxdr.selection._folds import as_folds
+from jaxdr.selection import _linear
+from jaxdr.selection._folds import Folds, as_folds
 from jaxdr.selection._target import as_target
 from jaxdr.selection.greedy import _moves
 from jaxdr.selection.greedy._records import Greedy, OwnTarget
@@ -39,7 +40,8 @@ def fit(
     *,
     direction: Literal["forward", "backward"] = "forward",
     loss: str | Callable[[Array, Any, Array], Array] = "squared",
-    cv: int | ArrayLike | None = None,
+    cv: Any = None,
+    groups: ArrayLike | None = None,
     key: Array | None = None,
     tol: takes.NotNegative = None,
     n_classes: int | None = None,
@@ -61,8 +63,8 @@ def fit(
         direction: "forward" starts with no columns, and "backward" with all.
         loss: "squared" (mean squared error), "logistic" (mean log loss, two or more classes), or
             a JAX function `(x, y, mask) -> scalar` of a boolean mask over the columns.
-        cv: The number of folds, or each row's fold. Folds are runs of consecutive rows (of each
-            class, for the logistic loss), as in scikit-learn. None scores the training rows.
+        cv: The folds, as in `lasso.cross_validate`. None scores the training rows.
+        groups: (n,) labels of rows that belong in one fold, likewise.
         key: Shuffles the rows before they are cut into folds. Pass one if they are sorted.
         tol: What a column must be worth: forward search stops unless a column lowers the loss by
             more than this, and backward search when each would raise it by more. It is 0 if
@@ -83,8 +85,8 @@ def fit(
         tol = np.zeros((), x.dtype) if tol is None else tol
     n_moves = n_features if is_forward else n_columns - n_features
     widest = n_features if is_forward else n_columns
-    if key is not None and cv is None:
-        raise ValueError("key shuffles the folds, but there are none. Pass cv too, or no key.")
+    if cv is None and (key is not None or groups is not None):
+        raise ValueError("key and groups shape the folds, but there are none. Pass cv too.")
 
     target: Any
     classes = None
@@ -94,26 +96,29 @@ def fit(
                 "cv needs a built-in loss: yours fits and scores in one call, so no rows can be "
                 "held out from it. Cross-validate inside your function."
             )
-        target, held_out = OwnTarget(_as_own_target(y, n_rows), as_function(loss, "loss")), None
+        target, folds = OwnTarget(_as_own_target(y, n_rows), as_function(loss, "loss")), None
     else:
         target, classes = as_target(y, n_rows, loss, n_classes)
-        held_out = None if cv is None else as_folds(cv, target, key)
-        n_folds = 1 if held_out is None else len(held_out)
+        folds = None if cv is None else as_folds(cv, groups, key, x, target)
+        n_folds = 1 if folds is None else len(folds.test)
+        _linear.check_room_for(x, target, 1, "Use fewer columns")
         if not is_forward:
-            _check_backward(n_rows, n_columns, n_folds)
-        n_bytes = _moves.bytes_needed(x, target.n_classes, n_folds, widest)
+            _check_backward(n_rows, n_columns, folds)
+        n_bytes = _moves.bytes_needed(
+            x, target.n_classes, n_folds, widest, folds is None or folds.is_partition
+        )
         remedy = "Use fewer folds, give n_features, or narrow the columns with lasso.fit first"
         check_memory(n_bytes, max_bytes, "This search", remedy)
 
-    search, state = start(x, target, held_out, tol, is_forward, n_moves)
+    search, state = start(x, target, folds, tol, is_forward, n_moves)
     if n_moves:
         state = loop.run(step, search, state, name="greedy", progress=progress)
     state = replace(state, memory=None)
     if not is_concrete(state):
-        return replace(finish(x, target, held_out, state, widest), _classes=classes)
+        return replace(finish(x, target, folds, state, widest), _classes=classes)
     # A concrete call knows how many moves were made, and how wide a model they left.
     width = min(bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
-    model = finish(x, target, held_out, state, width)
+    model = finish(x, target, folds, state, width)
     made = slice(int(state.n_iter))
     order, losses = jax.device_put((np.asarray(model.order)[made], np.asarray(model.losses)[made]))
     return replace(model, order=order, losses=losses, _classes=classes)
@@ -132,8 +137,12 @@ def _as_own_target(y: ArrayLike, n_rows: int) -> Array | None:
     return jnp.array(values)
 
 
-def _check_backward(n_rows: int, n_columns: int, n_folds: int) -> None:
-    n_train = n_rows if n_folds == 1 else n_rows - ceil_div(n_rows, n_folds)
+def _check_backward(n_rows: int, n_columns: int, folds: Folds | None) -> None:
+    n_train = n_rows
+    if folds and folds.is_partition:
+        n_train -= ceil_div(n_rows, len(folds.test))
+    elif folds and is_concrete(folds):
+        n_train = np.count_nonzero(folds.train, axis=1).min()
     if n_columns >= n_train:
         raise ValueError(
             f"Backward search needs more training rows than columns, but has {n_train} rows and "

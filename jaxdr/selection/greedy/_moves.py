@@ -17,6 +17,7 @@ from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.records import record, static
 from jaxdr.selection import _linear
+from jaxdr.selection._folds import Folds, shares_of
 from jaxdr.selection._linear import Design
 from jaxdr.selection._sizes import with_room_for
 from jaxdr.selection.greedy import _smooth
@@ -217,14 +218,14 @@ def _batch_size(numbers_per_candidate: int) -> int:
     return max(tuning().tile_elements // numbers_per_candidate, 1)
 
 
-def bytes_needed(x: Array, n_classes: int, n_folds: int, widest: int) -> int:
+def bytes_needed(x: Array, n_classes: int, n_folds: int, widest: int, is_partition: bool) -> int:
     """About the peak memory of a search whose set grows to `widest` columns."""
     n_rows, n_columns = x.shape
     if n_classes:
         n_weights = (widest + 1) * (n_classes if n_classes > 2 else 1)
         per_fold = n_weights * (n_columns + 3 * n_weights + n_rows)
     else:
-        per_fold = 3 * n_columns * _kept_rows(x.shape, n_folds)
+        per_fold = 3 * n_columns * (_kept_rows(x.shape, n_folds) if is_partition else len(x))
     return (2 * x.size + n_folds * per_fold) * x.dtype.itemsize
 
 
@@ -234,16 +235,17 @@ def _kept_rows(shape: tuple[int, ...], n_folds: int) -> int:
     return shrunk if 8 * shrunk < shape[0] else shape[0]
 
 
-def squared_search(design: Design, held_out: Array | None, is_forward: bool) -> tuple[Design, Any]:
+def squared_search(design: Design, folds: Folds | None, is_forward: bool) -> tuple[Design, Any]:
     """Shrink each fold to about as many rows as columns, and give backward search a ridge.
 
     Returns the design, and its rows' training and testing weights.
     """
     n_rows, width = design.z.shape
-    parts = jnp.ones((1, n_rows), bool) if held_out is None else held_out
+    parts = jnp.ones((1, n_rows), bool) if folds is None else folds.test
     counts = parts.sum(axis=1, keepdims=True).astype(design.z.dtype)
     rows = jnp.hstack([design.z, design.y])
-    if _kept_rows((n_rows, width - 1), len(parts)) < n_rows:
+    is_partition = folds is None or folds.is_partition
+    if is_partition and _kept_rows((n_rows, width - 1), len(parts)) < n_rows:
 
         def shrink(part: Array) -> Array:
             shrunk = _linear.compressed(dataclasses.replace(design, shares=part.astype(rows.dtype)))
@@ -252,7 +254,10 @@ def squared_search(design: Design, held_out: Array | None, is_forward: bool) -> 
         rows = lax.map(shrink, parts).reshape(-1, width + 1)
         parts = jnp.repeat(jnp.eye(len(parts), dtype=bool), width + 1, axis=1)
     test = parts / counts
-    train = test if held_out is None else ~parts / (n_rows - counts)
+    if folds is None or is_partition:
+        train = test if folds is None else ~parts / (n_rows - counts)
+    else:
+        train = shares_of(folds.train, design.shares)
     if not is_forward:
         # One more training row for each column keeps collinear columns solvable.
         ridge = independence_limit(rows.dtype) * jnp.eye(width - 1, width + 1, 1, rows.dtype)

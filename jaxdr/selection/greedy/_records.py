@@ -24,6 +24,8 @@ class Greedy(Selection):
         losses: The loss after each move. Padded with NaN.
         initial_loss: The loss before the first move.
         status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+        selected: The chosen columns' names, or without names their positions.
     """
 
     order: Array

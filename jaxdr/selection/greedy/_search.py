@@ -9,12 +9,12 @@ from jax import Array
 
 from jaxdr._core.execution.blocks import positions_of
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, status_of
+from jaxdr._core.values.status import NON_FINITE, UNDERFLOW, Trouble, any_non_finite, status_of
 from jaxdr.selection import _linear
-from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
+from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design
 from jaxdr.selection._model import OUT_OF_RANGE, SEPARABLE
-from jaxdr.selection._target import WRONG_CLASSES, Target
+from jaxdr.selection._target import WRONG_CLASSES, Target, loses_squares
 from jaxdr.selection.greedy import _moves, _smooth
 from jaxdr.selection.greedy._moves import Search
 from jaxdr.selection.greedy._records import Greedy, State
@@ -52,7 +52,7 @@ def _even_design(x: Array, target: Target) -> tuple[Design, _linear.Units]:
 
 @compiled
 def start(
-    x: Array, target: Any, held_out: Array | None, tol: Array | None, is_forward: bool, n_moves: int
+    x: Array, target: Any, folds: Folds | None, tol: Array | None, is_forward: bool, n_moves: int
 ) -> tuple[Search, State]:
     """The data in the form that its loss scores, and the state before the first move."""
     data: Any
@@ -62,11 +62,11 @@ def start(
         data, units = _even_design(x, target)
         tol = None if tol is None else tol / units.y_scale / units.y_scale
         if not data.is_logistic:
-            data, (train, test) = _moves.squared_search(data, held_out, is_forward)
-        elif held_out is None:
+            data, (train, test) = _moves.squared_search(data, folds, is_forward)
+        elif folds is None:
             train = test = data.shares[None]
         else:
-            train, test = shares_of(~held_out, data.shares), shares_of(held_out, data.shares)
+            train, test = shares_of(folds.train, data.shares), shares_of(folds.test, data.shares)
     search = Search(data, train, test, tol, is_forward, n_moves)
     loss, memory = _scorer(search).start(search)
     return search, State(
@@ -105,7 +105,7 @@ def step(search: Search, state: State) -> State:
 
 
 @compiled
-def finish(x: Array, target: Any, held_out: Array | None, state: State, width: int) -> Greedy:
+def finish(x: Array, target: Any, folds: Folds | None, state: State, width: int) -> Greedy:
     """Learn the model on the chosen columns, of which there are at most `width`."""
     flags = {NON_FINITE: any_non_finite(target.values)}
     losses, coef, intercept = state.losses, None, None
@@ -121,9 +121,8 @@ def finish(x: Array, target: Any, held_out: Array | None, state: State, width: i
         flags |= {
             WRONG_CLASSES: target.is_miscounted | lacks_a_class(target, design.shares),
             OUT_OF_RANGE: any_non_finite(coef, intercept, losses[0]),
-            RARE_CLASS: jnp.asarray(False)
-            if held_out is None
-            else lacks_a_class(target, ~held_out),
+            RARE_CLASS: jnp.asarray(False) if folds is None else lacks_a_class(target, folds.train),
+            UNDERFLOW: loses_squares(target),
             _REDUNDANT: _rank(design) <= state.support.sum(),
             SEPARABLE: is_separated,
             _REFIT_OPEN: ~converged & ~is_separated,

@@ -10,10 +10,10 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import ArrayLike, as_vector
 from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.execution.memory import check_room
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.bundles import Bundle, bundle
 from jaxdr._core.values.tracing import is_concrete
+from jaxdr.selection import _linear
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import Classes, as_target
 from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path
@@ -24,7 +24,7 @@ _Ratio = Annotated[Any, takes.number(high=1, positive=True)]
 
 @direct_method
 def fit(
-    x: takes.Rows,
+    x: takes.AnyRows,
     y: ArrayLike,
     alpha: takes.NotNegative,
     *,
@@ -45,7 +45,7 @@ def fit(
     support held fixed. The derivative is NaN if there is no optimum, or it was not reached.
 
     Args:
-        x: (n, D) rows. D may exceed n.
+        x: (n, D) rows, dense or sparse. D may exceed n.
         y: (n,) numbers, or for the logistic loss class labels: integers, booleans or strings.
         alpha: The penalty, at least 0. The intercept b is not penalised.
         loss: "squared", or "logistic" for two or more classes (a softmax for more than two).
@@ -68,7 +68,7 @@ def fit(
 
 @direct_method
 def path(
-    x: takes.Rows,
+    x: takes.AnyRows,
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
@@ -104,11 +104,12 @@ def path(
 
 @direct_method
 def cross_validate(
-    x: takes.Rows,
+    x: takes.AnyRows,
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
-    cv: int | ArrayLike = 5,
+    cv: Any = 5,
+    groups: ArrayLike | None = None,
     key: Array | None = None,
     min_ratio: _Ratio = None,
     loss: str = "squared",
@@ -125,8 +126,11 @@ def cross_validate(
     refitted, on its own training rows.
 
     Args:
-        cv: The number of folds, or each row's fold. Folds are runs of consecutive rows (of each
-            class, for the logistic loss), as in scikit-learn.
+        cv: The number of folds, each row's fold, a scikit-learn splitter, or a list of
+            (training rows, test rows). A number cuts runs of consecutive rows (of each class, for
+            the logistic loss), as in scikit-learn.
+        groups: (n,) labels, for a splitter that takes them. With a number of folds, each group
+            stays in one fold, as in `GroupKFold`.
         key: Shuffles the rows first. Pass one if they are sorted.
 
     The other arguments are those of `path`.
@@ -138,15 +142,18 @@ def cross_validate(
         [[ True False False]]
     """
     problem, _ = _problem(**locals())
-    held_out = as_folds(cv, problem.target, key, len(x))
-    return solve_folds(problem, _as_alphas(problem, len(x), alphas, min_ratio), held_out)
+    folds = as_folds(cv, groups, key, x, problem.target)
+    return solve_folds(
+        problem, _as_alphas(problem, len(x), alphas, min_ratio, 1 + len(folds.test)), folds
+    )
 
 
 def _problem(
-    x: Array, y: Any, loss: str, n_classes: Any, **given: Any
+    x: Any, y: Any, loss: str, n_classes: Any, **given: Any
 ) -> tuple[Bundle, Classes | None]:
     """What the solvers share. The labels come apart from it, so that new ones compile nothing."""
     target, classes = as_target(y, len(x), loss, n_classes)
+    _linear.check_room_for(x, target, 1, "Drop the columns that are unused")
     shared = {name: given[name] for name in ("standardize", "refit", "tol", "max_iter")}
     rows = padded(x, where=can_pad(target, given))[0]
     target = replace(target, values=resized(target.values, len(rows)))
@@ -154,13 +161,17 @@ def _problem(
     return bundle(x=rows, target=target, weights=weights, **shared), classes
 
 
-def _as_alphas(problem: Bundle, n_rows: int, alphas: Any, min_ratio: Any) -> Array:
+def _as_alphas(
+    problem: Bundle, n_rows: int, alphas: Any, min_ratio: Any, n_paths: int = 1
+) -> Array:
     n_columns, dtype = problem.x.shape[1], problem.x.dtype
+    count = len(alphas) if np.ndim(alphas) else as_count(alphas, "alphas")
+    _linear.check_room_for(
+        problem.x, problem.target, count * n_paths, "Ask for fewer alphas or folds"
+    )
     if np.ndim(alphas) == 0:
         if min_ratio is None:
             min_ratio = np.asarray(1e-3 if n_rows > n_columns else 1e-2, dtype)
-        count = as_count(alphas, "alphas")
-        check_room(count * n_columns * dtype.itemsize, "This path", "Ask for fewer alphas")
         return default_alphas(problem, min_ratio, count)
     if min_ratio is not None:
         raise ValueError("min_ratio shapes the default grid, but alphas are given. Drop one.")

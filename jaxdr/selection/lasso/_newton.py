@@ -12,6 +12,7 @@ from jaxdr._core.values.numerics import matmul, top_k
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import spoil
 from jaxdr.selection import _linear, _quadratic
+from jaxdr.selection._columns import times
 from jaxdr.selection._linear import Design
 from jaxdr.selection._quadratic import Quadratic, solver_for, violations
 from jaxdr.selection._sizes import with_room_for
@@ -101,7 +102,7 @@ def _evaluate(solver: Solver, penalty: Array, w: Array) -> _Point:
         scores, slope = design.y[:0], solver.null_slope + matmul(solver.gram, w)
         mean_square = abs(2 * solver.null_loss + (w * (slope + solver.null_slope)).sum())
     else:
-        scores = matmul(design.z, w)
+        scores = times(design.z, w)
         slope = _linear.gradient(design, scores)
         mean_square = matmul(design.shares, _linear.residuals(design, scores) ** 2).sum()
     p, rest = _linear.probabilities(scores)
@@ -165,7 +166,7 @@ def _curvature(solver: Solver, scores: Array, entries: Array | None) -> Array:
 def _backtrack(design: Design, penalty: Array, point: _Point, target: Array) -> Array:
     """Halve the step until the objective does not rise by more than its rounding error."""
     move = target - point.w
-    score_move = matmul(design.z, move)
+    score_move = times(design.z, move)
 
     def objective(length: Any) -> Array:
         loss = _linear.mean_loss(design, point.scores + length * score_move)
@@ -194,7 +195,7 @@ def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     is_free = (w != 0).at[0].set(True) | (penalty[:, None] == 0)
 
     def stationarity(design: Design, penalty: Array, w: Array) -> Array:
-        slope = _linear.gradient(design, matmul(design.z, w))
+        slope = _linear.gradient(design, times(design.z, w))
         return is_free * (slope + penalty[:, None] * jnp.sign(w))
 
     def times_hessian(direction: Array) -> Array:
@@ -204,7 +205,7 @@ def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     def solve_hessian(times_hessian: Any, rhs: Array) -> Array:
         def on_support(size: int) -> Array:
             chosen = top_k(is_free.ravel().astype(jnp.float32), size)[1]
-            curvature = _linear.hessian(design, matmul(design.z, w), chosen)
+            curvature = _linear.hessian(design, times(design.z, w), chosen)
             roughly = solver_for(curvature, is_free.ravel()[chosen], damping=64)
 
             def refine(_: int, guess: Array) -> Array:

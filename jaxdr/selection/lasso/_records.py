@@ -2,6 +2,7 @@
 
 from jax import Array
 
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import kept, record
 from jaxdr._core.values.status import Status
 from jaxdr.selection._model import Selection
@@ -20,6 +21,8 @@ class Lasso(Selection):
         duality_gap: A bound on how far the penalised objective is above its minimum.
         n_iter: Newton steps taken on the penalised objective.
         status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+        selected: The chosen columns' names, or without names their positions.
     """
 
     alpha: Array = kept()
@@ -29,8 +32,15 @@ class Lasso(Selection):
 
 
 @record(saved_as="lasso.Path")
-class Path:
-    """The LASSO at each of A penalties: the fields of `Lasso`, with a leading axis of length A."""
+class Path(Named):
+    """The LASSO at each of A penalties.
+
+    Attributes:
+        alphas: (A,)
+        support, coef, intercept, duality_gap, n_iter: As in `Lasso`, with a leading axis of A.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     alphas: Array = kept()
     support: Array
@@ -42,7 +52,7 @@ class Path:
 
 
 @record(saved_as="lasso.CrossValidation")
-class CrossValidation:
+class CrossValidation(Named):
     """Held-out losses along a path, and the penalties that they suggest.
 
     Attributes:
@@ -54,6 +64,7 @@ class CrossValidation:
         fold_losses: (folds, A).
         path: The path on all rows.
         status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
     alpha_min: Array

@@ -10,15 +10,21 @@ from jax import Array, lax
 from jaxdr._core.arguments.settings import out_of_range
 from jaxdr._core.arguments.weights import BAD_WEIGHTS, are_bad
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.sums import column_mean
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
-from jaxdr._core.values.status import NON_FINITE, Trouble, any_non_finite, failed, status_of
-from jaxdr.selection import _linear
-from jaxdr.selection._folds import RARE_CLASS, lacks_a_class, shares_of
+from jaxdr._core.values.status import (
+    NON_FINITE,
+    UNDERFLOW,
+    Trouble,
+    any_non_finite,
+    failed,
+    status_of,
+)
+from jaxdr.selection import _columns, _linear
+from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design, Units
 from jaxdr.selection._model import OUT_OF_RANGE, SEPARABLE
-from jaxdr.selection._target import WRONG_CLASSES
+from jaxdr.selection._target import WRONG_CLASSES, loses_squares
 from jaxdr.selection.lasso import _newton
 from jaxdr.selection.lasso._newton import Solution
 from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path
@@ -59,26 +65,27 @@ def solve_path(problem: Bundle, alphas: Array) -> Path:
 
 
 @compiled
-def solve_folds(problem: Bundle, alphas: Array, held_out: Array) -> CrossValidation:
+def solve_folds(problem: Bundle, alphas: Array, folds: Folds) -> CrossValidation:
     # All rows go through the same compiled path as the folds, as one more fold.
-    weights = jnp.pad(~held_out, ((1, 0), (0, 0)), constant_values=True) * problem.weights
+    weights = jnp.pad(folds.train, ((1, 0), (0, 0)), constant_values=1) * problem.weights
     paths = lax.map(functools.partial(_weighted_path, problem, alphas), weights)
-    test_shares = shares_of(held_out, problem.weights)
+    test_shares = shares_of(folds.test, problem.weights)
 
     def fold_loss(fold: tuple[Array, Array, Array]) -> Array:
         coef, intercept, shares = fold
         errors = functools.partial(_linear.errors_of, problem.x, problem.target)
-        return matmul(jax.vmap(errors)(coef, intercept), shares)
+        return matmul(jnp.where(shares > 0, jax.vmap(errors)(coef, intercept), 0), shares)
 
     fold_losses = lax.map(fold_loss, (paths.coef[1:], paths.intercept[1:], test_shares))
     losses = fold_losses.mean(axis=0)
-    standard_errors = safe_sqrt(fold_losses.var(axis=0, ddof=1) / len(held_out))
+    standard_errors = safe_sqrt(fold_losses.var(axis=0) / max(len(fold_losses) - 1, 1))
     best = losses.argmin()
     alpha_1se = jnp.where(losses <= losses[best] + standard_errors[best], alphas, 0).max()
 
     status = status_of(
         {
-            BAD_WEIGHTS: ~((held_out * problem.weights).sum(axis=1) > 0).all(),
+            BAD_WEIGHTS: ~((folds.test * problem.weights).sum(axis=1) > 0).all(),
+            UNDERFLOW: loses_squares(problem.target),
             RARE_CLASS: lacks_a_class(problem.target, weights),
         },
         jax.tree.map(jnp.any, paths.status),
@@ -94,9 +101,7 @@ def _standardized(problem: Bundle, shares: Array) -> tuple[Design, Units, Array]
     design, units = _linear.design_of(problem.x, problem.target, shares)
     if not problem.standardize:
         return design, units, jnp.pad(1 / units.scale / units.y_scale, (1, 0))
-    # These deviations are 1, but unlike the units they carry a derivative.
-    z = design.z[:, 1:]
-    deviations = safe_sqrt(matmul(shares, (z - column_mean(z, shares)) ** 2))
+    deviations = _columns.deviations_of(design.z, shares)
     return design, units, jnp.pad(jnp.where(deviations > 0, deviations, 1) / units.y_scale, (1, 0))
 
 
@@ -104,7 +109,7 @@ def _weighted_path(problem: Bundle, alphas: Array, weights: Array) -> Path:
     design, units, rates = _standardized(problem, weights / weights.sum())
     solver = _newton.prepare(design, problem.tol, problem.max_iter, len(alphas))
     # Any split of a weight among copies is optimal. The sparsest gives it all to the first.
-    is_copy = jnp.pad(_linear.is_copy(problem.x), (1, 0))
+    is_copy = jnp.pad(_columns.is_copy(problem.x, weights > 0), (1, 0))
 
     def solve_at(trail: tuple[Array, Array], step: tuple[Array, Array]) -> tuple[Any, Any]:
         (before, last), (alpha, stride) = trail, step

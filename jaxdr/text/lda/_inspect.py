@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments.vocabulary import heaviest_words
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks, with_values
@@ -66,25 +66,7 @@ def coherence(model: takes.Model, counts: NewCounts, n_words: _Words = 10) -> Ar
 
 def top_words(model: LDA, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
     """Each topic's likeliest words, likeliest first. `vocabulary` names the columns."""
-    if not is_concrete(model):
-        raise TypeError("top_words returns text, which cannot be traced. Call it outside jit.")
-    topics = np.asarray(model.topics)
-    if topics.ndim != 2:
-        raise ValueError("model is a batch of models. Pick one with jax.tree.map first.")
-    if not np.isfinite(topics).all():
-        raise ValueError("The model's fit failed, so it has no topics. jaxdr.check says why.")
-    if isinstance(vocabulary, str | dict | set) or not hasattr(vocabulary, "__len__"):
-        raise TypeError(
-            f"vocabulary must list the words in column order, but is {type(vocabulary).__name__}. "
-            "Pass a corpus's .vocabulary."
-        )
-    if len(vocabulary) != topics.shape[1]:
-        raise ValueError(
-            f"vocabulary has {len(vocabulary)} words, but the model has {topics.shape[1]}."
-        )
-    words = list(vocabulary)
-    ranked = np.argsort(-topics, axis=1, kind="stable")[:, : as_count(n_words, "n_words")]
-    return [[str(words[column]) for column in topic] for topic in ranked]
+    return heaviest_words(model.topics, vocabulary, n_words)
 
 
 @compiled

@@ -5,6 +5,7 @@ from typing import Any
 from jax import Array
 
 from jaxdr._core.method.states import State
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status, Trouble
 
@@ -17,7 +18,7 @@ TOO_LARGE = Trouble(
 
 
 @record(saved_as="lda.LDA")
-class LDA:
+class LDA(Named):
     """A fitted topic model of K topics over V words.
 
     Attributes:
@@ -32,6 +33,7 @@ class LDA:
         converged: Whether the objective and α settled to within `tol`.
         status: Flags for bad counts, settings out of range, and `not_converged`.
         method: The method that ran.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
     topics: Array

@@ -10,6 +10,7 @@ from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.sparse import SparseRows, entries, with_values
+from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Status, all_clear, any_non_finite, status_of
@@ -21,8 +22,14 @@ from jaxdr.text.lda._settings import Alpha, Learns, Offset, Topics
 
 
 @record(saved_as="lda.Stream")
-class Stream:
-    """What online LDA has learned so far. Its size does not grow with the batches."""
+class Stream(Named):
+    """What online LDA has learned so far. Its size does not grow with the batches.
+
+    Attributes:
+        n_iter: The steps taken.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
 
     n_iter: Array
     status: Status

@@ -1,0 +1,69 @@
+"""A few sparse rows at a time, made dense in the columns that they use."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.sparse._rows import SparseRows, entries
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.tracing import ceil_div
+
+T = TypeVar("T")
+
+_CHUNKS_AT_ONCE = 256
+
+
+def dense_rows(x: SparseRows, indices: Array, slots: Any = None, width: Any = None) -> Array:
+    """`x[indices]` as a dense block. Column j goes to any `slots[j]`, if under `width`."""
+
+    def fill(block: Array, owners: Array, values: Array, columns: Array) -> Array:
+        places = columns if slots is None else take(slots, columns)
+        return block.at[owners[:, None], places].add(values, mode="drop")
+
+    empty = jnp.zeros((len(indices), width or x.shape[1]), x.dtype)
+    return _over_chunks(x, indices, fill, empty)
+
+
+def over_used_columns(
+    x: SparseRows, indices: Array, visit: Callable[[T, Array, Array], T], state: T
+) -> T:
+    """Fold `state = visit(state, block, slots)` over the columns that `x[indices]` uses.
+
+    Most often they fit in one `block`. It holds column j at `slots[j]`, and its last two columns
+    are 0: the first stands for the unused columns, once, and the other for those of other turns.
+    """
+    size = min(x.shape[1], max(len(indices) * entries(x)[0].size // len(x), 64))
+
+    def mark(is_used: Array, owners: Array, values: Array, columns: Array) -> Array:
+        return is_used.at[columns].set(True, mode="promise_in_bounds")
+
+    is_used = _over_chunks(x, indices, mark, jnp.zeros(x.shape[1], bool))
+    ranks = running_count(is_used)
+
+    def visit_part(part: Array, state: T) -> T:
+        places = ranks - 1 - part * size
+        is_here = is_used & (places >= 0) & (places < size)
+        block = dense_rows(x, indices, jnp.where(is_here, places, size + 2), size + 2)
+        elsewhere = size + (is_used | (part > 0)).astype(jnp.int32)
+        return visit(state, block, jnp.where(is_here, places, elsewhere))
+
+    return lax.fori_loop(0, jnp.maximum(ceil_div(ranks[-1], size), 1), visit_part, state)
+
+
+def _over_chunks(x: SparseRows, indices: Array, visit: Callable[..., T], state: T) -> T:
+    """Fold `visit(state, owners, values, columns)` over those rows' chunks, however many."""
+    values, columns, rows = entries(x)
+    first, last = jnp.searchsorted(rows, jnp.stack([indices, indices + 1])).astype(jnp.int32)
+    ends = jnp.cumsum(last - first, dtype=jnp.int32)
+
+    def visit_batch(batch: Array, state: T) -> T:
+        turns = batch * _CHUNKS_AT_ONCE + jnp.arange(_CHUNKS_AT_ONCE, dtype=jnp.int32)
+        owners = jnp.searchsorted(ends, turns, side="right")  # out of range, past the last chunk
+        chunks = turns + take(last - ends, owners, "clip")
+        used = jnp.where((turns < ends[-1])[:, None], take(columns, chunks, "clip"), 0)
+        return visit(state, owners, take(values, chunks, "clip"), used)
+
+    return lax.fori_loop(0, ceil_div(ends[-1], _CHUNKS_AT_ONCE), visit_batch, state)

@@ -1,0 +1,29 @@
+"""The names of the columns that a model was fitted on."""
+
+import copy
+from typing import Any, TypeVar
+
+from jaxdr._core.values.records import record, results_of, static
+
+T = TypeVar("T")
+
+
+@record
+class Named:
+    """A record whose `feature_names` the frame sets. No program that jaxdr compiles sees them."""
+
+    feature_names: tuple[Any, ...] | None = static(default=None, kw_only=True)
+
+    def _shown(self, fields: list[str]) -> list[str]:
+        """For the repr: the names come last, if there are any."""
+        return fields[1:] + fields[:1] * bool(self.feature_names)
+
+
+def named(result: T, names: tuple[Any, ...] | None) -> T:
+    """`result` and the models in it with these names, if it can hold them."""
+    if not isinstance(result, Named) or result.feature_names is names:
+        return result
+    parts = {name: named(part, names) for name, part in results_of(result).items()}
+    renamed = copy.copy(result)
+    vars(renamed).update(parts, feature_names=names)
+    return renamed

@@ -1,0 +1,146 @@
+"""Each row's neighbours, and their way to and from other tools."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments.metrics import BAD_METRIC, SLACK, Metric, MetricLike, as_metric
+from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.arguments.sparse_metrics import stored_distances
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status, all_clear, listing, refuse_failure, warn
+from jaxdr._core.values.tracing import is_concrete
+
+
+@record(saved_as="neighbors.Neighbors")
+class Neighbors:
+    """The result of `search`. Methods that build a neighbour graph take one as `graph=`.
+
+    Attributes:
+        indices: (m, k) rows of `x`, nearest first. Among equal distances, the lowest comes first.
+        distances: (m, k)
+        status: What went wrong, if anything.
+    """
+
+    indices: Array
+    distances: Array
+    status: Status
+    _metric: Metric | None = None
+    _n_searched: int | None = static(default=None)
+
+    @property
+    def metric(self) -> MetricLike | None:
+        """What the distances were measured by; None from a file of format version 1."""
+        return None if self._metric is None else self._metric.as_given
+
+    def to_scipy(self) -> Any:
+        """The (m, n) distances as a `scipy.sparse.csr_array`, as scikit-learn and scanpy take them.
+
+        Each row's entries come nearest first, and a distance of 0 is a stored zero.
+        """
+        import scipy.sparse  # here, to keep `import jaxdr` quick
+
+        if not is_concrete(self) or self.indices.ndim != 2:
+            raise TypeError("to_scipy takes one graph, outside jit and vmap.")
+        refuse_failure(self.status)
+        (m, k), indices = self.indices.shape, np.array(self.indices).ravel()
+        starts = k * np.arange(m + 1, dtype=np.int32 if m * k < 2**31 else np.int64)
+        shape = m, self._n_searched or max(m, indices.max() + 1)
+        return scipy.sparse.csr_array((np.array(self.distances).ravel(), indices, starts), shape)
+
+
+def from_arrays(
+    indices: ArrayLike, distances: ArrayLike, *, metric: MetricLike = "euclidean"
+) -> Neighbors:
+    """Another tool's neighbours of each row, such as those of pynndescent or faiss.
+
+    If rows list themselves, each loses its own entry, or else its farthest. This runs on the host.
+
+    Args:
+        indices: (n, k) whole numbers, in any order within a row.
+        distances: (n, k). Take the root of squared distances, which faiss gives.
+        metric: What they were measured by. A fit checks that against its rows, and its `transform`
+            uses it. For a measure that jaxdr lacks, pass `"precomputed"`.
+
+    Examples:
+        >>> from jaxdr import neighbors
+        >>> neighbors.from_arrays([[0, 1], [1, 0]], [[0, 3], [0, 3]]).indices.tolist()
+        [[1], [0]]
+    """
+    if not is_concrete(indices, distances):
+        raise TypeError(
+            "from_arrays reads its arrays. Call it outside jit, and pass its result in."
+        )
+    indices, lengths = (
+        np.asarray(indices),
+        np.asarray(as_matrix(distances, "distances", min_rows=2)),
+    )
+    if indices.dtype.kind not in "iu" or indices.shape != lengths.shape:
+        raise ValueError(
+            f"indices must be whole numbers of the distances' shape {lengths.shape}, but is "
+            f"{indices.dtype}{list(indices.shape)}. scikit-learn and faiss give distances first."
+        )
+    rows = np.arange(len(indices))[:, None]
+    faults = {
+        "lists -1 or a row that there is not": (indices < 0) | (indices >= len(indices)),
+        "lists a row twice": np.diff(np.sort(indices)) == 0,
+        "has a negative distance": lengths < -SLACK * lengths.max(),
+    }
+    for fault, is_wrong in faults.items():
+        if wrong := np.flatnonzero(is_wrong.any(axis=1)).tolist():
+            raise ValueError(
+                f"The graph {fault}, in rows {listing(wrong)}. Search the rows among themselves, "
+                "by a distance, and widely enough to fill every list."
+            )
+    lengths, is_own = np.maximum(lengths, 0), indices == rows
+    order = np.lexsort((indices, lengths, is_own))[:, : indices.shape[1] - is_own.any()]
+    if not order.size:
+        raise ValueError("The graph lists only the rows themselves. Ask for more neighbours.")
+    indices, lengths = jax.device_put((indices[rows, order].astype(np.int32), lengths[rows, order]))
+    return Neighbors(indices, lengths, all_clear(BAD_METRIC), as_metric(metric), len(rows))
+
+
+def from_scipy(
+    distances: Any, *, metric: MetricLike = "euclidean", n_neighbors: int | None = None
+) -> Neighbors:
+    """The neighbours in a sparse (n, n) matrix of distances, such as scanpy's `obsp["distances"]`.
+
+    A stored zero is a distance, and the diagonal is left out. This runs on the host.
+
+    Args:
+        distances: Row i holds the distances to its neighbours.
+        metric: As in `from_arrays`.
+        n_neighbors: How many to keep; by default as many as the shortest row holds.
+
+    Examples:
+        >>> from jaxdr import neighbors
+        >>> matrix = neighbors.search([[0], [1], [5]], 1).to_scipy()
+        >>> neighbors.from_scipy(matrix).distances.tolist()
+        [[1.0], [1.0], [4.0]]
+    """
+    if not (is_sparse(distances) and is_concrete(distances)):
+        raise TypeError(
+            f"from_scipy takes a sparse matrix outside jit, but got {type(distances).__name__}. "
+            'For dense distances, use search(distances, k, metric="precomputed").'
+        )
+    stored = stored_distances(distances, "distances", is_whole=True)
+    counts = np.diff(stored.indptr)
+    k = max(counts.min(), 1) if n_neighbors is None else as_count(n_neighbors, "n_neighbors")
+    if short := np.flatnonzero(counts < k).tolist():
+        raise ValueError(
+            f"Rows {listing(short)} hold fewer than {k} distances. Build the graph with more "
+            "neighbours, and keep its stored zeros."
+        )
+    if n_neighbors is None and 2 * k < np.median(counts):
+        warn(
+            f"Row {counts.argmin()} holds only {k} distances, so every row keeps {k}, though most "
+            f"hold {np.median(counts):.0f}. Pass n_neighbors={k} if that is meant."
+        )
+    order = np.lexsort((stored.data, np.repeat(np.arange(len(counts)), counts)))
+    kept = order[stored.indptr[:-1, None] + np.arange(k)]
+    lengths = stored.data[kept] * (stored.data[kept] > np.finfo(stored.dtype).tiny)
+    return from_arrays(stored.indices[kept], lengths, metric=metric)

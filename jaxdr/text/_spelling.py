@@ -1,0 +1,69 @@
+"""What a word is, and which spellings are one word."""
+
+import functools
+import re
+import unicodedata
+from typing import Any
+
+from jaxdr._core.values.records import record, static
+
+_ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
+_FOLLOWS = r"""
+    [\w\p{N}\p{Word_Break=Format}]  # Unicode's own class, with marks and joiners
+    | (?<=[lL]) · (?=[lL])  # Catalan
+    | (?<=\p{Cyrillic}) ['’] (?=[яюєїЯЮЄЇ])  # Ukrainian
+    | (?<=\p{Hebrew}) [׳״'"] (?=\p{Hebrew})
+"""
+_WORD = rf"(?x) [\p{{L}}\p{{N}}_] (?:{_FOLLOWS})+ | \p{{Lo}}"
+"""One letter alone is a word only in a script without case, such as Chinese."""
+_UNSEEN = r"(?V1)[\p{Default_Ignorable_Code_Point}\N{ARABIC TATWEEL}--\p{Join_Control}]|\u200c+$"
+_SAME_MARKS = str.maketrans("’׳״", "''\"")
+
+
+@record(saved_as="corpus.Spelling")
+class Spelling:
+    """The steps that text, tokens and stop words all pass through."""
+
+    lowercase: bool = static()
+    language: str | None = static()
+    is_version_1: bool = static(default=False)
+    """A corpus from a file of that format goes on cutting words as it learned them."""
+
+    def plain(self, text: str) -> str:
+        """Lowercased, and with accents composed."""
+        if self.lowercase and not self.is_version_1:
+            text = unicodedata.normalize("NFC", text)
+            text = text.replace("I", "ı") if self.language in ("tr", "az") else text
+            text = text.replace("İ", "i")
+        return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
+
+    def words(self, text: str) -> list[str]:
+        """Those of a document."""
+        text = self.plain(text)
+        if text.isascii():
+            return _ASCII_WORD.findall(text)
+        if self.is_version_1:
+            return _pattern(r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}]+").findall(text)
+        words = (
+            word if word.isascii() else self.word(word) for word in _pattern(_WORD).findall(text)
+        )
+        return [word for word in words if word[1:] or not word.isascii()]
+
+    def word(self, token: str) -> str:
+        """Without ligatures, wide forms, or characters that are never seen."""
+        if token.isascii() or self.is_version_1:
+            return self.plain(token)
+        token = _pattern(_UNSEEN).sub("", unicodedata.normalize("NFKC", token))
+        return self.plain(token).translate(_SAME_MARKS)
+
+    def key(self, word: str) -> str:
+        """What the words that differ only by case share, such as Straße and STRASSE."""
+        folds = self.lowercase and not (self.is_version_1 or word.isascii())
+        return unicodedata.normalize("NFC", word.casefold()) if folds else word
+
+
+@functools.cache
+def _pattern(source: str) -> Any:
+    import regex  # here, to keep `import jaxdr` quick
+
+    return regex.compile(source)
