@@ -35,6 +35,12 @@ def float64():
         yield
 
 
+@pytest.fixture
+def kept_sparse(monkeypatch):
+    """Small or full sparse matrices go to the sparse kernels too."""
+    monkeypatch.setattr("jaxdr._core.arguments.sparse_input._saves_memory", lambda *_, **__: True)
+
+
 @pytest.fixture(autouse=True)
 def tuned_code(request, monkeypatch):
     """A test that is marked `tuned` runs the code that users get for large data, compiled anew.

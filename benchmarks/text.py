@@ -1,4 +1,4 @@
-"""Counts, TF-IDF, sparse PCA, sparse k-means and LDA beside scikit-learn, tomotopy and gensim.
+"""Counts, TF-IDF, sparse PCA, k-means, neighbours and LDA beside scikit-learn, tomotopy and gensim.
 
     python benchmarks/text.py --data FOLDER [--parts lda] [--corpora ap] [--topics 20]
 
@@ -22,8 +22,10 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA, LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.metrics import normalized_mutual_info_score
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from jaxdr import neighbors
 from jaxdr.clustering import kmeans
 from jaxdr.embedding import pca
 from jaxdr.text import corpus, lda, tfidf
@@ -87,6 +89,21 @@ def clustering(posts):
             "scikit-learn": lambda: PCA(100, random_state=0).fit_transform(x),
         },
         lambda _, scores: {"variance": np.var(np.float64(scores), axis=0, ddof=1).sum()},
+        repeats=1,
+    )
+
+
+def searching(posts):
+    counts = corpus.fit(post["text"] for post in posts).counts
+    x = tfidf.fit(counts[counts.to_scipy().sum(axis=1) > 0]).weights.to_scipy()
+    peer = NearestNeighbors(n_neighbors=15, metric="cosine", n_jobs=-1)
+    race(
+        f"15 exact cosine neighbours of TF-IDF {x.shape}",
+        {
+            "jaxdr": lambda: neighbors.search(x, 15, metric="cosine").distances,
+            "scikit-learn": lambda: peer.fit(x).kneighbors()[0],
+        },
+        lambda _, distances: {"mean distance": np.float64(distances).mean()},
         repeats=1,
     )
 
@@ -204,7 +221,7 @@ def main(argv=None):
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parts = ["counts", "clusters", "lda"]
+    parts = ["counts", "clusters", "neighbors", "lda"]
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--corpora", nargs="+", choices=["news", "ap"], default=["ap", "news"])
@@ -214,6 +231,8 @@ def main(argv=None):
         counting(read_news(options.data))
     if "clusters" in options.parts:
         clustering(read_news(options.data))
+    if "neighbors" in options.parts:
+        searching(read_news(options.data))
     if "lda" in options.parts:
         for name in options.corpora:
             data = training_and_test(name, options.data)

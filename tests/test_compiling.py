@@ -100,7 +100,7 @@ def test_padding_changes_no_result_and_nearby_rows_compile_nothing(name):
     assert n_compiled(lambda n: CALLS[name](X[:n], LABELS[:n]), 89, 77) == 0
 
 
-def test_sparse_rows_of_nearby_numbers_share_their_code():
+def test_sparse_rows_of_nearby_numbers_share_their_code(kept_sparse):
     rows = scipy.sparse.csr_array(X * (X > 0.5))
 
     def analyse(n):

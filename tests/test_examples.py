@@ -1,3 +1,4 @@
+import io
 import re
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from matplotlib import pyplot
 
 from examples import choose_clusters, earthquakes, map_and_clusters
+from examples.csv_table import read_table
 from tests.oracles import rows_for
 
 
@@ -70,3 +72,25 @@ def test_an_earthquake_zone_crosses_the_date_line(header, separator, capsys):
     earthquakes.main(["events.csv", "--eps", "1000", "--min-samples", "5"])
     output = capsys.readouterr().out
     assert "3 zones," in output and "1 zones cross" in output
+
+
+CLEAN = "kind,a,b\n" + "".join(f"k{row % 2},{row}.5,{row * row}\n" for row in range(6))
+
+
+def test_rows_of_only_commas_change_nothing():
+    padded = read_table(io.StringIO(CLEAN.replace("\nk1", "\n,,\nk1") + ",,\n"))
+    assert padded.to_numpy().tolist() == read_table(io.StringIO(CLEAN)).to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN + "Total,1,2\n", "Row 7.*totals"),
+        (CLEAN + ",18,55\n", "Row 7.*totals"),
+        (CLEAN.replace(".", ","), "more fields"),
+        (re.sub(r"(\d)\.5", r'"\1,5"', CLEAN), "Column 'a'.*comma"),
+    ],
+)
+def test_totals_and_decimal_commas_are_named(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_table(io.StringIO(text))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import pydoc
 
 import jax
 import jax.numpy as jnp
@@ -302,3 +303,71 @@ def test_it_lowers_for_accelerators_at_full_precision(method, monkeypatch):
     data = [part[:-1] for part in method.data(0)]
     monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
     assert_lowers(analysis, *data)
+
+
+def frame_of(x, prefix="c"):
+    return pd.DataFrame(x).add_prefix(prefix)
+
+
+@for_methods()
+def test_a_frames_names_are_kept_and_saved_and_compile_nothing(method, tmp_path):
+    x, *rest = method.data(0)
+    assert fitted(method.name).feature_names is None
+    method.fit(x, *rest)
+    with compilations() as events:
+        model = method.fit(frame_of(x), *rest)
+    assert not events
+    jaxdr.save(tmp_path / "model", model)
+    assert jaxdr.load(tmp_path / "model").feature_names == tuple(frame_of(x))
+    assert "feature_names=('c0'" in repr(model)
+
+
+@for_methods(lambda method: method.new_rows)
+def test_new_rows_are_matched_by_name(method):
+    x, *rest = method.data(0)
+    apply, rows = getattr(method.module, method.new_rows), method.data(1)[0][:8]
+    model, frame = method.fit(frame_of(x), *rest), frame_of(rows)
+    expected, turned = apply(fitted(method.name), rows), frame.iloc[:, ::-1]
+    with compilations() as events:
+        for each in (
+            turned,
+            turned.assign(note="text"),
+            pl.DataFrame(turned.to_dict("list")),
+            rows,
+        ):
+            np.testing.assert_array_equal(apply(model, each), expected)
+    assert not events
+    with pytest.raises(ValueError, match=r"lacks the columns 'c1'.*It has 'other'"):
+        apply(model, frame.rename(columns={"c1": "other"}))
+
+
+@for_methods()
+def test_help_lists_every_field(method):
+    model = fitted(method.name)
+    described = pydoc.plaintext.document(type(model)).split("Method resolution order")[0]
+    described = described.split("Attributes:")[1]
+    fields = [field.name for field in dataclasses.fields(model) if field.name[0] != "_"]
+    assert [name for name in fields if f"{name}:" not in described] == []
+
+
+class AnnData:
+    """As the real one, NumPy would take it for a sequence of sequences."""
+
+    obsm, shape = None, (60, 5)
+
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        raise AssertionError("It was walked.")
+
+
+@for_methods()
+def test_a_wrong_container_is_told_what_to_pass(method):
+    x, *rest = method.data(0)
+    for container, remedy in ((AnnData(), r"\.X"), (pl.LazyFrame(x), r"\.collect\(\)")):
+        with pytest.raises(TypeError, match=remedy):
+            method.fit(container, *rest)
+        if method.new_rows:
+            with pytest.raises(TypeError, match=remedy):
+                getattr(method.module, method.new_rows)(fitted(method.name), container)

@@ -5,11 +5,12 @@ import jax
 import numpy as np
 import optax
 import pytest
+import scipy.sparse
 
 import jaxdr
-from jaxdr import corpus, dbscan, kmeans, lasso, lda, pca, standardize, tsne
+from jaxdr import compare, corpus, dbscan, kmeans, lasso, lda, pca, standardize, tsne
 from jaxdr._core.values.records import SAVED
-from tests.method import table
+from tests.method import exhaustive, table
 from tests.oracles import chebyshev, rows_for
 from tests.saved.write import FOLDERS
 from tests.text.cases import counts
@@ -158,3 +159,62 @@ def test_the_streams_words_and_classes_of_every_release_work(folder):
     assert lda.update(load("lda-stream"), *counts(1))._n_documents == 120
     assert load("corpus").vocabulary == ("kůň", "straße", "žluťoučký")
     assert set(lasso.predict(load("lasso-classes"), first)) == {"oak", "elm", "ash"}
+
+
+def test_a_whole_analysis_comes_back_as_it_was(tmp_path):
+    report = compare.embeddings(*table(0), ["pca"], labels=["oak", "elm", "žluť"] * 20)
+    arrays = [
+        np.array([2**60 + 1]),
+        np.array([0.1]),
+        np.array(["a", None], object),
+        np.array(["x"]),
+    ]
+    arrays += [np.array(["2020-01-01"], "M8[D]"), np.float64(0.1)]
+    matrix = scipy.sparse.csr_array([[0, 0.1]])
+    analysis = {
+        "report": report,
+        "by k": {2: standardize.fit(X), (1, "a"): None},
+        "own": (arrays, matrix),
+    }
+    jaxdr.save(tmp_path / "all", analysis)
+    loaded = jaxdr.load(tmp_path / "all")
+    assert repr(loaded["report"]) == repr(report) and loaded["report"].labels[2] == "žluť"
+    assert list(loaded["by k"]) == [2, (1, "a")]
+    np.testing.assert_array_equal(loaded["by k"][2].data, analysis["by k"][2].data)
+    for got, array in zip(loaded["own"][0], arrays, strict=True):
+        assert (
+            type(got) is type(array) and got.dtype == array.dtype and got.tolist() == array.tolist()
+        )
+    assert loaded["own"][1].toarray().tolist() == [[0, 0.1]]
+    with pytest.raises(TypeError, match=r"model\['a'\]\[1\] is a set"):
+        jaxdr.save(tmp_path / "all", {"a": [0, {1}]})
+
+
+def test_two_functions_in_one_role_are_told_apart(tmp_path):
+    functions = str.split, list
+    jaxdr.save(tmp_path / "both", [corpus.fit(["a b"], tokenizer=each) for each in functions])
+    with pytest.raises(ValueError, match=r"tokenizer_2 \(in model\[1\]\)"):
+        jaxdr.load(tmp_path / "both", tokenizer=str.split)
+    both = jaxdr.load(tmp_path / "both", tokenizer=str.split, tokenizer_2=list)
+    assert [corpus.transform(each, ["ab"]).to_scipy().nnz for each in both] == [0, 2]
+
+
+@pytest.mark.parametrize("stride", [13, *exhaustive(1)])
+def test_a_flipped_bit_gives_the_one_error_or_changes_nothing(stride, tmp_path):
+    jaxdr.save(path := tmp_path / "file", {"a": np.arange(40.0)})
+    whole, n_refused = path.read_bytes(), 0
+    for bit in range(0, 8 * len(whole), stride):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        try:
+            assert jaxdr.load(path)["a"].tolist() == list(range(40))
+        except ValueError as error:
+            assert "truncated or damaged" in str(error)
+            n_refused += 1
+    assert n_refused > 4 * len(whole) / stride
+
+
+def test_a_corpus_of_format_1_goes_on_cutting_words_as_it_learned_them():
+    words = jaxdr.load(FOLDERS[0] / "corpus.npz")
+    assert corpus.transform(words, ["kůň\u200cStraße"]).todense().tolist() == [[1, 1, 0]]

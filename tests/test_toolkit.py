@@ -19,6 +19,7 @@ from sklearn.neighbors import kneighbors_graph
 import jaxdr
 from jaxdr import neighbors, pca, toolkit
 from jaxdr._core.arguments import inputs
+from jaxdr._core.values.records import SAVED
 from tests.oracles import METRICS, assert_derivative, compilations, distances, rows_for
 
 X, KEY = rows_for("euclidean", 90), jax.random.key(0)
@@ -149,7 +150,7 @@ def test_a_direct_method_checks_its_input_and_its_result(tmp_path):
 
 def test_a_record_whose_class_is_not_defined_says_so(tmp_path, monkeypatch):
     jaxdr.save(tmp_path / "model", ratios(X))
-    monkeypatch.delitem(jaxdr.storage.SAVED, "user.Ratios")
+    monkeypatch.delitem(SAVED, "user.Ratios")
     with pytest.raises(ValueError, match=r"record Ratios.*import its class"):
         jaxdr.load(tmp_path / "model")
 

@@ -96,7 +96,7 @@ def reader_of(z: Any, columns: Array, are_all: bool) -> tuple[Array, Callable[[A
     slots = jnp.full(z.shape[1], size, jnp.int32).at[columns].min(jnp.arange(size, dtype=jnp.int32))
 
     def read(rows: Array) -> Array:
-        values = sparse.dense_rows(z.x, rows, slots[1:], size)[:, slots[columns]]
+        values = sparse.in_slots(z.x, rows, slots[1:], size)[:, slots[columns]]
         return jnp.where(columns == 0, 1, values - z.centers[columns - 1])
 
     return jnp.arange(len(z.x), dtype=jnp.int32), read

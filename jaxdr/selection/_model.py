@@ -114,7 +114,7 @@ def predict_proba(model: takes.Model, x: takes.NewAnyRows) -> Array:
 def _chosen(model: Selection) -> np.ndarray:
     if not is_concrete(model.support):
         raise TypeError(
-            "The number of chosen columns depends on the model's values, so the model cannot be "
+            "The width of the choice depends on the model's values, so the model cannot be "
             "traced. Use x * model.support, which keeps the shape, or predict."
         )
     if np.ndim(model.support) != 1:

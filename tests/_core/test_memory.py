@@ -5,11 +5,13 @@ import jax
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.model_selection import LeaveOneOut
 
 from jaxdr import (
     autoencoder,
     datasets,
     diffusion_map,
+    greedy,
     isomap,
     kmeans,
     lasso,
@@ -18,6 +20,7 @@ from jaxdr import (
     neighbors,
     pca,
     som,
+    standardize,
     tsne,
 )
 from jaxdr._core.execution import memory
@@ -59,3 +62,46 @@ def test_a_limit_on_the_process_counts():
     )
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert f"but only {2**31:,} can be had" in errors
+
+
+@pytest.mark.parametrize(
+    ("listing", "files"),
+    [
+        ("0::/job/step", {"job/step/memory.max": "max", "job/memory.max": "8000"}),
+        ("0::/not/mounted/here", {"memory.max": "8000"}),
+        ("5:cpu:/\n4:memory:/job", {"memory/job/memory.limit_in_bytes": "8000"}),
+    ],
+)
+def test_a_containers_limit_is_read(listing, files, tmp_path):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": listing, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert memory._container_limits(tmp_path) == [8000]
+
+
+def one_entry_a_row(n_rows, n_columns):
+    return scipy.sparse.csr_array(
+        (np.ones(n_rows), np.arange(n_rows) % 999, np.arange(n_rows + 1)), (n_rows, n_columns)
+    )
+
+
+LONG = np.arange(120_000.0).reshape(-1, 2)
+TOO_LARGE = {
+    "sparse k-means": lambda: kmeans.fit(
+        one_entry_a_row(400_000, 1000), 10_000, key=jax.random.key(0)
+    ),
+    "sparse PCA": lambda: pca.fit(one_entry_a_row(50, 2**28)),
+    "sparse scaling": lambda: standardize.fit(one_entry_a_row(50, 2**29)),
+    "sparse LASSO": lambda: lasso.fit(one_entry_a_row(50, 2**28), np.arange(50), 0.1),
+    "classes": lambda: lasso.fit(LONG, np.arange(60_000) % 40_000, 0.1, loss="logistic"),
+    "folds": lambda: lasso.cross_validate(LONG, LONG[:, 0], cv=60_000),
+    "splitter": lambda: greedy.fit(LONG, LONG[:, 0], 1, cv=LeaveOneOut()),
+}
+
+
+@pytest.mark.parametrize("name", TOO_LARGE)
+def test_what_cannot_fit_in_a_container_is_refused(name, monkeypatch):
+    monkeypatch.setattr(memory, "_container_limits", lambda: [8 * 2**30])
+    with pytest.raises(ValueError, match="can be had here"):
+        TOO_LARGE[name]()

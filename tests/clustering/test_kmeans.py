@@ -88,6 +88,7 @@ def test_restarts_keep_the_best_and_plus_plus_finds_rare_clusters():
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1, 1e10])
+@pytest.mark.filterwarnings("ignore:.*squares underflow")
 def test_tight_clusters_far_apart_are_told_apart_at_any_scale(scale):
     rng, classes = np.random.default_rng(0), np.arange(1797) % 20
     centers = 1e4 * rng.normal(size=(2, 64))[np.arange(20) % 2] + rng.normal(size=(20, 64))
@@ -118,7 +119,7 @@ def test_more_clusters_than_distinct_rows_stops_and_warns(init):
 
 
 @pytest.mark.parametrize("metric", ["cosine", *exhaustive("euclidean")])
-def test_sparse_rows_give_the_dense_result(metric):
+def test_sparse_rows_give_the_dense_result(metric, kept_sparse):
     x = np.float32(DIGITS * (DIGITS > 9))
     dense = kmeans.fit(x, 20, init=x[:20], metric=metric)
     model = kmeans.fit(scipy.sparse.csr_array(x), 20, init=x[:20], metric=metric)
@@ -129,7 +130,7 @@ def test_sparse_rows_give_the_dense_result(metric):
 
 
 @pytest.mark.filterwarnings("ignore:Some clusters are empty", "ignore:.*before it converged")
-def test_sparse_rows_that_float32_cannot_square_say_so():
+def test_sparse_rows_that_float32_cannot_square_say_so(kept_sparse):
     x = rows_for("euclidean", 90)
     with pytest.raises(ValueError, match="so large or so small"):
         kmeans.fit(scipy.sparse.csr_array(x * 1e-25), 3, init=x[:3])

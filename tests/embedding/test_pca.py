@@ -8,6 +8,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 from jaxdr import FitWarning, pca
+from tests.method import exhaustive
 from tests.oracles import assert_derivative
 
 f4 = np.float32
@@ -64,7 +65,8 @@ def test_columns_of_very_different_scale_keep_their_small_components():
 
 def test_scaling_rows_scales_the_scores_until_variances_overflow():
     x = graded(500, 3)
-    tiny = pca.fit(x * f4(1e-25), 3).embedding * 1e25
+    with pytest.warns(FitWarning, match="underflow"):
+        tiny = pca.fit(x * f4(1e-25), 3).embedding * 1e25
     np.testing.assert_allclose(tiny, pca.fit(x, 3).embedding, atol=1e-4)
     with pytest.raises(ValueError, match="overflow"):
         pca.fit(x * f4(1e25), 3)
@@ -101,7 +103,7 @@ def test_signed_axes_ignore_row_order_and_turn_with_the_rows(seed):
 
 
 @pytest.mark.tuned
-def test_sparse_rows_give_the_dense_result():
+def test_sparse_rows_give_the_dense_result(kept_sparse):
     rng = np.random.default_rng(0)
     x = f4(rng.poisson(2 / np.arange(1, 151), size=(130, 150)))
     for kind in (scipy.sparse.csr_array, BCOO.fromdense):
@@ -149,3 +151,19 @@ def test_sizes_out_of_range_give_the_limit():
         pca.fit(graded(500, 3), 4)
     with pytest.raises(ValueError, match="too few rows"):
         pca.fit([[1, 2]], 1)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.9, *exhaustive(0.999)])
+def test_a_share_of_the_variance_keeps_scikit_learns_number_of_components(share):
+    x = f4(np.random.default_rng(0).normal(size=(60, 5)) * [4, 3, 2, 1, 0.5])
+    model, peer = pca.fit(x, share), peer_of(x, share)
+    np.testing.assert_allclose(model.explained_variance, peer.explained_variance_, rtol=1e-4)
+    np.testing.assert_allclose(abs(model.embedding), abs(peer.transform(x)), atol=1e-3)
+    with pytest.raises(TypeError, match="under a trace pass a whole number"):
+        jax.eval_shape(lambda x: pca.fit(x, share), x)
+
+
+@pytest.mark.exhaustive
+def test_a_share_of_sparse_rows_asks_for_ever_more_components():
+    rows = scipy.sparse.random_array((300, 400), density=0.03, rng=0)
+    assert len(pca.fit(rows, 0.8).components) == peer_of(rows.toarray(), 0.8).n_components_ > 64

@@ -4,6 +4,7 @@ import sys
 
 import jax
 import numpy as np
+import optax
 import pandas as pd
 import polars as pl
 import pytest
@@ -75,6 +76,7 @@ def test_the_settings_and_defaults_are_those_of_fit(name):
     renamed = {"key": "random_state", "n_topics": "n_components"}
     renamed["n_features"] = "n_features_to_select"
     not_settings = {"x", "y", "counts", "texts", "sample_weight", "graph", "n_classes"}
+    not_settings |= {"affinities", "groups"}
     if name == "lasso":
         not_settings.add("loss")
     theirs = {
@@ -99,8 +101,8 @@ def test_a_clone_fits_the_methods_model_and_survives_pickling(method):
         got = getattr(estimator, method.new_rows)(named(rows))
         assert type(got) is np.ndarray and got.flags.writeable
         np.testing.assert_allclose(got, getattr(method.module, method.new_rows)(model, rows))
-        with pytest.raises(ValueError, match="same order"):
-            getattr(estimator, method.new_rows)(named(rows).iloc[:, ::-1])
+        reordered = getattr(estimator, method.new_rows)(named(rows).iloc[:, ::-1])
+        np.testing.assert_array_equal(reordered, got)
 
 
 @for_methods(lambda method: method.result == "embedding")
@@ -274,3 +276,22 @@ def test_without_scikit_learn_the_error_names_the_extra(monkeypatch):
     monkeypatch.delattr(jaxdr, "estimators")
     with pytest.raises(ImportError, match=r"jaxdr\[sklearn\]"):
         jaxdr.estimators  # noqa: B018
+
+
+@group("tsne")
+def test_an_estimator_with_an_optax_optimizer_pickles():
+    (x,), settings = table(0), METHODS["tsne"].settings
+    estimator = estimators.TSNE(**settings, optimizer=optax.adam(0.1)).fit(x)
+    copy = pickle.loads(pickle.dumps(estimator))
+    np.testing.assert_array_equal(copy.transform(x[:8]), estimator.transform(x[:8]))
+    np.testing.assert_array_equal(clone(copy).fit(x).embedding_, estimator.embedding_)
+
+
+@group("lasso")
+def test_a_selector_keeps_a_frames_types_under_set_output():
+    x, y = regression(0)
+    frame = named(x).astype({"c0": int})
+    selector = estimators.Lasso(2.0).set_output(transform="pandas").fit(frame, y)
+    pd.testing.assert_frame_equal(
+        selector.transform(frame.iloc[:, ::-1]), frame[["c0", "c2", "c4"]]
+    )

@@ -142,14 +142,14 @@ def test_folds_are_scikit_learns_unless_shuffled_or_given():
     for seed in range(5):
         y = np.random.default_rng(seed).permutation(np.repeat([0, 1, 2], [9, 5, 17]))
         for loss, splitter in (("squared", KFold(4)), ("logistic", StratifiedKFold(4))):
-            masks = as_folds(4, as_target(y, 31, loss, None)[0], None)
+            masks = as_folds(4, None, None, y, as_target(y, 31, loss, None)[0]).test
             for mask, (_, rows) in zip(masks, splitter.split(y, y), strict=True):
                 np.testing.assert_array_equal(np.flatnonzero(mask), rows)
     target, _ = as_target(y, 31, "logistic", None)
-    shuffled = np.asarray(as_folds(4, target, jax.random.key(0)))
+    shuffled = np.asarray(as_folds(4, None, jax.random.key(0), y, target).test)
     assert (shuffled != masks).any() and (shuffled.sum(axis=0) == 1).all()
     assert np.ptp(shuffled @ np.eye(3)[y], axis=0).max() == 1
-    np.testing.assert_array_equal(as_folds(y, target, None), np.eye(3)[y].T)
+    np.testing.assert_array_equal(as_folds(y, None, None, y, target).test, np.eye(3)[y].T)
 
 
 def test_no_argument_has_a_derivative():

@@ -95,3 +95,50 @@ def test_bad_input_names_its_cause(texts, settings, message):
 def test_a_trace_is_refused():
     with pytest.raises(TypeError, match="outside jit"):
         jax.eval_shape(corpus.fit, np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645", None),
+        ("\u0dc1\u0dca\u200d\u0dbb\u0dd3", None),
+        ("我 喜欢 猫", None),
+        ("col·legi м'ясо צה\"ל", None),
+        ("Donau\u00addampfer", "donaudampfer"),
+        ("ﬁne ＦＩＮＥ fine", "fine"),
+        ("Straße STRASSE straße", "straße"),
+        ("λογος ΛΟΓΟΣ", "λογος"),
+        ("İzmir izmir", "izmir"),
+        ("Brand™ a é 👩\u200d🔬 ❤\ufe0f", "brand"),
+    ],
+)
+def test_words_are_those_that_a_reader_sees(text, words):
+    model = corpus.fit([text])
+    assert model.vocabulary == tuple(sorted((words or text).split()))
+    assert (corpus.transform(model, [text]).to_scipy() != model.counts.to_scipy()).nnz == 0
+
+
+def test_turkish_has_two_letters_i():
+    assert corpus.fit(["ISPARTA ısparta İL"], language="tr").vocabulary == ("il", "ısparta")
+
+
+def test_stop_words_pass_through_the_same_steps():
+    assert corpus.fit(["we don't sail"], stop_words=["We", "don't"]).vocabulary == ("sail",)
+    assert corpus.fit(["DASS sie"], stop_words=["daß"]).vocabulary == ("sie",)
+    assert corpus.fit([["don", "don't"]], stop_words=["don't"]).vocabulary == ("don",)
+    assert (
+        corpus.fit(["the sea"], stop_words=corpus.ENGLISH_STOP_WORDS - {"the"}).vocabulary[1]
+        == "the"
+    )
+
+
+@pytest.mark.parametrize("sizes", [(1, 2), (2, 3)])
+def test_ngrams_are_scikit_learns(sizes):
+    texts, settings = (
+        ["The cat saw the other cat.", "", "Dogs saw cats, dogs!"],
+        {"stop_words": ["the"], "ngram_range": sizes},
+    )
+    model, peer = corpus.fit(texts, **settings), CountVectorizer(**settings).fit(texts)
+    assert model.vocabulary == tuple(peer.get_feature_names_out())
+    for counts in (model.counts, corpus.transform(model, texts)):
+        np.testing.assert_array_equal(counts.to_scipy().toarray(), peer.transform(texts).toarray())

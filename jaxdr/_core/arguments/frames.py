@@ -32,7 +32,7 @@ def refuse_container(x: Any, name: str) -> None:
         remedy = remedy or "Pass pandas.DataFrame({}), or one of its values"
     if remedy:
         kind = type(x).__name__
-        raise TypeError(f"{name} is a {kind}, not an array. {remedy.format(name, name)}.")
+        raise TypeError(f"{name} must be an array, but is {kind}. {remedy.format(name, name)}.")
 
 
 def is_frame(x: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -96,32 +97,34 @@ class SparseRuler(Ruler):
         def add(sums: Any, block: Array, slots: Array) -> Any:
             table = stored(block.T)
 
-            def of_chunks(values: Array, places: Array) -> Array:
-                values = jnp.where(places == len(table) - 1, 0, values).T[..., None]
-                parts = stored_parts(f, values, take(table, places.T), quantum)
-                return jnp.stack([part.sum(axis=0) for part in parts], axis=1)
+            def of_chunks(values: Array, places: Array) -> list[Any]:
+                values = jnp.where(places == len(table) - 1, 0, values)
+                # Written out, the slots fuse into vector loops.
+                slots = [
+                    stored_parts(f, values[:, i, None], take(table, places[:, i]), quantum)
+                    for i in range(values.shape[1])
+                ]
+                return [sum(part) for part in zip(*slots, strict=True)]
 
             whole = jnp.stack(whole_parts(f, table, quantum)).sum(axis=1)
             return self._summed(sums[0], slots, of_chunks), sums[1] + whole
 
-        shapes = (len(self.rows), 3, len(chosen)), (2, len(chosen))
-        none = tuple(jnp.zeros(shape, quantum.dtype) for shape in shapes)
-        own, whole = sparse.over_used_columns(self.queries, chosen, add, none)
-        return gap_of(own.swapaxes(0, 1), whole).T
+        own, whole = (jnp.zeros((size, len(chosen)), quantum.dtype) for size in (len(self.rows), 2))
+        return gap_of(*sparse.over_used_columns(self.queries, chosen, add, ([own] * 3, whole))).T
 
-    def _summed(self, totals: Array, slots: Array, of_chunks: Callable[..., Array]) -> Array:
+    def _summed(self, totals: Any, slots: Array, of_chunks: Callable[..., Any]) -> Any:
         """Add to each row's total what its chunks give, in parts that stay in the cache."""
         n_chunks = len(sparse.entries(self.rows)[2])
-        size = min(block_rows(4 * totals[0].size), n_chunks)
+        size = min(block_rows(4 * jax.tree.leaves(totals)[0].shape[1]), n_chunks)
 
-        def add_part(part: Array, totals: Array) -> Array:
+        def add_part(part: Array, totals: Any) -> Any:
             start = jnp.minimum(part * size, n_chunks - size)
             values, columns, rows = (
                 lax.dynamic_slice_in_dim(each, start, size) for each in sparse.entries(self.rows)
             )
             values = jnp.where((start + jnp.arange(size) >= part * size)[:, None], values, 0)
-            found = of_chunks(*stored((values, take(slots, columns))))
-            return sparse.add_at(totals, rows, lax.optimization_barrier(found))
+            found = lax.optimization_barrier(of_chunks(*stored((values, take(slots, columns)))))
+            return jax.tree.map(lambda total, more: sparse.add_at(total, rows, more), totals, found)
 
         return lax.fori_loop(0, ceil_div(n_chunks, size), add_part, totals)
 

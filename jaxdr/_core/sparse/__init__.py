@@ -22,7 +22,7 @@ from jaxdr._core.sparse._arithmetic import (
     without_unused_columns,
     without_zeros,
 )
-from jaxdr._core.sparse._blocks import dense_rows, over_used_columns
+from jaxdr._core.sparse._blocks import dense_rows, in_slots, over_used_columns
 from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "scale_rows",
     "scale_columns",
     "dense_rows",
+    "in_slots",
     "over_used_columns",
     "at_columns",
     "product",

@@ -1,7 +1,7 @@
 """A few sparse rows at a time, made dense in the columns that they use."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -16,15 +16,24 @@ T = TypeVar("T")
 _CHUNKS_AT_ONCE = 256
 
 
-def dense_rows(x: SparseRows, indices: Array, slots: Any = None, width: Any = None) -> Array:
-    """`x[indices]` as a dense block. Column j goes to any `slots[j]`, if under `width`."""
+def dense_rows(x: SparseRows, indices: Array) -> Array:
+    """`x[indices]` as a dense block, at about the cost of filling it. Indices may be traced."""
+    most_chunks = min(ceil_div(x.shape[1], x._values.shape[1]), len(x._rows))
+    first = jnp.searchsorted(x._rows, indices).astype(jnp.int32)
+    chunks = first[:, None] + jnp.arange(most_chunks, dtype=jnp.int32)
+    is_own = x._rows.at[chunks].get(mode="fill", fill_value=-1) == indices[:, None]
+    values = jnp.where(is_own[..., None], x._values.at[chunks].get(mode="clip"), 0)
+    places = jnp.arange(len(indices))[:, None, None], x._columns.at[chunks].get(mode="clip")
+    return jnp.zeros((len(indices), x.shape[1]), x.dtype).at[places].add(values)
+
+
+def in_slots(x: SparseRows, indices: Array, slots: Array, width: int) -> Array:
+    """`x[indices]` with column j at `slots[j]`, if that is under `width`. It visits no others."""
 
     def fill(block: Array, owners: Array, values: Array, columns: Array) -> Array:
-        places = columns if slots is None else take(slots, columns)
-        return block.at[owners[:, None], places].add(values, mode="drop")
+        return block.at[owners[:, None], take(slots, columns)].add(values, mode="drop")
 
-    empty = jnp.zeros((len(indices), width or x.shape[1]), x.dtype)
-    return _over_chunks(x, indices, fill, empty)
+    return _over_chunks(x, indices, fill, jnp.zeros((len(indices), width), x.dtype))
 
 
 def over_used_columns(
@@ -46,7 +55,7 @@ def over_used_columns(
     def visit_part(part: Array, state: T) -> T:
         places = ranks - 1 - part * size
         is_here = is_used & (places >= 0) & (places < size)
-        block = dense_rows(x, indices, jnp.where(is_here, places, size + 2), size + 2)
+        block = in_slots(x, indices, jnp.where(is_here, places, size + 2), size + 2)
         elsewhere = size + (is_used | (part > 0)).astype(jnp.int32)
         return visit(state, block, jnp.where(is_here, places, elsewhere))
 

@@ -96,8 +96,7 @@ def fit(
         eps: The radius, in the metric's units. `k_distances` helps to choose it.
         min_samples: The weight that makes a row core.
         metric: As in `neighbors.search`. A function must be symmetric.
-        sample_weight: (n,) weights, none negative: a row counts as that many rows. One of
-            weight 0 is never core, so it joins no clusters together.
+        sample_weight: (n,) weights, none negative: a row counts as that many rows.
 
     Examples:
         >>> from jaxdr import dbscan
@@ -116,7 +115,7 @@ def _fit(x: Any, n: Any, eps: Array, min_samples: Array, metric: Metric, weights
     # The slack lets ten weights of 0.1 make 1, in whatever order they are added.
     enough = min_samples - jnp.minimum(4 * jnp.finfo(x.dtype).eps * min_samples, 0.5)
     counts = pairs.count_neighbors(weights, enough)
-    is_core = (counts >= enough) & (weights > 0)
+    is_core = (counts >= enough) & are_real(x, n)
     if not is_sparse(x) and is_blunt(rows):  # the next passes can then skip tiles by their kind
         pairs = Tiled(space_of(metric, eps, x, is_apart=is_core), x)
     core_labels = pairs.connect(is_core)
