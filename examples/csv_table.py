@@ -10,7 +10,8 @@ def read_table(file, **options):
     if not isinstance(table.index, pd.RangeIndex):
         raise ValueError(
             "Rows have more fields than the first line has names. Name every column, delete any "
-            "title above the names, and write decimals with a point."
+            "title above the names, and check the separator and the decimal mark: commas between "
+            "fields, and points in numbers."
         )
     table = table.dropna(how="all").infer_objects().rename(columns=lambda name: str(name).strip())
     for name, column in table.select_dtypes(exclude="number").items():

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arguments.frames import refuse_container
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.metrics import BAD_METRIC, SLACK, Metric, MetricLike, as_metric
 from jaxdr._core.arguments.settings import as_count
@@ -71,6 +72,7 @@ def from_arrays(
         >>> neighbors.from_arrays([[0, 1], [1, 0]], [[0, 3], [0, 3]]).indices.tolist()
         [[1], [0]]
     """
+    refuse_container(indices, "indices")
     if not is_concrete(indices, distances):
         raise TypeError(
             "from_arrays reads its arrays. Call it outside jit, and pass its result in."

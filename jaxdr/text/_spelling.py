@@ -16,6 +16,8 @@ _FOLLOWS = r"""
 """
 _WORD = rf"(?x) [\p{{L}}\p{{N}}_] (?:{_FOLLOWS})+ | \p{{Lo}}"
 """One letter alone is a word only in a script without case, such as Chinese."""
+_FOLDED = r"[^\p{No}µ]+"
+"""x² is not x2."""
 _UNSEEN = r"(?V1)[\p{Default_Ignorable_Code_Point}\N{ARABIC TATWEEL}--\p{Join_Control}]|\u200c+$"
 _SAME_MARKS = str.maketrans("’׳״", "''\"")
 
@@ -53,8 +55,8 @@ class Spelling:
         """Without ligatures, wide forms, or characters that are never seen."""
         if token.isascii() or self.is_version_1:
             return self.plain(token)
-        token = _pattern(_UNSEEN).sub("", unicodedata.normalize("NFKC", token))
-        return self.plain(token).translate(_SAME_MARKS)
+        token = _pattern(_FOLDED).sub(lambda run: unicodedata.normalize("NFKC", run[0]), token)
+        return self.plain(_pattern(_UNSEEN).sub("", token)).translate(_SAME_MARKS)
 
     def key(self, word: str) -> str:
         """What the words that differ only by case share, such as Straße and STRASSE."""

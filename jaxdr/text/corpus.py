@@ -106,7 +106,7 @@ def fit(
         )
         causes += ["too few words for ngram_range"] * (steps[3][0] > 1)
         raise ValueError(f"The vocabulary is empty: the documents hold {', or '.join(causes)}.")
-    words, counts = _merged(list(column_of), counts, spelling)
+    words, counts = _merged(column_of, counts, spelling)
     frequency = np.diff(counts.indptr)
     low, high = (_in_documents(limit, n_documents) for limit in (min_df, max_df))
     kept = np.flatnonzero((frequency >= low) & (frequency <= high))
@@ -144,18 +144,25 @@ def _count(documents: Iterator[Iterable[int]], column_of: dict[str, int]) -> Any
     return counts
 
 
-def _merged(spellings: list[str], counts: Any, spelling: Spelling) -> tuple[list[str], Any]:
+def _merged(column_of: dict[str, int], counts: Any, spelling: Spelling) -> tuple[list[str], Any]:
     """The sorted words, each in its commonest spelling, with the counts of all its spellings."""
     import scipy.sparse
 
-    keys, totals = list(map(spelling.key, spellings)), counts.sum(axis=0).tolist()
-    shown: dict[str, tuple[int, str]] = {}
-    for key, word, total in zip(keys, spellings, totals, strict=True):
-        shown[key] = min(shown.get(key, (0, word)), (-total, word))
-    words = sorted(word for _, word in shown.values())
-    column_of = {word: column for column, word in enumerate(words)}
-    places = np.arange(len(keys)), [column_of[shown[key][1]] for key in keys]
-    return words, counts @ scipy.sparse.csc_array((np.ones(len(keys), np.int32), places))
+    spellings: dict[str, set[str]] = collections.defaultdict(set)
+    for word in column_of:
+        if (key := spelling.key(word)) != word:
+            spellings[key] |= {word, key} if key in column_of else {word}
+    totals, targets, rare = counts.sum(axis=0), np.arange(len(column_of)), set()
+    for group in spellings.values():
+        best, *others = sorted(group, key=lambda word: (-totals[column_of[word]], word))
+        targets[[column_of[word] for word in others]] = column_of[best]
+        rare.update(others)
+    if rare:
+        counts = (
+            counts @ scipy.sparse.eye_array(len(targets), dtype=np.int32, format="csr")[targets]
+        )
+    words = sorted(column_of.keys() - rare)
+    return words, counts.tocsc()[:, [column_of[word] for word in words]]
 
 
 def _as_stop_words(stop_words: Any) -> tuple[str, ...]:

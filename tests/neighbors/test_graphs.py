@@ -145,6 +145,8 @@ def test_an_absent_distance_means_far():
         neighbors.search(pairs, 1, metric="precomputed")
     with pytest.raises(ValueError, match="every pair"):
         quality.silhouette(pairs, [0, 0, 1, 1, 1], metric="precomputed")
+    with pytest.raises(TypeError, match="would put absent pairs at 0"):
+        jaxdr.sammon.fit(pairs, metric="precomputed")
     with pytest.raises(ValueError, match="symmetric"):
         dbscan.fit(pairs + sp.triu(pairs), 1, metric="precomputed")
 

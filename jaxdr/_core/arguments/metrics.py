@@ -11,6 +11,7 @@ from jax import Array
 from jaxdr._core.arguments.buckets import placed_as
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.settings import as_choice, as_function, check_pair_function
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
@@ -122,6 +123,11 @@ def as_rows(
 
     New rows come with `n_columns`. Without it, a precomputed matrix is that of a whole data set.
     """
+    if metric.name == "precomputed" and is_sparse(x):
+        raise TypeError(
+            f"This needs the distance of every pair, but {name} is sparse, which leaves the far "
+            "ones out. Pass the rows, or all distances: todense() would put absent pairs at 0."
+        )
     x = as_matrix(x, name, min_rows=min_rows, n_columns=n_columns)
     if is_whole := metric.name == "precomputed" and n_columns is None:
         check_square(x.shape, name)

@@ -1,7 +1,7 @@
 """Scaling, sums and transposes of sparse rows."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -119,7 +119,10 @@ def _is_stored(x: SparseRows) -> Array:
 def with_n_rows(x: SparseRows, n_rows: int, n_chunks: int | None = None) -> SparseRows:
     """With empty rows added or dropped at the end, and likewise chunks. `x` must be concrete."""
     values, columns, rows = x._on_host()
-    spare, kept = (0, max((n_chunks or 0) - len(rows), 0)), slice(n_chunks)
+    if n_chunks in (None, len(rows)):
+        rows = jax.device_put(np.minimum(rows, n_rows - 1))
+        return SparseRows(x._values, x._columns, rows, (n_rows, x.shape[1]))
+    spare, kept = (0, max(cast(int, n_chunks) - len(rows), 0)), slice(n_chunks)
     parts = [
         np.pad(part, (spare, (0, 0)))[kept] if spare[1] else part[kept]
         for part in (values, columns)

@@ -40,7 +40,7 @@ def _rows(x: Any, name: str, given: Given, n_columns: int | None = None) -> Any:
     if fitted := given["model"] or given["state"]:
         metric, n_columns = fitted._metric, fitted._n_columns
     takes_sparse = uses_means(metric) and not metric.is_centered
-    if is_sparse(x) and not (takes_sparse or is_frame(x)):
+    if is_sparse(x) and not (takes_sparse or is_frame(x) or metric.name == "precomputed"):
         raise ValueError(
             'k-means takes sparse rows under metric="euclidean" or "cosine". For others, pass '
             "dense rows."

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.frames import refuse_container
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_function
@@ -127,6 +128,7 @@ def fit(
 def _as_own_target(y: ArrayLike, n_rows: int) -> Array | None:
     if y is None:
         return None
+    refuse_container(y, "y")
     values = np.asarray(y) if is_concrete(y) else jnp.asarray(y)
     if values.dtype.kind not in "biuf":
         return as_labels(y, "y", n_rows)[0]
