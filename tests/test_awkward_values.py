@@ -18,7 +18,7 @@ def test_a_row_of_no_weight_leaves_no_trace_in_the_lasso(mark):
     x, y, kept = X.copy(), Y.copy(), WEIGHTS > 0
     x[0, 0] = y[30] = mark
     scaler = preprocessing.StandardScaler().fit(np.float64(X[kept]))
-    peer = linear_model.Lasso(0.1, tol=1e-10).fit(scaler.transform(X[kept]), Y[kept])
+    peer = linear_model.Lasso(0.1, tol=1e-10).fit(scaler.transform(np.float64(X[kept])), Y[kept])
     model = lasso.fit(x, y, 0.1, sample_weight=WEIGHTS, standardize=True)
     np.testing.assert_allclose(model.coef, peer.coef_ / scaler.scale_, atol=1e-4)
 

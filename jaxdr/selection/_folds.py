@@ -1,7 +1,7 @@
 """Splitting rows for cross-validation."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.buckets import resized
+from jaxdr._core.arguments.given import Check
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
@@ -24,6 +25,13 @@ RARE_CLASS = Trouble(
     "All rows of some class lie in one fold, so the model that is tested on them has never seen "
     "that class, and the losses are too high. Drop or merge rare classes, or choose other folds.",
 )
+
+
+def _listed(cv: Any, *_: Any) -> Any:
+    return list(cv) if isinstance(cv, Iterator) else cv
+
+
+Splits = Annotated[Any, Check("a number of folds, each row's fold, a splitter or splits", _listed)]
 
 
 @record
@@ -62,7 +70,6 @@ def as_folds(cv: Any, groups: Any, key: Any, x: Any, target: Target) -> Folds:
         if hasattr(cv, "get_n_splits"):
             _fitting(cv.get_n_splits(rows, y, groups), size)
         return _of_splits(list(cv.split(rows, y, groups)), n_rows, size)
-    cv = list(cv) if isinstance(cv, Iterator) else cv
     if isinstance(cv, list | tuple) and all(isinstance(each, list | tuple) for each in cv):
         return _of_splits(cv, n_rows, size)
     folds, names = as_labels(cv, "cv", n_rows)
@@ -72,7 +79,7 @@ def as_folds(cv: Any, groups: Any, key: Any, x: Any, target: Target) -> Folds:
 
 
 def _is_count(cv: Any) -> bool:
-    is_many = hasattr(cv, "split") or isinstance(cv, list | tuple | Iterator)
+    is_many = hasattr(cv, "split") or isinstance(cv, list | tuple)
     return isinstance(cv, str) or not (is_many or np.ndim(cv))
 
 

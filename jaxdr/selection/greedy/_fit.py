@@ -20,7 +20,7 @@ from jaxdr._core.method import loop
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 from jaxdr.selection import _linear
-from jaxdr.selection._folds import Folds, as_folds
+from jaxdr.selection._folds import Folds, Splits, as_folds
 from jaxdr.selection._target import as_target
 from jaxdr.selection.greedy import _moves
 from jaxdr.selection.greedy._records import Greedy, OwnTarget
@@ -41,7 +41,7 @@ def fit(
     *,
     direction: Literal["forward", "backward"] = "forward",
     loss: str | Callable[[Array, Any, Array], Array] = "squared",
-    cv: Any = None,
+    cv: Splits = None,
     groups: ArrayLike | None = None,
     key: Array | None = None,
     tol: takes.NotNegative = None,

@@ -14,7 +14,7 @@ from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.bundles import Bundle, bundle
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.selection import _linear
-from jaxdr.selection._folds import as_folds
+from jaxdr.selection._folds import Splits, as_folds
 from jaxdr.selection._target import Classes, as_target
 from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path
 from jaxdr.selection.lasso._solve import default_alphas, solve_folds, solve_one, solve_path
@@ -108,7 +108,7 @@ def cross_validate(
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
-    cv: Any = 5,
+    cv: Splits = 5,
     groups: ArrayLike | None = None,
     key: Array | None = None,
     min_ratio: _Ratio = None,
