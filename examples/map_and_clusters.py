@@ -1,7 +1,7 @@
-"""The main job: PCA, a t-SNE map, k-means, scores and a picture.
+"""The main job: PCA, a t-SNE or UMAP map, k-means, scores and a picture.
 
 python examples/map_and_clusters.py                      # the digits that ship with scikit-learn
-python examples/map_and_clusters.py rows.npy
+python examples/map_and_clusters.py rows.npy --method umap
 python examples/map_and_clusters.py table.csv --label species --standardize
 """
 
@@ -15,7 +15,7 @@ from csv_table import read_table
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
-from jaxdr import cache_on_disk, kmeans, pca, plot, quality, standardize, tsne
+from jaxdr import cache_on_disk, kmeans, pca, plot, quality, standardize, tsne, umap
 
 
 def read(arguments):
@@ -56,7 +56,11 @@ def analyse(x, labels, arguments):
     if arguments.standardize:
         x = standardize.fit(x, fill_missing=True).data
     reduced = pca.fit(x, 50).embedding if min(x.shape) > 51 else x
-    picture = tsne.fit(reduced, perplexity=arguments.perplexity).embedding
+    if arguments.method == "umap":
+        model = umap.fit(reduced, key=jax.random.key(0), n_neighbors=arguments.neighbors)
+    else:
+        model = tsne.fit(reduced, perplexity=arguments.perplexity)
+    picture = model.embedding
     groups = kmeans.fit(reduced, arguments.clusters, key=jax.random.key(0), n_init=10).labels
 
     print(f"{x.shape[0]} rows, {x.shape[1]} columns")
@@ -72,7 +76,7 @@ def analyse(x, labels, arguments):
     size = 7 * len(colorings), 6
     figure, panels = pyplot.subplots(1, len(colorings), figsize=size, layout="constrained")
     for ax, (title, colors) in zip(np.atleast_1d(panels), colorings.items(), strict=True):
-        plot.embedding(picture, colors, title=title, ax=ax)
+        plot.embedding(model, colors, title=title, ax=ax)
     figure.savefig(arguments.output, dpi=130)
     print(f"wrote {arguments.output}")
 
@@ -87,7 +91,9 @@ def main(argv=None):
     parser.add_argument("--no-header", action="store_true", help="the first line is a row")
     parser.add_argument("--missing", help="the mark of a missing value, such as ?")
     parser.add_argument("--standardize", action="store_true", help="scale columns and fill gaps")
-    parser.add_argument("--perplexity", type=float, default=30.0)
+    parser.add_argument("--method", choices=["tsne", "umap"], default="tsne")
+    parser.add_argument("--perplexity", type=float, default=30.0, help="for t-SNE")
+    parser.add_argument("--neighbors", type=int, default=15, help="for UMAP")
     parser.add_argument("--clusters", type=int, default=10)
     parser.add_argument("--output", default="map.png")
     arguments = parser.parse_args(argv)

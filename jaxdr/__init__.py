@@ -18,7 +18,9 @@ from jaxdr.embedding import (
     pca,
     sammon,
     som,
+    spectral_embedding,
     tsne,
+    umap,
 )
 from jaxdr.selection import greedy, lasso
 from jaxdr.storage import load, save
@@ -34,11 +36,13 @@ __all__ = [
     "isomap",
     "kernel_pca",
     "diffusion_map",
+    "spectral_embedding",
     "lle",
     "sammon",
     "autoencoder",
     "som",
     "tsne",
+    "umap",
     "kmeans",
     "dbscan",
     "corpus",

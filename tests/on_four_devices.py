@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from jaxdr import dbscan, kmeans, lda, neighbors, pca, standardize, tsne
+from jaxdr import dbscan, kmeans, lda, neighbors, pca, spectral_embedding, standardize, tsne, umap
 from tests.oracles import rows_for
 
 KEY = jax.random.key(0)
@@ -18,11 +18,15 @@ JOBS = {
     "kmeans": lambda x: kmeans.fit(x, 3, key=KEY).centers,
     "dbscan": lambda x: dbscan.fit(x, 0.3).labels,
     "tsne": lambda x: tsne.fit(x, perplexity=5.0, max_iter=1, init=x[:, :2]).embedding,
+    "umap": lambda x: umap.fit(x, key=KEY, max_iter=1, init=x[:, :2]).embedding,
+    "spectral": lambda x: spectral_embedding.fit(x, n_neighbors=150).embedding,
     "lda": lambda x: lda.fit(x, 8, key=KEY, method="variational", max_iter=2).topics,
 }
 # XLA counts a loop's body once, so these get so few rows that their blocks make no loop.
 ROWS = {
     "tsne": rows_for("euclidean", 400),
+    "umap": rows_for("euclidean", 400),
+    "spectral": rows_for("euclidean", 400),
     "lda": np.float32(np.random.default_rng(0).poisson(1, (400, 40))),
 }
 

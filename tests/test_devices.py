@@ -12,6 +12,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from examples import two_processes
 from jaxdr import dbscan, isomap, kmeans, neighbors, tsne
 from jaxdr._core.execution import platforms
+from tests.method import exhaustive
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
 
 ROOT = Path(__file__).parents[1]
@@ -30,7 +31,9 @@ def exit_codes(*processes):
             process.kill()
 
 
-@pytest.mark.parametrize("jobs", ["standardize pca kmeans tsne", "neighbors dbscan lda"])
+@pytest.mark.parametrize(
+    "jobs", ["standardize pca kmeans tsne", "neighbors dbscan lda", *exhaustive("umap spectral")]
+)
 def test_four_devices_give_one_devices_results(jobs):
     process = python("-m", "tests.on_four_devices", *jobs.split(), JAX_NUM_CPU_DEVICES="4")
     assert exit_codes(process) == [0]

@@ -94,3 +94,10 @@ def test_rows_of_only_commas_change_nothing():
 def test_totals_and_decimal_commas_are_named(text, cause):
     with pytest.raises(ValueError, match=cause):
         read_table(io.StringIO(text))
+
+
+@pytest.mark.xdist_group("umap")
+def test_the_main_job_draws_a_umap_too(capsys):
+    np.save("rows.npy", rows_for("euclidean", 90))
+    map_and_clusters.main(["rows.npy", "--method", "umap", "--clusters", "3"])
+    assert score("trustworthiness", capsys.readouterr().out) > 0.95

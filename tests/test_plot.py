@@ -1,8 +1,11 @@
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 from matplotlib import pyplot
+from matplotlib.colors import to_rgba
 from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import PCA
 
@@ -124,3 +127,93 @@ def test_loss_curves_keep_their_names_and_take_a_fitting_scale():
         plot.loss_curve(pca.fit(X))
     with pytest.raises(ValueError, match="pass a dict"):
         plot.loss_curve(X)
+
+
+def legend_of(ax):
+    legend = ax.get_legend()
+    return dict(
+        zip(
+            texts(legend),
+            (to_rgba(each.get_color()) for each in legend.legend_handles),
+            strict=True,
+        )
+    )
+
+
+def test_an_overlay_keeps_its_colours_and_its_legend_is_true():
+    labels = np.array(list("abc") * 10)
+    ax = plot.embedding(POINTS[:, :2], labels)
+    before = legend_of(ax)
+    plot.embedding(POINTS[2::3, :2], labels[2::3], ax=ax)
+    plot.embedding(POINTS[:1, :2], ["A"], ax=ax)
+    assert {tuple(each) for each in ax.collections[1].get_facecolors()} == {before["c"]}
+    assert before.items() < legend_of(ax).items() and len(set(legend_of(ax).values())) == 4
+
+
+def test_a_categorical_sets_the_order_and_missing_labels_and_values_are_grey():
+    labels = pd.Series(pd.Categorical(["low", "high", None] * 10, ["low", "middle", "high"]))
+    shown = legend_of(plot.embedding(POINTS[:, :2], labels, palette=["red", "green", "blue"]))
+    assert list(shown.items())[:2] == [("low", to_rgba("red")), ("high", to_rgba("blue"))]
+    assert np.ptp(shown["missing"][:3]) == 0
+    values = np.where(POINTS[:, 0] < 0, np.nan, POINTS[:, 1])
+    drawn = plot.embedding(POINTS[:, :2], values=values, cmap="magma", vmin=-1, vmax=1).collections[
+        0
+    ]
+    drawn.figure.canvas.draw()
+    is_grey = np.ptp(drawn.get_facecolors()[:, :3], axis=1) == 0
+    np.testing.assert_array_equal(is_grey, drawn.get_offsets()[:, 0] < 0)
+    assert drawn.get_clim() == (-1, 1)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_forty_clusters_stay_apart_under_a_legend_that_is_not_clipped(d):
+    names = [f"a cluster named {each % 40}" for each in range(60)]
+    ax = plot.embedding(X[:, :d], names)
+    assert pdist(list(legend_of(ax).values())).min() > 0.12 and len(legend_of(ax)) == 40
+    ax.figure.canvas.draw()
+    assert all(
+        ax.figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().corners()
+    )
+
+
+def test_names_go_on_their_clusters_and_the_method_names_the_axes():
+    model, labels = pca.fit(X), np.where(X[:, 0] > 0, "$a", "b")
+    ax = plot.embedding(model, labels, legend="on data", size=7, alpha=0.5)
+    assert ax.get_legend() is None and ax.get_xlabel().startswith("PC 1 (")
+    assert [each.get_text() for each in ax.texts] == [r"\$a", "b"]
+    assert list(ax.texts[1].get_position()) in model.embedding[labels == "b"].tolist()
+    assert ax.collections[0].get_sizes() == [7] and ax.collections[0].get_alpha() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"labels": [0, 1] * 15, "legend": "right"}, "legend must be"),
+        ({"labels": [0, 1] * 15, "cmap": "magma"}, "Labels take palette"),
+        ({"labels": [0, 1] * 15, "palette": {0: "red"}}, "no colour for 1"),
+        ({"labels": [0, 1] * 15, "palette": ["red"]}, "1 colours for 2"),
+        ({"palette": ["red"]}, "pass cmap"),
+        ({"colour": "red"}, "colour"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        plot.embedding(POINTS[:, :2], **options)
+
+
+def test_very_many_rows_become_an_image_in_their_colours():
+    points = np.random.default_rng(0).random((200_000, 2))
+    ax = plot.embedding(points, points[:, 0] > 0.5, palette={False: "red", True: "blue"})
+    image = ax.images[0].get_array()
+    for side, color in ((image[:, :290], (1, 0, 0)), (image[:, 310:], (0, 0, 1))):
+        assert (side[side[..., 3] > 0][:, :3] == color).all() and side[..., 3].any()
+
+
+def test_features_draws_each_chosen_column_with_the_highest_on_top():
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    for x, names in ((frame.assign(b="text"), None), (scipy.sparse.coo_array(X), "abcde")):
+        panels = plot.features(X[:, :2], x, ["d", 0], names=names)
+        assert [panel.get_title() for panel in panels] == ["d", "a"]
+        np.testing.assert_array_equal(panels[0].collections[0].get_array(), np.sort(X[:, 3]))
+    with pytest.raises(ValueError, match="no columns 'z'"):
+        plot.features(X[:, :2], frame, ["z"])

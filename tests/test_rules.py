@@ -284,7 +284,8 @@ def test_a_saved_model_comes_back_whole(method, tmp_path):
 
 @for_methods()
 def test_the_files_of_every_release_open_and_work(method):
-    for folder in saved.FOLDERS:
+    since = [(folder / f"{method.name}.npz").exists() for folder in saved.FOLDERS].index(True)
+    for folder in saved.FOLDERS[since:]:
         with np.load(folder / f"{method.name}-results.npz") as promised:
             for name, got in saved.results_of(method, folder).items():
                 assert_close(method, got, promised[name])

@@ -19,7 +19,9 @@ from jaxdr.embedding import (
     pca,
     sammon,
     som,
+    spectral_embedding,
     tsne,
+    umap,
 )
 
 
@@ -37,11 +39,13 @@ FITS: dict[str, Callable[..., Any]] = {
     "isomap": isomap.fit,
     "kernel_pca": kernel_pca.fit,
     "diffusion_map": diffusion_map.fit,
+    "spectral_embedding": spectral_embedding.fit,
     "lle": lle.fit,
     "sammon": sammon.fit,
     "autoencoder": autoencoder.fit,
     "som": _fit_som,
     "tsne": tsne.fit,
+    "umap": umap.fit,
 }
 
 

@@ -10,7 +10,7 @@ except ImportError as error:
 
 from jaxdr.estimators._clustering import DBSCAN, KMeans
 from jaxdr.estimators._neighbors import NearestNeighbors
-from jaxdr.estimators._optimised import TSNE, Autoencoder, Sammon, SelfOrganizingMap
+from jaxdr.estimators._optimised import TSNE, UMAP, Autoencoder, Sammon, SelfOrganizingMap
 from jaxdr.estimators._scaling import StandardScaler
 from jaxdr.estimators._selection import Lasso, LassoClassifier, SequentialFeatureSelector
 from jaxdr.estimators._spectral import (
@@ -20,6 +20,7 @@ from jaxdr.estimators._spectral import (
     Isomap,
     KernelPCA,
     LocallyLinearEmbedding,
+    SpectralEmbedding,
 )
 from jaxdr.estimators._text import CountVectorizer, LatentDirichletAllocation, TfidfTransformer
 
@@ -31,11 +32,13 @@ __all__ = [
     "Isomap",
     "KernelPCA",
     "DiffusionMap",
+    "SpectralEmbedding",
     "LocallyLinearEmbedding",
     "Sammon",
     "Autoencoder",
     "SelfOrganizingMap",
     "TSNE",
+    "UMAP",
     "KMeans",
     "DBSCAN",
     "CountVectorizer",

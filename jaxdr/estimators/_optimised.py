@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from jaxdr import autoencoder, sammon, som, tsne
+from jaxdr import autoencoder, sammon, som, tsne, umap
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import MetricLike
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
@@ -102,3 +102,35 @@ class TSNE(Embedder, Iterative):
     _method = tsne
     _takes_sparse = True
     _attributes: ClassVar = {"kl_divergence_": "loss", "n_iter_": "n_iter"}
+
+
+@settings
+class UMAP(Embedder, Iterative):
+    """`umap.fit` as an estimator. It sets `embedding_`, `loss_` and `n_iter_`.
+
+    `y` supervises the map only if `supervised` is set, so that a pipeline leaks no labels unasked.
+    """
+
+    n_components: int = 2
+    _: KW_ONLY
+    n_neighbors: int = 15
+    min_dist: float = 0.1
+    metric: MetricLike = "euclidean"
+    init: str | ArrayLike = "spectral"
+    supervised: bool = False
+    max_iter: int = 300
+    optimizer: Any = None
+    penalty: Callable[..., Any] | None = None
+
+    _method = umap
+    _takes_sparse = True
+    _attributes: ClassVar = {"loss_": "loss", "n_iter_": "n_iter"}
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Map the rows of `X`, and keep the model as `model_`."""
+        if self.supervised and y is None:
+            raise ValueError("A supervised UMAP needs the classes. Call fit(X, y).")
+        return self._fit(X, labels=y if self.supervised else None)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._settings().items() if name != "supervised"}

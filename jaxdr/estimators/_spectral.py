@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
-from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, pca
+from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, pca, spectral_embedding
 from jaxdr._core.arguments.metrics import MetricLike
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Embedder, Invertible, settings
@@ -118,3 +118,17 @@ class LocallyLinearEmbedding(Embedder):
     _method = lle
     _takes_sparse = True
     _attributes: ClassVar = {"reconstruction_error_": "reconstruction_error"}
+
+
+@settings
+class SpectralEmbedding(Embedder):
+    """`spectral_embedding.fit` as an estimator. It sets `embedding_` and `eigenvalues_`."""
+
+    n_components: int = 2
+    _: KW_ONLY
+    n_neighbors: int = 15
+    metric: MetricLike = "euclidean"
+
+    _method = spectral_embedding
+    _takes_sparse = True
+    _attributes: ClassVar = {"eigenvalues_": "eigenvalues"}

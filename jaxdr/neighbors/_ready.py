@@ -11,6 +11,7 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Check, Given, rows_check
 from jaxdr._core.arguments.metrics import EUCLIDEAN, PRECOMPUTED, Metric, as_metric
 from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
+from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
@@ -107,6 +108,21 @@ def _differs(metric: Metric, x: Any, indices: Array, distances: Array) -> Array:
     return (jnp.abs(measured - claimed[rows]) > slack).any()
 
 
+def _at_most(k: Any, name: str, given: Given) -> int:
+    """A ready graph with fewer neighbours is taken as it is."""
+    graph, n_others = given.raw("graph"), len(given.rows) - 1
+    if graph is None and given.raw("affinities") is None:
+        return as_count(k, name, 1, n_others, "one less than the rows of x")
+    return min(
+        as_count(k, name), graph.indices.shape[1] if isinstance(graph, Neighbors) else n_others
+    )
+
+
+def kept_rows(x: Any, metric: Metric) -> Any:
+    """What a model keeps for `transform`: of distances, only their number."""
+    return jnp.zeros((0, len(x)), x.dtype) if metric.name == "precomputed" else x
+
+
 def _affinities(matrix: Any, name: str, given: Given) -> Graph:
     if given.raw("graph") is not None:
         raise ValueError("graph and affinities both say which rows are neighbours. Pass one.")
@@ -122,5 +138,6 @@ def _affinities(matrix: Any, name: str, given: Given) -> Graph:
 
 Rows = Annotated[Any, rows_check("dense or sparse rows, or None beside a ready graph", _rows)]
 Measure = Annotated[Any, Check("a metric's name or a function", _metric)]
+AtMost = Annotated[int, Check("a whole number", _at_most)]
 Lists = Annotated[Any, Check("a Neighbors", _graph)]
 Affinities = Annotated[Any, Check("a symmetric sparse matrix, or a Graph", _affinities)]

@@ -163,3 +163,16 @@ def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
         )
 
     return _measured(*primals), jax.jvp(measure, primals[1:4], tangents[1:4])[1]
+
+
+def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array]:
+    """The indices and distances for new rows. An absent distance is too long to get any weight."""
+    n = len(model.embedding)
+    if model._metric.name != "precomputed":
+        near = find(model._metric, model._rows, x, min(k, n))
+        return near.indices, near.distances
+    near = find(model._metric, jnp.zeros((n, 0), model.embedding.dtype), x, min(k, n))
+    is_known = near.distances != jnp.inf
+    farthest = jnp.where(is_known, near.distances, 0).max(axis=1, keepdims=True)
+    distances = jnp.where(is_known, near.distances, 100 * jnp.where(farthest > 0, farthest, 1))
+    return jnp.where(is_known, near.indices, near.indices[:, :1]), distances

@@ -2,7 +2,7 @@
 
 from jaxdr.plot._clustering import k_distances
 from jaxdr.plot._components import loadings, residual_variance, scree
-from jaxdr.plot._embedding import comparison, embedding
+from jaxdr.plot._embedding import comparison, embedding, features
 from jaxdr.plot._loss import loss_curve
 from jaxdr.plot._selection import coefficient_path, selection_loss
 from jaxdr.plot._shepard import shepard
@@ -11,6 +11,7 @@ from jaxdr.plot._topics import topics
 
 __all__ = [
     "embedding",
+    "features",
     "comparison",
     "shepard",
     "scree",

@@ -1,15 +1,42 @@
 """Rows as points, coloured by labels or values."""
 
+import dataclasses
 import textwrap
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
+from jaxdr._core.arguments.frames import at_places, columns_of, is_frame, names_of, refuse_container
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
+from jaxdr._core.arguments.sparse_input import as_scipy, is_sparse
+from jaxdr._core.values.records import is_record
+from jaxdr._core.values.status import listing
 from jaxdr.compare import Report, Result
 from jaxdr.embedding.som import SOM
 from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, literal, literal_lines, panels_for
-from jaxdr.plot._colors import Coloring, coloring
+from jaxdr.plot._colors import Coloring, by_labels, by_values, marks_for, shown
+from jaxdr.plot._points import (
+    MOST_NAMED,
+    columns_for,
+    draw,
+    entries_on,
+    explain,
+    name_on_data,
+)
+
+_AXIS_NAMES = {
+    "PCA": "PC",
+    "ClassicalScaling": "MDS",
+    "KernelPCA": "kernel PC",
+    "DiffusionMap": "diffusion",
+    "SpectralEmbedding": "spectral",
+    "Autoencoder": "code",
+    "TSNE": "t-SNE",
+}
+"""By the model's class, where that is not the name."""
+_WITHOUT_UNITS = "TSNE", "UMAP", "LLE", "SpectralEmbedding"
+_MOST_PANELS = 36
 
 
 def embedding(
@@ -18,35 +45,113 @@ def embedding(
     *,
     values: ArrayLike | None = None,
     title: str | None = None,
-    legend: bool = True,
+    legend: bool | Literal["on data"] = True,
+    size: ArrayLike | None = None,
+    alpha: float | None = None,
+    palette: Sequence[Any] | Mapping[Any, Any] | None = None,
+    cmap: Any = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw rows as points, sized so that the picture stays readable however many there are.
+    """Draw rows as points, or past 150,000 of them as an image of their density.
 
     Args:
-        embedding: (n, d) rows, or a model that has an `embedding`. One column is spread at random
-            across the second axis. Three or more are drawn as the first three in 3-D, or as the
-            first two on flat axes passed as `ax`. A SOM's rows are spread over their unit's cell.
-        labels: (n,) classes of any kind, with a legend if there are at most 20. Among whole
-            numbers from -1 up, -1 is grey, as DBSCAN's noise.
-        values: (n,) numbers, with a colour bar. Give `labels` or `values`, not both.
+        embedding: (n, d) rows, or a model that has an `embedding`, which names the axes. One column
+            is spread at random across the second axis. Three or more are drawn as the first three
+            in 3-D, or as the first two on flat axes passed as `ax`. A SOM's rows are spread over
+            their unit's cell.
+        labels: (n,) classes of any kind, with a legend if there are at most 60. A pandas
+            Categorical sets their order, and a class that is already on `ax` keeps its colour.
+            Missing ones are grey, and so is -1 among whole numbers from -1 up, as DBSCAN's noise.
+        values: (n,) numbers, with a colour bar. NaN is grey. Give `labels` or `values`, not both.
         title: Shown as it is.
-        legend: Whether to add the legend or colour bar.
+        legend: Whether to add the legend or colour bar. `"on data"` writes each name on its class.
+        size: A point's area in points², or one for each row. With it, all rows are drawn as points.
+        alpha: The opacity, from 0 to 1.
+        palette: For `labels`: a list of colours in their order, or a dict from label to colour.
+        cmap: For `values`: a matplotlib colour map, or its name.
+        vmin: The value at the colour bar's lower end; by default the least.
+        vmax: That at its upper end.
         ax: The axes to draw on; by default those of a new figure.
 
     Examples:
         >>> from jaxdr import plot
-        >>> ax = plot.embedding([[0, 0], [1, 2], [2, 1]], ["a", "b", "a"])
+        >>> ax = plot.embedding([[0, 0], [1, 2], [2, 1]], ["a", "b", "a"], legend="on data")
     """
     points = points_of(embedding)
-    colors = coloring(labels, values, len(points))
-    ax = axes(ax, (7.6, 6.4), projection="3d" if points.shape[1] > 2 else None)
-    drawn = _scatter(ax, points, colors, is_on_grid=isinstance(embedding, SOM))
-    if legend:
-        _explain(colors, drawn, ax)
+    if isinstance(legend, str) and (legend != "on data" or labels is None):
+        raise ValueError(f'legend must be True, False or, with labels, "on data", not {legend!r}.')
+    if palette is not None and labels is None:
+        raise ValueError("palette colours labels, but there are none. For values, pass cmap.")
+    if values is None and any(each is not None for each in (cmap, vmin, vmax)):
+        raise ValueError(
+            "cmap, vmin and vmax colour values, but there are none. Labels take palette."
+        )
+    colors = _coloring(labels, values, len(points), palette, entries_on(ax), cmap, (vmin, vmax))
+    if ax is None:
+        beside = colors if legend and legend != "on data" else Coloring()
+        ax = axes(
+            None, _figure_size(points, beside), projection="3d" if points.shape[1] > 2 else None
+        )
+    draw(ax, points, colors, size=size, alpha=alpha, is_on_grid=isinstance(embedding, SOM))
+    _name_axes(ax, embedding, points.shape[1])
+    if legend == "on data":
+        name_on_data(ax, points, colors)
+    elif legend:
+        explain(ax, colors)
     if title is not None:
         ax.set_title(literal_lines(title))
     return ax
+
+
+def features(
+    embedding: ArrayLike,
+    x: ArrayLike,
+    columns: Sequence[Any] | None = None,
+    *,
+    names: Sequence[Any] | None = None,
+    size: ArrayLike | None = None,
+    alpha: float | None = None,
+    cmap: Any = None,
+    vmin: float | None = None,
+    vmax: float | None = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """Draw one map for each chosen column of `x`, coloured by it, and return the panels' axes.
+
+    The highest values lie on top, so that a rare gene or word shows.
+
+    Args:
+        embedding: As in `embedding`. Its first two columns are drawn.
+        x: The (n, D) rows, dense or sparse. A frame's text column is coloured as labels.
+        columns: The names or positions of those to draw, 36 at most; by default all.
+        names: The names of all D columns; by default a frame's own.
+        ax: One axes for each panel; by default those of a new figure.
+
+    The other arguments are those of `embedding`.
+
+    Examples:
+        >>> from jaxdr import plot
+        >>> rows = [[0, 0, 5], [1, 2, 6], [2, 1, 7]]
+        >>> panels = plot.features([[0, 0], [1, 2], [2, 1]], rows, ["c", "a"], names="abc")
+    """
+    points, chosen = points_of(embedding)[:, :2], _chosen_columns(x, columns, names)
+    colorings = [
+        by_values(column, len(points), cmap, (vmin, vmax))
+        if np.asarray(column).dtype.kind in "biuf" and not hasattr(column.dtype, "categories")
+        else by_labels(column, len(points))
+        for _, column in chosen
+    ]
+    width, height = _figure_size(points, Coloring())
+    panels = panels_for(ax, len(chosen), (0.6 * width + 0.8, 0.6 * height + 0.2))
+    for panel, (name, _), colors in zip(panels, chosen, colorings, strict=True):
+        kinds = {"is_on_grid": isinstance(embedding, SOM), "highest_on_top": bool(colors.scale)}
+        draw(panel, points, colors, size=size, alpha=alpha, **kinds)
+        explain(panel, dataclasses.replace(colors, bar_name=""))
+        _name_axes(panel, embedding, points.shape[1])
+        panel.set_title(literal(name))
+    return panels
 
 
 def comparison(
@@ -77,25 +182,27 @@ def comparison(
     if labels is None and values is None:
         labels, values = (None, report.target) if report.labels is None else (report.labels, None)
     shapes = [result.embedding.shape for result in report.values() if result.embedding is not None]
-    colors = coloring(labels, values, shapes[0][0]) if shapes else Coloring()
+    colors = _coloring(labels, values, shapes[0][0]) if shapes else Coloring()
     is_solid = bool(shapes) and min(d for _, d in shapes) > 2
     panels = panels_for(ax, len(report), (4.0, 3.7), projection="3d" if is_solid else None)
-    drawn = None
     for panel, (title, result) in zip(panels, report.items(), strict=True):
         panel.set_title(f"{literal(title)}\n{_caption(result)}", fontsize="medium")
         if result.embedding is None:
             _say_why(panel, str(result.error))
             continue
         is_on_grid = isinstance(result.model, SOM)
-        drawn = _scatter(panel, np.asarray(result.embedding), colors, is_on_grid=is_on_grid)
+        draw(panel, np.asarray(result.embedding), colors, is_on_grid=is_on_grid)
         # Each method has units of its own, so the numbers on the axes compare nothing.
         panel.tick_params(length=0, labelbottom=False, labelleft=False)
-    if legend and colors.bar_name is not None:
-        panels[0].figure.colorbar(drawn, ax=list(panels), shrink=0.7, label=colors.bar_name)
-    elif legend and colors.entries and ax is None:
-        add_legend(panels[0].figure, colors.entries, loc="outside right center")
-    elif legend:
-        _explain(colors, drawn, panels[-1])
+    if legend and colors.scale is not None:
+        panels[0].figure.colorbar(colors.scale, ax=list(panels), shrink=0.7, label=colors.bar_name)
+    elif legend and 0 < len(colors.entries) <= MOST_NAMED:
+        owner, place = (
+            (panels[0].figure, {"loc": "outside right center"})
+            if ax is None
+            else (panels[-1], BESIDE)
+        )
+        add_legend(owner, marks_for(colors.entries), **place | columns_for(colors.entries))
     return panels
 
 
@@ -110,36 +217,61 @@ def points_of(embedding: ArrayLike) -> np.ndarray:
     return np.asarray(as_matrix(embedding.embedding if is_model else embedding, "embedding"))
 
 
-def _scatter(ax: Axes, points: np.ndarray, colors: Coloring, *, is_on_grid: bool) -> Any:
-    (n, d), n_axes = points.shape, 3 if ax.name == "3d" else 2
-    rng = np.random.default_rng(0)
-    order = rng.permutation(n)  # so that no class of sorted data hides the others
-    if is_on_grid:
-        points = points + rng.uniform(-0.4, 0.4, points.shape)
-    points = np.column_stack([points, rng.random((n, 2))])[order, :n_axes]
-    share = ax.bbox.width * ax.bbox.height / ax.figure.dpi**2 / 36
-    style: dict[str, Any] = {"s": np.clip(40_000 * share / n, 0.6, 30), "linewidths": 0}
-    style["rasterized"] = n > 5000
-    if colors.of_rows is not None:
-        style["c"] = colors.of_rows[order]
-    elif n > 5000:
-        style["alpha"] = 0.4  # with one colour, only transparency shows where rows pile up
-    drawn = ax.scatter(*points.T, **style)
-    if d == 1:
-        ax.set_yticks([])
-    else:
-        ax.set_aspect("equal", adjustable="datalim")
-    if n_axes == 3:
-        ax.locator_params(nbins=5)
-    return drawn
+def _coloring(
+    labels: Any, values: Any, n: int, palette: Any = None, earlier: Any = (), *scale: Any
+) -> Coloring:
+    if labels is not None and values is not None:
+        raise ValueError("Points take one colouring: pass labels or values, not both.")
+    if values is not None:
+        return by_values(values, n, *scale)
+    return Coloring() if labels is None else by_labels(labels, n, palette, earlier)
 
 
-def _explain(colors: Coloring, drawn: Any, ax: Axes) -> None:
-    room = 0.06 if ax.name == "3d" else 0  # for the numbers on the upright axis
-    if colors.bar_name is not None:
-        ax.figure.colorbar(drawn, ax=ax, shrink=0.7, pad=0.04 + room, label=colors.bar_name)
-    elif colors.entries:
-        add_legend(ax, colors.entries, **{**BESIDE, "bbox_to_anchor": (1.02 + room, 0.5)})
+def _figure_size(points: np.ndarray, beside: Coloring) -> tuple[float, float]:
+    """Inches for a map of the rows' own proportions, and for what stands beside it."""
+    spans = np.ptp(points, axis=0)
+    spans = np.maximum(spans, spans.max() / 2.5) if spans.any() else spans + 1
+    width, height = 5 * spans / np.sqrt(spans.prod()) if points.shape[1] == 2 else (6, 5)
+    entries = beside.entries * (len(beside.entries) <= MOST_NAMED)
+    letters = max((len(line) for name, _ in entries for line in shown(name).split("\n")), default=0)
+    width += columns_for(entries)["ncols"] * (0.5 + 0.08 * letters) + 0.9 * bool(beside.scale)
+    return width + 0.4, max(height, 0.21 * min(len(entries), 20)) + 0.4
+
+
+def _name_axes(ax: Axes, source: Any, d: int) -> None:
+    kind, names = type(source).__name__, list(map(literal, names_of(source) or []))
+    if is_record(source):
+        names = [f"{_AXIS_NAMES.get(kind, kind)} {axis + 1}" for axis in range(d)]
+    if kind == "PCA":
+        shares = np.asarray(source.explained_variance_ratio)
+        names = [f"{name} ({share:.0%})" for name, share in zip(names, shares, strict=False)]
+    for letter, name in zip("xyz" if ax.name == "3d" else "xy", names, strict=False):
+        ax.set(
+            **{f"{letter}label": name} | ({f"{letter}ticks": []} if kind in _WITHOUT_UNITS else {})
+        )
+
+
+def _chosen_columns(x: Any, columns: Any, names: Any) -> list[tuple[Any, Any]]:
+    """Each one's name and values. No other column is read."""
+    refuse_container(x, "x")
+    if not is_frame(x):
+        x = (
+            as_scipy(x, "x").tocsc()
+            if is_sparse(x)
+            else np.asarray(as_matrix(x, allow_missing=True))
+        )
+    names = list((names_of(x) or range(x.shape[1])) if names is None else names)
+    if len(names) != x.shape[1]:
+        raise ValueError(f"names must hold one for each of {x.shape[1]} columns, not {len(names)}.")
+    wanted = names if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if not 1 <= len(wanted) <= _MOST_PANELS:
+        raise ValueError(f"Choose 1 to {_MOST_PANELS} panels with columns=, not {len(wanted)}.")
+    if absent := [each for each in wanted if each not in names and each not in range(len(names))]:
+        raise ValueError(f"x has no columns {listing(absent)}. It has {listing(names)}.")
+    places = [names.index(each) if each in names else int(each) for each in wanted]
+    part = at_places(x, places)
+    values = columns_of(part) if is_frame(x) else part.toarray().T if is_sparse(x) else part.T
+    return [(names[place], column) for place, column in zip(places, values, strict=True)]
 
 
 def _caption(result: Result) -> str:

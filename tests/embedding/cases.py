@@ -1,4 +1,4 @@
-from jaxdr import pca, standardize, tsne
+from jaxdr import pca, standardize, tsne, umap
 from tests.method import Method
 
 METHODS = [
@@ -9,6 +9,14 @@ METHODS = [
         (2,),
         {"perplexity": 5.0, "n_neighbors": 15, "max_iter": 5},
         varied={"perplexity": 8.0},
+        tolerance=1e-2,
+    ),
+    Method(
+        umap,
+        (2,),
+        {"min_dist": 0.1, "max_iter": 3},
+        varied={"min_dist": 0.5},
+        random=True,
         tolerance=1e-2,
     ),
 ]

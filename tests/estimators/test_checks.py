@@ -35,6 +35,8 @@ SMALL_SETTINGS = {
     "Autoencoder": {"hidden": (8,), "max_iter": 40, "batch_size": 16},
     "SelfOrganizingMap": {"grid": (4, 3)},
     "TSNE": {"perplexity": 3.0, "max_iter": 100},
+    "UMAP": {"n_neighbors": 5, "max_iter": 50},
+    "SpectralEmbedding": {"n_neighbors": 5},
     "KMeans": {"n_clusters": 2},
     "LatentDirichletAllocation": {"n_components": 3, "max_iter": 10},
     "SequentialFeatureSelector": {"n_features_to_select": 1},

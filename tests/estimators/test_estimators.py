@@ -41,6 +41,8 @@ CLASSES = {
     "autoencoder": estimators.Autoencoder,
     "som": estimators.SelfOrganizingMap,
     "tsne": estimators.TSNE,
+    "umap": estimators.UMAP,
+    "spectral_embedding": estimators.SpectralEmbedding,
     "kmeans": estimators.KMeans,
     "dbscan": estimators.DBSCAN,
     "corpus": estimators.CountVectorizer,
@@ -76,7 +78,8 @@ def test_the_settings_and_defaults_are_those_of_fit(name):
     renamed = {"key": "random_state", "n_topics": "n_components"}
     renamed["n_features"] = "n_features_to_select"
     not_settings = {"x", "y", "counts", "texts", "sample_weight", "graph", "n_classes"}
-    not_settings |= {"affinities", "groups"}
+    not_settings |= {"affinities", "groups", "labels"}
+    ours.pop("supervised", None)
     if name == "lasso":
         not_settings.add("loss")
     theirs = {

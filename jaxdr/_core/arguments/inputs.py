@@ -94,11 +94,11 @@ def with_shape(array: Array, name: str, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def as_vector(values: ArrayLike, name: str, length: int) -> Array:
+def as_vector(values: ArrayLike, name: str, length: int, *, allow_missing: bool = False) -> Array:
     """One float for each of `length` rows."""
     array = _as_array(values, name)[0]
     array = one_per_row(np.asarray(array) if is_on_host(array) else array, name, length)
-    return _as_float(array, name, None, allow_missing=False)
+    return _as_float(array, name, None, allow_missing)
 
 
 def one_per_row(array: Any, name: str, length: int | None) -> Any:

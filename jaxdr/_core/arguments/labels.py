@@ -15,10 +15,13 @@ from jaxdr._core.values.status import listing, warn
 from jaxdr._core.values.tracing import is_concrete
 
 
-def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[Array, Any]:
+def as_labels(
+    labels: ArrayLike, name: str, length: int | None = None, *, allow_missing: bool = False
+) -> tuple[Array, Any]:
     """Labels of any kind as int32 codes, and the class of each code (None under a trace).
 
-    Codes lie in `[0, len(labels))`, and keep the order of the sorted classes.
+    Codes lie in `[0, len(labels))`, and keep the order of the sorted classes. A missing
+    label, if that is allowed, gets -1.
     """
     refuse_container(labels, name)
     if not is_concrete(labels):
@@ -28,20 +31,22 @@ def as_labels(labels: ArrayLike, name: str, length: int | None = None) -> tuple[
     raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
     array = one_per_row(raw, name, length)
     is_missing = np.vectorize(is_missing_value)(array) if array.dtype == object else array != array
-    if is_missing.any():
+    if is_missing.any() and not allow_missing:
         raise ValueError(
             f"{name} has missing values in rows {listing(np.flatnonzero(is_missing).tolist())}. "
             "Drop those rows, or give them a label of their own."
         )
     try:
-        classes, codes = np.unique(array, return_inverse=True)
+        classes, known = np.unique(array[~is_missing], return_inverse=True)
     except TypeError:
         raise TypeError(f"{name} mixes text and numbers. Convert it to one type.") from None
     if classes.dtype == object:
         classes = np.array(classes.tolist())
     if classes.dtype.kind == "U":
         _warn_of_lookalikes(classes.tolist(), name)
-    return jax.device_put(codes.astype(np.int32)), classes
+    codes = np.full(len(array), -1, np.int32)
+    codes[~is_missing] = known
+    return jax.device_put(codes), classes
 
 
 def _warn_of_lookalikes(classes: list[str], name: str) -> None:

@@ -10,14 +10,15 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
 from jaxdr._core.execution.programs import Function
+from jaxdr._core.values.status import spoil
 from jaxdr._core.values.tracing import is_concrete
 
 T = TypeVar("T")
 
 _DIFFERENTIABLE = (
     "These have derivatives: every loss, step and transform, and the fit of standardize, pca, "
-    "classical_scaling, isomap, kernel_pca, diffusion_map, lle, sammon, kmeans and lasso. To hold "
-    "this result fixed, pass its input through jax.lax.stop_gradient."
+    "classical_scaling, isomap, kernel_pca, diffusion_map, spectral_embedding, lle, sammon, "
+    "kmeans and lasso. To hold this result fixed, pass its input through jax.lax.stop_gradient."
 )
 
 
@@ -51,6 +52,17 @@ def _refuse(message: str, tree: Any) -> Any:
 @_refuse.defjvp
 def _raise(message: str, primals: Any, tangents: Any) -> Any:
     raise TypeError(message)
+
+
+@jax.custom_jvp
+def without_derivative_if(values: Array, where: Array) -> Array:
+    """`values`, whose derivative is NaN if `where` holds: a refusal that the run decides."""
+    return values
+
+
+@without_derivative_if.defjvp
+def _spoiled_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return primals[0], spoil(tangents[0], primals[1])
 
 
 def with_quick_gradient(plain: Callable[..., Array], quick: Callable[..., Any]) -> Any:

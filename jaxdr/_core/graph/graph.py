@@ -13,9 +13,10 @@ from jaxdr._core.arguments.inputs import as_matrix, check_symmetric, with_shape
 from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
 from jaxdr._core.arguments.public import concluded
 from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.layout import both_ways
 from jaxdr._core.graph.parts import parts_of
-from jaxdr._core.sparse import add_at, entries
+from jaxdr._core.sparse import SparseRows, add_at, entries
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import outcome, record, static
 from jaxdr._core.values.tracing import is_concrete
@@ -124,6 +125,18 @@ def undirected(indices: Array, weights: Array, combine: Callable[..., Array] = _
     return Graph(owners, targets, weights, len(indices))
 
 
+@compiled
+def as_sparse_rows(p: Graph) -> SparseRows:
+    """The matrix of the weights."""
+    n, weights = p.n_rows, p._weights.T
+    rows = jnp.broadcast_to(p._owners[:, None], weights.shape)
+    columns = jnp.where(weights == 0, n, p._targets.T)
+    _, columns, values = lax.sort((rows.ravel(), columns.ravel(), weights.ravel()), num_keys=2)
+    return SparseRows(
+        values.reshape(rows.shape), columns.reshape(rows.shape) % n, p._owners, (n, n)
+    )
+
+
 def reweighted(graph: Graph, function: Callable[..., Array], values: Array | None = None) -> Graph:
     """The same edges, with a symmetric, elementwise `function(w_ij, values[i], values[j])`."""
     ends = () if values is None else (take(values, graph._owners), take(values, graph._targets))
@@ -134,6 +147,11 @@ def reweighted(graph: Graph, function: Callable[..., Array], values: Array | Non
 def degrees_of(graph: Graph) -> Array:
     """The sum of each row's weights."""
     return _sum_by_owner(graph, graph._weights.sum(axis=0))
+
+
+def edge_squares(y: Array, p: Graph) -> Array:
+    """The squared length of each edge in the map y."""
+    return jnp.asarray(sum((take(axis, p._owners) - take(axis, p._targets)) ** 2 for axis in y.T))
 
 
 def edge_sums(graph: Graph, term: Callable[[Array, Array], Array]) -> Array:

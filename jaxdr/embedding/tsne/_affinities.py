@@ -16,7 +16,7 @@ from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.sparse_metrics import n_stored
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.graph import Graph, degrees_of, reweighted, undirected
+from jaxdr._core.graph.graph import Graph, as_sparse_rows, degrees_of, reweighted, undirected
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide
 from jaxdr._core.values.status import Status, refuse_failure
@@ -68,7 +68,7 @@ def affinities(
          [0.17 0.17 0.  ]]
     """
     p, status = joint_probabilities(x, len(x), metric, perplexity, n_neighbors, graph)
-    return concluded(_as_sparse_rows(p), refuse_failure(status))
+    return concluded(as_sparse_rows(p), refuse_failure(status))
 
 
 def joint_probabilities(
@@ -141,14 +141,3 @@ def _joint(indices: Array, distances: Array, n: Any, perplexity: Array) -> Graph
     )
     # Products of the very least weights would be subnormal.
     return undirected(indices, jnp.where(weights < 1e-25, 0, weights), jnp.add)
-
-
-@compiled
-def _as_sparse_rows(p: Graph) -> SparseRows:
-    n, weights = p.n_rows, p._weights.T
-    rows = jnp.broadcast_to(p._owners[:, None], weights.shape)
-    columns = jnp.where(weights == 0, n, p._targets.T)
-    _, columns, values = lax.sort((rows.ravel(), columns.ravel(), weights.ravel()), num_keys=2)
-    return SparseRows(
-        values.reshape(rows.shape), columns.reshape(rows.shape) % n, p._owners, (n, n)
-    )

@@ -13,6 +13,7 @@ from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.graph.starts import principal_start, spectral_start
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
@@ -24,7 +25,6 @@ from jaxdr.embedding.tsne._kernel import as_map_kernel
 from jaxdr.embedding.tsne._mesh import Components, cells_for
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
 from jaxdr.embedding.tsne._records import TSNE
-from jaxdr.embedding.tsne._start import principal_start, spectral_start
 from jaxdr.neighbors import _ready as ready
 
 
@@ -88,7 +88,7 @@ def _init(problem: Bundle, key: Array | None) -> Array:
     if not isinstance(problem.init, str):
         return problem.init
     if problem.init == "pca" and problem.metric.name == "precomputed" and is_sparse(x):
-        y = spectral_start(problem.p, d)
+        y = spectral_start(problem.p, x, problem.n, problem.metric, d)
     elif problem.init == "pca":
         y = principal_start(x, problem.n, problem.metric, d)
     else:
@@ -100,8 +100,7 @@ def _result(problem: Bundle, state: State) -> TSNE:
     y, kernel, size = state.params, problem.kernel, problem.mesh_size
     status = status_of(flags_of_map(y, problem.n, problem.p, kernel, size))
     results = y, _kl_divergence(problem, y), state.n_iter, state.converged, status
-    rows = jnp.zeros((0, len(y)), y.dtype) if problem.metric.name == "precomputed" else problem.x
-    return TSNE(*results, rows, problem.metric, kernel, size)
+    return TSNE(*results, ready.kept_rows(problem.x, problem.metric), problem.metric, kernel, size)
 
 
 def fit(

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.execution.derivatives import with_quick_gradient
 from jaxdr._core.geometry.distances import squared_gap
-from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.graph import Graph, edge_squares
 from jaxdr._core.graph.layout import WIDTH
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import are_real, matmul, spread_rows, take
@@ -45,7 +45,7 @@ def entropy(p: Graph) -> Array:
 
 def _attraction(y: Array, p: Graph, kernel: MapKernel) -> Array:
     """Σ p_ij cost(|y_i - y_j|²)."""
-    return (p._weights * kernel.cost(_edge_squares(y, p))).sum(axis=0).sum()
+    return (p._weights * kernel.cost(edge_squares(y, p))).sum(axis=0).sum()
 
 
 attraction = with_quick_gradient(
@@ -83,13 +83,9 @@ def flags_of_map(
         )
         is_coarse = jnp.linalg.norm(found - exact) > 0.1 * jnp.linalg.norm(exact)
     if kernel.kernel is not None:
-        s = _edge_squares(y, p)
+        s = edge_squares(y, p)
         is_lost = ((kernel(s) < least_value(y.dtype)) & (slope(kernel.cost, s) == 0)).any()
     return {_COARSE_MESH: is_coarse, _UNDERFLOW: is_lost}
-
-
-def _edge_squares(y: Array, p: Graph) -> Array:
-    return jnp.asarray(sum((take(axis, p._owners) - take(axis, p._targets)) ** 2 for axis in y.T))
 
 
 def _pull(y: Array, p: Graph, kernel: MapKernel) -> Array:

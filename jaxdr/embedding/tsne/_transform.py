@@ -13,7 +13,7 @@ from jaxdr.embedding.tsne._affinities import conditionals
 from jaxdr.embedding.tsne._forces import field_at
 from jaxdr.embedding.tsne._kernel import slope
 from jaxdr.embedding.tsne._mesh import potential_of, sample
-from jaxdr.neighbors._search import find
+from jaxdr.neighbors._search import nearest_training_rows
 
 # Narrower than the fit's: a lone row with many neighbours would settle between their clusters.
 _PERPLEXITY, _N_NEIGHBORS = 5.0, 15
@@ -29,17 +29,8 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     the most central of them. That takes O(m) time on a mesh, and O(mn) without one.
     """
     (n, d), kernel, size = model.embedding.shape, model._kernel, model._mesh_size
-    rows = (
-        jnp.zeros((n, 0), model._rows.dtype) if model._metric.name == "precomputed" else model._rows
-    )
-    k = min(_N_NEIGHBORS, n)
-    near = find(model._metric, rows, x, k)
-    indices, distances = near.indices, near.distances
-    if model._metric.name == "precomputed":  # an absent distance gets no weight
-        is_known = distances != jnp.inf
-        indices = jnp.where(is_known, indices, indices[:, :1])
-        farthest = jnp.where(is_known, distances, 0).max(axis=1, keepdims=True)
-        distances = jnp.where(is_known, distances, 100 * jnp.where(farthest > 0, farthest, 1))
+    indices, distances = nearest_training_rows(model, x, _N_NEIGHBORS)
+    k = indices.shape[1]
     p = conditionals(distances, min(_PERPLEXITY, (k + 2) / 3))
     mesh = None if size is None else potential_of(model.embedding, kernel, size)
 

@@ -1,4 +1,4 @@
-from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle
+from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, spectral_embedding
 from tests.method import Method
 
 METHODS = [
@@ -12,5 +12,6 @@ METHODS = [
         varied={"sigma": 40.0, "alpha": 1.0},
         differentiable=True,
     ),
+    Method(spectral_embedding, (2,), {"n_neighbors": 6}, differentiable=True),
     Method(lle, (2,), {"n_neighbors": 6, "reg": 1e-2}, varied={"reg": 0.1}, differentiable=True),
 ]

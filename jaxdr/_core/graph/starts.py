@@ -1,18 +1,18 @@
-"""Where the map starts."""
+"""Where the maps of a graph start."""
 
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.geometry.distances import as_points, common_unit
+from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts
 from jaxdr._core.graph.graph import Graph
-from jaxdr._core.graph.laplacian import laplacian_eigenpairs
 from jaxdr._core.linalg.principal import principal_axes, project, sparse_axes
-from jaxdr._core.values.numerics import fixed_noise, safe_divide
+from jaxdr._core.values.numerics import are_real, fixed_noise, safe_divide
 
 
 def principal_start(x: Any, n: Any, metric: Metric, d: int) -> Array:
@@ -33,8 +33,12 @@ def principal_start(x: Any, n: Any, metric: Metric, d: int) -> Array:
     return jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
 
 
-def spectral_start(p: Graph, d: int) -> Array:
-    """The smoothest functions on the graph. A ripple spreads the parts on which they are flat."""
-    vectors = laplacian_eigenpairs(p, min(d, p.n_rows - 1)).vectors * p.n_rows**0.5
-    ripple = fixed_noise((p.n_rows, d), vectors.dtype)
-    return jnp.pad(vectors, ((0, 0), (0, d - vectors.shape[1]))) + 0.01 * ripple
+def spectral_start(graph: Graph, x: Any, n: Any, metric: Metric, d: int) -> Array:
+    """A rough Laplacian eigenmap within ±1, from the principal scores if there are dense rows."""
+    graph, x = lax.stop_gradient((graph, x))
+    has_rows = not (is_sparse(x) or metric.name == "precomputed")
+    guess = principal_start(x, n, metric, d) if has_rows else fixed_noise((len(x), d), x.dtype)
+    y = eigenmaps_of_parts(graph, guess, 5 if has_rows else 12, n)
+    reach = jnp.where(are_real(y, n)[:, None], jnp.abs(y), 0).max()
+    # Rows that start in one place, as twins do, would never feel each other.
+    return y / jnp.where(reach > 0, reach, 1) + 1e-3 * fixed_noise(y.shape, y.dtype)
