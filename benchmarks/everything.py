@@ -10,7 +10,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-WITHOUT_DATA = "main_job", "kernels", "derivatives", "first_calls", "scripts", "growth", "large"
+WITHOUT_DATA = (
+    "main_job",
+    "kernels",
+    "maps",
+    "derivatives",
+    "first_calls",
+    "scripts",
+    "growth",
+    "large",
+)
 WITH_DATA = "spectral", "optimised", "clustering", "text", "selection"
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def test_titles_cannot_break_the_table():
         ({"x": X * np.nan}, "NaN"),
         ({"labels": LABELS[1:]}, "labels must hold one value"),
         ({"target": np.ones(60)}, "target is constant"),
-        ({"more": ["umap"]}, "no method 'umap'.*tsne"),
+        ({"more": ["other"]}, "no method 'other'.*tsne"),
         ({"more": [pca]}, "pass its fit"),
         ({"more": ["autoencoder"]}, "'autoencoder' is random and needs a key"),
         ({"methods": "pca"}, "Put it in a list"),

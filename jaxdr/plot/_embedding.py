@@ -94,6 +94,7 @@ def embedding(
         ax = axes(
             None, _figure_size(points, beside), projection="3d" if points.shape[1] > 2 else None
         )
+        ax.set_anchor("W")  # 3-D axes are square, and leave the spare width to the legend
     draw(ax, points, colors, size=size, alpha=alpha, is_on_grid=isinstance(embedding, SOM))
     _name_axes(ax, embedding, points.shape[1])
     if legend == "on data":
@@ -231,7 +232,7 @@ def _figure_size(points: np.ndarray, beside: Coloring) -> tuple[float, float]:
     """Inches for a map of the rows' own proportions, and for what stands beside it."""
     spans = np.ptp(points, axis=0)
     spans = np.maximum(spans, spans.max() / 2.5) if spans.any() else spans + 1
-    width, height = 5 * spans / np.sqrt(spans.prod()) if points.shape[1] == 2 else (6, 5)
+    width, height = 5 * spans / np.sqrt(spans.prod()) if points.shape[1] == 2 else (5.8, 5)
     entries = beside.entries * (len(beside.entries) <= MOST_NAMED)
     letters = max((len(line) for name, _ in entries for line in shown(name).split("\n")), default=0)
     width += columns_for(entries)["ncols"] * (0.5 + 0.08 * letters) + 0.9 * bool(beside.scale)

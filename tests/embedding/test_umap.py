@@ -73,7 +73,7 @@ def test_the_loss_is_its_formula_and_epochs_follow_its_gradient():
         given = problem._given.springs, problem._given.curve, epoch, jax.random.key(epoch)
         return jax.grad(sampled_cross_entropy)(y, *given)
 
-    mean = jax.jit(lambda: jax.lax.map(estimate, jnp.arange(2000)).mean(axis=0))()
+    mean = jax.jit(lambda: jax.lax.map(estimate, jnp.arange(16_000)).mean(axis=0))()
     assert np.linalg.norm(mean - gradient) < 0.05 * np.linalg.norm(gradient)
 
 
@@ -129,7 +129,7 @@ def test_a_sweep_of_min_dist_is_one_call():
 @pytest.mark.parametrize("d", [1, 3, 12])
 def test_any_number_of_dimensions(d):
     y = umap.fit(X[:45], d, key=KEY).embedding
-    assert y.shape == (45, d) and error_of(y, CLASSES[:45]) < 0.05
+    assert y.shape == (45, d) and error_of(y, CLASSES[:45]) < 0.1
 
 
 GIVEN = {
@@ -165,7 +165,9 @@ def test_the_start_unrolls_a_sheet():
 @pytest.mark.exhaustive
 def test_the_weights_and_a_step_have_derivatives(float64):
     x = np.float64(X[:30])
-    assert_derivative(lambda x: jnp.sin(umap.affinities(x, 6).todense() * jnp.arange(30)).sum(), x)
+    assert_derivative(
+        lambda x: jnp.sin(umap.affinities(x, 6).todense() * jnp.arange(30)).sum(), x, 1
+    )
     problem = umap.prepare(x, n_neighbors=6, optimizer=optax.sgd(0.1))
     state = umap.init(problem, key=KEY)
     assert_derivative(

@@ -27,7 +27,7 @@ def parts_by_weight(graph: Graph) -> tuple[Array, Array]:
     )
 
 
-def eigenmaps_of_parts(graph: Graph, guess: Array, n_rounds: int, n: Any = None) -> Array:
+def eigenmaps_of_parts(graph: Graph, guess: Array, n_rounds: Any, n: Any = None) -> Array:
     """(n, d): from a smooth `guess`, each part's own map, laid beside the others'."""
     (size, d), parts, degrees = guess.shape, parts_by_weight(graph)[0], degrees_of(graph)
     degrees = jnp.where(degrees > 0, degrees, 1)[:, None]

@@ -11,8 +11,12 @@ from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.geometry.distances import as_points, common_unit
 from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts
 from jaxdr._core.graph.graph import Graph
+from jaxdr._core.linalg.eigen import leading_signs
 from jaxdr._core.linalg.principal import principal_axes, project, sparse_axes
 from jaxdr._core.values.numerics import are_real, fixed_noise, safe_divide
+
+_ROW_ROUNDS = 300_000
+"""The rows times the rounds that a spectral start may take."""
 
 
 def principal_start(x: Any, n: Any, metric: Metric, d: int) -> Array:
@@ -34,11 +38,12 @@ def principal_start(x: Any, n: Any, metric: Metric, d: int) -> Array:
 
 
 def spectral_start(graph: Graph, x: Any, n: Any, metric: Metric, d: int) -> Array:
-    """A rough Laplacian eigenmap within ±1, from the principal scores if there are dense rows."""
+    """A Laplacian eigenmap within ±1, rough for many rows. Dense rows give its first guess."""
     graph, x = lax.stop_gradient((graph, x))
     has_rows = not (is_sparse(x) or metric.name == "precomputed")
     guess = principal_start(x, n, metric, d) if has_rows else fixed_noise((len(x), d), x.dtype)
-    y = eigenmaps_of_parts(graph, guess, 5 if has_rows else 12, n)
-    reach = jnp.where(are_real(y, n)[:, None], jnp.abs(y), 0).max()
+    n_rounds = jnp.clip(_ROW_ROUNDS // n, 5 if has_rows else 12, 30)
+    y = eigenmaps_of_parts(graph, guess, n_rounds, n) * are_real(x, n)[:, None]
+    y, reach = y * leading_signs(y), jnp.abs(y).max()
     # Rows that start in one place, as twins do, would never feel each other.
     return y / jnp.where(reach > 0, reach, 1) + 1e-3 * fixed_noise(y.shape, y.dtype)

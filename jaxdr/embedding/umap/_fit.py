@@ -108,7 +108,7 @@ def fit(
     labels: Labels = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
-    max_iter: takes.Steps = 300,
+    max_iter: takes.Steps = 250,
     optimizer: takes.Optimizer = None,
     penalty: takes.Function = None,
     max_time: float | None = None,

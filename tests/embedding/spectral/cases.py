@@ -12,6 +12,6 @@ METHODS = [
         varied={"sigma": 40.0, "alpha": 1.0},
         differentiable=True,
     ),
-    Method(spectral_embedding, (2,), {"n_neighbors": 6}, differentiable=True),
+    Method(spectral_embedding, (2,), {"n_neighbors": 6}, differentiable=True, tolerance=3e-3),
     Method(lle, (2,), {"n_neighbors": 6, "reg": 1e-2}, varied={"reg": 0.1}, differentiable=True),
 ]

@@ -1,4 +1,4 @@
-"""What the five eigenproblem embeddings have in common."""
+"""What the eigenproblem embeddings have in common."""
 
 import functools
 
@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle
+from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, spectral_embedding
 from tests.embedding.spectral.cases import METHODS
 from tests.embedding.spectral.samples import cloud, shares_compiles_with
 from tests.oracles import slope
@@ -22,6 +22,7 @@ FITS = {
     "kernel_pca": lambda x, s: kernel_pca.fit(x, sigma=5 * s, n_landmarks=20),
     "diffusion_map": lambda x, s: diffusion_map.fit(x, sigma=3 * s, alpha=s / 2, n_neighbors=6),
     "lle": lambda x, s: lle.fit(x, n_neighbors=6, reg=0.01 * s),
+    "spectral_embedding": lambda x, s: spectral_embedding.fit(x * s, n_neighbors=6),
 }
 
 
@@ -44,7 +45,7 @@ def test_derivatives_of_fit_and_transform_agree_with_finite_differences(float64,
     np.testing.assert_allclose(value_and_slopes(point)[1:], expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["isomap", "lle"])
+@pytest.mark.parametrize("name", ["isomap", "lle", "spectral_embedding"])
 @pytest.mark.exhaustive
 def test_a_graphs_gradient_is_finite_on_duplicates_of_low_rank(name):
     gradient = jax.jit(jax.grad(lambda x: (FITS[name](x, 1.0).embedding ** 4).sum()))
@@ -58,7 +59,9 @@ def test_a_graphs_gradient_is_finite_on_duplicates_of_low_rank(name):
 def test_row_order_changes_nothing(method):
     x, order = 8 * cloud(), np.random.default_rng(0).permutation(60)
     expected = np.asarray(method.fit(x).embedding)[order]
-    np.testing.assert_allclose(method.fit(x[order]).embedding, expected, atol=1e-3 * expected.max())
+    np.testing.assert_allclose(
+        method.fit(x[order]).embedding, expected, atol=method.tolerance * expected.max()
+    )
 
 
 @for_methods
