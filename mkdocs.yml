@@ -30,8 +30,8 @@ nav:
       - limits.md
   - Basics: [input.md, standardize.md, neighbors.md, quality.md, compare.md, datasets.md, saving.md]
   - Embeddings by eigenvectors:
-      [pca.md, classical_scaling.md, isomap.md, kernel_pca.md, diffusion_map.md, lle.md]
-  - Embeddings by optimisation: [tsne.md, sammon.md, autoencoder.md, som.md]
+      [pca.md, classical_scaling.md, isomap.md, kernel_pca.md, diffusion_map.md, spectral_embedding.md, lle.md]
+  - Embeddings by optimisation: [tsne.md, umap.md, sammon.md, autoencoder.md, som.md]
   - Clustering: [kmeans.md, dbscan.md]
   - Text: [corpus.md, tfidf.md, lda.md]
   - Feature selection: [greedy.md, lasso.md]

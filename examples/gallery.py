@@ -13,7 +13,7 @@ from matplotlib import pyplot
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from jaxdr import cache_on_disk, compare, datasets, dbscan, isomap, pca, plot, sammon, som
+from jaxdr import cache_on_disk, compare, datasets, dbscan, isomap, pca, plot, sammon, som, umap
 
 
 def side_by_side(count):
@@ -22,7 +22,7 @@ def side_by_side(count):
 
 def comparison():
     x, digits = load_digits(return_X_y=True)
-    methods = ["pca", "isomap", "lle", "autoencoder", "som", "tsne"]
+    methods = ["pca", "isomap", "lle", "autoencoder", "tsne", "umap"]
     report = compare.embeddings(x, methods, key=jax.random.key(0), labels=digits)
     return plot.comparison(report)[0].figure
 
@@ -35,6 +35,15 @@ def embedding():
     rows = datasets.blobs(70_000, key=jax.random.key(1), n_clusters=14, noise=0.6).x
     clusters = dbscan.fit(rows, 0.15, min_samples=50)
     plot.embedding(rows, clusters.labels, title="DBSCAN, 70,000 rows", ax=figure.add_subplot(122))
+    return figure
+
+
+def features():
+    digits = load_digits(as_frame=True)
+    model = umap.fit(digits.data, key=jax.random.key(0))
+    figure, (first, *others) = side_by_side(3)
+    plot.embedding(model, digits.target, legend="on data", title="digit", ax=first)
+    plot.features(model, digits.data, ["pixel_4_4", "pixel_7_5"], cmap="magma_r", ax=others)
     return figure
 
 
@@ -82,7 +91,8 @@ def som_grid():
 
 
 PICTURES = {
-    draw.__name__: draw for draw in (comparison, embedding, components, fit_quality, som_grid)
+    draw.__name__: draw
+    for draw in (comparison, embedding, features, components, fit_quality, som_grid)
 }
 
 

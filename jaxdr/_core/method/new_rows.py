@@ -14,7 +14,7 @@ from jaxdr._core.execution.programs import Function
 from jaxdr._core.sparse import SparseRows, entries, with_n_rows
 from jaxdr._core.values.tracing import bucket, is_on_host
 
-_SIZES = (16, 64, 256, *(2**power for power in range(10, 17)))
+_SIZES = (16, 64, 256, *(1024 * each for each in (1, 2, 4, 6, 8, 12, 16, 32, 64)))
 _MOST_NUMBERS = 2**23
 """In one block, which for wide rows is then shorter than the longest size."""
 

@@ -11,27 +11,35 @@ from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take
 from jaxdr.embedding.umap._affinities import memberships
+from jaxdr.embedding.umap._records import Curve
 from jaxdr.neighbors._search import nearest_training_rows
 
 _N_STEPS = 8
+_SOFTNESS = 0.1
+"""Stands in for the repulsion, without which a row would fall onto one neighbour."""
 
 
 @row_wise()
-@compiled
 def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.
 
     Each row descends its own attraction, -Σ w_j ln q_j over its k nearest training rows, from
     beside the most central of them. It draws nothing, and a copy of a training row lands on it.
     """
-    (indices, distances), curve = nearest_training_rows(model, x, model._n_neighbors), model._curve
+    near = nearest_training_rows(model, x, model._n_neighbors)
+    return _placed(model.embedding, model._curve, *near)
 
+
+@compiled
+def _placed(y: Array, curve: Curve, indices: Array, distances: Array) -> Array:
     def settle(block: tuple[Array, Array]) -> Array:
-        weights, anchors = memberships(block[0]), take(model.embedding, block[1])
+        weights, anchors = memberships(block[0]), take(y, block[1])
 
-        def improve(y: Array, _: None) -> tuple[Array, None]:
+        def improve(places: Array, _: None) -> tuple[Array, None]:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
-            pulls = weights * curve.slope(squared_gap(y[:, None], anchors) + 0.1, attracts=True)
+            pulls = weights * curve.slope(
+                squared_gap(places[:, None], anchors) + _SOFTNESS, attracts=True
+            )
             return (pulls[..., None] * anchors).sum(axis=1) / pulls.sum(axis=1)[:, None], None
 
         costs = jax.nn.softplus(curve.log_odds(squared_gap(anchors[:, :, None], anchors[:, None])))
@@ -40,5 +48,5 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
         placed = lax.scan(improve, start, length=_N_STEPS)[0]
         return jnp.where(block[0][:, :1] == 0, anchors[:, 0], placed)
 
-    width = indices.shape[1] ** 2 * model.embedding.shape[1]
+    width = indices.shape[1] ** 2 * y.shape[1]
     return map_blocks(settle, (distances, indices), block_rows(width))
