@@ -118,7 +118,7 @@ class UMAP(Embedder, Iterative):
     metric: MetricLike = "euclidean"
     init: str | ArrayLike = "spectral"
     supervised: bool = False
-    max_iter: int = 250
+    max_iter: int | None = None
     optimizer: Any = None
     penalty: Callable[..., Any] | None = None
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -58,11 +59,15 @@ def _prepare(given: Bundle) -> dict[str, Any]:
         indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
         weights, twins = fuzzy_graph(indices, distances, n), _first_twins(indices, distances)
         status = found.status
+    n_epochs = 500 if n_rows <= 10_000 else 250
     labels = None if given.labels is None else resized(given.labels, len(x))
     return dict.fromkeys(["graph", "affinities", "labels"]) | {
         "springs": springs_of(supervised(weights, labels), n),
         "curve": curve_for(given.min_dist),
         "twins": twins,
+        "max_iter": jax.device_put(np.int32(n_epochs))
+        if given.max_iter is None
+        else given.max_iter,
         "init": init if isinstance(init, str) else resized(init, len(x)),
         "x": x,
         "status": status,
@@ -108,7 +113,7 @@ def fit(
     labels: Labels = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
-    max_iter: takes.Steps = 250,
+    max_iter: takes.Steps | None = None,
     optimizer: takes.Optimizer = None,
     penalty: takes.Function = None,
     max_time: float | None = None,
@@ -133,7 +138,7 @@ def fit(
         labels: (n,) classes, which the map then keeps apart. -1, None and NaN mean unknown.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`.
-        max_iter: The number of epochs.
+        max_iter: The number of epochs; by default 500, and past 10,000 rows 250.
         optimizer: Any optax optimiser; by default Adam, at a rate that falls to 0.
         penalty: A function of the (n, d) map that is added to the loss.
         max_time: Stop after this many seconds of steps.
