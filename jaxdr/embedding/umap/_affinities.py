@@ -31,7 +31,7 @@ def _classes(labels: Any, name: str, given: Given) -> Array:
     """Codes, with -1 where the class is unknown."""
     codes, classes = as_labels(labels, name, len(given.rows), allow_missing=True)
     if classes is None:
-        return jnp.where(jnp.ravel(labels) >= 0, codes, -1)
+        return jnp.where((jnp.ravel(labels) == -1) | jnp.isnan(jnp.ravel(labels)), -1, codes)
     if classes.dtype.kind == "f" and (classes != classes.round()).any():
         raise ValueError(f"{name} must be classes, but holds fractions. Cut them into a few bins.")
     is_unknown = np.append(

@@ -110,12 +110,10 @@ def _sampled(y: Array, springs: Springs, curve: Curve, epoch: Array, key: Array)
             return (sums[0] + costs, sums[1] + strengths * (own - others)), None
 
         def pull(sums: Any, neighbors: Array) -> Any:
-            return with_pairs(
-                sums,
-                axes.at[:, neighbors].get(mode="promise_in_bounds", wrap_negative_indices=False),
-                degrees / _N_PULLS,
-                True,
+            others = axes.at[:, neighbors].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
             )
+            return with_pairs(sums, others, degrees / _N_PULLS, attracts=True)
 
         def push(sums: Any, offset: Array) -> Any:
             # Fused with a slice, the arithmetic would not be vectorised.
@@ -125,7 +123,8 @@ def _sampled(y: Array, springs: Springs, curve: Curve, epoch: Array, key: Array)
                     for each in (repelling, springs.shuffled_degrees)
                 ]
             )
-            return with_pairs(sums, others, N_NEGATIVES / 2 / _N_PUSHES * (degrees + theirs), False)
+            weights = N_NEGATIVES / 2 / _N_PUSHES * (degrees + theirs)
+            return with_pairs(sums, others, weights, attracts=False)
 
         sums = lax.scan(pull, (jnp.zeros_like(degrees), jnp.zeros_like(own)), slots)[0]
         costs, gradient = lax.scan(push, sums, offsets)[0]
