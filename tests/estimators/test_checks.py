@@ -26,6 +26,7 @@ EXPECTED_FAILURES = {
 PRECISE_CHECKS = {
     "check_methods_sample_order_invariance",
     "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
 }
 
 # The checks fit as few as ten rows, and many times.
