@@ -264,4 +264,4 @@ def test_the_fit_has_a_derivative_in_the_weights_argument(float64):
         return sammon.fit(x, weight=Partial(power, exponent)).embedding.var(axis=0).sum()
 
     both = jax.jit(jax.value_and_grad(spread))
-    assert both(1.5)[1] == pytest.approx(slope(lambda at: both(at)[0], 1.5, 1, 1e-4), rel=1e-4)
+    np.testing.assert_allclose(both(1.5)[1], slope(lambda at: both(at)[0], 1.5, 1, 1e-4), 1e-4)
