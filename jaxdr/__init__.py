@@ -7,7 +7,7 @@ from jaxdr import compare, datasets, neighbors, quality, standardize, toolkit
 from jaxdr._core.execution.disk import cache_on_disk
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
-from jaxdr.clustering import dbscan, kmeans
+from jaxdr.clustering import dbscan, hdbscan, hierarchical, kmeans, leiden, spectral_clustering
 from jaxdr.embedding import (
     autoencoder,
     classical_scaling,
@@ -45,6 +45,10 @@ __all__ = [
     "umap",
     "kmeans",
     "dbscan",
+    "hdbscan",
+    "hierarchical",
+    "leiden",
+    "spectral_clustering",
     "corpus",
     "tfidf",
     "lda",

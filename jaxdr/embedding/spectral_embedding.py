@@ -11,13 +11,14 @@ from jaxdr._core.execution.derivatives import without_derivative_if
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts, parts_by_weight
-from jaxdr._core.graph.graph import Graph, degrees_of, undirected
+from jaxdr._core.graph.graph import Graph, degrees_of
 from jaxdr._core.graph.laplacian import laplacian_eigenpairs
+from jaxdr._core.graph.weights import closeness, gaussian_graph
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import fixed_noise, power_of_two, safe_divide, take
+from jaxdr._core.values.numerics import fixed_noise, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
@@ -93,7 +94,7 @@ def fit(
     if affinities is None:
         found = graph or find(metric, x, None, n_neighbors)
         status = refuse_failure(found.status)
-        weights = undirected(found.indices, _halved_closeness(found.distances), jnp.add)
+        weights = gaussian_graph(found.indices, found.distances)
     n_parts = _n_parts(weights)
     is_split = bool(n_parts > 1) if is_concrete(n_parts) else None
     embedding, values, status = _fit(weights, n_parts, status, is_split, n_components)
@@ -109,20 +110,10 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     A copy of a training row lands on it.
     """
     indices, distances = nearest_training_rows(model, x, model._n_neighbors)
-    weights, anchors = _closeness(distances)[..., None], take(model.embedding, indices)
+    weights, anchors = closeness(distances)[..., None], take(model.embedding, indices)
     means = (weights * anchors).sum(axis=1) / weights.sum(axis=1)
     placed = means / jnp.maximum(1 - model.eigenvalues, 0.1)
     return jnp.where(distances[:, :1] == 0, anchors[:, 0], placed)
-
-
-def _closeness(distances: Array) -> Array:
-    squares = jnp.square(distances / power_of_two(distances.max(axis=1, keepdims=True)))
-    return jnp.exp(-safe_divide(squares, squares.mean(axis=1, keepdims=True)))
-
-
-@compiled
-def _halved_closeness(distances: Array) -> Array:
-    return _closeness(distances) / 2
 
 
 @compiled

@@ -1,5 +1,6 @@
 """The public search: its checks, its choice of kernel, and its derivative."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -18,6 +19,7 @@ from jaxdr._core.arguments.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.geometry.distances import common_unit, paired
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
@@ -26,6 +28,8 @@ from jaxdr.neighbors._direct import direct_search
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
+
+_MOST_EXACT_ROWS = 2**15
 
 
 def _searched(x: Any, name: str, given: Given) -> Array:
@@ -165,14 +169,37 @@ def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _measured(*primals), jax.jvp(measure, primals[1:4], tangents[1:4])[1]
 
 
+def training_rows(model: Any) -> Any:
+    """What new rows are searched in. Of distances, a model has kept only their number."""
+    return model._rows.T if model._metric.name == "precomputed" else model._rows
+
+
 def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array]:
     """The indices and distances for new rows. An absent distance is too long to get any weight."""
-    n = len(model.embedding)
+    rows = training_rows(model)
+    near = find(model._metric, rows, x, min(k, len(rows)))
     if model._metric.name != "precomputed":
-        near = find(model._metric, model._rows, x, min(k, n))
         return near.indices, near.distances
-    near = find(model._metric, jnp.zeros((n, 0), model.embedding.dtype), x, min(k, n))
     is_known = near.distances != jnp.inf
     farthest = jnp.where(is_known, near.distances, 0).max(axis=1, keepdims=True)
     distances = jnp.where(is_known, near.distances, 100 * jnp.where(farthest > 0, farthest, 1))
     return jnp.where(is_known, near.indices, near.indices[:, :1]), distances
+
+
+def neighbors_of(x: Any, n: Any, metric: Metric, k: int) -> Neighbors:
+    """Among the first n rows; approximately, if they are many."""
+    return find(metric, x, None, k, n, exact=is_exact(x))
+
+
+def is_exact(x: Any) -> bool:
+    return len(x) <= _MOST_EXACT_ROWS
+
+
+def voted_labels(model: Any, x: Any, weigh: Callable[[Array], Array]) -> Array:
+    """For each new row, the label with most weight among its neighbours; the nearest's, if tied."""
+    indices, distances = nearest_training_rows(*lax.stop_gradient((model, x)), model._n_neighbors)
+
+    def winner(labels: Array, weights: Array) -> Array:
+        return labels[((labels[:, None] == labels) * weights).sum(axis=1).argmax()]
+
+    return map_rows(winner, take(model.labels, indices), weigh(distances))

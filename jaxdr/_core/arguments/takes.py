@@ -30,6 +30,9 @@ from jaxdr._core.arguments.weights import as_weights
 from jaxdr._core.values.status import all_clear, listing, status_of
 from jaxdr._core.values.tracing import is_concrete
 
+MOST_NUMBERED = 16_000_000
+"""The most rows of a method whose row numbers ride in float32."""
+
 
 def metric_of(given: Given) -> metrics.Metric:
     """The call's `metric` argument, if it has declared one."""
@@ -37,12 +40,21 @@ def metric_of(given: Given) -> metrics.Metric:
 
 
 def rows(
-    least: int = 1, *, sparse: bool = False, metric: Callable[[Given], Any] = metric_of
+    least: int = 1,
+    *,
+    sparse: bool = False,
+    metric: Callable[[Given], Any] = metric_of,
+    most: int | None = None,
 ) -> Check:
     """A data set that suits its metric."""
 
     def run(x: Any, name: str, given: Given) -> Any:
         x, status = (as_any_rows if sparse else as_rows)(x, metric(given), name, min_rows=least)
+        if most and len(x) > most:
+            raise ValueError(
+                f"{name} has {len(x):,} rows, but this takes at most {most:,}. Merge near "
+                "rows, and pass their counts as sample_weight if it takes that."
+            )
         given.finite.append(x)
         return given.noting(x, status)
 
@@ -166,6 +178,7 @@ MoreRows = Annotated[Any, rows_check("rows with the same columns", more_rows)]
 Model = Annotated[Any, Check("a fitted model", _model)]
 NewRows = Annotated[Any, new_rows()]
 NewAnyRows = Annotated[Any, new_rows(sparse=True)]
+FarRows = Annotated[Any, new_rows(sparse=True, may_be_far=True)]
 Points = Annotated[Any, Check("rows in the model's embedding", _points)]
 Weights = Annotated[Any, Check("a weight for each row", _weights, _weights)]
 Key = Annotated[Any, Check("a key, which is needed", _key, _key)]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -44,3 +45,8 @@ def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tupl
 def are_bad(weights: Any) -> Any:
     """The flag of `BAD_WEIGHTS`."""
     return (weights.min() < 0) | ~weights.any()
+
+
+def with_slack(weight: Array) -> Array:
+    """A weight to reach, less so much that ten weights of 0.1 make 1, in whatever order."""
+    return weight - jnp.minimum(4 * jnp.finfo(weight.dtype).eps * weight, 0.5)

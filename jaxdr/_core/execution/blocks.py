@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxdr._core.execution.devices import mesh_of, over_devices
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import ceil_div
 
 T = TypeVar("T")
@@ -100,7 +101,7 @@ def positions_of(mask: Array) -> tuple[Array, Array]:
 
 
 def running_count(mask: Array) -> Array:
-    """`cumsum(mask)`. XLA's is slow on a CPU, so runs of 64 are summed by a matrix product."""
+    """`cumsum` of a mask or of small counts. A CPU's is slow, so a product sums runs of 64."""
     runs = jnp.pad(mask, (0, -len(mask) % 64)).reshape(-1, 64).astype(jnp.float32)
     upper = jnp.tri(64, dtype=jnp.float32).T
     within = jnp.matmul(runs, upper, precision="highest").astype(jnp.int32)
@@ -148,3 +149,22 @@ def arg_min(values: Array) -> tuple[Array, Array, Array]:
     )
     first = jnp.where(values == least, positions, size - 1).min(-1)
     return least[..., 0], first.astype(jnp.int32), values
+
+
+def order_of(keys: Array, n_bits: int = 31) -> Array:
+    """A stable `argsort` of keys that are not negative, and if whole, under 2^`n_bits`.
+
+    It goes digit by digit, since a CPU sorts lone numbers five times as fast as pairs.
+    """
+    place_bits, places = len(keys).bit_length(), jnp.arange(len(keys), dtype=jnp.int32)
+    n_digits = ceil_div(n_bits, 32 - place_bits)
+    if n_digits > 3 or keys.itemsize > 4 or len(keys) <= _SHORT_MASK or not tuning().is_serial:
+        return lax.sort((keys, places), num_keys=1)[1]
+    bits = jnp.abs(keys).view(jnp.int32)
+
+    def by_digit(order: Array, shift: Array) -> tuple[Array, None]:
+        digits = take(bits, order) >> shift << place_bits
+        both = lax.sort((digits | places).view(jnp.uint32), is_stable=False).view(jnp.int32)
+        return take(order, both & (2**place_bits - 1)), None
+
+    return lax.scan(by_digit, places, jnp.arange(n_digits, dtype=jnp.int32) * (32 - place_bits))[0]

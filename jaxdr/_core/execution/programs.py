@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import jax
 import jaxlib
 import numpy as np
+from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 
 from jaxdr._core.execution.interrupts import awaited
@@ -74,3 +75,17 @@ def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
     has_old_emitters = jaxlib.__version__.startswith("0.10.")  # an unknown option is an error
     older = [("xla_cpu_use_fusion_emitters", False)] * (has_old_emitters and not runs_long.value)
     return ("xla_backend_optimization_level", level), *older
+
+
+def in_turn(function: Function) -> Function:
+    """`compiled`, but `vmap` takes the members of a batch one by one.
+
+    Run together, a loop of many small updates would copy its whole state on every trip.
+    """
+
+    @compiled
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        return sequential_vmap(lambda given: function(*given.args))(bundle(args=args))
+
+    return cast(Function, call)

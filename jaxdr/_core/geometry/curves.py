@@ -4,10 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import stored
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.blocks import order_of, stored
 from jaxdr._core.values.numerics import take
-from jaxdr._core.values.tracing import ceil_div
 
 
 def curve_order(points: Array) -> Array:
@@ -23,22 +21,7 @@ def curve_order(points: Array) -> Array:
     if d > 1:
         spaced = jnp.asarray(_spaced_bits(n_bits, d))
         key = sum(take(spaced, cell) << (d - 1 - axis) for axis, cell in enumerate(cells))
-    return _order_of(key, n_bits * d)
-
-
-def _order_of(keys: Array, n_bits: int) -> Array:
-    """`argsort`, digit by digit: a CPU sorts lone numbers five times as fast as pairs."""
-    place_bits, places = len(keys).bit_length(), jnp.arange(len(keys), dtype=jnp.int32)
-    n_digits = ceil_div(n_bits, 32 - place_bits)
-    if n_digits > 3 or not tuning().is_serial:
-        return lax.sort((keys, places), num_keys=1, is_stable=False)[1]
-
-    def by_digit(order: Array, shift: Array) -> tuple[Array, None]:
-        digits = take(keys, order) >> shift << place_bits
-        both = lax.sort((digits | places).view(jnp.uint32), is_stable=False).view(jnp.int32)
-        return take(order, both & (2**place_bits - 1)), None
-
-    return lax.scan(by_digit, places, jnp.arange(n_digits, dtype=jnp.int32) * (32 - place_bits))[0]
+    return order_of(key, n_bits * d)
 
 
 def _spaced_bits(n_bits: int, d: int) -> np.ndarray:

@@ -54,6 +54,21 @@ def paired(metric: Metric, a: Array, b: Array) -> Array:
     return jnp.vectorize(metric.function, signature="(d),(d)->()")(a, b).astype(a.dtype)
 
 
+def gap_sizes(metric: Metric, a: Array, b: Array) -> Array:
+    """Numbers that grow with `paired`, and take no root and no angle to compute."""
+    if metric.is_spherical:
+        return haversine(metric, a, b)
+    return squared_gap(a, b) if metric.name == "euclidean" else paired(metric, a, b)
+
+
+def size_at(metric: Metric, distance: Array) -> Array:
+    """What `gap_sizes` gives for rows at this distance."""
+    if metric.is_spherical:
+        angle = distance / sphere_radius(metric)
+        return jnp.where(angle < math.pi, jnp.sin(angle / 2) ** 2, jnp.inf)
+    return distance**2 if metric.name == "euclidean" else distance
+
+
 def distance_table(metric: Metric, a: Array, b: Array) -> Array:
     """`paired` for every row of `a` with every row of `b`. Precomputed `a` is its own answer."""
     if metric.name == "precomputed":

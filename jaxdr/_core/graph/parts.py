@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxdr._core.execution.blocks import running_count
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.graph.forests import flattened
 from jaxdr._core.values.numerics import take
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ def components(
 
     def one_round(state: tuple[Array, T, Array]) -> tuple[Array, T, Array]:
         lowest, memory, is_due = offers(*state[:2])
-        return _flattened(state[0].at[state[0]].min(lowest)), memory, is_due
+        return flattened(state[0].at[state[0]].min(lowest)), memory, is_due
 
     return lax.while_loop(lambda state: state[2], one_round, (roots, memory, jnp.array(True)))[0]
 
@@ -42,13 +43,3 @@ def parts_of(ends: Array, other_ends: Any, n: int) -> tuple[Array, Array]:
     roots = components(offers, rows, None)
     counts = running_count(roots == rows)
     return take(counts, roots) - 1, counts[-1]
-
-
-def _flattened(parents: Array) -> Array:
-    """Point every node of a forest straight at its root."""
-
-    def jump(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        return take(pair[0], pair[0]), pair[0]
-
-    first = jump((parents, parents))
-    return lax.while_loop(lambda pair: (pair[0] != pair[1]).any(), jump, first)[0]

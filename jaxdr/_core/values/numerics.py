@@ -62,10 +62,15 @@ def rough_center(x: Array, weights: Array | None = None) -> Array:
 
 def fixed_noise(shape: tuple[int, ...], dtype: Any) -> Array:
     """Values in [-1, 1) that look random, for solvers to start from. It compiles in no time."""
-    bits = jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint32)
+    bits = scrambled(jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint32))
+    return (bits.view(jnp.int32).astype(dtype) / 2.0**31).reshape(shape)
+
+
+def scrambled(bits: Array) -> Array:
+    """A hash of unsigned integers, which leaves 0 as it is."""
     for _ in range(3):
         bits = (bits ^ (bits >> 16)) * jnp.uint32(0x45D9F3B)
-    return (bits.view(jnp.int32).astype(dtype) / 2.0**31).reshape(shape)
+    return bits
 
 
 def spread_rows(n: int, m: int) -> np.ndarray:

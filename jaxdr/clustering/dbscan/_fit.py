@@ -7,11 +7,11 @@ from jax import Array, lax
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import padded, resized, trimmed
-from jaxdr._core.arguments.given import Given, rows_check
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.arguments.weights import with_slack
 from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.direct import direct_method
@@ -24,9 +24,6 @@ from jaxdr.clustering.dbscan._passes import Tiled
 from jaxdr.clustering.dbscan._space import is_blunt, space_of
 from jaxdr.clustering.dbscan._sparse import sparse_pairs
 from jaxdr.neighbors._search import find
-
-_MOST_ROWS = 16_000_000
-"""Row numbers and counts ride in float32."""
 
 
 @record(saved_as="dbscan.DBSCAN")
@@ -57,18 +54,7 @@ class DBSCAN(Named):
         return self._rows.shape[1] or len(self._rows)
 
 
-def _rows(x: Any, name: str, given: Given) -> Any:
-    x = takes.rows(sparse=True).run(x, name, given)
-    if len(x) > _MOST_ROWS:
-        raise ValueError(
-            f"x has {len(x):,} rows, but DBSCAN takes at most {_MOST_ROWS:,}. Merge near rows, "
-            "and pass their counts as sample_weight."
-        )
-    return x
-
-
-_Rows = Annotated[Any, rows_check("rows", _rows)]
-_NewRows = Annotated[Any, takes.new_rows(sparse=True, may_be_far=True)]
+_Rows = Annotated[Any, takes.rows(sparse=True, most=takes.MOST_NUMBERED)]
 
 
 @direct_method
@@ -112,8 +98,7 @@ def fit(
 def _fit(x: Any, n: Any, eps: Array, min_samples: Array, metric: Metric, weights: Array) -> DBSCAN:
     rows = jnp.zeros((len(x), 0), x.dtype) if metric.name == "precomputed" else x
     pairs = _pairs(metric, eps, x)
-    # The slack lets ten weights of 0.1 make 1, in whatever order they are added.
-    enough = min_samples - jnp.minimum(4 * jnp.finfo(x.dtype).eps * min_samples, 0.5)
+    enough = with_slack(min_samples)
     counts = pairs.count_neighbors(weights, enough)
     is_core = (counts >= enough) & are_real(x, n)
     if not is_sparse(x) and is_blunt(rows):  # the next passes can then skip tiles by their kind
@@ -133,7 +118,7 @@ def _pairs(metric: Metric, eps: Array, x: Any, queries: Any = None) -> Any:
 
 @row_wise()
 @compiled
-def predict(model: takes.Model, x: _NewRows) -> Array:
+def predict(model: takes.Model, x: takes.FarRows) -> Array:
     """The cluster (m,) of each new row's nearest core row within eps, or -1."""
     model, x = lax.stop_gradient((model, x))
     pairs = _pairs(model._metric, model._eps, model._rows, x)

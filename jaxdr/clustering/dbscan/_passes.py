@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import running_count, stored
+from jaxdr._core.execution.blocks import stored
+from jaxdr._core.geometry.sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE
+from jaxdr._core.graph.forests import numbered
 from jaxdr._core.graph.parts import components
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import record
 from jaxdr.clustering.dbscan._space import Space
-from jaxdr.clustering.dbscan._sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE, Pairs, sweep
+from jaxdr.clustering.dbscan._sweep import Pairs, sweep_near
 
 
 class _Nearest(NamedTuple):
@@ -60,7 +62,7 @@ def _count_neighbors(space: Space, weights: Array, enough: Any) -> Array:
             rings = (tile != other).astype(jnp.int32) + ((tile ^ other) >= per_block)
             return (rings == ring) & (stored(take(counts, own).min(axis=-1)) < enough)
 
-        return sweep(space, ring, is_wanted, add, counts)
+        return sweep_near(space, ring, is_wanted, add, counts)
 
     counts = lax.fori_loop(OWN_TILE, EVERYWHERE + 1, count_ring, jnp.zeros_like(weights))
     return space.index.scatter(counts)
@@ -88,7 +90,7 @@ def _connect(space: Space, is_core: Array) -> Array:
             return lowest.at[pairs.own].min(near.min(axis=1), mode="drop")
 
         lowest = jnp.where(is_core, roots, -1)
-        lowest = sweep(space, ring, is_wanted, lower, lowest, is_open=has_hooked)
+        lowest = sweep_near(space, ring, is_wanted, lower, lowest, is_open=has_hooked)
         has_hooked = (is_core & (lowest < roots)).any(axis=1) | (ring <= OWN_BLOCK)
         lowest = jnp.append(jnp.where(is_core, lowest, nowhere).astype(jnp.int32), nowhere)
         return lowest, (has_hooked, jnp.minimum(ring + 1, EVERYWHERE)), has_hooked.any()
@@ -134,7 +136,7 @@ def _attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> A
 
         unknown = jnp.full(is_asked.shape, jnp.inf, jnp.float32)
         start = _Nearest(unknown.astype(rows.dtype), unknown, unknown)
-        return sweep(space, EVERYWHERE, is_wanted, improve, start, needs_sizes=True)
+        return sweep_near(space, EVERYWHERE, is_wanted, improve, start, needs_sizes=True)
 
     def settle(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         labels, is_asked, is_tie_break = state
@@ -159,10 +161,3 @@ def _by_coordinates(rows: Array) -> Array:
         return lax.sort((take(column, order), order), num_keys=1, is_stable=True)[1], None
 
     return lax.scan(sort_by, jnp.arange(len(rows), dtype=jnp.int32), rows.T, reverse=True)[0]
-
-
-def numbered(roots: Array, no_root: int) -> Array:
-    """Components numbered by their first rows, and -1 for the rows without one."""
-    rows, is_core = jnp.arange(len(roots), dtype=jnp.int32), roots < no_root
-    first = jnp.full(no_root + 1, len(roots), jnp.int32).at[roots].min(rows)[roots]
-    return jnp.where(is_core, running_count(is_core & (first == rows))[first] - 1, -1)

@@ -12,11 +12,11 @@ from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.sparse_metrics import distances_in
 from jaxdr._core.execution.blocks import arg_min, map_blocks, over_selected, stored
 from jaxdr._core.geometry.rulers import Ruler, ruler_for
+from jaxdr._core.graph.forests import numbered
 from jaxdr._core.graph.parts import components, parts_of
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import record
-from jaxdr.clustering.dbscan._passes import numbered
 
 
 @record

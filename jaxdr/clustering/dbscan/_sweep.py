@@ -1,30 +1,24 @@
 """Visit the pairs of tiles that lie within eps and can still change the answer."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import map_blocks, over_selected, stored
+from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import (
     FEW_COLUMNS,
     expansion_error,
-    haversine,
+    gap_sizes,
     longest_chord,
-    paired,
-    sphere_radius,
+    size_at,
     squared_gap,
 )
+from jaxdr._core.geometry.sweep import Visitor, of_tiles, rows_of, sweep
 from jaxdr._core.values.numerics import matmul, take
-from jaxdr.clustering.dbscan._space import Space, Tiles
-
-OWN_TILE, OWN_BLOCK, EVERYWHERE = 0, 1, 2
-
-_BLOCKS_AT_ONCE, _BLOCK_PAIRS_AT_ONCE = 512, 256
+from jaxdr.clustering.dbscan._space import Space
 
 
 class Pairs(NamedTuple):
@@ -44,7 +38,7 @@ class Pairs(NamedTuple):
         return self.sizes <= self.limit
 
 
-def sweep(
+def sweep_near(
     space: Space,
     ring: Any,
     is_wanted: Callable[[Any, Array, Array, Array], Array],
@@ -59,102 +53,44 @@ def sweep(
     indexed by `own`; `tile` is the same query tile's index in the whole. With `is_open`, a
     pair of blocks is skipped unless one of them has an open tile.
     """
-    data, (n_blocks, per_block, size) = space.data, space.queries.order.shape
+    n_blocks, per_block, size = space.queries.order.shape
+    reach = longest_chord(space.metric, space.eps) ** 2
+
+    def measured(results: Any, own: Array, tile: Array, other: Array) -> Any:
+        return visit(results, Pairs(own, other, *_measure(space, tile, other, needs_sizes)))
+
     if n_blocks * per_block == 1:
-        first = jnp.zeros(1, jnp.int32)
+        first = [jnp.zeros(1, jnp.int32)] * 3
+        is_due = is_wanted(results, *first)[0]
+        return lax.cond(is_due, lambda: measured(results, *first), lambda: results)
 
-        def visit_all(results: Any) -> Any:
-            sizes, limit = _measure(space, space.queries, first, first, needs_sizes)
-            return visit(results, Pairs(first, first, sizes, limit))
+    def wants_blocks(blocks: Array, gaps: Array) -> Array:
+        if is_open is None:
+            return gaps <= reach
+        has_open = is_open.reshape(-1, per_block).any(axis=1)
+        return (gaps <= reach) & (take(has_open, blocks)[:, None] | has_open)
 
-        is_due = is_wanted(results, first, first, first)[0]
-        return lax.cond(is_due, visit_all, lambda results: results, results)
-    reach = longest_chord(space.metric, space.eps)
-    n_pairs = max(tuning().tile_elements // size**2, 1)
-    n_pairs = 1 if _is_screened(space) else n_pairs
+    def wants_tiles(results: Any, own: Array, tile: Array, other: Array, gaps: Array) -> Array:
+        return (gaps <= reach) & is_wanted(results, own, tile, other)
 
-    def are_close(low: Array, high: Array, other_low: Array, other_high: Array) -> Array:
-        """Whether each of some boxes (..., a, axes) lies within reach of each other one."""
-        corners = [jnp.moveaxis(corner, -1, 0) for corner in (low, high, other_low, other_high)]
-        squares = jnp.zeros((*low.shape[:-1], other_low.shape[-2]), low.dtype)
-        for low, high, other_low, other_high in zip(*stored(corners), strict=True):
-            before = other_low[..., None, :] - high[..., None]
-            after = low[..., None] - other_high[..., None, :]
-            squares += jnp.maximum(jnp.maximum(before, after), 0) ** 2
-        return squares <= reach**2
-
-    def sweep_blocks(part: tuple[Array, Tiles, Any]) -> Any:
-        blocks, queries, results = part
-        n_others = len(data.order)
-
-        def visit_blocks(results: Any, batch: Array) -> Any:
-            a, b = batch % len(blocks), jnp.minimum(batch // len(blocks), n_others - 1)
-            a, b = stored((a, b))
-            slots = jnp.arange(per_block, dtype=jnp.int32)
-            own, other = (
-                (a * per_block)[:, None, None] + slots[:, None],
-                (b * per_block)[:, None, None] + slots,
-            )
-            tile = (take(blocks, a) * per_block)[:, None, None] + slots[:, None]
-            own, other, tile = stored((own, other, tile))
-            is_due = are_close(*(take(c, a) for c in queries[2:]), *(take(c, b) for c in data[2:]))
-            is_due &= (batch < len(blocks) * n_others)[:, None, None] & is_wanted(
-                results, own, tile, other
-            )
-            is_due &= (ring > OWN_TILE) | (tile == other)
-
-            def visit_tiles(results: Any, chosen: Array) -> Any:
-                pair = jnp.minimum(chosen // per_block**2, len(batch) - 1)
-                own = take(a, pair) * per_block + chosen // per_block % per_block
-                other = take(b, pair) * per_block + chosen % per_block
-                sizes, limit = _measure(space, queries, own, other, needs_sizes)
-                own = jnp.where(chosen < is_due.size, own, len(blocks) * per_block)
-                return visit(results, Pairs(own, other, sizes, limit))
-
-            return over_selected(is_due.ravel(), n_pairs, visit_tiles, results)
-
-        is_due = are_close(
-            queries.low.min(1), queries.high.max(1), data.low.min(1), data.high.max(1)
-        )
-        is_due &= (ring == EVERYWHERE) | (blocks[:, None] == jnp.arange(n_others))
-        results = jax.tree.map(lambda leaf: leaf.reshape(-1, size), results)
-        if is_open is not None:
-            has_open = is_open.reshape(-1, per_block).any(axis=1)
-            is_due &= take(has_open, blocks)[:, None] | has_open
-        # A batch holds many query blocks and few others, so that the next sees what it found.
-        results = over_selected(is_due.T.ravel(), _BLOCK_PAIRS_AT_ONCE, visit_blocks, results)
-        return jax.tree.map(lambda leaf: leaf.reshape(-1, per_block, size), results)
-
-    results = jax.tree.map(lambda leaf: leaf.reshape(-1, per_block, size), results)
-    parts = jnp.arange(n_blocks, dtype=jnp.int32), space.queries, results
-    results = map_blocks(sweep_blocks, parts, _BLOCKS_AT_ONCE)
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, size), results)
+    n_pairs = 1 if _is_screened(space) else max(tuning().tile_elements // size**2, 1)
+    visitor = Visitor(wants_blocks, wants_tiles, measured, n_pairs)
+    return sweep(space.queries, space.data, ring, visitor, results)
 
 
 def _is_screened(space: Space) -> bool:
     return space.metric.name == "euclidean" and space.data.columns.shape[2] > FEW_COLUMNS
 
 
-def _measure(
-    space: Space, queries: Tiles, own: Array, other: Array, needs_sizes: bool
-) -> tuple[Array, Array]:
+def _measure(space: Space, tile: Array, other: Array, needs_sizes: bool) -> tuple[Array, Array]:
     """Sizes (pairs, data rows, query rows), and the largest size that is within eps."""
-
-    def pick(parts: Array, tiles: Array) -> Array:
-        return take(parts.reshape(parts.shape[0] * parts.shape[1], *parts.shape[2:]), tiles)
-
     metric, eps = space.metric, space.eps
     if space.distances is not None:
-        rows, columns = pick(queries.order, own), pick(space.data.order, other)
+        rows, columns = of_tiles(space.queries.order, tile), of_tiles(space.data.order, other)
         return take(space.distances, (rows[:, None], columns[..., None])), eps
-    a, b = stored((pick(queries.columns, own), pick(space.data.columns, other)))
-    a, b = a.swapaxes(1, 2), b.swapaxes(1, 2)
-    if metric.is_spherical:
-        angle = eps / sphere_radius(metric)
-        limit = jnp.where(angle < math.pi, jnp.sin(angle / 2) ** 2, jnp.inf)
-        return haversine(metric, a[:, None], b[:, :, None]), limit
+    a, b = rows_of(space.queries, tile), rows_of(space.data, other)
     if metric.name != "euclidean":
-        return paired(metric, a[:, None], b[:, :, None]), eps
+        return gap_sizes(metric, a[:, None], b[:, :, None]), size_at(metric, eps)
     # The largest square whose root rounds to eps or less, so that eps = sqrt(3) includes 3.
     squares = (
         jnp.square(eps).view(f"int{8 * eps.itemsize}") + jnp.arange(-2, 4, dtype=jnp.int32)

@@ -15,16 +15,18 @@ from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.starts import spectral_start
+from jaxdr._core.graph.weights import fuzzy_graph
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import all_clear
-from jaxdr.embedding.umap._affinities import Labels, fuzzy_graph, is_exact, neighbors_of, supervised
+from jaxdr.embedding.umap._affinities import Labels, supervised
 from jaxdr.embedding.umap._forces import cross_entropy, sampled_cross_entropy, springs_of
 from jaxdr.embedding.umap._records import UMAP, curve_for
 from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._search import is_exact, neighbors_of
 
 _START_RADIUS = 10
 

@@ -8,9 +8,9 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.graph.weights import memberships
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take
-from jaxdr.embedding.umap._affinities import memberships
 from jaxdr.embedding.umap._records import Curve
 from jaxdr.neighbors._search import nearest_training_rows
 

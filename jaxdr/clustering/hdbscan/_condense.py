@@ -1,0 +1,126 @@
+"""From the hierarchy of rows to that of clusters, and the choice among those."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.arguments.weights import with_slack
+from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.graph.dendrogram import Dendrogram
+from jaxdr._core.graph.forests import cut_at, min_at, nearest_marked, numbered, over_subtrees
+from jaxdr._core.sparse import add_at
+from jaxdr._core.values.numerics import power_of_two, take
+from jaxdr._core.values.tracing import bucket, is_concrete
+
+_MOST_DENSITY = 1e25
+"""Stands for λ = 1/0, beside a λ of 1 at the top."""
+
+
+class Condensed(NamedTuple):
+    """Clusters, the root first and each before its children, and where each row leaves them."""
+
+    parents: Array
+    births: Array
+    """The distance under which each is apart from its siblings."""
+    ends: Array
+    """The least distance above 0 at which it loses a row."""
+    stabilities: Array
+    n_clusters: Array
+    clusters: Array
+    """(n,): the last that each row is in."""
+    exits: Array
+    """(n,): the distance under which it is in none."""
+
+
+class Choice(NamedTuple):
+    labels: Array
+    probabilities: Array
+    outlier_scores: Array
+    n_clusters: Array
+    reaches: Array
+    """(n,): the distance at which each row's cluster is born; 0 for noise."""
+
+
+@compiled
+def condensed(tree: Dendrogram, min_cluster_size: Array) -> Condensed:
+    """A split into two or more large parts ends a cluster. Small parts only fall out of it."""
+    heights, eps = tree.heights, jnp.finfo(tree.heights.dtype).eps
+    is_root = jnp.arange(len(heights)) == len(heights) - 1
+    # Merges at one height are one merge of many parts, so that no order among them matters.
+    is_apart = is_root | (take(heights, tree.parents) > heights * (1 + 8 * eps))
+    above = take(nearest_marked(is_apart, tree.parents), tree.parents)
+    is_large = is_apart & (tree.sizes >= with_slack(min_cluster_size)) & ~is_root
+    n_large = add_at(jnp.zeros_like(above), above, is_large.astype(jnp.int32))
+    is_birth = is_root | (is_large & (take(n_large, above) > 1))
+    counts = running_count(is_birth)
+    clusters = take(counts[-1] - counts, nearest_marked(is_birth, tree.parents))
+    exits = nearest_marked(is_large, tree.parents)[: tree.n_rows]
+
+    unit = power_of_two(jnp.where(heights < jnp.inf, heights, 0).max())
+    densities = jnp.minimum(unit / heights, _MOST_DENSITY)
+    masses = jnp.where(is_large, tree.sizes * (densities - take(densities, above)), 0)
+    none, places = jnp.full_like(heights, jnp.inf), jnp.where(is_birth, clusters, len(heights))
+    return Condensed(
+        parents=jnp.zeros_like(above).at[places].set(take(clusters, above), mode="drop"),
+        births=none.at[places].set(take(heights, above), mode="drop"),
+        ends=min_at(
+            none, clusters, jnp.where((is_large | is_root) & (heights > 0), heights, jnp.inf)
+        ),
+        stabilities=add_at(jnp.zeros_like(heights), clusters, masses),
+        n_clusters=counts[-1],
+        clusters=take(clusters, exits),
+        exits=take(heights, exits),
+    )
+
+
+def chosen(tree: Condensed, selection: str, epsilon: Array) -> Choice:
+    """The flat clustering, and each row's two scores."""
+    n_slots = max(bucket(int(tree.n_clusters), 1), 2**15) if is_concrete(tree) else None
+    return _chosen(tree, selection, epsilon, n_slots and min(n_slots, len(tree.parents)))
+
+
+@compiled
+def _chosen(tree: Condensed, selection: str, epsilon: Array, n_slots: int | None) -> Choice:
+    parents, births, ends, stabilities = (part[:n_slots] for part in tree[:4])
+    is_cluster = (jnp.arange(len(parents)) > 0) & (jnp.arange(len(parents)) < tree.n_clusters)
+    is_kept = is_cluster.at[parents].set(False)
+    if selection == "eom":
+        is_kept = _by_excess_of_mass(parents, stabilities, is_cluster, is_kept)
+    lifted = nearest_marked((births >= epsilon) | (parents == 0), parents)
+    is_kept = jnp.zeros_like(is_kept).at[lifted].max(is_kept)
+    is_kept &= take(nearest_marked(is_kept, parents), parents) == 0
+
+    own = take(nearest_marked(is_kept, parents), tree.clusters)
+    labels = numbered(jnp.where(own > 0, own, len(parents)), len(parents))
+
+    def share(distances: Array) -> Array:
+        """Each row's λ over that of a distance."""
+        return jnp.where(tree.exits == jnp.inf, 0, jnp.minimum(distances / tree.exits, 1))
+
+    densest = take(over_subtrees(ends, parents, min_at), tree.clusters)
+    probabilities, reaches = (
+        jnp.where(own > 0, each, 0) for each in (share(take(ends, own)), take(births, own))
+    )
+    return Choice(labels, probabilities, 1 - share(densest), labels.max() + 1, reaches)
+
+
+def _by_excess_of_mass(
+    parents: Array, stabilities: Array, is_cluster: Array, is_leaf: Array
+) -> Array:
+    """Which clusters are as stable as the best choice below them.
+
+    Each round judges all at once against the last round's choice, which can only improve.
+    """
+
+    def improve(state: tuple[Array, Array, Array]) -> Any:
+        is_kept, n_rounds = state[0], state[2]
+        worths = over_subtrees(stabilities * is_kept, cut_at(take(is_kept, parents), parents))
+        below = add_at(jnp.zeros_like(worths), parents, worths)
+        return is_cluster & (stabilities * (1 + 1e-5) >= below), is_kept, n_rounds + 1
+
+    def is_changing(state: tuple[Array, Array, Array]) -> Array:
+        return (state[0] != state[1]).any() & (state[2] <= len(parents))
+
+    return lax.while_loop(is_changing, improve, (is_leaf, ~is_leaf, jnp.int32(0)))[0]
