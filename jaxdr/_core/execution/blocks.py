@@ -1,5 +1,6 @@
 """The row-block primitive: work on a few rows at a time, so that memory follows the job."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -168,3 +169,8 @@ def order_of(keys: Array, n_bits: int = 31) -> Array:
         return take(order, both & (2**place_bits - 1)), None
 
     return lax.scan(by_digit, places, jnp.arange(n_digits, dtype=jnp.int32) * (32 - place_bits))[0]
+
+
+def across(combine: Callable[[Array, Array], Array], values: Array) -> Array:
+    """Reduce a short last axis. Written out, that is several times as quick on a CPU."""
+    return stored(functools.reduce(combine, list(jnp.moveaxis(values, -1, 0))))

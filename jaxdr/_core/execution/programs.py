@@ -20,6 +20,7 @@ MOST_PROGRAMS = 128
 """Each holds memory maps, of which Linux allows a process 65,530."""
 _SMALL_BYTES, _SMALL_ROWS = 2**20, 2**14
 """On less input than this, XLA's last optimisations take longer than they save."""
+_ONE_CORE = (("xla_disable_hlo_passes", "cpu-parallel-task-assigner"),)
 
 runs_long = jax.make_user_context(default_value=False)
 """Thousands of steps on small arrays lose more by XLA's older code than they save in compiling."""
@@ -28,8 +29,13 @@ with jax.ensure_compile_time_eval():
     _OUTSIDE_A_TRACE = get_opaque_trace_state()
 
 
-def compiled(function: Function, *, donates: bool = False) -> Function:
-    """`jax.jit`, with the arguments split as in a `Bundle`. It `donates` the first, if asked."""
+def compiled(
+    function: Function, *, donates: bool = False, is_fine_grained: bool = False
+) -> Function:
+    """`jax.jit`, with the arguments split as in a `Bundle`. It `donates` the first, if asked.
+
+    A program `is_fine_grained` if its steps are so short that waking a second core slows them.
+    """
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -39,7 +45,8 @@ def compiled(function: Function, *, donates: bool = False) -> Function:
         shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
         if is_traced():
             return _inner_program(function, structure, shapes)(*given)
-        return awaited(_program(function, structure, shapes, donates, _options(leaves)), *given)
+        options = _options(leaves) + _ONE_CORE * is_fine_grained
+        return awaited(_program(function, structure, shapes, donates, options), *given)
 
     return cast(Function, call)
 
@@ -77,15 +84,14 @@ def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
     return ("xla_backend_optimization_level", level), *older
 
 
-def in_turn(function: Function) -> Function:
+def in_turn(function: Function, *, is_fine_grained: bool = False) -> Function:
     """`compiled`, but `vmap` takes the members of a batch one by one.
 
     Run together, a loop of many small updates would copy its whole state on every trip.
     """
 
-    @compiled
     @functools.wraps(function)
     def call(*args: Any) -> Any:
         return sequential_vmap(lambda given: function(*given.args))(bundle(args=args))
 
-    return cast(Function, call)
+    return cast(Function, compiled(call, is_fine_grained=is_fine_grained))

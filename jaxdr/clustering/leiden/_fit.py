@@ -1,5 +1,6 @@
 """Leiden's rounds, and its public functions."""
 
+import functools
 from typing import Any
 
 import jax
@@ -101,7 +102,7 @@ def fit(
     )
 
 
-@in_turn
+@functools.partial(in_turn, is_fine_grained=True)
 def _communities(
     graph: Graph, n: Any, resolution: Array, key: Array, n_iterations: Array
 ) -> tuple[Array, Array, Array]:

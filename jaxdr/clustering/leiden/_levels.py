@@ -54,31 +54,26 @@ def first_level(graph: Graph, n: Any) -> Level:
     )
 
 
-def leaders_of(owners: Array, labels: Array, is_edge: Array, salt: Any) -> Array:
-    """For each edge of a batch, the first of those with its owner and label, by a hash table.
+def merged_weights(owners: Array, labels: Array, weights: Array, salt: Array) -> Array:
+    """The weights of a batch's edges, with those of one owner and label moved onto the first.
 
-    Where another pair has taken their slot, the edges lead themselves.
+    A hash table finds them. Where another pair has taken their slot, they stay apart.
     """
-    n_bits, edges = labels.size.bit_length() + 1, jnp.arange(labels.size, dtype=jnp.int32)
-    keys = scrambled((owners + salt).astype(jnp.uint32))[:, None] ^ labels.astype(jnp.uint32)
+    (_, width), n_bits = labels.shape, labels.size.bit_length()
+    edges = jnp.arange(labels.size, dtype=jnp.int32).reshape(labels.shape)
+    keys = stored(scrambled(owners.astype(jnp.uint32) + salt))[:, None] ^ labels.astype(jnp.uint32)
     slots = (keys * jnp.uint32(0x9E3779B1) >> (32 - n_bits)).astype(jnp.int32)
-    slots = stored(jnp.where(is_edge, slots, 2**n_bits).ravel())
+    slots = stored(jnp.where(weights > 0, slots, 2**n_bits))
     firsts = stored(
-        take(min_at(jnp.full(2**n_bits + 1, len(edges), jnp.int32), slots, edges), slots).reshape(
-            labels.shape
-        )
+        take(min_at(jnp.full(2**n_bits + 1, labels.size, jnp.int32), slots, edges), slots)
     )
     is_same = (take(labels.ravel(), firsts) == labels) & (
-        take(owners, firsts // labels.shape[1]) == owners[:, None]
+        take(owners, firsts // width) == owners[:, None]
     )
-    return jnp.where(is_same & is_edge, firsts, edges.reshape(labels.shape))
-
-
-def summed_at(leaders: Array, weights: Array) -> Array:
-    """The weight that each edge leads."""
-    return add_at(
-        jnp.zeros(weights.size, weights.dtype), stored(leaders).ravel(), weights.ravel()
-    ).reshape(weights.shape)
+    sums = add_at(
+        jnp.zeros(labels.size, weights.dtype), stored(jnp.where(is_same, firsts, edges)), weights
+    )
+    return sums.reshape(labels.shape)
 
 
 def aggregated(level: Level, groups: Array, n_groups: Array) -> Level:
@@ -101,7 +96,7 @@ def aggregated(level: Level, groups: Array, n_groups: Array) -> Level:
         weights = take(level.weights, chunks, "clip") * (
             (labels != owners[:, None]) & (wanted < ends[-1])[:, None]
         )
-        weights = summed_at(leaders_of(owners, labels, weights > 0, batch), weights)
+        weights = merged_weights(owners, labels, stored(weights), batch.astype(jnp.uint32))
 
         # Each owner's remaining edges move up into whole chunks.
         runs = running_count(owners != jnp.append(-1, owners[:-1])) - 1

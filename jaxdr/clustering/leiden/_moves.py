@@ -5,15 +5,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import running_count, stored
+from jaxdr._core.execution.blocks import across, running_count, stored
 from jaxdr._core.graph.forests import min_at
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import scrambled, take
 from jaxdr._core.values.tracing import ceil_div
-from jaxdr.clustering.leiden._levels import Level, batch_size, leaders_of, summed_at
+from jaxdr.clustering.leiden._levels import Level, batch_size, merged_weights
 
-_MOST_LAPS, _LEAST_GAIN = 50, 2e-5
-"""A level is left once a lap raises the modularity by less."""
+_MOST_LAPS, _GAIN_PER_BATCH, _GAIN_PER_LAP = 50, 5e-5, 5e-3
+"""Laps end once the modularity rises by less than both. Later levels make up for that."""
 
 
 class _Moving(NamedTuple):
@@ -24,6 +24,27 @@ class _Moving(NamedTuple):
     cursor: Array
     gain: Array
     n_batches: Array
+    """In this lap, as the gain is."""
+    n_laps: Array
+
+
+class _Batch(NamedTuple):
+    nodes: Array
+    """Out of range for padding."""
+    owners: Array
+    """(chunks,): a place in `nodes`."""
+    targets: Array
+    weights: Array
+    n_passed: Array
+    """How many of the offered nodes it has dealt with."""
+
+    def by_node(self, on_edges: Array) -> Array:
+        return add_at(
+            jnp.zeros(len(self.nodes), on_edges.dtype), self.owners, across(jnp.add, on_edges)
+        )
+
+    def on_edges(self, by_node: Array) -> Array:
+        return stored(take(by_node, self.owners))[:, None]
 
 
 def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refining: Array) -> Array:
@@ -32,119 +53,132 @@ def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refini
     To refine, nodes start alone, and only one that is still alone joins a group.
     """
     n, size = len(labels), batch_size(level)
-    nodes, places = jnp.arange(n, dtype=jnp.int32), jnp.arange(size, dtype=jnp.int32)
-    fences = jnp.where(is_refining, labels, 0)
-    # A lap strides through the nodes, so that neighbours in sorted rows fall in other batches.
-    stride = ceil_div(level.n_nodes, size)
+    fences, stride = jnp.where(is_refining, labels, 0), ceil_div(level.n_nodes, size)
 
     def move_batch(state: _Moving) -> _Moving:
-        turns = state.cursor + places
-        batch = stored(jnp.where(turns < stride * size, turns % size * stride + turns // size, n))
-        is_due = take(state.is_active, batch, "fill", False)
-        counts = jnp.minimum(take(level.counts, batch, "clip"), size) * is_due
-        ends = running_count(counts)
-        n_taken, batch = (
-            (ends <= size).sum(dtype=jnp.int32),
-            jnp.where(is_due & (ends <= size), batch, n),
-        )
-        owners = running_count(jnp.zeros_like(ends).at[ends].add(1, mode="drop"))
-        owners = stored(jnp.minimum(owners, size - 1))
-        is_used = (places < take(ends, owners)) & (take(batch, owners) < n)
-        chunks = stored(take(take(level.firsts, batch, "clip") - ends + counts, owners) + places)
-        targets = stored(take(level.targets, chunks, "clip"))
-        own, degrees, fence = stored(
-            [take(each, batch, "clip") for each in (state.labels, level.degrees, fences)]
-        )
-        is_open = is_used[:, None] & (take(fences, targets) == take(fence, owners)[:, None])
-        theirs, weights = stored(
-            (take(state.labels, targets), take(level.weights, chunks, "clip") * is_open)
-        )
-
-        def by_node(values: Array) -> Array:
-            return add_at(jnp.zeros_like(degrees), owners, stored(values.sum(axis=1)))
-
-        def on_edges(values: Array) -> Array:
-            return stored(take(values, owners))[:, None]
-
-        # The gain of node i in community c is w_ic - γ d_i D_c.
+        # A lap strides through the nodes, so that neighbours in sorted rows fall in other batches.
+        turns = state.cursor + jnp.arange(size, dtype=jnp.int32)
+        offered = stored(jnp.where(turns < stride * size, turns % size * stride + turns // size, n))
+        batch = _batch_of(level, offered, take(state.is_active, offered, "fill", False), fences)
         noise = scrambled(
-            batch.astype(jnp.uint32) + salt + state.n_batches.astype(jnp.uint32) * 0x10001
+            batch.nodes.astype(jnp.uint32) ^ scrambled(salt + state.n_laps.astype(jnp.uint32))
         )
-        prices, is_inside = resolution * degrees, theirs == on_edges(own)
-        leaders = leaders_of(owners, theirs, (weights > 0) & ~is_inside, noise[0].astype(jnp.int32))
-        links = summed_at(leaders, weights)
-        worths = links - on_edges(prices) * take(state.totals, theirs)
-        worths = stored(jnp.where((links > 0) & ~is_inside, worths, -jnp.inf))
-        best = jnp.full_like(degrees, -jnp.inf).at[owners].max(worths.max(axis=1))
-        shifts = (noise % n).astype(jnp.int32)  # so that ties fall at random
-        ranked = jnp.where(
-            worths == on_edges(best), theirs + n * (theirs < on_edges(shifts)), 2 * n
+        own, degrees = stored(
+            [take(each, batch.nodes, "clip") for each in (state.labels, level.degrees)]
         )
-        wishes = min_at(jnp.full_like(own, 2 * n), owners, stored(ranked.min(axis=1))) % n
-        rests, others = stored((take(state.totals, own) - degrees, take(state.totals, wishes)))
-        is_wished = theirs == on_edges(wishes)
-        gains = by_node(weights * (is_wished.astype(weights.dtype) - is_inside)) - prices * (
-            others - rests
-        )
-        is_whole = counts == take(level.counts, batch, "clip")
-        is_keen = (batch < n) & is_whole & (best > -jnp.inf) & (gains > 1e-6 * degrees)
+        theirs, prices = stored(take(state.labels, batch.targets)), resolution * degrees
+        wishes, gains = _wishes(batch, own, theirs, state.totals, degrees, prices, noise)
+        is_keen, is_wished = gains > 1e-6 * degrees, theirs == batch.on_edges(wishes)
+        losses = _losses(batch, n, own, wishes, is_keen, is_wished, noise)
+        is_free = is_keen & jnp.where(is_refining, losses == 0, losses < gains)
+        # A crowd that enters or leaves one community is thinned to what its gains pay for.
+        crowds = _crowds(own, wishes, degrees * is_free) * (noise % 256).astype(gains.dtype) / 256
+        is_moving = stored(is_free & (prices * crowds < gains))
 
-        # A node yields to keen neighbours ahead of it, if their moves would eat its gain.
-        ahead = jnp.full(n, -1, jnp.int32).at[jnp.where(is_keen, batch, n)].set(places, mode="drop")
-        ahead = stored(take(ahead, targets))
-        ranks = (noise >> 8).astype(jnp.int32)
-        is_ahead = (ahead >= 0) & (take(ranks, ahead, "clip") <= on_edges(ranks))
-        losses = by_node(
-            weights
-            * is_ahead
-            * (is_wished.astype(weights.dtype) + (take(wishes, ahead, "clip") == on_edges(own)))
+        after, flows = jnp.where(is_moving, wishes, own), degrees * is_moving
+        is_woken = batch.on_edges(is_moving & ~is_refining) & ~is_wished & (batch.weights > 0)
+        is_active = state.is_active.at[batch.nodes].set(is_keen & ~is_moving, mode="drop")
+        is_active = is_active.at[stored(jnp.where(is_woken, batch.targets, n))].set(
+            True, mode="drop"
         )
-        is_moving = is_keen & (losses < gains) & ~(is_refining & (losses > 0))
-        # A crowd that enters or leaves one community is thinned to as many as its gains pay for.
-        flows = add_at(
-            jnp.zeros(4 * size, degrees.dtype),
-            jnp.append(2 * wishes, 2 * own + 1) % (4 * size),
-            jnp.tile(degrees * is_moving, 2),
-        )
-        crowds = (
-            take(flows, 2 * wishes % (4 * size))
-            + take(flows, (2 * own + 1) % (4 * size))
-            - 2 * degrees
-        )
-        is_moving = stored(
-            is_moving & (prices * crowds * (noise % 256).astype(degrees.dtype) / 256 < gains)
-        )
-
-        flow, after = degrees * is_moving, jnp.where(is_moving, wishes, own)
-        woken = jnp.where(
-            on_edges(is_moving & ~is_refining) & ~is_wished & (weights > 0), targets, n
-        )
-        is_active = state.is_active.at[batch].set(
-            is_keen & ~is_moving & take(is_due, places), mode="drop"
-        )
-        is_active = is_active.at[stored(woken)].set(True, mode="drop")
-        return _Moving(
-            labels=state.labels.at[batch].set(after, mode="drop"),
-            totals=add_at(add_at(state.totals, own, -flow), after, flow),
+        return state._replace(
+            labels=state.labels.at[batch.nodes].set(after, mode="drop"),
+            totals=add_at(add_at(state.totals, own, -flows), after, flows),
             is_active=is_active.at[jnp.where(is_moving & is_refining, wishes, n)].set(
                 False, mode="drop"
             ),
-            cursor=state.cursor + n_taken,
-            gain=state.gain + (gains * is_keen).sum(),
+            cursor=state.cursor + batch.n_passed,
+            gain=state.gain + jnp.where(is_keen & ~(is_refining & is_moving), gains, 0).sum(),
             n_batches=state.n_batches + 1,
         )
 
-    def lap(carry: tuple[_Moving, Array]) -> tuple[_Moving, Array]:
-        state = carry[0]._replace(cursor=jnp.int32(0), gain=0 * carry[0].gain)
-        return lax.while_loop(lambda state: state.cursor < stride * size, move_batch, state), carry[
-            1
-        ] + 1
+    def lap(state: _Moving) -> _Moving:
+        state = state._replace(
+            cursor=zero, gain=0 * state.gain, n_batches=zero, n_laps=state.n_laps + 1
+        )
+        return lax.while_loop(lambda state: state.cursor < stride * size, move_batch, state)
 
-    labels = jnp.where(is_refining, nodes, labels)
+    def is_gaining(state: _Moving) -> Array:
+        least = jnp.minimum(
+            _GAIN_PER_BATCH * state.n_batches.astype(state.gain.dtype), _GAIN_PER_LAP
+        )
+        return (state.gain > least) & (state.n_laps < _MOST_LAPS)
+
+    labels, zero = jnp.where(is_refining, jnp.arange(n, dtype=jnp.int32), labels), jnp.int32(0)
     totals = add_at(jnp.zeros_like(level.degrees), labels, level.degrees)
-    start = _Moving(labels, totals, level.counts > 0, jnp.int32(0), 1 + 0 * totals[0], jnp.int32(0))
-    return lax.while_loop(
-        lambda carry: (carry[0].gain > _LEAST_GAIN) & (carry[1] < _MOST_LAPS),
-        lap,
-        (start, jnp.int32(0)),
-    )[0].labels
+    is_active = (level.counts > 0) & (level.counts <= size)  # a hub waits for others to come to it
+    start = _Moving(labels, totals, is_active, zero, jnp.ones_like(resolution), zero, zero)
+    return lax.while_loop(is_gaining, lap, start).labels
+
+
+def _batch_of(level: Level, offered: Array, is_due: Array, fences: Array) -> _Batch:
+    """As many due nodes as fit, with their edges to those inside the same fence."""
+    size, places = len(offered), jnp.arange(len(offered), dtype=jnp.int32)
+    counts = take(level.counts, offered, "clip")
+    is_due &= counts <= size
+    ends = running_count(counts * is_due)
+    nodes = jnp.where(is_due & (ends <= size), offered, len(fences))
+    owners = stored(
+        jnp.minimum(running_count(jnp.zeros_like(ends).at[ends].add(1, mode="drop")), size - 1)
+    )
+    is_used = (places < take(ends, owners)) & (take(nodes, owners) < len(fences))
+    chunks = stored(take(take(level.firsts, nodes, "clip") - ends + counts, owners) + places)
+    fence = stored(jnp.where(is_used, take(take(fences, nodes, "clip"), owners), -1))
+    targets, weights = stored(
+        [take(each, chunks, "clip") for each in (level.targets, level.weights)]
+    )
+    weights = stored(jnp.where(take(fences, targets) == fence[:, None], weights, 0))
+    return _Batch(nodes, owners, targets, weights, (ends <= size).sum(dtype=jnp.int32))
+
+
+def _wishes(
+    batch: _Batch,
+    own: Array,
+    theirs: Array,
+    totals: Array,
+    degrees: Array,
+    prices: Array,
+    noise: Array,
+) -> tuple[Array, Array]:
+    """The best other community for each node, and the gain. In c, a node is worth w_c - γ d D_c."""
+    n, is_inside = len(totals), theirs == batch.on_edges(own)
+    links = merged_weights(batch.owners, theirs, batch.weights * ~is_inside, noise[0])
+    worths = stored(
+        jnp.where(links > 0, links - batch.on_edges(prices) * take(totals, theirs), -jnp.inf)
+    )
+    best = jnp.full_like(prices, -jnp.inf).at[batch.owners].max(across(jnp.maximum, worths))
+    shifts = batch.on_edges((noise % n).astype(jnp.int32))  # so that ties fall at random
+    ranked = jnp.where(
+        worths == batch.on_edges(best), jnp.where(theirs < shifts, theirs + n, theirs), 2 * n
+    )
+    wishes = min_at(jnp.full_like(own, 2 * n), batch.owners, across(jnp.minimum, ranked)) % n
+    signs = (theirs == batch.on_edges(wishes)).astype(links.dtype) - is_inside.astype(links.dtype)
+    rises = stored(take(totals, wishes) - take(totals, own) + degrees)
+    return wishes, jnp.where(
+        best > -jnp.inf, batch.by_node(batch.weights * signs) - prices * rises, 0
+    )
+
+
+def _losses(
+    batch: _Batch, n: int, own: Array, wishes: Array, is_keen: Array, is_wished: Array, noise: Array
+) -> Array:
+    """What each node's gain would lose by the moves of the keen neighbours that rank before it."""
+    # One number holds a rank in its high bits, and the wish in its low ones.
+    n_bits = n.bit_length()
+    claims = noise >> n_bits << n_bits | wishes.astype(jnp.uint32)
+    board = (
+        jnp.full(n, 2**32 - 1, jnp.uint32)
+        .at[jnp.where(is_keen, batch.nodes, n)]
+        .set(claims, mode="drop")
+    )
+    theirs = stored(take(board, batch.targets))
+    enters = (theirs & jnp.uint32(2**n_bits - 1)).astype(jnp.int32) == batch.on_edges(own)
+    weights = jnp.where(theirs <= batch.on_edges(claims), batch.weights, 0)
+    return batch.by_node(jnp.where(is_wished, weights, 0) + jnp.where(enters, weights, 0))
+
+
+def _crowds(own: Array, wishes: Array, flows: Array) -> Array:
+    """For each node, at least the degree of the others that leave with it or arrive with it."""
+    doors = jnp.stack([2 * wishes, 2 * own + 1]) % (8 * len(own))
+    totals = add_at(jnp.zeros(8 * len(own), flows.dtype), doors, jnp.stack([flows, flows]))
+    return take(totals, doors[0]) + take(totals, doors[1]) - 2 * flows
