@@ -7,7 +7,15 @@ from jaxdr import compare, datasets, neighbors, quality, standardize, toolkit
 from jaxdr._core.execution.disk import cache_on_disk
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
-from jaxdr.clustering import dbscan, hdbscan, hierarchical, kmeans, leiden, spectral_clustering
+from jaxdr.clustering import (
+    dbscan,
+    gaussian_mixture,
+    hdbscan,
+    hierarchical,
+    kmeans,
+    leiden,
+    spectral_clustering,
+)
 from jaxdr.embedding import (
     autoencoder,
     classical_scaling,
@@ -15,6 +23,7 @@ from jaxdr.embedding import (
     isomap,
     kernel_pca,
     lle,
+    nmf,
     pca,
     sammon,
     som,
@@ -32,6 +41,7 @@ __all__ = [
     "standardize",
     "neighbors",
     "pca",
+    "nmf",
     "classical_scaling",
     "isomap",
     "kernel_pca",
@@ -44,6 +54,7 @@ __all__ = [
     "tsne",
     "umap",
     "kmeans",
+    "gaussian_mixture",
     "dbscan",
     "hdbscan",
     "hierarchical",

@@ -18,7 +18,8 @@ T = TypeVar("T")
 _DIFFERENTIABLE = (
     "These have derivatives: every loss, step and transform, and the fit of standardize, pca, "
     "classical_scaling, isomap, kernel_pca, diffusion_map, spectral_embedding, lle, sammon, "
-    "kmeans and lasso. To hold this result fixed, pass its input through jax.lax.stop_gradient."
+    "kmeans, gaussian_mixture and lasso. To hold this result fixed, pass its input through "
+    "jax.lax.stop_gradient."
 )
 
 

@@ -1,5 +1,6 @@
 """Sums over many rows, by label or by column, in blocks that keep their digits."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -68,3 +69,10 @@ def column_deviation(x: Array, mean: Array, weights: Array | None = None) -> Arr
 
     sums = sum_blocks(block_sum, (x, weights), min(block_rows(x.shape[1]), 2**14))
     return unit * safe_sqrt(sums / weights.sum())
+
+
+def down(values: Array) -> Array:
+    """`values.sum(axis=0)` of a few long rows, which on a CPU is far slower than these."""
+    if len(values) <= 16:
+        return functools.reduce(jnp.add, values)
+    return matmul(jnp.ones(len(values), values.dtype), values)

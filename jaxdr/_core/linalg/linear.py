@@ -1,12 +1,14 @@
-"""The matrix-free linear solve of implicit derivatives."""
+"""Linear solves."""
 
 from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 from jax.scipy.sparse.linalg import cg
 
-from jaxdr._core.values.numerics import power_of_two
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.numerics import matmul, power_of_two
 
 
 def solve_or_spoil(apply: Callable[[Array], Array], target: Array, max_iter: int = 5000) -> Array:
@@ -26,3 +28,20 @@ def solve_or_spoil(apply: Callable[[Array], Array], target: Array, max_iter: int
 
     # `cg` alone cannot be transposed: its starting point looks like a function of `target`.
     return lax.custom_linear_solve(apply, target, solve, symmetric=True)
+
+
+def lower_inverses(factors: Array) -> Array:
+    """The inverses of lower triangular matrices (k, D, D).
+
+    Small ones go row by row: LAPACK's threads would take longer to wake, and then keep spinning.
+    """
+    identity = jnp.eye(factors.shape[-1], dtype=factors.dtype)
+    if len(identity) > 128 or not tuning().is_serial:
+        return solve_triangular(factors, jnp.broadcast_to(identity, factors.shape), lower=True)
+
+    def substitute(index: Array, inverses: Array) -> Array:
+        row = factors[:, index]
+        known = matmul(row[:, None], inverses)[:, 0]
+        return inverses.at[:, index].set((identity[index] - known) / row[:, index, None])
+
+    return lax.fori_loop(0, len(identity), substitute, jnp.zeros_like(factors))

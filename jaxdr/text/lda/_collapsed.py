@@ -6,18 +6,18 @@ from jax import Array, lax
 
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.sparse import SparseRows, add_at, entries
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import take
-from jaxdr._core.values.tracing import ceil_div
-from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
-from jaxdr.text.lda._records import Params, beta_of, theta_of
-from jaxdr.text.lda._tokens import (
+from jaxdr._core.sparse.tokens import (
     Chunks,
     chunks_per_block,
     count_by_document,
     log_likelihoods,
     over_topics,
 )
+from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.numerics import take
+from jaxdr._core.values.tracing import ceil_div
+from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
+from jaxdr.text.lda._records import Params, beta_of, theta_of
 
 _DOCUMENT_STEPS = 3  # with the words' side held fixed, which is the costly one to read and write
 

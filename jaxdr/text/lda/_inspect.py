@@ -14,12 +14,12 @@ from jaxdr._core.arguments.vocabulary import heaviest_words
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.sparse import SparseRows, entries, sum_chunks, with_values
+from jaxdr._core.sparse.tokens import log_likelihoods
 from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.text._counts import NewCounts, nan_if_invalid
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._records import LDA, theta_of
-from jaxdr.text.lda._tokens import log_likelihoods
 
 
 @row_wise("document_topics", "history")

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.sparse import SparseRows, entries, row_sums
+from jaxdr._core.sparse.tokens import count_by_document, count_by_word, log_likelihoods
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.text.lda._dirichlet import WARM_UP, digamma, expected_log, log_normalizer, newton_step
 from jaxdr.text.lda._records import Params, Settings, beta_of
-from jaxdr.text.lda._tokens import count_by_document, count_by_word, log_likelihoods
 
 _E_STEPS = 15
 _SMOOTH_PASSES = 25

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
-from jaxdr._core.sparse import SparseRows, add_at, entries, sum_chunks, weighted_rows
+from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 
 Chunks: TypeAlias = tuple[Array, Array, Array]

@@ -1,0 +1,20 @@
+"""Gaussian mixtures: soft clusters, and a density."""
+
+from jaxdr.clustering.gaussian_mixture._fit import finish, fit, init, loss, prepare, step
+from jaxdr.clustering.gaussian_mixture._records import GaussianMixture
+from jaxdr.clustering.gaussian_mixture._use import bic, log_density, predict, predict_proba, sample
+
+__all__ = [
+    "GaussianMixture",
+    "fit",
+    "predict",
+    "predict_proba",
+    "log_density",
+    "bic",
+    "sample",
+    "prepare",
+    "init",
+    "step",
+    "loss",
+    "finish",
+]

@@ -1,0 +1,156 @@
+"""The E-step and the M-step. A block of rows lies by columns, and meets one component at a time."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.blocks import block_rows, map_blocks, positions_of, stored, sum_blocks
+from jaxdr._core.execution.sums import down
+from jaxdr._core.geometry.distances import FEW_COLUMNS
+from jaxdr._core.linalg.linear import lower_inverses
+from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.numerics import matmul, take
+from jaxdr.clustering.gaussian_mixture._records import Components
+
+_ROUNDING = 64
+"""In epsilons of a variance: a ridge that keeps Cholesky's rounding from making it negative."""
+
+
+def block_size(x: Array) -> int:
+    return block_rows(4 * max(x.shape[1], 16))
+
+
+def in_units(mixture: Components, units: Array) -> Array:
+    """The factors, for columns that are divided by their `units`."""
+    return mixture.factors / (units[:, None] if mixture.factors.ndim == 3 else units)
+
+
+def pivots_of(factors: Array) -> Array:
+    """(k, D): each column's deviation, given those before it."""
+    return jnp.diagonal(factors, axis1=1, axis2=2) if factors.ndim == 3 else factors
+
+
+def scorer(mixture: Components, units: Array) -> Callable[[Array], Array]:
+    """From columns (D, m) to ln(weight · density) (k, m), for a density per those `units`."""
+    factors, d = in_units(mixture, units), mixture.means.shape[1]
+    logs = jnp.log(jnp.where(mixture.weights > 0, mixture.weights, 1))
+    levels = logs - jnp.log(pivots_of(factors)).sum(axis=1) - d / 2 * math.log(2 * math.pi)
+    whiteners = lower_inverses(factors) / units if factors.ndim == 3 else 1 / mixture.factors
+
+    def score(columns: Array) -> Array:
+        def of_one(mean: Array, whitener: Array, level: Array) -> Array:
+            gaps = columns - mean[:, None]
+            white = matmul(whitener, gaps) if whitener.ndim == 2 else whitener[:, None] * gaps
+            return level - jnp.minimum(down(white * white), jnp.finfo(level.dtype).max) / 2
+
+        return _for_each(of_one, mixture, (mixture.means, whiteners, levels), -jnp.inf)
+
+    return score
+
+
+def shares_of(scores: Array) -> tuple[Array, Array]:
+    """The softmax over the components (k, m), and ln Σ exp (m,)."""
+    top = lax.stop_gradient(
+        stored(functools.reduce(jnp.maximum, scores) if len(scores) <= 32 else scores.max(axis=0))
+    )
+    odds = stored(jnp.exp(scores - top))
+    totals = stored(down(odds))
+    return odds / totals, top + jnp.log(totals)
+
+
+def over_rows(mixture: Components, units: Array, x: Array, result: Callable[[Array], Any]) -> Any:
+    """`result(scores)` of each block of rows, joined."""
+    score = scorer(mixture, units)
+    return map_blocks(lambda rows: result(score(stored(rows.T))), x, block_size(x))
+
+
+def em_step(problem: Bundle, mixture: Components) -> tuple[Components, Array]:
+    """The next mixture, and the loss of this one per the problem's units."""
+    score = scorer(mixture, problem.units)
+    return refitted(problem, mixture, lambda columns: shares_of(score(columns)))
+
+
+def refitted(
+    problem: Bundle, old: Components, expect: Callable[[Array], tuple[Array, Array]]
+) -> tuple[Components, Array]:
+    """The best mixture for the shares that `expect(columns)` gives, and minus its mean log."""
+    units, is_dense = problem.units, old.factors.ndim == 3
+
+    def sums_of(block: tuple[Array, Array], is_new: Array) -> Any:
+        weights = block[1] * is_new
+        rows = jnp.where(weights[:, None] > 0, block[0], problem.origin)
+        columns = stored(rows.T)
+        shares, logs = expect(columns)
+
+        def moments(mean: Array, shares: Array) -> Any:
+            """About the old mean, so that nothing large is squared."""
+            if is_dense:
+                return _dense_moments(rows, mean, 1 / units, shares)
+            gaps = (columns - mean[:, None]) * (1 / units)[:, None]
+            return shares.sum(), matmul(gaps, shares), matmul(gaps * gaps, shares)
+
+        sums = _for_each(moments, old, (old.means, stored(shares * weights)), 0)
+        return sums, matmul(weights, logs)
+
+    rows = problem.x, problem.shares
+    (sizes, firsts, seconds), total = sum_blocks(sums_of, rows, block_size(problem.x))
+    sizes = sizes + jnp.finfo(sizes.dtype).eps ** 3  # an emptied component stays, and is flagged
+    moves = firsts / sizes[:, None]
+    squares = moves[:, None] * moves[..., None] if is_dense else moves * moves
+    spreads = (seconds.T / sizes).T - squares
+    weights = jnp.where(old.weights > 0, sizes, 0)
+    if problem.covariance == "tied":
+        spreads = jnp.broadcast_to(
+            jnp.tensordot(weights, spreads, 1, precision="highest"), spreads.shape
+        )
+    if problem.covariance == "spherical":
+        spreads = jnp.broadcast_to(spreads.mean(axis=1, keepdims=True), spreads.shape)
+    ridges = ridges_for(problem, pivots_of(spreads) + moves * moves)
+    if is_dense:
+        factors = units[:, None] * jnp.linalg.cholesky(spreads + jax.vmap(jnp.diag)(ridges))
+    else:
+        factors = units * jnp.sqrt(jnp.maximum(spreads, 0) + ridges)
+    return Components(weights / weights.sum(), old.means + moves * units, factors), -total
+
+
+def _dense_moments(rows: Array, mean: Array, scales: Array, shares: Array) -> Any:
+    """In many columns, most rows have no share in a component that rounding would keep."""
+
+    def of(rows: Array, shares: Array) -> Any:
+        gaps = (rows - mean) * scales
+        weighted = stored((gaps * shares[:, None]).T)
+        return shares.sum(), matmul(shares, gaps), matmul(weighted, gaps)
+
+    if min(rows.shape[1] / FEW_COLUMNS, len(rows) / 1024) <= 1:
+        return of(rows, shares)
+    chosen, count = positions_of(shares > shares.max() * jnp.finfo(shares.dtype).eps / 64)
+    sizes = [len(rows) // 6, len(rows) // 3]
+
+    def of_first(size: int) -> Any:
+        return of(stored(take(rows, chosen[:size], "clip")), take(shares, chosen[:size], "fill", 0))
+
+    branches = [*(functools.partial(of_first, size) for size in sizes), lambda: of(rows, shares)]
+    return lax.switch(sum((count > size).astype(jnp.int32) for size in sizes), branches)
+
+
+def ridges_for(problem: Bundle, variances: Array) -> Array:
+    """What is added to the (k, D) variances, in the problem's units."""
+    rounding = _ROUNDING * jnp.finfo(variances.dtype).eps * jnp.abs(variances)
+    return rounding + jnp.maximum(problem.reg * (problem.deviations / problem.units) ** 2, 1e-30)
+
+
+def _for_each(function: Callable[..., Any], mixture: Components, parts: Any, absent: float) -> Any:
+    """`vmap(function)(*parts)`, but one by one, and `absent` for the padding."""
+    function = jax.jit(function)
+    shapes = jax.eval_shape(function, *(part[0] for part in parts))
+    nothing = jax.tree.map(lambda each: jnp.full(each.shape, absent, each.dtype), shapes)
+
+    def visit(each: Any) -> Any:
+        return lax.cond(each[0] == 0, lambda *_: nothing, function, *each[1])
+
+    return lax.map(visit, (mixture.weights, parts))

@@ -1,0 +1,18 @@
+"""Non-negative matrix factorisation: each row as a sum of parts."""
+
+from jaxdr.embedding.nmf._fit import finish, fit, init, loss, prepare, step
+from jaxdr.embedding.nmf._records import NMF
+from jaxdr.embedding.nmf._transform import inverse_transform, top_words, transform
+
+__all__ = [
+    "NMF",
+    "fit",
+    "transform",
+    "inverse_transform",
+    "top_words",
+    "prepare",
+    "init",
+    "step",
+    "loss",
+    "finish",
+]

@@ -1,0 +1,55 @@
+"""The two factors, and the fitted model."""
+
+from jax import Array
+
+from jaxdr._core.values.names import Named
+from jaxdr._core.values.records import record, static
+from jaxdr._core.values.status import Status
+
+
+@record(saved_as="nmf.Factors")
+class Factors:
+    """A state's `params`."""
+
+    embedding: Array
+    """W, (n, k)"""
+    components: Array
+    """H, (k, D)"""
+
+
+@record(saved_as="nmf.Terms")
+class Terms:
+    """The loss and the penalty on one entry of a factor, for rows that are divided by `unit`."""
+
+    unit: Array
+    """A power of 4, so that each factor takes its exact root."""
+    l1: Array
+    l2: Array
+    is_squared: bool = static()
+
+
+@record(saved_as="nmf.NMF")
+class NMF(Named):
+    """The result of `fit`.
+
+    Attributes:
+        embedding: W, (n, k): how much each row has of each part.
+        components: H, (k, D): the parts.
+        loss: With the penalties.
+        n_iter: The steps taken.
+        converged: Whether the run has settled.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
+
+    embedding: Array
+    components: Array
+    loss: Array
+    n_iter: Array
+    converged: Array
+    status: Status
+    _terms: Terms
+
+    @property
+    def _n_columns(self) -> int:
+        return self.components.shape[1]
