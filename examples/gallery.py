@@ -13,7 +13,21 @@ from matplotlib import pyplot
 from PIL import Image
 from sklearn.datasets import load_digits
 
-from jaxdr import cache_on_disk, compare, datasets, dbscan, isomap, pca, plot, sammon, som, umap
+from jaxdr import (
+    cache_on_disk,
+    compare,
+    datasets,
+    dbscan,
+    gaussian_mixture,
+    hdbscan,
+    hierarchical,
+    isomap,
+    pca,
+    plot,
+    sammon,
+    som,
+    umap,
+)
 
 
 def side_by_side(count):
@@ -90,9 +104,21 @@ def som_grid():
     return figure
 
 
+def clusters():
+    x = datasets.blobs(1500, key=jax.random.key(3), n_clusters=5, noise=1.0).x
+    x = np.asarray(x) @ [[1, 0.5], [0, 0.7]]
+    figure, (left, middle, right) = side_by_side(3)
+    plot.ellipses(
+        gaussian_mixture.fit(x, 5, key=jax.random.key(0), n_init=5), x, ax=left
+    ).set_title("ellipses")
+    plot.dendrogram(hierarchical.fit(x, 5), n_leaves=24, ax=middle).set_title("dendrogram")
+    plot.condensed_tree(hdbscan.fit(x, 25, min_samples=10), ax=right).set_title("condensed_tree")
+    return figure
+
+
 PICTURES = {
     draw.__name__: draw
-    for draw in (comparison, embedding, features, components, fit_quality, som_grid)
+    for draw in (comparison, embedding, features, components, fit_quality, som_grid, clusters)
 }
 
 

@@ -1,4 +1,4 @@
-"""Print the topics and clusters of a folder of text files, or of a JSON Lines file.
+"""Print the topics, by LDA and by NMF, and the clusters of text files or a JSON Lines file.
 
     python examples/topics.py notes/ --topics 10
     python examples/topics.py 20newsgroups.jsonl.gz --topics 20 --label label --plot topics.png
@@ -22,7 +22,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from jaxdr import cache_on_disk
 from jaxdr.clustering import kmeans
-from jaxdr.embedding import pca
+from jaxdr.embedding import nmf, pca
 from jaxdr.text import corpus, lda, tfidf
 
 
@@ -82,7 +82,7 @@ def report(texts, labels, options):
 
     model = lda.fit(counts, options.topics, key=key)
     shares = np.mean(model.document_topics, axis=0)
-    print(f"\nTopics (a document has {model.mean_length:.0f} words on average)")
+    print(f"\nTopics by LDA (a document has {model.mean_length:.0f} words on average)")
     top_words = lda.top_words(model, words.vocabulary)
     for topic in np.argsort(-shares).tolist():
         print(f"{shares[topic]:6.1%}  {' '.join(top_words[topic])}")
@@ -92,6 +92,13 @@ def report(texts, labels, options):
         topics(model, words.vocabulary).figure.savefig(options.plot, dpi=130)
 
     weights, has_labels = tfidf.fit(counts).weights, len(set(labels)) > 1
+    parts = nmf.fit(weights, options.topics)
+    amounts = np.sum(parts.embedding, axis=0) * np.sum(parts.components, axis=1)
+    print("\nTopics by NMF of the TF-IDF weights")
+    top_words = nmf.top_words(parts, words.vocabulary)
+    for topic in np.argsort(-amounts).tolist():
+        print(f"{amounts[topic] / amounts.sum():6.1%}  {' '.join(top_words[topic])}")
+
     print(f"\n{'k-means on':21}{'largest cluster':>16}" + "  NMI with labels" * has_labels)
     for name, groups in clusterings(counts, weights, options.topics, key).items():
         members = np.asarray(groups.labels)

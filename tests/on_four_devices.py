@@ -7,7 +7,19 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from jaxdr import dbscan, kmeans, lda, neighbors, pca, spectral_embedding, standardize, tsne, umap
+from jaxdr import (
+    dbscan,
+    gaussian_mixture,
+    kmeans,
+    lda,
+    neighbors,
+    nmf,
+    pca,
+    spectral_embedding,
+    standardize,
+    tsne,
+    umap,
+)
 from tests.oracles import rows_for
 
 KEY = jax.random.key(0)
@@ -16,6 +28,9 @@ JOBS = {
     "pca": lambda x: pca.fit(x).embedding,
     "neighbors": lambda x: neighbors.search(x, 5).distances,
     "kmeans": lambda x: kmeans.fit(x, 3, key=KEY).centers,
+    "mixture": lambda x: gaussian_mixture.fit(x, 3, init=x[:3], max_iter=3).means,
+    "nmf": lambda x: nmf.fit(abs(x), 2, max_iter=3).embedding,
+    "nmf-kl": lambda x: nmf.fit(abs(x), 2, loss="kl", max_iter=3).embedding,
     "dbscan": lambda x: dbscan.fit(x, 0.3).labels,
     "tsne": lambda x: tsne.fit(x, perplexity=5.0, max_iter=1, init=x[:, :2]).embedding,
     "umap": lambda x: umap.fit(x, key=KEY, max_iter=1, init=x[:, :2]).embedding,

@@ -65,15 +65,15 @@ def slope(function, point, direction, step=1e-6):
     return (function(point + step * direction) - function(point - step * direction)) / (2 * step)
 
 
-def assert_derivative(function, point, seed=0):
+def assert_derivative(function, point, seed=0, step=1e-6, rtol=1e-4):
     """Forward and reverse mode both agree with central differences. Needs float64."""
     direction = np.random.default_rng(seed).normal(size=np.shape(point))
     point = np.asarray(point, float)
-    expected = slope(function, point, direction)
+    expected = slope(function, point, direction, step)
     assert abs(expected) > 1e-7
     forward = jax.jit(lambda at: jax.jvp(function, (at,), (direction,))[1])(point)
     reverse = np.sum(jax.jit(jax.grad(function))(point) * direction)
-    np.testing.assert_allclose([forward, reverse], expected, rtol=1e-4)
+    np.testing.assert_allclose([forward, reverse], expected, rtol=rtol)
 
 
 def assert_lowers(function, *data):
@@ -97,3 +97,10 @@ def compilations():
         yield events
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def assert_same_partition(got, expected):
+    """The same noise, and the same clusters under any numbers."""
+    got, expected = np.asarray(got), np.asarray(expected)
+    np.testing.assert_array_equal(got == -1, expected == -1)
+    np.testing.assert_array_equal(got == got[:, None], expected == expected[:, None])

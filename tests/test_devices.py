@@ -32,7 +32,12 @@ def exit_codes(*processes):
 
 
 @pytest.mark.parametrize(
-    "jobs", ["standardize pca kmeans tsne", "neighbors dbscan lda", *exhaustive("umap spectral")]
+    "jobs",
+    [
+        "standardize pca kmeans tsne",
+        "neighbors dbscan lda",
+        *exhaustive("umap spectral", "mixture nmf nmf-kl"),
+    ],
 )
 def test_four_devices_give_one_devices_results(jobs):
     process = python("-m", "tests.on_four_devices", *jobs.split(), JAX_NUM_CPU_DEVICES="4")

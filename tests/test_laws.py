@@ -8,19 +8,30 @@ from scipy.spatial.distance import pdist
 from scipy.stats import special_ortho_group
 
 from tests.method import for_methods
+from tests.oracles import assert_same_partition
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
 seeds = pytest.mark.parametrize("seed", range(3))
 
 TEXT = {"tfidf", "lda"}
-READ_COLUMNS = TEXT | {"standardize", "autoencoder", "greedy", "lasso", "classical_scaling"}
-"""The last has the Manhattan metric here."""
+READ_ZERO = TEXT | {"nmf"}
+CENTERS = {"kmeans", "gaussian_mixture"}
+READ_COLUMNS = READ_ZERO | {
+    "gaussian_mixture",
+    "standardize",
+    "autoencoder",
+    "greedy",
+    "lasso",
+    "classical_scaling",
+}
+"""The last has the Manhattan metric here, and a mixture starts from standardised columns."""
 
 LENGTHS = {"kernel_pca": "sigma", "diffusion_map": "sigma", "dbscan": "eps", "lasso": "alpha"}
+LENGTHS |= {"hdbscan": "epsilon"}
 """The setting that has the units of the rows."""
 
 POWERS = {"pca": 1, "classical_scaling": 1, "isomap": 1, "sammon": 1, "kmeans": 1}
-POWERS |= {"greedy": -1, "lasso": -1}
+POWERS |= {"greedy": -1, "lasso": -1, "gaussian_mixture": 1, "nmf": 0.5}
 """The result has the rows' units to this power, which is 0 for the others."""
 
 
@@ -36,20 +47,19 @@ def result_of(method, *data, **settings):
 
 
 def assert_same(method, got, expected):
-    if method.name == "dbscan":
-        np.testing.assert_array_equal(got == -1, expected == -1)
-        np.testing.assert_array_equal(got == got[:, None], expected == expected[:, None])
+    if method.result == "labels":
+        assert_same_partition(got, expected)
     else:
         assert np.ptp(expected) > 0
         np.testing.assert_allclose(got, expected, atol=1e-2 * np.ptp(expected))
 
 
 @seeds
-@for_methods(lambda method: method.name not in TEXT)
+@for_methods(lambda method: method.name not in READ_ZERO)
 def test_a_shift_moves_only_centres(method, seed):
     x, *rest = data_of(method, seed)
     shift = np.float32(np.random.default_rng(seed).integers(-30_000, 30_000, x.shape[1]))
-    moved = result_of(method, x + shift, *rest) - (shift if method.name == "kmeans" else 0)
+    moved = result_of(method, x + shift, *rest) - (shift if method.name in CENTERS else 0)
     assert_same(method, moved, result_of(method, x, *rest))
 
 
@@ -58,7 +68,7 @@ def test_a_shift_moves_only_centres(method, seed):
 def test_a_turn_keeps_the_results_shape(method, seed):
     (x,) = data_of(method, seed)
     turned = np.float32(x @ special_ortho_group.rvs(x.shape[1], random_state=seed))
-    shape_of = np.asarray if method.name == "dbscan" else pdist
+    shape_of = np.asarray if method.result == "labels" else pdist
     assert_same(method, shape_of(result_of(method, turned)), shape_of(result_of(method, x)))
 
 

@@ -229,7 +229,7 @@ DEGENERATE = {
     "outlier": lambda x: np.r_[x[1:], 1e12 * x[:1]],
 }
 # Each of these holds a sum of squares, which is past 1e50 and so has no float32.
-OVERFLOWS = {"pca", "classical_scaling", "isomap", "kmeans"}
+OVERFLOWS = {"pca", "classical_scaling", "isomap", "kmeans", "gaussian_mixture", "nmf"}
 
 
 @for_methods()
@@ -259,8 +259,8 @@ def assert_gradient(function, point):
     np.testing.assert_allclose(np.sum(value_and_gradient(point)[1] * direction), expected, 1e-4)
 
 
-# A SOM's and DBSCAN's results for new rows are whole numbers.
-@for_methods(lambda method: method.new_rows and method.name not in ("som", "dbscan"))
+# A SOM's results for new rows are whole numbers, as labels are.
+@for_methods(lambda method: method.new_rows and method.name != "som" and method.result != "labels")
 def test_new_rows_have_the_right_gradient(method):
     model, rows = fitted(method.name), method.data(1)[0][:8]
     rows = rows + np.random.default_rng(0).uniform(0.1, 0.5, rows.shape) * (rows != 0)

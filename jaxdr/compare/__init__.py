@@ -1,6 +1,7 @@
-"""Run several embeddings on the same rows, and score them side by side."""
+"""Run several embeddings or clusterings on the same rows, and score them side by side."""
 
+from jaxdr.compare._clusterings import clusterings
+from jaxdr.compare._embeddings import embeddings
 from jaxdr.compare._report import Report, Result
-from jaxdr.compare._run import embeddings
 
-__all__ = ["embeddings", "Report", "Result"]
+__all__ = ["embeddings", "clusterings", "Report", "Result"]

@@ -5,10 +5,20 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.settings import as_key
+from jaxdr.clustering import (
+    dbscan,
+    gaussian_mixture,
+    hdbscan,
+    hierarchical,
+    kmeans,
+    leiden,
+    spectral_clustering,
+)
 from jaxdr.embedding import (
     autoencoder,
     classical_scaling,
@@ -16,6 +26,7 @@ from jaxdr.embedding import (
     isomap,
     kernel_pca,
     lle,
+    nmf,
     pca,
     sammon,
     som,
@@ -35,6 +46,7 @@ def _fit_som(x: Array, n_components: int) -> som.SOM:
 
 FITS: dict[str, Callable[..., Any]] = {
     "pca": pca.fit,
+    "nmf": nmf.fit,
     "classical_scaling": classical_scaling.fit,
     "isomap": isomap.fit,
     "kernel_pca": kernel_pca.fit,
@@ -49,7 +61,23 @@ FITS: dict[str, Callable[..., Any]] = {
 }
 
 
-def by_title(methods: Any) -> dict[str, Callable[..., Any]]:
+def _fit_dbscan(x: Array) -> dbscan.DBSCAN:
+    """With a radius that makes nine rows in ten core."""
+    return dbscan.fit(x, float(np.quantile(dbscan.k_distances(x), 0.9)))
+
+
+CLUSTERINGS: dict[str, Callable[..., Any]] = {
+    "kmeans": kmeans.fit,
+    "gaussian_mixture": gaussian_mixture.fit,
+    "dbscan": _fit_dbscan,
+    "hdbscan": hdbscan.fit,
+    "hierarchical": hierarchical.fit,
+    "leiden": leiden.fit,
+    "spectral_clustering": spectral_clustering.fit,
+}
+
+
+def by_title(methods: Any, fits: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         raise TypeError(f"methods must be a list or a dict, but is {methods!r}. Put it in a list.")
     if isinstance(methods, Mapping):
@@ -58,20 +86,20 @@ def by_title(methods: Any) -> dict[str, Callable[..., Any]]:
         pairs = [(_name(method), method) for method in methods]
     functions: dict[str, Callable[..., Any]] = {}
     for name, method in pairs:
-        if isinstance(method, str) and method not in FITS:
-            raise ValueError(f"There is no method {method!r}. Pass a function, or {list(FITS)}.")
+        if isinstance(method, str) and method not in fits:
+            raise ValueError(f"There is no method {method!r}. Pass a function, or {list(fits)}.")
         if not isinstance(method, str) and not callable(method):
             raise TypeError(
                 f"Each of methods must be a name or a function, but one is {method!r}. For a "
-                "module pass its fit, and for an estimator its fit_transform."
+                "module pass its fit, and for an estimator its fit_transform or fit_predict."
             )
         title, count = str(name), 1
         while title in functions:
             count += 1
             title = f"{name} ({count})"
-        functions[title] = FITS[method] if isinstance(method, str) else method
+        functions[title] = fits[method] if isinstance(method, str) else method
     if not functions:
-        raise ValueError(f"methods is empty. Pass functions, or some of {list(FITS)}.")
+        raise ValueError(f"methods is empty. Pass functions, or some of {list(fits)}.")
     return functions
 
 
@@ -82,14 +110,21 @@ def _name(method: Any) -> str:
         return method
     if inspect.ismethod(method):
         return type(method.__self__).__name__
-    known = (name for name, fit in {**FITS, "som": som.fit}.items() if fit is method)
+    known = (
+        name
+        for name, fit in {**FITS, **CLUSTERINGS, "som": som.fit, "dbscan": dbscan.fit}.items()
+        if fit is method
+    )
     return next(known, getattr(method, "__name__", type(method).__name__))
 
 
 def bound(
-    title: str, function: Callable[..., Any], n_components: int, key: Array | None
+    title: str, function: Callable[..., Any], sizes: dict[str, int | None], key: Array | None
 ) -> Callable[[Array], Any]:
-    """A function of the rows alone. What a `partial` has already set is left as it is."""
+    """A function of the rows alone, which has those `sizes` that it names.
+
+    What a `partial` has already set is left as it is. A lone size also serves as a second argument.
+    """
     try:
         parameters = dict(inspect.signature(function).parameters)
     except ValueError:  # some compiled functions have no signature
@@ -101,11 +136,13 @@ def bound(
         for name, each in parameters.items()
         if each.default is each.empty and each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)
     ]
-    options: dict[str, Any] = {}
-    takes_size = len(needed) > 1 and needed[1] != "key"
-    if "n_components" in parameters and not takes_size:
-        options["n_components"] = n_components
+    takes_size = len(sizes) == 1 and len(needed) > 1 and needed[1] != "key"
+    options: dict[str, Any] = {
+        name: size for name, size in sizes.items() if name in parameters and not takes_size
+    }
+    if None in options.values():
+        raise ValueError(f"The method {title!r} needs a number of clusters. Pass n_clusters.")
     slot = parameters.get("key")
     if slot and (key is not None or slot.default is slot.empty or slot.annotation is takes.Key):
         options["key"] = as_key(key, f"The method {title!r}")
-    return lambda x: function(x, *[n_components] * takes_size, **options)
+    return lambda x: function(x, *list(sizes.values()) * takes_size, **options)

@@ -14,7 +14,15 @@ _HEADINGS = {
     "continuity": "continuity",
     "nearest_neighbor_error": "1-NN error",
     "target_r2": "target R2",
+    "n_clusters": "clusters",
+    "noise": "noise",
+    "silhouette": "silhouette",
+    "davies_bouldin": "Davies-Bouldin",
+    "calinski_harabasz": "Calinski-Harabasz",
+    "adjusted_rand_index": "ARI",
+    "normalized_mutual_info": "NMI",
 }
+_DECIMALS = {"n_clusters": 0, "calinski_harabasz": 1}
 
 
 @record(saved_as="compare.Result")
@@ -23,9 +31,14 @@ class Result:
 
     Attributes:
         seconds: The wall time of the fit, without the scores.
-        embedding: (n, d).
+        embedding: (n, d). Of a clustering, the map that it is drawn on.
         model: What the method returned.
         trustworthiness, continuity, nearest_neighbor_error, target_r2: As in `quality`.
+        labels: (n,) a clustering's clusters, with -1 for noise.
+        n_clusters: How many, without the noise.
+        noise: Its share of the rows.
+        silhouette, davies_bouldin, calinski_harabasz: As in `quality`, without the noise.
+        adjusted_rand_index, normalized_mutual_info: With the given labels, noise included.
         error: Why the method failed.
         warnings: The messages of its warnings.
     """
@@ -39,6 +52,14 @@ class Result:
     target_r2: float | None = None
     error: str | None = static(default=None)
     warnings: tuple[str, ...] = static(default=())
+    labels: Array | None = None
+    n_clusters: int | None = None
+    noise: float | None = None
+    silhouette: float | None = None
+    davies_bouldin: float | None = None
+    calinski_harabasz: float | None = None
+    adjusted_rand_index: float | None = None
+    normalized_mutual_info: float | None = None
 
 
 @record(saved_as="compare.Report")
@@ -71,7 +92,10 @@ class Report(Mapping[str, Result]):
         has_notes = any(result.error or result.warnings for result in self._results)
         rows = [["method", "seconds", *map(_HEADINGS.get, self._scores), "notes" * has_notes]]
         for title, result in self.items():
-            numbers = [(result.seconds, 2), *((getattr(result, each), 3) for each in self._scores)]
+            numbers = [
+                (result.seconds, 2),
+                *((getattr(result, each), _DECIMALS.get(each, 3)) for each in self._scores),
+            ]
             cells = ["-" if value is None else f"{value:.{places}f}" for value, places in numbers]
             notes = [f"failed: {result.error}"] if result.error else []
             notes += [f"warning: {message}" for message in result.warnings]

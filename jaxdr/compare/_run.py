@@ -3,105 +3,51 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
-import numpy as np
 from jax import Array
 
-from jaxdr import quality
-from jaxdr._core.arguments.frames import names_of
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector, trusting
-from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.arguments.frames import Names
+from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import Status, check
-from jaxdr._core.values.tracing import is_concrete
-from jaxdr.compare._methods import FITS, bound, by_title
-from jaxdr.compare._report import Report, Result
+from jaxdr.compare._methods import bound, by_title
+from jaxdr.compare._report import Result
 
-_Method: TypeAlias = str | Callable[..., Any]
-_Scorers: TypeAlias = dict[str, Callable[[Array], Array]]
+Methods: TypeAlias = Iterable[str | Callable[..., Any]] | Mapping[str, str | Callable[..., Any]]
 
 
-def embeddings(
-    x: ArrayLike,
-    methods: Iterable[_Method] | Mapping[str, _Method],
-    n_components: int = 2,
-    *,
-    key: Array | None = None,
-    labels: ArrayLike | None = None,
-    target: ArrayLike | None = None,
-    n_neighbors: int | None = None,
-    max_rows: int | None = None,
-    warm_up: bool = False,
-) -> Report:
-    """Fit each method, time it and score it. One that fails gets a row that says why.
-
-    Beyond the fits, each method costs O(n²D) time for its scores, and the report keeps its model.
-
-    Args:
-        x: (n, D) rows.
-        methods: A list, or a dict from titles. Each is the name of an embedding's module, which
-            runs with its defaults, or a function of `x` that returns (n, d) rows or a model with
-            an `embedding`. A function also gets `n_components` and `key` if it takes them.
-        n_components: d.
-        key: Every method that takes a key gets this one.
-        labels: (n,) classes, for `quality.nearest_neighbor_error`.
-        target: (n,) numbers, for `quality.target_r2`.
-        n_neighbors: For trustworthiness and continuity; by default 12, or fewer for under 25 rows.
-        max_rows: Estimate those two scores from this many rows, in O(max_rows · nD) time.
-        warm_up: Fit twice and time the second, so that the time leaves out compiling.
-
-    Examples:
-        >>> import numpy as np
-        >>> from jaxdr import compare
-        >>> x = np.random.default_rng(0).normal(size=(60, 5)) * [9, 9, 1, 1, 1]
-        >>> report = compare.embeddings(x, {"PCA": "pca", "last two": lambda x: x[:, -2:]})
-        >>> report["PCA"].trustworthiness > 0.95 > report["last two"].trustworthiness
-        True
-    """
-    if not is_concrete(x, key, labels, target):
-        raise TypeError("compare.embeddings times its methods, so call it outside jit and vmap.")
-    x, names = as_matrix(x, min_rows=3 if target is None else 5), names_of(x)
-    n_components = as_count(n_components, "n_components")
-    key = None if key is None else as_key(key, "compare.embeddings")
-    fits = {
-        title: bound(title, function, n_components, key)
-        for title, function in by_title(methods).items()
-    }
-    scorers = _neighborhood_scorers(x, n_neighbors, max_rows)
-    if labels is not None:
-        codes, classes = as_labels(labels, "labels", len(x))
-        labels = classes[np.asarray(codes)]
-        scorers["nearest_neighbor_error"] = lambda y: quality.nearest_neighbor_error(y, codes)
-    if target is not None:
-        target = as_vector(target, "target", len(x))
-        if np.ptp(np.asarray(target)) == 0:
-            raise ValueError("target is constant, so it has no variance to explain. Leave it out.")
-        scorers["target_r2"] = lambda y: quality.target_r2(y, target, min(15, 4 * len(x) // 5))
-    with trusting(x):
-        results = [_run(fit, x, n_components, scorers, warm_up) for fit in fits.values()]
-    for place, method in enumerate(by_title(methods).values()):
-        if method in FITS.values():  # the user's own may have chosen other columns
-            results[place] = replace(results[place], model=named(results[place].model, names))
-    return Report(labels, target, tuple(results), tuple(fits), tuple(scorers))
+class Entry(NamedTuple):
+    fit: Callable[[Array], Any]
+    is_own: bool
+    """The user's functions may choose other columns, so only these models get the frame's names."""
 
 
-def _neighborhood_scorers(x: Array, n_neighbors: int | None, max_rows: int | None) -> _Scorers:
-    most = (len(x) - 1) // 2
-    k = min(12, most) if n_neighbors is None else n_neighbors
-    k = as_count(k, "n_neighbors", 1, most, "under half the rows")
-    max_rows = None if max_rows is None else as_count(max_rows, "max_rows")
+def entries_for(
+    methods: Methods, fits: dict[str, Any], sizes: dict[str, int | None], key: Array | None
+) -> dict[str, Entry]:
+    """The methods by their titles, ready to run."""
     return {
-        "trustworthiness": lambda y: quality.trustworthiness(x, y, k, max_rows=max_rows),
-        "continuity": lambda y: quality.continuity(x, y, k, max_rows=max_rows),
+        title: Entry(bound(title, function, sizes, key), function in fits.values())
+        for title, function in by_title(methods, fits).items()
     }
 
 
-def _run(
-    fit: Callable[[Array], Any], x: Array, n_components: int, scorers: _Scorers, warm_up: bool
+def results_for(
+    entries: dict[str, Entry],
+    x: Array,
+    names: Names | None,
+    judge: Callable[[Any], dict[str, Any]],
+    warm_up: bool,
+) -> tuple[Result, ...]:
+    """`judge(model)` gives the further fields of each."""
+    with trusting(x):
+        return tuple(_result(each, x, names, judge, warm_up) for each in entries.values())
+
+
+def _result(
+    entry: Entry, x: Array, names: Any, judge: Callable[[Any], dict[str, Any]], warm_up: bool
 ) -> Result:
     found: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
@@ -109,26 +55,14 @@ def _run(
         try:
             for _ in range(2 if warm_up else 1):
                 started = time.perf_counter()
-                model = fit(x)
+                model = entry.fit(x)
                 jax.block_until_ready((model, getattr(model, "embedding", None)))
                 seconds = time.perf_counter() - started
-            embedding = _embedding_of(model, len(x), n_components)
-            scores = {name: float(score(embedding)) for name, score in scorers.items()}
-            found = {"seconds": seconds, "embedding": embedding, "model": model, **scores}
+            if isinstance(getattr(model, "status", None), Status):
+                check(model)  # a fit under jit could not
+            model = named(model, names) if entry.is_own else model
+            found = {"seconds": seconds, "model": model, **judge(model)}
         except Exception as error:
             found = {"error": " ".join([f"{type(error).__name__}:", *str(error).split()])}
     messages = dict.fromkeys(" ".join(str(each.message).split()) for each in caught)
     return Result(**found, warnings=tuple(messages))
-
-
-def _embedding_of(model: Any, n_rows: int, n_components: int) -> Array:
-    if isinstance(getattr(model, "status", None), Status):
-        check(model)  # a fit under jit could not
-    is_model = hasattr(model, "embedding") and not hasattr(model, "columns")
-    embedding = as_matrix(model.embedding if is_model else model, "embedding")
-    if len(embedding) != n_rows:
-        raise ValueError(f"The embedding has {len(embedding)} rows, but x has {n_rows}.")
-    if embedding.shape[1] != n_components:
-        message = f"The embedding has {embedding.shape[1]} columns, not {n_components}."
-        warnings.warn(message, stacklevel=1)
-    return embedding

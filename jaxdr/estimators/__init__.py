@@ -8,7 +8,16 @@ except ImportError as error:
         "jaxdr.estimators needs scikit-learn and cloudpickle. Install the extra: jaxdr[sklearn]."
     ) from error
 
-from jaxdr.estimators._clustering import DBSCAN, KMeans
+from jaxdr.estimators._clustering import (
+    DBSCAN,
+    HDBSCAN,
+    AgglomerativeClustering,
+    GaussianMixture,
+    KMeans,
+    Leiden,
+    SpectralClustering,
+)
+from jaxdr.estimators._factors import NMF
 from jaxdr.estimators._neighbors import NearestNeighbors
 from jaxdr.estimators._optimised import TSNE, UMAP, Autoencoder, Sammon, SelfOrganizingMap
 from jaxdr.estimators._scaling import StandardScaler
@@ -28,6 +37,7 @@ __all__ = [
     "StandardScaler",
     "NearestNeighbors",
     "PCA",
+    "NMF",
     "ClassicalMDS",
     "Isomap",
     "KernelPCA",
@@ -40,7 +50,12 @@ __all__ = [
     "TSNE",
     "UMAP",
     "KMeans",
+    "GaussianMixture",
     "DBSCAN",
+    "HDBSCAN",
+    "AgglomerativeClustering",
+    "Leiden",
+    "SpectralClustering",
     "CountVectorizer",
     "TfidfTransformer",
     "LatentDirichletAllocation",

@@ -4,23 +4,39 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, DensityMixin
 
-from jaxdr import dbscan, kmeans
+from jaxdr import (
+    dbscan,
+    gaussian_mixture,
+    hdbscan,
+    hierarchical,
+    kmeans,
+    leiden,
+    spectral_clustering,
+)
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import MetricLike
 from jaxdr._core.arguments.weights import as_weights
-from jaxdr.estimators._base import Iterative, Predictor, Transformer, on_host, settings
+from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr.estimators._base import (
+    Iterative,
+    Predictor,
+    RandomStateLike,
+    Transformer,
+    on_host,
+    settings,
+)
 
 
-class _Clusterer(ClusterMixin, Predictor):
+class _Weighted(Predictor):
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`, and keep the model as `model_`. `y` is ignored."""
         return self._fit(X, sample_weight=sample_weight)
 
 
 @settings
-class KMeans(ClassNamePrefixFeaturesOutMixin, _Clusterer, Transformer, Iterative):
+class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, _Weighted, Transformer, Iterative):
     """`kmeans.fit` as an estimator. `transform` gives the distances to the centres.
 
     It sets `labels_`, `cluster_centers_`, `inertia_` and `n_iter_`.
@@ -55,7 +71,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, _Clusterer, Transformer, Iterative
 
 
 @settings
-class DBSCAN(_Clusterer):
+class DBSCAN(ClusterMixin, _Weighted):
     """`dbscan.fit` as an estimator. It sets `labels_` and `core_sample_indices_`."""
 
     eps: float = 0.5
@@ -70,3 +86,125 @@ class DBSCAN(_Clusterer):
     def _fit(self, X: ArrayLike, **more: Any) -> Self:
         self.core_sample_indices_ = np.flatnonzero(super()._fit(X, **more).model_.is_core)
         return self
+
+
+@settings
+class HDBSCAN(ClusterMixin, _Weighted):
+    """`hdbscan.fit` as an estimator. It sets `labels_`, `probabilities_` and `outlier_scores_`."""
+
+    min_cluster_size: int = 5
+    _: KW_ONLY
+    min_samples: int | None = None
+    metric: MetricLike = "euclidean"
+    selection: str = "eom"
+    epsilon: float = 0.0
+
+    _method = hdbscan
+    _takes_sparse = True
+    _min_rows = 2
+    _attributes: ClassVar = {
+        f"{name}_": name for name in ("labels", "probabilities", "outlier_scores")
+    }
+
+
+@settings
+class AgglomerativeClustering(ClusterMixin, Predictor):
+    """`hierarchical.fit` as an estimator. It sets `labels_`, `children_` and `distances_`."""
+
+    n_clusters: int = 2
+    _: KW_ONLY
+    linkage: str = "ward"
+    metric: MetricLike = "euclidean"
+    max_bytes: float = DEFAULT_MAX_BYTES
+
+    _method = hierarchical
+    _min_rows = 2
+    _attributes: ClassVar = {"labels_": "labels"}
+
+    @property
+    def _takes_sparse(self) -> bool:  # type: ignore[override]
+        return self.linkage != "ward"
+
+    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+        merges = super()._fit(X, **more).model_.to_scipy()
+        self.children_, self.distances_ = merges[:, :2].astype(int), merges[:, 2]
+        return self
+
+
+@settings
+class Leiden(ClusterMixin, Predictor):
+    """`leiden.fit` as an estimator. It sets `labels_` and `modularity_`."""
+
+    resolution: float = 1.0
+    _: KW_ONLY
+    n_neighbors: int = 15
+    metric: MetricLike = "euclidean"
+    n_iterations: int = 2
+    random_state: RandomStateLike = None
+
+    _method = leiden
+    _takes_sparse = True
+    _min_rows = 2
+    _attributes: ClassVar = {"labels_": "labels", "modularity_": "modularity"}
+
+
+@settings
+class SpectralClustering(ClusterMixin, Predictor):
+    """`spectral_clustering.fit` as an estimator. It sets `labels_`."""
+
+    n_clusters: int = 8
+    _: KW_ONLY
+    n_neighbors: int = 15
+    metric: MetricLike = "euclidean"
+    n_init: int = 10
+    random_state: RandomStateLike = None
+
+    _method = spectral_clustering
+    _takes_sparse = True
+    _min_rows = 2
+    _attributes: ClassVar = {"labels_": "labels"}
+
+
+@settings
+class GaussianMixture(DensityMixin, _Weighted, Iterative):
+    """`gaussian_mixture.fit` as an estimator.
+
+    It sets `weights_`, `means_`, `covariances_`, `converged_` and `n_iter_`.
+    """
+
+    n_components: int = 1
+    _: KW_ONLY
+    covariance: str = "full"
+    init: str | ArrayLike = "k-means"
+    n_init: int = 1
+    reg: float = 1e-9
+    max_iter: int = 500
+    tol: float = 1e-4
+
+    _method = gaussian_mixture
+    _min_rows = 2
+    _attributes: ClassVar = {
+        f"{name}_": name for name in ("weights", "means", "covariances", "converged", "n_iter")
+    }
+
+    def fit_predict(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Fit, and return the most probable component of each row."""
+        return on_host(self.fit(X, y, sample_weight).model_.labels)
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probability of each component, for each row."""
+        return self._apply(gaussian_mixture.predict_proba, X)
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Each row's log density."""
+        return self._apply(gaussian_mixture.log_density, X)
+
+    def score(self, X: ArrayLike, y: Any = None) -> float:
+        """The mean log density."""
+        return float(self.score_samples(X).mean(dtype=float))
+
+    def bic(self, X: ArrayLike) -> float:
+        """The Bayesian information criterion: less is better."""
+        return self._apply(gaussian_mixture.bic, X)

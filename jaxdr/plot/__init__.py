@@ -1,6 +1,6 @@
 """One function a picture. Each takes `ax=`, and returns what it drew on."""
 
-from jaxdr.plot._clustering import k_distances
+from jaxdr.plot._clustering import ellipses, k_distances
 from jaxdr.plot._components import loadings, residual_variance, scree
 from jaxdr.plot._embedding import comparison, embedding, features
 from jaxdr.plot._loss import loss_curve
@@ -8,6 +8,7 @@ from jaxdr.plot._selection import coefficient_path, selection_loss
 from jaxdr.plot._shepard import shepard
 from jaxdr.plot._som import component_planes, hits, u_matrix
 from jaxdr.plot._topics import topics
+from jaxdr.plot._trees import condensed_tree, dendrogram
 
 __all__ = [
     "embedding",
@@ -22,6 +23,9 @@ __all__ = [
     "hits",
     "component_planes",
     "k_distances",
+    "condensed_tree",
+    "dendrogram",
+    "ellipses",
     "topics",
     "coefficient_path",
     "selection_loss",

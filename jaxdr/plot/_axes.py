@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from jaxdr._core.values.printing import printable
+from jaxdr._core.values.status import refuse_failure
 
 try:
     from matplotlib import pyplot
@@ -66,3 +67,15 @@ def add_legend(owner: Any, entries: Sequence[tuple[Any, str]], **options: Any) -
     # Set afterwards, since `legend` would drop a name that starts with an underscore.
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)
+
+
+def check_model(model: Any, kind: type, module: str) -> None:
+    """Refuse all but one sound model of this kind."""
+    if not isinstance(model, kind):
+        raise TypeError(
+            f"This picture takes the result of {module}.fit, not {type(model).__name__}."
+        )
+    status = cast(Any, model).status
+    if np.ndim(status.ok):
+        raise ValueError("model is a batch of models. Pick one with jax.tree.map first.")
+    refuse_failure(status)

@@ -1,9 +1,16 @@
-"""Pictures that help to choose a clustering's settings."""
+"""Pictures of clusterings, and those that help to choose their settings."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_vector
-from jaxdr.plot._axes import Axes, axes
+from jaxdr._core.arguments.frames import matched
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr.clustering import gaussian_mixture
+from jaxdr.plot._axes import Axes, axes, check_model, column_names
+from jaxdr.plot._colors import by_labels
+from jaxdr.plot._points import draw, explain_classes
 
 
 def k_distances(distances: ArrayLike, *, eps: float | None = None, ax: Axes | None = None) -> Axes:
@@ -24,4 +31,46 @@ def k_distances(distances: ArrayLike, *, eps: float | None = None, ax: Axes | No
         ax.axhline(eps, color="gray", linestyle="--", label=label)
         ax.legend()
     ax.set(xlabel="rows that are core, %", ylabel="eps")
+    return ax
+
+
+def ellipses(
+    model: gaussian_mixture.GaussianMixture,
+    x: ArrayLike | None = None,
+    *,
+    columns: Sequence[Any] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a mixture's components in two columns, at one and at two standard deviations.
+
+    Args:
+        model: From `gaussian_mixture.fit`.
+        x: (m, D) rows to draw too, in the colours of their most probable components.
+        columns: The names or positions of the two.
+        ax: The axes to draw on; by default those of a new figure.
+    """
+    check_model(model, gaussian_mixture.GaussianMixture, "gaussian_mixture")
+    (k, d), known = model.means.shape, list(model.feature_names or [])
+    places = [known.index(each) if each in known else each for each in columns]
+    if len(set(places)) != 2 or any(each not in range(d) for each in places):
+        raise ValueError(f"columns must name two of the model's {d} columns, but is {columns!r}.")
+    factors = np.float64(model._factors)
+    factors = (factors if factors.ndim == 3 else factors[:, None] * np.eye(d))[:, places]
+    ax, entries = axes(ax), by_labels(np.arange(k), k).entries
+    if x is not None:
+        labels = gaussian_mixture.predict(model, x)
+        points = np.asarray(as_matrix(matched(x, model.feature_names, "x")))[:, places]
+        draw(ax, points, by_labels(labels, len(points), dict(entries)), alpha=0.4)
+        ax.set_aspect("auto")  # the columns may have other units
+    angles = np.linspace(0, 2 * np.pi, 101)
+    for mean, factor, (_, color) in zip(
+        np.asarray(model.means)[:, places], factors, entries, strict=True
+    ):
+        turn, widths, _ = np.linalg.svd(factor, full_matrices=False)
+        ring = (turn * widths) @ [np.cos(angles), np.sin(angles)]
+        for radius in (1, 2):
+            ax.plot(*(mean[:, None] + radius * ring), color=color, linewidth=2 / radius)
+    names = column_names(None, model, d)
+    ax.set(xlabel=names[places[0]], ylabel=names[places[1]])
+    explain_classes(ax, entries)
     return ax

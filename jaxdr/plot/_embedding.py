@@ -166,7 +166,8 @@ def comparison(
     """Draw each embedding of a report in a panel, under its scores, and return the panels' axes.
 
     Args:
-        report: From `compare.embeddings`. The panel of a method that failed says why.
+        report: From `compare.embeddings` or `compare.clusterings`. The panel of a method that
+            failed says why. A clustering is drawn in the colours of its own labels.
         labels: (n,) classes, as in `embedding`. By default the report's labels, or else its target.
         values: (n,) numbers, as in `embedding`.
         legend: Whether to add one legend or colour bar for all panels.
@@ -179,8 +180,9 @@ def comparison(
         >>> panels = plot.comparison(compare.embeddings(x, ["pca"]), values=x[:, 0])
     """
     if not isinstance(report, Report):
-        raise TypeError(f"comparison takes the result of compare.embeddings, not {type(report)}.")
-    if labels is None and values is None:
+        raise TypeError(f"comparison takes a report from compare, not {type(report)}.")
+    by_clusters = labels is None and values is None and "n_clusters" in report._scores
+    if labels is None and values is None and not by_clusters:
         labels, values = (None, report.target) if report.labels is None else (report.labels, None)
     shapes = [result.embedding.shape for result in report.values() if result.embedding is not None]
     colors = _coloring(labels, values, shapes[0][0]) if shapes else Coloring()
@@ -192,7 +194,8 @@ def comparison(
             _say_why(panel, str(result.error))
             continue
         is_on_grid = isinstance(result.model, SOM)
-        draw(panel, np.asarray(result.embedding), colors, is_on_grid=is_on_grid)
+        own = by_labels(result.labels, len(result.embedding)) if by_clusters else colors
+        draw(panel, np.asarray(result.embedding), own, is_on_grid=is_on_grid)
         # Each method has units of its own, so the numbers on the axes compare nothing.
         panel.tick_params(length=0, labelbottom=False, labelleft=False)
     if legend and colors.scale is not None:
@@ -282,6 +285,9 @@ def _caption(result: Result) -> str:
         "trust {:.3f}": result.trustworthiness,
         "1-NN {:.1%}": result.nearest_neighbor_error,
         "R² {:.2f}": result.target_r2,
+        "{} clusters": result.n_clusters,
+        "silhouette {:.2f}": result.silhouette,
+        "ARI {:.2f}": result.adjusted_rand_index,
     }
     scores = [form.format(score) for form, score in forms.items() if score is not None]
     return ", ".join(scores + ["warned"] * bool(result.warnings))

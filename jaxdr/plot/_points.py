@@ -110,12 +110,15 @@ def explain(ax: Axes, colors: Coloring) -> None:
     room, entries = 0.1 * (ax.name == "3d"), entries_on(ax)  # for the upright axis's numbers
     if colors.scale is not None:
         ax.figure.colorbar(colors.scale, ax=ax, shrink=0.7, pad=0.03 + room, label=colors.bar_name)
-    elif 0 < len(entries) <= MOST_NAMED:
-        add_legend(
-            ax,
-            marks_for(entries),
-            **BESIDE | columns_for(entries) | {"bbox_to_anchor": (1 + room, 0.5)},
-        )
+    else:
+        explain_classes(ax, entries, room)
+
+
+def explain_classes(ax: Axes, entries: tuple[Entry, ...], room: float = 0) -> None:
+    """A legend beside the axes, unless the classes are too many."""
+    if 0 < len(entries) <= MOST_NAMED:
+        place = BESIDE | {"bbox_to_anchor": (1 + room, 0.5)}
+        add_legend(ax, marks_for(entries), **place | columns_for(entries))
 
 
 def columns_for(entries: tuple[Entry, ...]) -> dict[str, Any]:

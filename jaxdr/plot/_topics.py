@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxdr._core.arguments.settings import as_count
+from jaxdr.embedding import nmf
 from jaxdr.plot._axes import Axes, axes, literal
 from jaxdr.text import lda
 
 
 def topics(
-    model: lda.LDA,
+    model: lda.LDA | nmf.NMF,
     vocabulary: Sequence[str],
     n_words: int = 8,
     *,
@@ -20,15 +21,20 @@ def topics(
     """A bar for each topic's share of the documents, largest first, beside its top words.
 
     Args:
-        model: From `lda.fit`, or from `lda.finish_stream`, for which the share is α / Σα.
+        model: From `lda.fit` or `nmf.fit`, or from `lda.finish_stream`, where the share is α / Σα.
         vocabulary: The words in column order.
         n_words: Words for each topic.
         n_topics: Draw at most this many topics. The title says if some are left out.
         ax: Where to draw. By default, a new figure.
     """
-    words = lda.top_words(model, vocabulary, n_words)
-    mixes, alpha = np.asarray(model.document_topics), np.asarray(model.alpha)
-    shares = mixes.mean(axis=0) if len(mixes) else alpha / alpha.sum()
+    if isinstance(model, nmf.NMF):
+        words = nmf.top_words(model, vocabulary, n_words)
+        amounts = np.float64(model.embedding) * np.float64(model.components).sum(axis=1)
+        shares = (amounts / amounts.sum(axis=1, keepdims=True).clip(1e-300)).sum(axis=0)
+    else:
+        words, mixes = lda.top_words(model, vocabulary, n_words), np.asarray(model.document_topics)
+        shares = mixes.sum(axis=0) if len(mixes) else np.asarray(model.alpha)
+    shares = shares / shares.sum()
     shown = np.argsort(-shares, kind="stable")[: as_count(n_topics, "n_topics")]
     labels = [literal(f"{', '.join(words[topic])}  ({topic})") for topic in shown]
 

@@ -1,6 +1,7 @@
 """Scores of embeddings and clusterings. Each traces, and takes memory linear in the rows."""
 
 from jaxdr.quality._agreement import adjusted_rand_index, normalized_mutual_info
+from jaxdr.quality._centers import calinski_harabasz, davies_bouldin
 from jaxdr.quality._neighborhoods import continuity, neighbor_recall, trustworthiness
 from jaxdr.quality._prediction import nearest_neighbor_error, target_r2
 from jaxdr.quality._silhouette import silhouette
@@ -12,6 +13,8 @@ __all__ = [
     "nearest_neighbor_error",
     "target_r2",
     "silhouette",
+    "davies_bouldin",
+    "calinski_harabasz",
     "adjusted_rand_index",
     "normalized_mutual_info",
 ]

@@ -47,13 +47,18 @@ def silhouette(
         >>> float(quality.silhouette([[0], [0], [7], [7]], [0, 0, 1, 1]))
         1.0
     """
+    rows, codes, n_codes = clustered_rows(metric, x, labels)
+    return _silhouette(metric, rows, codes, anchor_rows(len(x), max_rows, len(rows)), n_codes)
+
+
+def clustered_rows(metric: Metric, x: Any, labels: ArrayLike) -> tuple[Any, Array, int]:
+    """Padded rows, their labels as codes, and a bound on those, which is the padding's code."""
     codes, classes = as_labels(labels, "labels", len(x))
     if classes is not None and len(classes) < 2:
-        raise ValueError("labels holds one cluster, but a silhouette compares at least two.")
+        raise ValueError("labels holds one cluster, but this score compares at least two.")
     n_codes = len(x) if classes is None else bucket(max(len(classes), 16), 1)
     rows = padded_for(metric, x, codes)[0]
-    codes = resized(codes, len(rows), fill=n_codes)  # padding is in no cluster
-    return _silhouette(metric, rows, codes, anchor_rows(len(x), max_rows, len(rows)), n_codes)
+    return rows, resized(codes, len(rows), fill=n_codes), n_codes
 
 
 @compiled

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
+from jaxdr._core.execution.blocks import order_of
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry import nearest
-from jaxdr._core.geometry.curves import _order_of
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.lle import _factors as factors
 from tests.oracles import distances
@@ -21,7 +21,7 @@ KEY = jax.random.key(0)
 def test_sorting_by_digits_sorts(n, n_bits):
     keys = np.random.default_rng(n).integers(2**n_bits, size=n, dtype=np.int32)
     keys[:2] = 2**n_bits - 1, 0
-    order = np.asarray(compiled(_order_of)(keys, n_bits))
+    order = np.asarray(compiled(order_of)(keys, n_bits))
     np.testing.assert_array_equal(keys[order], np.sort(keys))
     np.testing.assert_array_equal(np.sort(order), np.arange(n))
 

@@ -1,7 +1,8 @@
-from jaxdr import pca, standardize, tsne, umap
+from jaxdr import nmf, pca, standardize, tsne, umap
 from tests.method import Method
 
 METHODS = [
+    Method(nmf, (2,), {"l1": 1e-4, "l2": 1e-4}, varied={"l1": 1e-3, "l2": 1e-3}),
     Method(standardize, result="data", differentiable=True),
     Method(pca, (2,), differentiable=True),
     Method(

@@ -39,6 +39,8 @@ SMALL_SETTINGS = {
     "UMAP": {"n_neighbors": 5, "max_iter": 50},
     "SpectralEmbedding": {"n_neighbors": 5},
     "KMeans": {"n_clusters": 2},
+    "Leiden": {"n_neighbors": 8, "resolution": 0.5},
+    "SpectralClustering": {"n_clusters": 2, "n_neighbors": 5, "n_init": 1},
     "LatentDirichletAllocation": {"n_components": 3, "max_iter": 10},
     "SequentialFeatureSelector": {"n_features_to_select": 1},
     "Lasso": {"alpha": 0.01},

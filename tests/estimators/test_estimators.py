@@ -45,6 +45,12 @@ CLASSES = {
     "spectral_embedding": estimators.SpectralEmbedding,
     "kmeans": estimators.KMeans,
     "dbscan": estimators.DBSCAN,
+    "hdbscan": estimators.HDBSCAN,
+    "hierarchical": estimators.AgglomerativeClustering,
+    "leiden": estimators.Leiden,
+    "spectral_clustering": estimators.SpectralClustering,
+    "gaussian_mixture": estimators.GaussianMixture,
+    "nmf": estimators.NMF,
     "corpus": estimators.CountVectorizer,
     "tfidf": estimators.TfidfTransformer,
     "lda": estimators.LatentDirichletAllocation,
@@ -54,6 +60,7 @@ CLASSES = {
 RESULTS = {
     "data": lambda estimator: estimator.model_.data,
     "centers": lambda estimator: estimator.cluster_centers_,
+    "means": lambda estimator: estimator.means_,
     "topics": lambda estimator: estimator.components_,
     "embedding": lambda estimator: estimator.embedding_,
     "labels": lambda estimator: estimator.labels_,
@@ -78,7 +85,7 @@ def test_the_settings_and_defaults_are_those_of_fit(name):
     renamed = {"key": "random_state", "n_topics": "n_components"}
     renamed["n_features"] = "n_features_to_select"
     not_settings = {"x", "y", "counts", "texts", "sample_weight", "graph", "n_classes"}
-    not_settings |= {"affinities", "groups", "labels"}
+    not_settings |= {"affinities", "groups", "labels", "mask"}
     ours.pop("supervised", None)
     if name == "lasso":
         not_settings.add("loss")
@@ -130,7 +137,9 @@ def test_errors_name_the_column_and_leave_no_model(method):
     with pytest.raises(ValueError, match=r"NaN.* columns 0"):
         estimator.fit(np.ma.masked_array(x, np.eye(*x.shape)), *rest)
     with pytest.raises(NotFittedError):
-        getattr(estimator, "predict" if method.name == "dbscan" else "transform")(frame)
+        getattr(estimator, "predict" if method.result in ("labels", "means") else "transform")(
+            frame
+        )
 
 
 @group("kmeans")

@@ -91,3 +91,13 @@ def test_bad_input_names_its_cause():
         quality.target_r2(Y, 0 * LABELS)
     with pytest.raises(ValueError, match="missing values in rows 1"):
         quality.adjusted_rand_index(["a", None], [0, 1])
+
+
+@pytest.mark.parametrize("name", ["davies_bouldin", "calinski_harabasz"])
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (1e4, 1), (0, 1e-25)])
+def test_the_scores_of_means_are_scikit_learns(name, offset, unit):
+    labels, rng = np.arange(60) % 4, np.random.default_rng(0)
+    x = np.float32(offset + rng.normal(size=(60, 5)) + 2 * np.eye(5)[labels])
+    expected = getattr(metrics, f"{name}_score")(np.float64(x) - offset, labels)
+    score, rows = getattr(quality, name), x * np.float32(unit)
+    np.testing.assert_allclose([score(rows, labels), jax.jit(score)(rows, labels)], expected, 1e-4)

@@ -20,10 +20,10 @@ def test_a_folder_and_json_lines_give_the_same_subjects(tmp_path, capsys):
 
     topics.main([str(tmp_path), "--topics", "2"])
     printed = capsys.readouterr().out
-    for words in SUBJECTS.values():  # once as a topic, and once as a cluster
+    for words in SUBJECTS.values():  # by LDA, by NMF, and as a cluster
         assert [set(line.split()[1:7]) for line in printed.splitlines()].count(
             set(words.split())
-        ) == 2
+        ) == 3
     topics.main([str(tmp_path / "posts.jsonl"), "--topics", "2", "--label", "label"])
     assert capsys.readouterr().out == printed
 

@@ -1,0 +1,110 @@
+"""Several clusterings of the same rows, side by side."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxdr import quality
+from jaxdr._core.arguments.frames import names_of
+from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.values.tracing import is_concrete
+from jaxdr.compare._methods import CLUSTERINGS
+from jaxdr.compare._report import Report
+from jaxdr.compare._run import Methods, entries_for, results_for
+from jaxdr.embedding import pca
+
+_INNER = "n_clusters", "noise", "silhouette", "davies_bouldin", "calinski_harabasz"
+_OUTER = "adjusted_rand_index", "normalized_mutual_info"
+
+
+def clusterings(
+    x: ArrayLike,
+    methods: Methods,
+    *,
+    key: Array | None = None,
+    labels: ArrayLike | None = None,
+    n_clusters: int | None = None,
+    embedding: ArrayLike | None = None,
+    max_rows: int | None = None,
+    warm_up: bool = False,
+) -> Report:
+    """Fit each clustering, time it and score it. One that fails gets a row that says why.
+
+    Beyond the fits, each silhouette costs O(n²D) time. `plot.comparison` draws the report.
+
+    Args:
+        x: (n, D) rows.
+        methods: A list, or a dict from titles. Each is the name of a clustering's module, which
+            runs with its defaults, or a function of `x` that returns (n,) labels or a model with
+            `labels`. For other settings, pass `functools.partial(hdbscan.fit, min_samples=20)`.
+        key: Every method that takes a key gets this one.
+        labels: (n,) known classes, to score the agreement with.
+        n_clusters: For the methods that take `n_clusters` or `n_components`; by default the number
+            of classes in `labels`.
+        embedding: (n, d) places to draw the rows at; by default `x`, or its first two principal
+            components.
+        max_rows: Estimate the silhouette from this many rows, in O(max_rows · nD) time.
+        warm_up: Fit twice and time the second, so that the time leaves out compiling.
+
+    Examples:
+        >>> import numpy as np
+        >>> from jaxdr import compare
+        >>> kinds = np.arange(60) % 3
+        >>> x = np.random.default_rng(0).normal(size=(60, 5)) + 9 * np.eye(5)[kinds]
+        >>> report = compare.clusterings(x, ["hierarchical", "hdbscan"], labels=kinds)
+        >>> report["hdbscan"].n_clusters, round(report["hierarchical"].adjusted_rand_index, 3)
+        (3, 1.0)
+    """
+    if not is_concrete(x, key, labels):
+        raise TypeError("compare.clusterings times its methods, so call it outside jit and vmap.")
+    x, names = as_matrix(x, min_rows=3), names_of(x)
+    key = None if key is None else as_key(key, "compare.clusterings")
+    max_rows = None if max_rows is None else as_count(max_rows, "max_rows")
+    known, classes = (None, ()) if labels is None else as_labels(labels, "labels", len(x))
+    k = len(classes) or None if n_clusters is None else as_count(n_clusters, "n_clusters")
+    entries = entries_for(methods, CLUSTERINGS, {"n_clusters": k, "n_components": k}, key)
+    if embedding is None:
+        embedding = x if x.shape[1] <= 2 else pca.fit(x).embedding
+    places = as_matrix(embedding, "embedding")
+    places = with_shape(places, "embedding", (len(x), places.shape[1]))
+
+    def judge(model: Any) -> dict[str, Any]:
+        found = _labels_of(model, len(x))
+        agreement = (
+            {}
+            if known is None
+            else {name: float(getattr(quality, name)(known, found)) for name in _OUTER}
+        )
+        return (
+            {"labels": jax.device_put(found), "embedding": places}
+            | _scores(x, found, max_rows)
+            | agreement
+        )
+
+    results = results_for(entries, x, names, judge, warm_up)
+    labels = None if known is None else np.asarray(classes)[np.asarray(known)]
+    return Report(labels, None, results, tuple(entries), _INNER + _OUTER * (known is not None))
+
+
+def _labels_of(model: Any, n_rows: int) -> np.ndarray:
+    """Codes, with -1 for noise and for missing labels."""
+    labels = getattr(model, "labels", getattr(model, "labels_", model))
+    codes, classes = as_labels(labels, "The result", n_rows, allow_missing=True)
+    is_negative = classes < 0 if classes.dtype.kind in "if" else np.zeros(len(classes), bool)
+    return np.maximum(np.asarray(codes) - is_negative.sum(), -1).astype(np.int32)
+
+
+def _scores(x: Array, labels: np.ndarray, max_rows: int | None) -> dict[str, Any]:
+    scores = {"n_clusters": int(labels.max() + 1), "noise": float((labels < 0).mean())}
+    if scores["n_clusters"] < 2:
+        return scores
+    kept = np.asarray(x)[labels >= 0], labels[labels >= 0]
+    return scores | {
+        "silhouette": float(quality.silhouette(*kept, max_rows=max_rows)),
+        "davies_bouldin": float(quality.davies_bouldin(*kept)),
+        "calinski_harabasz": float(quality.calinski_harabasz(*kept)),
+    }

@@ -1,0 +1,95 @@
+"""How well clusters stand apart, judged by their means."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.arguments import takes
+from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.metrics import EUCLIDEAN
+from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.rows import map_rows
+from jaxdr._core.execution.sums import label_totals
+from jaxdr._core.geometry.distances import common_unit, squared_gap
+from jaxdr._core.values.numerics import safe_divide, safe_sqrt, take
+from jaxdr.quality._silhouette import clustered_rows
+
+
+class _Clusters(NamedTuple):
+    sizes: Array
+    means: Array
+    squares: Array
+    """(n,): each row's squared distance from its own mean."""
+
+
+@public
+def davies_bouldin(x: takes.SeveralRows, labels: ArrayLike) -> Array:
+    """The mean of each cluster's worst (s_i + s_j) / d_ij (Davies and Bouldin 1979).
+
+    s is the mean distance of a cluster's rows from their mean, and d that between two means. Less
+    is better. Every label is a cluster, so drop noise first.
+    Takes O((n + k²)D) time; for traced labels, k is n.
+
+    Examples:
+        >>> from jaxdr import quality
+        >>> float(quality.davies_bouldin([[0], [2], [8], [10]], [0, 0, 1, 1]))
+        0.25
+    """
+    return _davies_bouldin(*clustered_rows(EUCLIDEAN, x, labels))
+
+
+@public
+def calinski_harabasz(x: takes.SeveralRows, labels: ArrayLike) -> Array:
+    """The variance between clusters over that within; more is better (Caliński and Harabasz 1974).
+
+    Each sum of squares is over its degrees of freedom, k - 1 and n - k. It is infinite if no
+    cluster has any spread. Every label is a cluster, so drop noise first. Takes O(nD) time.
+
+    Examples:
+        >>> from jaxdr import quality
+        >>> float(quality.calinski_harabasz([[0], [2], [8], [10]], [0, 0, 1, 1]))
+        32.0
+    """
+    return _calinski_harabasz(*clustered_rows(EUCLIDEAN, x, labels))
+
+
+def _clusters_of(x: Array, codes: Array, n_codes: int) -> _Clusters:
+    """In a safe unit. Rows are summed as offsets from one of their own cluster."""
+    x, is_row = x / common_unit(EUCLIDEAN, x, 20), codes < n_codes
+    members = (
+        jnp.zeros(n_codes, jnp.int32)
+        .at[codes]
+        .max(jnp.arange(len(x), dtype=jnp.int32), mode="drop")
+    )
+    anchors, sizes = take(x, members), label_totals(is_row.astype(x.dtype), codes, n_codes)
+    offsets = x - take(anchors, codes, "clip")
+    means = safe_divide(label_totals(offsets, codes, n_codes), sizes[:, None])
+    squares = jnp.where(is_row, squared_gap(offsets, take(means, codes, "clip")), 0)
+    return _Clusters(sizes, anchors - x[0] + means, squares)
+
+
+@compiled
+def _davies_bouldin(x: Array, codes: Array, n_codes: int) -> Array:
+    sizes, means, squares = _clusters_of(x, codes, n_codes)
+    spreads, slots = (
+        safe_divide(label_totals(safe_sqrt(squares), codes, n_codes), sizes),
+        jnp.arange(n_codes),
+    )
+
+    def worst(slot: Array, mean: Array, spread: Array) -> Array:
+        gaps, sums = safe_sqrt(squared_gap(means, mean)), spread + spreads
+        ratios = jnp.where((gaps == 0) & (sums > 0), jnp.inf, safe_divide(sums, gaps))
+        return jnp.where((sizes > 0) & (slots != slot), ratios, 0).max()
+
+    score = map_rows(worst, slots, means, spreads).mean(where=sizes > 0)
+    return jnp.where((sizes > 0).sum() > 1, score, jnp.nan)
+
+
+@compiled
+def _calinski_harabasz(x: Array, codes: Array, n_codes: int) -> Array:
+    sizes, means, squares = _clusters_of(x, codes, n_codes)
+    n, k = sizes.sum(), (sizes > 0).sum().astype(x.dtype)
+    between = (sizes * squared_gap(means, (sizes[:, None] * means).sum(axis=0) / n)).sum()
+    return jnp.where(k > 1, between / squares.sum() * (n - k) / (k - 1), jnp.nan)
