@@ -31,8 +31,9 @@ nav:
   - Basics: [input.md, standardize.md, neighbors.md, quality.md, compare.md, datasets.md, saving.md]
   - Embeddings by eigenvectors:
       [pca.md, classical_scaling.md, isomap.md, kernel_pca.md, diffusion_map.md, spectral_embedding.md, lle.md]
-  - Embeddings by optimisation: [tsne.md, umap.md, sammon.md, autoencoder.md, som.md]
-  - Clustering: [kmeans.md, dbscan.md]
+  - Embeddings by optimisation: [tsne.md, umap.md, sammon.md, autoencoder.md, som.md, nmf.md]
+  - Clustering:
+      [kmeans.md, gaussian_mixture.md, dbscan.md, hdbscan.md, hierarchical.md, leiden.md, spectral_clustering.md]
   - Text: [corpus.md, tfidf.md, lda.md]
   - Feature selection: [greedy.md, lasso.md]
   - JAX: [jax.md, toolkit.md, large-data.md]

@@ -20,7 +20,16 @@ WITHOUT_DATA = (
     "growth",
     "large",
 )
-WITH_DATA = "spectral", "optimised", "clustering", "text", "selection"
+WITH_DATA = (
+    "spectral",
+    "optimised",
+    "clustering",
+    "modern_clustering",
+    "shapes",
+    "mixtures",
+    "text",
+    "selection",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -2,8 +2,9 @@
 
 python benchmarks/growth.py [METHOD ...]
 
-Rows are noisy points of a bent 6-dimensional sheet in 20 columns. DBSCAN's are uniform in a square
-that grows with them, and the documents have about 60 of 2,000 words. Each size has its own process.
+Rows are noisy points of a bent 6-dimensional sheet in 20 columns. Those of DBSCAN, HDBSCAN and
+Leiden are uniform in a square that grows with them, and the documents have about 60 of 2,000 words.
+Each size has its own process.
 """
 
 import argparse
@@ -62,6 +63,16 @@ JOBS = {
     "umap": (sheet, 5000, {"key": KEY}),
     "kmeans": (sheet, 100_000, {"n_clusters": 50, "key": KEY, "max_iter": 20, "tol": 0.0}),
     "dbscan": (square, 100_000, {"eps": 1.5}),
+    "hdbscan": (square, 50_000, {}),
+    "hierarchical": (sheet, 3000, {}),
+    "leiden": (square, 20_000, {"key": KEY}),
+    "spectral_clustering": (sheet, 5000, {"n_clusters": 5, "key": KEY}),
+    "gaussian_mixture": (
+        sheet,
+        20_000,
+        {"n_components": 5, "key": KEY, "max_iter": 20, "tol": 0.0},
+    ),
+    "nmf": (documents, 5000, {"n_components": 10, "max_iter": 20, "tol": 0.0}),
     "tfidf": (documents, 20_000, {}),
     "lda": (documents, 5000, {"n_topics": 10, "key": KEY, "max_iter": 20, "tol": 0.0}),
     "greedy": (regression, 20_000, {"n_features": 10}),
@@ -74,6 +85,7 @@ TOO_LARGE = {
     "kernel_pca": {},
     "diffusion_map": {},
     "sammon": {},
+    "hierarchical": {"linkage": "average"},
     "neighbors": {"n_neighbors": 10**4},
     "tsne": {"perplexity": 5000},
     "lle": {"n_neighbors": 10**4},

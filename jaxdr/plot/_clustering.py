@@ -54,7 +54,7 @@ def ellipses(
     places = [known.index(each) if each in known else each for each in columns]
     if len(set(places)) != 2 or any(each not in range(d) for each in places):
         raise ValueError(f"columns must name two of the model's {d} columns, but is {columns!r}.")
-    factors = np.float64(model._factors)
+    factors = np.asarray(model._factors, float)
     factors = (factors if factors.ndim == 3 else factors[:, None] * np.eye(d))[:, places]
     ax, entries = axes(ax), by_labels(np.arange(k), k).entries
     if x is not None:

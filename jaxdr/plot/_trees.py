@@ -47,8 +47,9 @@ def dendrogram(
         tints.append(tints[left] if tints[left] == tints[right] else _DARK)
 
     leaves = _leaves_below(2 * n - 2, {n + step: pairs[step] for step in range(first, n - 1)})
-    places = {leaf: (place, 0.0) for place, leaf in enumerate(leaves)}
-    lines, shades = [], []
+    places: dict[int, Any] = {leaf: (place, 0.0) for place, leaf in enumerate(leaves)}
+    lines: list[Any] = []
+    shades = []
     for step in range(first, n - 1):
         places[n + step] = top = np.mean([places[each][0] for each in pairs[step]]), heights[step]
         lines += [[places[each], (places[each][0], top[1]), top] for each in pairs[step]]

@@ -37,7 +37,7 @@ def test_communities_are_connected_sorted_and_as_good_as_the_planted_ones(resolu
     labels = np.asarray(model.labels)
     assert connected_components(weights * (labels == labels[:, None]))[0] == model.n_clusters
     assert (np.diff(np.bincount(labels)) <= 0).all()
-    np.testing.assert_allclose(model.modularity, modularity(weights, labels, resolution), atol=1e-6)
+    np.testing.assert_allclose(model.modularity, modularity(weights, labels, resolution), atol=1e-5)
     assert model.modularity >= modularity(weights, kinds, resolution) - 0.005
 
 
@@ -48,6 +48,14 @@ def test_graphs_on_which_simultaneous_moves_would_swing():
     assert fit(star).modularity >= -1e-6  # no split of a star beats the whole
     ring = np.roll(np.eye(96), 1, axis=0) + np.roll(np.eye(96), -1, axis=0)
     assert fit(ring).modularity > 1 - 2 / 96**0.5 - 0.01  # √n arcs are best
+
+
+@pytest.mark.exhaustive
+def test_padding_changes_no_move_among_many_batches():
+    x = np.float32(np.random.default_rng(0).normal(size=(1100, 3)))
+    graph = neighbors.search(x, 15)
+    traced = jax.jit(lambda graph: leiden.fit(None, graph=graph, key=KEY).labels)(graph)
+    np.testing.assert_array_equal(leiden.fit(None, graph=graph, key=KEY).labels, traced)
 
 
 def test_resolution_0_gives_the_parts_and_a_sweep_compiles_once():

@@ -134,7 +134,10 @@ def _dense_moments(rows: Array, mean: Array, scales: Array, shares: Array) -> An
     def of_first(size: int) -> Any:
         return of(stored(take(rows, chosen[:size], "clip")), take(shares, chosen[:size], "fill", 0))
 
-    branches = [*(functools.partial(of_first, size) for size in sizes), lambda: of(rows, shares)]
+    branches: Any = [
+        *(functools.partial(of_first, size) for size in sizes),
+        lambda: of(rows, shares),
+    ]
     return lax.switch(sum((count > size).astype(jnp.int32) for size in sizes), branches)
 
 

@@ -100,7 +100,7 @@ def bic(model: takes.Model, x: takes.NewRows, *, sample_weight: takes.Weights = 
 
 
 @compiled
-def _bic(logs: Array, weights: Array, n_parameters: Array) -> Array:
+def _bic(logs: Array, weights: Array, n_parameters: float) -> Array:
     return (
         n_parameters * jnp.log(weights.sum())
         - 2 * (weights * jnp.where(weights > 0, logs, 0)).sum()

@@ -37,7 +37,8 @@ def completed(
     def visit(cores: Array, batch: Array) -> Array:
         distances = ruler.distances(batch) * ruler.unit
         others = jnp.where((rows == batch[:, None]) & (queries is None), 0, weights)
-        found = listed_cores(*lax.sort((distances, others)), take(missing, batch, "clip"))
+        distances, others = lax.sort((distances, others))
+        found = listed_cores(distances, others, take(missing, batch, "clip"))
         return cores.at[batch].set(found, mode="drop")
 
     is_short = jnp.isinf(cores) & (weights > 0 if queries is None else True)

@@ -187,7 +187,7 @@ def _cut(merges: Array, n_clusters: int | None, height: Array | None) -> Array:
 
 
 @compiled
-def _labels(merges: Array, n_merges: Any, n_made: Array, height: Array | None) -> Array:
+def _labels(merges: Array, n_merges: Any, n_made: Any, height: Array | None) -> Array:
     steps, n_nodes = jnp.arange(len(merges), dtype=jnp.int32), 2 * len(merges) + 1
     is_made = (steps < n_made) & (merges[:, 2] <= (jnp.inf if height is None else height))
     children = jnp.where(is_made[:, None], merges[:, :2].astype(jnp.int32), n_nodes)

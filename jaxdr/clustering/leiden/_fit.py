@@ -96,15 +96,23 @@ def fit(
         status = refuse_failure(found.status)
         indices, n = padded(found.indices, where=can_pad(found, resolution, key), per_octave=16)
         weights = fuzzy_graph(indices, resized(found.distances, len(indices)), n)
-    labels, *results = _communities(weights, n, resolution, key, np.asarray(n_iterations, np.int32))
+    labels, n_clusters, modularity = _communities(
+        weights, n, resolution, key, np.asarray(n_iterations, np.int32)
+    )
     return Leiden(
-        resized(labels, len(x)), *results, status, ready.kept_rows(x, metric), metric, n_neighbors
+        resized(labels, len(x)),
+        n_clusters,
+        modularity,
+        status,
+        ready.kept_rows(x, metric),
+        metric,
+        n_neighbors,
     )
 
 
 @functools.partial(in_turn, is_fine_grained=True)
 def _communities(
-    graph: Graph, n: Any, resolution: Array, key: Array, n_iterations: Array
+    graph: Graph, n: Any, resolution: Array, key: Array, n_iterations: Any
 ) -> tuple[Array, Array, Array]:
     rows, salt = first_level(on_every_device(graph), n), jax.random.bits(key, dtype=jnp.uint32)
     alone = jnp.arange(graph.n_rows, dtype=jnp.int32)

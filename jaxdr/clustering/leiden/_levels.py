@@ -10,12 +10,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import order_of, running_count, stored
-from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.graph.forests import min_at
 from jaxdr._core.graph.graph import Graph
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import scrambled, take
 from jaxdr._core.values.tracing import ceil_div
+
+BATCH = 1024
+"""It decides which nodes move together, so it is the same on all hardware."""
 
 
 class Level(NamedTuple):
@@ -32,8 +34,8 @@ class Level(NamedTuple):
 
 
 def batch_size(level: Level) -> int:
-    """In chunks."""
-    return min(tuning().gather_rows, len(level.targets))
+    """In chunks. Less than `BATCH` only if all fit, so that padding changes no move."""
+    return min(BATCH, max(len(level.targets), len(level.degrees)))
 
 
 def first_level(graph: Graph, n: Any) -> Level:
@@ -59,7 +61,7 @@ def merged_weights(owners: Array, labels: Array, weights: Array, salt: Array) ->
 
     A hash table finds them. Where another pair has taken their slot, they stay apart.
     """
-    (_, width), n_bits = labels.shape, labels.size.bit_length()
+    (_, width), n_bits = labels.shape, (BATCH * labels.shape[1]).bit_length()
     edges = jnp.arange(labels.size, dtype=jnp.int32).reshape(labels.shape)
     keys = stored(scrambled(owners.astype(jnp.uint32) + salt))[:, None] ^ labels.astype(jnp.uint32)
     slots = (keys * jnp.uint32(0x9E3779B1) >> (32 - n_bits)).astype(jnp.int32)

@@ -10,7 +10,7 @@ from jaxdr._core.graph.forests import min_at
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import scrambled, take
 from jaxdr._core.values.tracing import ceil_div
-from jaxdr.clustering.leiden._levels import Level, batch_size, merged_weights
+from jaxdr.clustering.leiden._levels import BATCH, Level, batch_size, merged_weights
 
 _MOST_LAPS, _GAIN_PER_BATCH, _GAIN_PER_LAP = 50, 5e-5, 5e-3
 """Laps end once the modularity rises by less than both. Later levels make up for that."""
@@ -37,6 +37,8 @@ class _Batch(NamedTuple):
     weights: Array
     n_passed: Array
     """How many of the offered nodes it has dealt with."""
+    n_nodes: Array
+    """Of the whole level."""
 
     def by_node(self, on_edges: Array) -> Array:
         return add_at(
@@ -60,14 +62,13 @@ def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refini
         turns = state.cursor + jnp.arange(size, dtype=jnp.int32)
         offered = stored(jnp.where(turns < stride * size, turns % size * stride + turns // size, n))
         batch = _batch_of(level, offered, take(state.is_active, offered, "fill", False), fences)
-        noise = scrambled(
-            batch.nodes.astype(jnp.uint32) ^ scrambled(salt + state.n_laps.astype(jnp.uint32))
-        )
+        seed = scrambled(salt + state.n_laps.astype(jnp.uint32))
+        noise = scrambled(batch.nodes.astype(jnp.uint32) ^ seed)
         own, degrees = stored(
             [take(each, batch.nodes, "clip") for each in (state.labels, level.degrees)]
         )
         theirs, prices = stored(take(state.labels, batch.targets)), resolution * degrees
-        wishes, gains = _wishes(batch, own, theirs, state.totals, degrees, prices, noise)
+        wishes, gains = _wishes(batch, own, theirs, state.totals, degrees, prices, noise, seed)
         is_keen, is_wished = gains > 1e-6 * degrees, theirs == batch.on_edges(wishes)
         losses = _losses(batch, n, own, wishes, is_keen, is_wished, noise)
         is_free = is_keen & jnp.where(is_refining, losses == 0, losses < gains)
@@ -128,7 +129,9 @@ def _batch_of(level: Level, offered: Array, is_due: Array, fences: Array) -> _Ba
         [take(each, chunks, "clip") for each in (level.targets, level.weights)]
     )
     weights = stored(jnp.where(take(fences, targets) == fence[:, None], weights, 0))
-    return _Batch(nodes, owners, targets, weights, (ends <= size).sum(dtype=jnp.int32))
+    return _Batch(
+        nodes, owners, targets, weights, (ends <= size).sum(dtype=jnp.int32), level.n_nodes
+    )
 
 
 def _wishes(
@@ -139,15 +142,18 @@ def _wishes(
     degrees: Array,
     prices: Array,
     noise: Array,
+    seed: Array,
 ) -> tuple[Array, Array]:
     """The best other community for each node, and the gain. In c, a node is worth w_c - γ d D_c."""
     n, is_inside = len(totals), theirs == batch.on_edges(own)
-    links = merged_weights(batch.owners, theirs, batch.weights * ~is_inside, noise[0])
+    links = merged_weights(batch.owners, theirs, batch.weights * ~is_inside, seed)
     worths = stored(
         jnp.where(links > 0, links - batch.on_edges(prices) * take(totals, theirs), -jnp.inf)
     )
     best = jnp.full_like(prices, -jnp.inf).at[batch.owners].max(across(jnp.maximum, worths))
-    shifts = batch.on_edges((noise % n).astype(jnp.int32))  # so that ties fall at random
+    shifts = batch.on_edges(
+        (noise % batch.n_nodes.astype(jnp.uint32)).astype(jnp.int32)
+    )  # for ties
     ranked = jnp.where(
         worths == batch.on_edges(best), jnp.where(theirs < shifts, theirs + n, theirs), 2 * n
     )
@@ -179,6 +185,6 @@ def _losses(
 
 def _crowds(own: Array, wishes: Array, flows: Array) -> Array:
     """For each node, at least the degree of the others that leave with it or arrive with it."""
-    doors = jnp.stack([2 * wishes, 2 * own + 1]) % (8 * len(own))
-    totals = add_at(jnp.zeros(8 * len(own), flows.dtype), doors, jnp.stack([flows, flows]))
+    doors = jnp.stack([2 * wishes, 2 * own + 1]) % (8 * BATCH)
+    totals = add_at(jnp.zeros(8 * BATCH, flows.dtype), doors, jnp.stack([flows, flows]))
     return take(totals, doors[0]) + take(totals, doors[1]) - 2 * flows

@@ -139,9 +139,9 @@ def _surveyed(
     n_known = n_rows * x.shape[1] if mask is None else mask.sum()
     size = safe_sqrt(safe_divide(jnp.square(values / unit).sum(), n_known))
     size_of_loss = size if is_squared else 1
-    weights = l1 * size_of_loss * safe_sqrt(size), l2 * size_of_loss
+    l1, l2 = l1 * size_of_loss * safe_sqrt(size), l2 * size_of_loss
     terms = [
-        Terms(unit, *(each * n_known / count for each in weights), is_squared)
+        Terms(unit, l1 * n_known / count, l2 * n_known / count, is_squared)
         for count in (n_rows, x.shape[1])
     ]
     is_unseen = (

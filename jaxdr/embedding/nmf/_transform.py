@@ -1,6 +1,6 @@
 """What a fitted NMF does with rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -31,8 +31,8 @@ def scaled(x: Any, unit: Array) -> Any:
 def best_amounts(terms: Terms, x: Any, mask: Any, h: Array) -> Array:
     """The best W' for this H. Each row takes steps until it has settled itself."""
     given = terms, x, mask, h
-    update, eps = updater(*lax.stop_gradient(given), True), float(jnp.finfo(h.dtype).eps)
-    tolerance, n_most = (eps**0.8, 500) if terms.is_squared else (eps**0.6, 40)
+    update, eps = _updater(lax.stop_gradient(given)), float(jnp.finfo(h.dtype).eps)
+    tolerance, n_most = (eps**0.8, 500) if terms.is_squared else (eps**0.6, 60)
 
     def advance(state: tuple[Array, ...]) -> Any:
         old, start, n_steps, is_settled, n_iter = state
@@ -47,11 +47,14 @@ def best_amounts(terms: Terms, x: Any, mask: Any, h: Array) -> Array:
     w = lax.while_loop(
         lambda state: ~state[3].all() & (state[4] < n_most * h.itemsize // 4), advance, start
     )[0]
-    return at_fixed_point(_updated, given, w, jnp.ones((), w.dtype), jnp.array(True))
+    return at_fixed_point(
+        lambda given, w: _updater(given)(w), given, w, jnp.ones((), w.dtype), jnp.array(True)
+    )
 
 
-def _updated(given: Any, w: Array) -> Array:
-    return updater(*given, True)(w)
+def _updater(given: Any) -> Callable[[Array], Array]:
+    terms, x, mask, h = given
+    return updater(terms, x, mask, h, is_of_rows=True)
 
 
 @public

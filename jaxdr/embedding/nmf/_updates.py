@@ -85,7 +85,7 @@ def misfit(is_squared: bool, x: Any, mask: Any, w: Array, h: Array) -> Array:
     if not is_sparse(x):
 
         def of_block(block: Any, is_new: Array) -> Array:
-            values, known, fitted = *block[:2], matmul(block[2], h)
+            (values, known, _), fitted = block, matmul(block[2], h)
             terms = (
                 (values - fitted) ** 2 / 2
                 if is_squared

@@ -1,0 +1,153 @@
+"""HDBSCAN, Leiden, Ward and spectral clustering beside their peers.
+
+python benchmarks/modern_clustering.py --data FOLDER [hdbscan] [places] [leiden] [ward] [spectral]
+
+FOLDER holds geonames_cities.npz (`latlon` of GeoNames' 234,908 places, in degrees).
+"""
+
+import argparse
+import functools
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+import scipy.sparse
+from harness import fashion_mnist, measure, race
+from scipy.cluster import hierarchy
+from sklearn import cluster, decomposition, metrics
+
+from jaxdr import hdbscan, hierarchical, leiden, spectral_clustering, toolkit, umap
+
+KEY = jax.random.key(0)
+
+
+@functools.cache
+def images():
+    x, classes = fashion_mnist()
+    return decomposition.PCA(50).fit_transform(x), classes
+
+
+def alone(title, run):
+    """Before any peer has run, so that the peak memory is jaxdr's own."""
+    for call in ("first", "warm"):
+        _, seconds, peak = measure(run)
+        print(f"{title}, {call} call: {seconds:.3g} s, {peak:.2f} GB", flush=True)
+
+
+def race_hdbscan(title, x, name, peer):
+    import fast_hdbscan
+
+    contenders = {
+        "jaxdr": lambda: hdbscan.fit(x, 15).labels,
+        name: lambda: peer.fit(x).labels_,
+        "fast_hdbscan": lambda: (
+            fast_hdbscan.HDBSCAN(min_cluster_size=15, min_samples=14).fit(x).labels_
+        ),
+    }
+    contenders["fast_hdbscan"]()  # it compiles, and keeps its code on disk
+    results = race(
+        f"HDBSCAN, {title}", contenders, lambda _, labels: {"clusters": labels.max() + 1}, long=6
+    )
+    print(
+        {
+            name: metrics.adjusted_rand_score(results["jaxdr"], labels)
+            for name, labels in results.items()
+        }
+    )
+
+
+def wide(_):
+    peer = cluster.HDBSCAN(15, algorithm="brute", n_jobs=-1, copy=True)
+    race_hdbscan("20,000 x 50", images()[0][:20_000], "scikit-learn", peer)
+
+
+def places(arguments):
+    from hdbscan import HDBSCAN
+
+    x = np.float32(np.load(arguments.data / "geonames_cities.npz")["latlon"])
+    race_hdbscan(f"{len(x):,} places", x, "hdbscan", HDBSCAN(15, 14, core_dist_n_jobs=-1))
+
+
+def communities(_):
+    import igraph
+
+    weights = umap.affinities(images()[0]).to_scipy()
+    graph, edges = toolkit.Graph.from_scipy(weights), scipy.sparse.triu(weights).tocoo()
+    theirs = igraph.Graph(
+        weights.shape[0], np.c_[edges.coords], edge_attrs={"weight": np.float64(edges.data)}
+    )
+    contenders = {
+        "jaxdr": lambda: leiden.fit(None, affinities=graph, key=KEY).labels,
+        "igraph": lambda: np.array(theirs.community_leiden("modularity", "weight").membership),
+    }
+    race(
+        "Leiden, 70,000 rows",
+        contenders,
+        lambda _, labels: {"modularity": theirs.modularity(np.asarray(labels), "weight")},
+        5,
+    )
+
+
+def ward(_):
+    x = images()[0]
+    alone("Ward, 70,000 x 50", lambda: hierarchical.fit(x))
+    contenders = {
+        "jaxdr": lambda: hierarchical.fit(x[:20_000]).to_scipy(),
+        "SciPy": lambda: hierarchy.linkage(x[:20_000], "ward"),
+    }
+    ours, theirs = map(clusters_of, race("Ward, 20,000 x 50", contenders).values())
+    print(f"{len(ours - theirs)} of the tree's {len(ours):,} clusters are not SciPy's")
+
+
+def clusters_of(merges):
+    """Each as the sum of its rows' random tags."""
+    tags = np.random.default_rng(0).integers(2**60, size=len(merges) + 1).tolist()
+    for a, b in merges[:, :2].astype(int):
+        tags.append(tags[a] + tags[b])
+    return set(tags[len(merges) + 1 :])
+
+
+def spectral(_):
+    x, classes = images()
+
+    def peer(solver):
+        settings = {
+            "affinity": "nearest_neighbors",
+            "n_neighbors": 16,
+            "n_jobs": -1,
+            "random_state": 0,
+        }
+        return lambda: (
+            cluster.SpectralClustering(10, eigen_solver=solver, **settings).fit(x).labels_
+        )
+
+    contenders = {
+        "jaxdr": lambda: spectral_clustering.fit(x, 10, key=KEY).labels,
+        "scikit-learn, LOBPCG": peer("lobpcg"),
+        "scikit-learn, AMG": peer("amg"),
+    }
+    race(
+        "Spectral clustering, 70,000 x 50",
+        contenders,
+        lambda _, labels: {"NMI": metrics.normalized_mutual_info_score(classes, labels)},
+        long=10,
+    )
+
+
+JOBS = {
+    "ward": ward,
+    "places": places,
+    "hdbscan": wide,
+    "leiden": communities,
+    "spectral": spectral,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
+    parser.add_argument("--data", type=Path, default=Path())
+    arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", module="sklearn")
+    for job in arguments.jobs:
+        JOBS[job](arguments)
