@@ -66,12 +66,10 @@ class Given:
 
     @property
     def rows(self) -> Any:
-        """The data: the first argument that is an array, or the rows that a model has kept."""
-        values = (
-            getattr(self[name], "_rows", self[name]) if name == "model" else self[name]
-            for name in self.bound.arguments
-        )
-        return next(each for each in values if hasattr(each, "dtype"))
+        """The data: the first argument that is an array, or else the rows that a model has kept."""
+        arrays = (self[name] for name in self.bound.arguments if hasattr(self[name], "dtype"))
+        first = next(arrays, None)
+        return self["model"]._rows if first is None else first
 
     def noting(self, value: Any, status: Status) -> Any:
         """`value`, once its status is noted."""
