@@ -6,14 +6,12 @@ FOLDER holds geonames_cities.npz (`latlon` of GeoNames' 234,908 places, in degre
 clustering_shapes.npz (`<name>_X` for 18 sets from Gagolewski's 2022 clustering benchmarks).
 """
 
-import argparse
 import warnings
-from pathlib import Path
 
 import faiss
 import numpy as np
 from dbscan import DBSCAN as grid_dbscan
-from harness import FASHION_MNIST, fashion_mnist, measure, race
+from harness import fashion_mnist, measure, race, run_jobs
 from sklearn import cluster, decomposition, metrics
 
 from jaxdr import dbscan, kmeans
@@ -127,11 +125,5 @@ JOBS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS))
-    parser.add_argument("--data", type=Path, default=Path())
-    parser.add_argument("--images", default=FASHION_MNIST)
-    arguments = parser.parse_args()
     warnings.filterwarnings("ignore", ".*before it converged")  # the steps are fixed on purpose
-    for job in arguments.jobs:
-        JOBS[job](arguments)
+    run_jobs(JOBS, __doc__)

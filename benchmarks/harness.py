@@ -1,5 +1,6 @@
 """Timing by one method: same input, all cores, contenders taking turns, quality beside speed."""
 
+import argparse
 import gzip
 import re
 import statistics
@@ -71,3 +72,14 @@ def race(title, contenders, score=lambda name, result: {}, repeats=3, long=15.0)
         times = f"{seconds:.3g} | {again} | {median:.3g} | {ratios}"
         print(f"| {name} | {times} | {peak:.2f} | {quality} |", flush=True)
     return {name: result for name, (result, _, _) in first.items()}
+
+
+def run_jobs(jobs, description):
+    """The command line of a script whose jobs each take its arguments."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("jobs", nargs="*", default=list(jobs))
+    parser.add_argument("--data", type=Path, default=Path())
+    parser.add_argument("--images", default=FASHION_MNIST)
+    arguments = parser.parse_args()
+    for job in arguments.jobs:
+        jobs[job](arguments)

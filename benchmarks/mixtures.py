@@ -6,15 +6,13 @@ FOLDER holds 20newsgroups.jsonl.gz (Lang 1995), with a `text` in each line. scik
 its own defaults. jaxdr takes the fewest steps that do as well, to within float32's rounding.
 """
 
-import argparse
 import gzip
 import json
 import warnings
-from pathlib import Path
 
 import jax
 import numpy as np
-from harness import fashion_mnist, race
+from harness import fashion_mnist, race, run_jobs
 from sklearn import decomposition, mixture
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -106,19 +104,16 @@ def text(arguments):
 
 
 JOBS = {
-    "full": lambda _: race_mixture(
-        decomposition.PCA(50).fit_transform(fashion_mnist()[0]), 10, "full"
+    "full": lambda arguments: race_mixture(
+        decomposition.PCA(50).fit_transform(fashion_mnist(arguments.images)[0]), 10, "full"
     ),
     "diagonal": diagonal,
     "text": text,
-    "images": lambda _: race_nmf(fashion_mnist()[0][:20_000], 32, "squared", "cd"),
+    "images": lambda arguments: race_nmf(
+        fashion_mnist(arguments.images)[0][:20_000], 32, "squared", "cd"
+    ),
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS))
-    parser.add_argument("--data", type=Path, default=Path())
-    arguments = parser.parse_args()
     warnings.filterwarnings("ignore", ".*converge")  # the steps are fixed on purpose
-    for job in arguments.jobs:
-        JOBS[job](arguments)
+    run_jobs(JOBS, __doc__)

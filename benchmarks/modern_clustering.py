@@ -5,15 +5,13 @@ python benchmarks/modern_clustering.py --data FOLDER [hdbscan] [places] [leiden]
 FOLDER holds geonames_cities.npz (`latlon` of GeoNames' 234,908 places, in degrees).
 """
 
-import argparse
 import functools
 import warnings
-from pathlib import Path
 
 import jax
 import numpy as np
 import scipy.sparse
-from harness import fashion_mnist, measure, race
+from harness import fashion_mnist, measure, race, run_jobs
 from scipy.cluster import hierarchy
 from sklearn import cluster, decomposition, metrics
 
@@ -23,8 +21,8 @@ KEY = jax.random.key(0)
 
 
 @functools.cache
-def images():
-    x, classes = fashion_mnist()
+def images(folder):
+    x, classes = fashion_mnist(folder)
     return decomposition.PCA(50).fit_transform(x), classes
 
 
@@ -57,9 +55,9 @@ def race_hdbscan(title, x, name, peer):
     )
 
 
-def wide(_):
+def wide(arguments):
     peer = cluster.HDBSCAN(15, algorithm="brute", n_jobs=-1, copy=True)
-    race_hdbscan("20,000 x 50", images()[0][:20_000], "scikit-learn", peer)
+    race_hdbscan("20,000 x 50", images(arguments.images)[0][:20_000], "scikit-learn", peer)
 
 
 def places(arguments):
@@ -69,10 +67,10 @@ def places(arguments):
     race_hdbscan(f"{len(x):,} places", x, "hdbscan", HDBSCAN(15, 14, core_dist_n_jobs=-1))
 
 
-def communities(_):
+def communities(arguments):
     import igraph
 
-    weights = umap.affinities(images()[0]).to_scipy()
+    weights = umap.affinities(images(arguments.images)[0]).to_scipy()
     graph, edges = toolkit.Graph.from_scipy(weights), scipy.sparse.triu(weights).tocoo()
     theirs = igraph.Graph(
         weights.shape[0], np.c_[edges.coords], edge_attrs={"weight": np.float64(edges.data)}
@@ -89,8 +87,8 @@ def communities(_):
     )
 
 
-def ward(_):
-    x = images()[0]
+def ward(arguments):
+    x = images(arguments.images)[0]
     alone("Ward, 70,000 x 50", lambda: hierarchical.fit(x))
     contenders = {
         "jaxdr": lambda: hierarchical.fit(x[:20_000]).to_scipy(),
@@ -108,8 +106,8 @@ def clusters_of(merges):
     return set(tags[len(merges) + 1 :])
 
 
-def spectral(_):
-    x, classes = images()
+def spectral(arguments):
+    x, classes = images(arguments.images)
 
     def peer(solver):
         settings = {
@@ -144,10 +142,5 @@ JOBS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS))
-    parser.add_argument("--data", type=Path, default=Path())
-    arguments = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn")
-    for job in arguments.jobs:
-        JOBS[job](arguments)
+    run_jobs(JOBS, __doc__)

@@ -7,13 +7,10 @@ FOLDER holds eurodist.csv (R's road distances), pbmc68k_reduced.npz (`X`: scanpy
 mnist5k.npz (`X`: 5,000 MNIST digits).
 """
 
-import argparse
-from pathlib import Path
-
 import jax
 import numpy as np
 import pandas as pd
-from harness import FASHION_MNIST, fashion_mnist, measure, race
+from harness import fashion_mnist, measure, race, run_jobs
 from minisom import MiniSom
 from scipy import optimize
 from scipy.spatial.distance import cdist, pdist, squareform
@@ -166,10 +163,4 @@ JOBS = {
 }
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=list(JOBS))
-    parser.add_argument("--data", type=Path, default=Path())
-    parser.add_argument("--images", default=FASHION_MNIST)
-    arguments = parser.parse_args()
-    for job in arguments.jobs:
-        JOBS[job](arguments)
+    run_jobs(JOBS, __doc__)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.blocks import block_rows, map_blocks, top_few
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, expansion_error, squared_gap
 from jaxdr._core.geometry.index import Index, index_of
@@ -123,7 +123,9 @@ def screen(
 
         unfilled = jnp.full((n_queries, n_kept + n_chunks * chunk * per_tile), -far)
         unfilled = lax.dynamic_update_slice_in_dim(unfilled, state.closeness, 0, axis=1)
-        closeness, places = top_k(lax.fori_loop(0, ceil_div(count, chunk), fill, unfilled), n_kept)
+        closeness, places = top_few(
+            lax.fori_loop(0, ceil_div(count, chunk), fill, unfilled), n_kept
+        )
         new = jnp.maximum(places - n_kept, 0)
         old = jnp.take_along_axis(state.groups, jnp.minimum(places, n_kept - 1), axis=1)
         groups = jnp.where(

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core.execution.devices import mesh_of, over_devices
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.values.numerics import take
+from jaxdr._core.values.numerics import take, top_k
 from jaxdr._core.values.tracing import ceil_div
 
 T = TypeVar("T")
@@ -174,3 +174,20 @@ def order_of(keys: Array, n_bits: int = 31) -> Array:
 def across(combine: Callable[[Array, Array], Array], values: Array) -> Array:
     """Reduce a short last axis. Written out, that is several times as quick on a CPU."""
     return stored(functools.reduce(combine, list(jnp.moveaxis(values, -1, 0))))
+
+
+def top_few(values: Array, k: int) -> tuple[Array, Array]:
+    """`top_k` of long rows, with ties in any order. A CPU's is scalar, and maxima are not.
+
+    The k largest values lie in the k groups whose own largest are largest.
+    """
+    n_groups = values.shape[1] // 8
+    if n_groups < 4 * k or not tuning().is_serial:
+        return top_k(values, k)
+    starts = range(0, 8 * n_groups, n_groups)
+    largest = functools.reduce(jnp.maximum, [values[:, at : at + n_groups] for at in starts])
+    groups, rest = top_k(largest, k)[1], jnp.arange(8 * n_groups, values.shape[1], dtype=jnp.int32)
+    members = (groups[:, None] + jnp.array(starts, jnp.int32)[:, None]).reshape(len(values), -1)
+    members = stored(jnp.hstack([members, jnp.broadcast_to(rest, (len(values), len(rest)))]))
+    largest, places = top_k(jnp.take_along_axis(values, members, 1, mode="promise_in_bounds"), k)
+    return largest, jnp.take_along_axis(members, places, 1, mode="promise_in_bounds")

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
-from jaxdr._core.execution.blocks import block_rows, over_selected, positions_of, stored
+from jaxdr._core.execution.blocks import block_rows, over_selected, positions_of, stored, top_few
 from jaxdr._core.geometry.distances import FEW_COLUMNS, common_unit, expansion_error, squared_gap
 from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.values.numerics import matmul, rough_center, take, top_k
+from jaxdr._core.values.numerics import matmul, rough_center, take
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import ceil_div
 
@@ -122,7 +122,7 @@ class Ward:
 
             unknown = jnp.full((len(own), living.size // _GROUP), -jnp.inf, sizes.dtype)
             floors = lax.fori_loop(0, ceil_div(n_living, size), fill, unknown)
-            floors, groups = top_k(floors, _KEPT_GROUPS + 1)
+            floors, groups = top_few(floors, _KEPT_GROUPS + 1)
             slots = take(living.reshape(-1, _GROUP), groups[:, :-1]).reshape(len(own), -1)
             found = among(own, stored(slots))
 
