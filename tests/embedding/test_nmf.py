@@ -33,22 +33,22 @@ def objective(loss, x, w, h, mask=True, l1=0.0, l2=0.0):
 
 
 @losses
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("penalty", [0.0, 0.01])
-def test_the_loss_is_the_stated_one_and_as_low_as_scikit_learns(loss, seed, penalty):
-    x = counts(seed) + 1  # many zeros would give the divergence many local optima
-    model, size = nmf.fit(x, 3, loss=loss, l1=penalty, l2=penalty, tol=1e-6), np.sqrt(np.mean(x**2))
-    value = objective(loss, x, model.embedding, model.components, True, penalty, penalty)
-    np.testing.assert_allclose(model.loss, value, 1e-4)
-    solver = {"solver": "mu", "beta_loss": 1} if loss == "kl" else {}
+def test_the_loss_is_the_stated_one_and_as_low_as_scikit_learns(loss, penalty):
+    solver, ratios = {"solver": "mu", "beta_loss": 1} if loss == "kl" else {}, []
     peer = NMF(
         3, alpha_W=2 * penalty, l1_ratio=0.5, max_iter=2000, tol=1e-7, random_state=0, **solver
     )
-    w = peer.fit_transform(np.float64(x / size)) * size**0.5
-    assert value <= 1.001 * objective(
-        loss, x, w, peer.components_ * size**0.5, True, penalty, penalty
-    )
-    np.testing.assert_allclose(nmf.transform(model, x), model.embedding, atol=1e-3)
+    for seed in range(7):
+        x = counts(seed) + 1
+        model = nmf.fit(x, 3, loss=loss, l1=penalty, l2=penalty, tol=1e-6)
+        value = objective(loss, x, model.embedding, model.components, True, penalty, penalty)
+        np.testing.assert_allclose(model.loss, value, 1e-4)
+        np.testing.assert_allclose(nmf.transform(model, x), model.embedding, atol=1e-3)
+        root = np.mean(x**2) ** 0.25
+        w, h = peer.fit_transform(np.float64(x / root**2)) * root, peer.components_ * root
+        ratios.append(value / objective(loss, x, w, h, True, penalty, penalty))
+    assert np.median(ratios) < 1.0003 and max(ratios) < 1.05  # either may find the better optimum
 
 
 def test_new_rows_get_their_least_squares_amounts():

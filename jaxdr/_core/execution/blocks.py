@@ -142,6 +142,8 @@ def arg_min(values: Array) -> tuple[Array, Array, Array]:
 
     It takes two plain minima, since a CPU's argmin is scalar.
     """
+    if not tuning().is_serial:
+        return values.min(-1), values.argmin(-1).astype(jnp.int32), values
     # Computed anew for each minimum, the values could round otherwise, and none equal the least.
     size, values = values.shape[-1], stored(values)
     least = values.min(-1, keepdims=True)

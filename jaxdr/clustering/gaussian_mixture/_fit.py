@@ -142,7 +142,8 @@ def _result(problem: Bundle, state: State) -> GaussianMixture:
     is_dense, scaled = mixture.factors.ndim == 3, in_units(mixture, units)
     covariances = matmul(mixture.factors, mixture.factors.mT) if is_dense else mixture.factors**2
     ridges = ridges_for(problem, (scaled**2).sum(axis=2) if is_dense else scaled**2)
-    is_thin = ((pivots_of(scaled) ** 2 <= 2 * ridges) & ~problem.is_constant).any(axis=1)
+    # A column that repeats another is left with both of their ridges, and rounding.
+    is_thin = ((pivots_of(scaled) ** 2 <= 4 * ridges) & ~problem.is_constant).any(axis=1)
     is_empty = mixture.weights <= jnp.finfo(units.dtype).eps ** 2
     flags = {
         OVERFLOW: any_non_finite(covariances),
