@@ -25,7 +25,7 @@ from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
 from jaxdr.clustering import kmeans
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import neighbors_of, voted_labels
+from jaxdr.neighbors._search import Recall, neighbors_of, voted_labels
 
 __all__ = ["SpectralClustering", "fit", "predict"]
 
@@ -68,6 +68,7 @@ def fit(
     key: takes.Key = None,
     n_neighbors: ready.AtMost = 15,
     metric: ready.Measure = "euclidean",
+    recall: Recall = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
     n_init: takes.Count = 10,
@@ -76,8 +77,8 @@ def fit(
 
     The weights W are those of `spectral_embedding`, which follow each row's own scale. With D their
     row sums, k-means clusters D^-½ u for the k lowest eigenvectors u of I - D^-½ W D^-½. A graph of
-    exactly k parts gives those parts. After the neighbour search, which is approximate past 32,768
-    rows, a step of the solver takes O(edges · k) time, and memory is O(edges + nk).
+    exactly k parts gives those parts. After the neighbour search, a step of the solver takes
+    O(edges · k) time, and memory is O(edges + nk).
 
     Args:
         x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
@@ -85,6 +86,7 @@ def fit(
         key: For k-means.
         n_neighbors: Without the row itself; of a ready graph, at most this many.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
+        recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`.
         n_init: The restarts of k-means.
@@ -99,7 +101,7 @@ def fit(
     check_room(8 * len(x) * n_clusters * x.dtype.itemsize, "This embedding", "Lower n_clusters")
     status, weights = all_clear(), affinities
     if affinities is None:
-        found = graph or neighbors_of(x, None, metric, n_neighbors)
+        found = graph or neighbors_of(x, metric, n_neighbors, recall)
         status = refuse_failure(found.status)
         weights = gaussian_graph(found.indices, found.distances)
     embedding, values, n_parts, status = _embedded(weights, status, n_clusters)

@@ -23,7 +23,7 @@ from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import find, nearest_training_rows
+from jaxdr.neighbors._search import Recall, nearest_training_rows, neighbors_of
 
 __all__ = ["SpectralEmbedding", "fit", "transform"]
 
@@ -64,6 +64,7 @@ def fit(
     *,
     n_neighbors: ready.AtMost = 15,
     metric: ready.Measure = "euclidean",
+    recall: Recall = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
 ) -> SpectralEmbedding:
@@ -80,6 +81,7 @@ def fit(
         n_components: d, less than n.
         n_neighbors: k; of a ready graph, at most this many.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
+        recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`.
 
@@ -92,7 +94,7 @@ def fit(
     check_room(8 * len(x) * n_components * x.dtype.itemsize, "This map", "Lower n_components")
     status, weights = all_clear(), affinities
     if affinities is None:
-        found = graph or find(metric, x, None, n_neighbors)
+        found = graph or neighbors_of(x, metric, n_neighbors, recall)
         status = refuse_failure(found.status)
         weights = gaussian_graph(found.indices, found.distances)
     n_parts = _n_parts(weights)

@@ -13,7 +13,7 @@ from jaxdr._core.values.numerics import are_real, top_k
 
 
 @compiled
-def direct_search(metric: Metric, x: Array, n: Any, queries: Array, k: int) -> tuple[Array, Array]:
+def direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> tuple[Array, Array]:
     """Indices and distances (m, k) among the first n rows. A NaN spreads to its query's others."""
 
     def nearest(block: Array) -> tuple[Array, Array]:
@@ -22,4 +22,4 @@ def direct_search(metric: Metric, x: Array, n: Any, queries: Array, k: int) -> t
         closeness, indices = top_k(-jnp.where(distances == 0, 0, distances), k)
         return indices, jnp.where(jnp.isnan(distances).any(1, keepdims=True), jnp.nan, -closeness)
 
-    return map_blocks(nearest, queries, block_rows(len(x)))
+    return map_blocks(nearest, x if queries is None else queries, block_rows(len(x)))

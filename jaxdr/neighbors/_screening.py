@@ -18,8 +18,6 @@ SPARE_GROUPS = 3
 
 _MOST_TILES = 2**12
 """Each pair of tiles has a bound of its own."""
-_APPROXIMATE_RADIUS = 0.1
-"""An approximate search skips the tiles beyond this share of each query's radius."""
 
 
 @record
@@ -64,12 +62,11 @@ def reach_of(data: Tiles, centers: Array) -> Array:
     return map_blocks(lambda block: lax.map(tile_reach, block), data, len(data.points)).T
 
 
-def lower_bounds(tile: Tiles, data: Tiles, reach: Array, exact: bool) -> Array:
+def lower_bounds(tile: Tiles, data: Tiles, reach: Array) -> Array:
     """(queries, tiles): no row of a tile is nearer than their gap along the line of centres."""
     directions, gaps = _directions(tile.centers, data.centers)
     rounding = 4 * expansion_error(directions) * (gaps + data.radii + tile.radii)
-    bounds = gaps - reach - rounding - matmul(tile.points - tile.centers, directions.T)
-    return bounds if exact else bounds / _APPROXIMATE_RADIUS
+    return gaps - reach - rounding - matmul(tile.points - tile.centers, directions.T)
 
 
 def screening_error(tile: Tiles, radius: Array) -> Array:

@@ -13,23 +13,35 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import can_pad, padded, trimmed
 from jaxdr._core.arguments.given import Check, Given, rows_check
 from jaxdr._core.arguments.metrics import BAD_METRIC, EUCLIDEAN, Metric
-from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.arguments.settings import as_key, as_number
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.progress import showing
 from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.geometry.distances import common_unit, paired
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
 from jaxdr._core.values.status import status_of
+from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._direct import direct_search
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._probing import is_worth_probing, probing_search
 from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
 
-_MOST_EXACT_ROWS = 2**15
+_MOST_EXACT_ROWS, _RECALL = 2**15, 0.98
+
+
+def _recall(recall: Any, name: str, given: Given) -> float:
+    if not is_concrete(recall):
+        raise TypeError(f"{name} chooses the kind of search, so it cannot be traced.")
+    return float(as_number(recall, name, np.float32, 0, 1, "all neighbours", positive=True))
+
+
+Recall = Annotated[float | None, Check("a share", _recall)]
 
 
 def _searched(x: Any, name: str, given: Given) -> Array:
@@ -52,6 +64,8 @@ def search(
     queries: Annotated[Any, rows_check("rows with the same columns", _queries)] = None,
     metric: takes.Metric = "euclidean",
     exact: bool = True,
+    recall: Recall = None,
+    progress: bool | None = None,
     key: Annotated[Any, Check("a key", lambda key, *_: as_key(key, "search"))] = None,
 ) -> Neighbors:
     """Find the nearest rows of `x`, for each query or for each row of `x` itself.
@@ -69,7 +83,10 @@ def search(
             own neighbour, though its duplicates are.
         metric: `"euclidean"`, `"cosine"`, `"correlation"`, `"manhattan"`, `"haversine"` (radians),
             `"earth_km"` (degrees), `"precomputed"`, or a JAX function of two rows.
-        exact: If false, large searches may miss a few true neighbours, and are quicker.
+        exact: False stands for `recall=0.98`.
+        recall: The share of the true neighbours to find, at least. Under 1, a large Euclidean or
+            cosine search reads only the tiles of rows that a sample of the queries shows it needs.
+        progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
         key: Optional. The search draws no random numbers, so the key changes nothing.
 
     Examples:
@@ -78,42 +95,42 @@ def search(
         >>> found.indices.tolist(), found.distances.tolist()
         ([[1], [0], [1]], [[1.0], [1.0], [4.0]])
     """
-    found = find(metric, x, queries, n_neighbors, exact=exact)
+    with showing(progress):
+        found = find(metric, x, queries, n_neighbors, recall=recall or (1 if exact else _RECALL))
     return replace(found, _metric=metric, _n_searched=len(x))
 
 
 def find(
-    metric: Metric, x: Any, queries: Any, k: int, n: Any = None, *, exact: bool = True
+    metric: Metric, x: Any, queries: Any, k: int, n: Any = None, *, recall: float = 1
 ) -> Neighbors:
     """`search` without the checks. With `n`, the caller has padded the rows, and n are real."""
     m = len(x if queries is None else queries)
     n_bytes = 2 * m * k * (4 + x.dtype.itemsize)
     check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
-    if n is None:  # what an approximate search misses depends on the tiles, so it is not padded
-        may_pad = exact and metric.name != "precomputed" and can_pad(metric, queries)
+    is_dense = not (is_sparse(x) or is_sparse(queries))
+    if recall < 1 and is_dense and is_worth_probing(metric, x, queries, k):
+        return _found(probing_search, metric, x, queries, k, recall)  # padding would change it
+    if n is None:
+        may_pad = metric.name != "precomputed" and can_pad(metric, queries)
         x, n = padded(x, where=may_pad, per_octave=16)
         queries = None if queries is None else padded(queries, where=may_pad, per_octave=16)[0]
     if metric.name == "precomputed" and queries is not None:
         x = np.zeros((len(x), 0), x.dtype)
-    if is_sparse(x) or is_sparse(queries):
+    if not is_dense:
         return trimmed(sparse_search(metric, x, n, queries, k), indices=m, distances=m)
-    is_tiled = metric.has_chords and is_worth_tiling(x, queries, k + (queries is None))
     # Tiles go to threads, between programs. The direct search is one program.
-    found = (_found if is_tiled else compiled(_found))(metric, x, queries, k, n, is_tiled, exact)
+    if metric.has_chords and is_worth_tiling(x, queries, k + (queries is None)):
+        found = _found(tiled_search, metric, x, queries, k, n)
+    else:
+        found = compiled(_found)(direct_search, metric, x, queries, k, n)
     return trimmed(found, indices=m, distances=m)
 
 
-def _found(
-    metric: Metric, x: Array, queries: Array | None, k: int, n: Any, is_tiled: bool, exact: bool
-) -> Neighbors:
+def _found(kernel: Any, metric: Metric, x: Array, queries: Any, k: int, setting: Any) -> Neighbors:
     queries = None if queries is None else queries.astype(x.dtype)
     plain, rows, asked, unit = _located(metric, x, queries)
-    n_found = k + (queries is None)
-    if is_tiled:
-        found = tiled_search(plain, rows, n, asked, n_found, exact)
-    else:
-        found = direct_search(plain, rows, n, rows if asked is None else asked, n_found)
-    return _concluded(metric, x, queries, *found, unit)
+    indices, distances = kernel(plain, rows, asked, k + (queries is None), setting)
+    return _concluded(metric, x, queries, indices, distances, unit)
 
 
 @compiled
@@ -186,13 +203,9 @@ def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array]:
     return jnp.where(is_known, near.indices, near.indices[:, :1]), distances
 
 
-def neighbors_of(x: Any, n: Any, metric: Metric, k: int) -> Neighbors:
-    """Among the first n rows; approximately, if they are many."""
-    return find(metric, x, None, k, n, exact=is_exact(x))
-
-
-def is_exact(x: Any) -> bool:
-    return len(x) <= _MOST_EXACT_ROWS
+def neighbors_of(x: Any, metric: Metric, k: int, recall: float | None) -> Neighbors:
+    """A fit's graph. Unless told its `recall`, it is approximate if the rows are many."""
+    return find(metric, x, None, k, recall=recall or (_RECALL if len(x) > _MOST_EXACT_ROWS else 1))
 
 
 def voted_labels(model: Any, x: Any, weigh: Callable[[Array], Array]) -> Array:

@@ -35,7 +35,7 @@ def sparse_search(
     if chosen is None:
         chosen = np.arange(len(x if queries is None else queries), dtype=np.int32)
     ruler, blocks = _in_blocks(metric, x, queries, chosen)
-    found = map_on_cores(_search_block, (ruler, n), blocks, k, queries is None)
+    found = map_on_cores(_search_block, (ruler, n), blocks, k, queries is None, name="Neighbours")
     return _joined(found, len(chosen))
 
 

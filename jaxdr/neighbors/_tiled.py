@@ -14,19 +14,13 @@ few that are not go to the direct search.
 import math
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.cores import map_on_cores
-from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import FEW_COLUMNS, longest_chord, paired
-from jaxdr._core.geometry.index import Index
-from jaxdr._core.values.numerics import take, top_k
-from jaxdr.neighbors._direct import direct_search
+from jaxdr._core.geometry.distances import FEW_COLUMNS, longest_chord
+from jaxdr.neighbors._measuring import collected, nearest_in_groups
 from jaxdr.neighbors._screening import (
     SPARE_GROUPS,
     Tiles,
@@ -60,12 +54,12 @@ def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
 
 
 def tiled_search(
-    metric: Metric, x: Array, n: Any, queries: Array | None, k: int, exact: bool
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Any
 ) -> tuple[Array, Array]:
     """Indices and distances (m, k) among the first n rows, for a metric that has chords."""
     index, asked = _index(metric, x, queries)
-    found = map_on_cores(_search_tile, (index, n), asked, k, _group_size(x, k), exact)
-    return _collect(metric, x, n, x if queries is None else queries, asked.tile.index, found)
+    found = map_on_cores(_search_tile, (index, n), asked, k, _group_size(x, k), name="Neighbours")
+    return collected(metric, x, n, x if queries is None else queries, asked.tile.index, found)
 
 
 def _group_size(x: Array, k: int) -> int:
@@ -91,59 +85,17 @@ def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Searched, 
 
 
 def _search_tile(
-    shared: tuple[_Searched, Any], asked: _Asked, k: int, group_size: int, exact: bool
+    shared: tuple[_Searched, Any], asked: _Asked, k: int, group_size: int
 ) -> tuple[Array, Array, Array]:
     index, n = shared
     tile, data = asked.tile, index.tiles
-    bounds = None if asked.reach is None else lower_bounds(tile, data, asked.reach, exact)
+    bounds = None if asked.reach is None else lower_bounds(tile, data, asked.reach)
     screened = screen(tile, data, bounds, n, k, group_size)
     rows, queries = (data.points, tile.points) if index.rows is None else (index.rows, asked.rows)
     rows = rows.reshape(-1, group_size, rows.shape[2])
-
-    def measure(each: tuple[Array, Array]) -> Array:
-        return paired(index.metric, each[0], take(rows, each[1], "clip")).ravel()
-
-    fitting = max(tuning().tile_elements // 2 // (screened.groups.shape[1] * rows[0].size), 1)
-    batch_size = min(2 ** (fitting.bit_length() - 1), len(tile.points))
-    distances = lax.map(measure, (queries, screened.groups), batch_size=batch_size)
-    members = data.index.places.reshape(-1, group_size).at[screened.groups]
-    indices = members.get(mode="fill", fill_value=data.index.n_rows).reshape(distances.shape)
-    indices, distances = _least(indices, jnp.where(indices < n, distances, jnp.inf), k)
+    indices, distances = nearest_in_groups(
+        index.metric, rows, data.index.places, n, queries, screened.groups, k
+    )
     radius = longest_chord(index.metric, distances[:, -1])
     is_unsettled = -screened.closeness[:, -1] <= radius**2 + screening_error(tile, radius)
-    return indices, distances, is_unsettled & exact
-
-
-@compiled
-def _collect(
-    metric: Metric,
-    x: Array,
-    n: Any,
-    queries: Array,
-    index: Index,
-    found: tuple[Array, Array, Array],
-) -> tuple[Array, Array]:
-    indices, distances, is_unsettled = map(index.scatter, found)
-
-    def settle(result: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
-        direct = direct_search(metric, x, n, take(queries, batch, "clip"), indices.shape[1])
-        return jax.tree.map(lambda old, new: old.at[batch].set(new, mode="drop"), result, direct)
-
-    return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, (indices, distances))
-
-
-def _least(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:
-    """The `k` least distances of each row; among equals, the lowest indices."""
-    closeness, places = top_k(-distances, k + 1)
-    least = -closeness[:, :k]
-
-    def break_ties(chosen: Array, batch: Array) -> Array:
-        own, lengths, last = (take(a, batch, "clip") for a in (indices, distances, least[:, -1:]))
-        priority = jnp.where(lengths == last, -own.astype(jnp.float32), (last - lengths) * jnp.inf)
-        places = top_k(priority, k)[1]
-        kept = [jnp.take_along_axis(a, places, axis=1) for a in (lengths, own)]
-        return chosen.at[batch].set(lax.sort(kept, num_keys=2)[1], mode="drop")
-
-    chosen = jnp.take_along_axis(indices, places[:, :k], axis=1)
-    has_ties = (closeness[:, 1:] == closeness[:, :-1]).any(axis=1)
-    return over_selected(has_ties, tuning().min_block_rows // 8, break_ties, chosen), least
+    return indices, distances, is_unsettled

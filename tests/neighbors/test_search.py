@@ -86,13 +86,6 @@ def test_near_places_on_a_whole_globe_are_right_to_metres():
     assert_true_neighbors(found, x, "earth_km", atol=1e-3, stride=20)
 
 
-def test_approximate_search_finds_most_neighbours():
-    x = awkward("plain", 11_700, 10)
-    found = neighbors.search(x, 5, exact=False)
-    table = distances(x[::40], x)
-    assert np.mean(found.distances[::40] <= np.sort(table)[:, 5:6] * (1 + 1e-5)) > 0.93
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_tiled_kernels_keep_the_width_of_floats(float64, dtype):
     x = jax.ShapeDtypeStruct((20_000, 12), dtype)

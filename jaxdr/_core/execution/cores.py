@@ -12,31 +12,36 @@ from jax import lax
 from jaxdr._core.execution.blocks import map_blocks
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.progress import progress_bar
 from jaxdr._core.values.tracing import is_concrete, is_x64
 
-_ITEMS_AT_ONCE = 8
 
-
-def map_on_cores(work: Callable[..., Any], shared: Any, items: Any, *settings: Any) -> Any:
+def map_on_cores(
+    work: Callable[..., Any], shared: Any, items: Any, *settings: Any, name: str, at_once: int = 8
+) -> Any:
     """`work(shared, item, *settings)` for each of `items`, stacked. `settings` are static.
 
     `top_k`, sorts and scatters use one core, so a concrete call on one CPU device hands its items
-    to threads. `work` must be a module-level function, since its identity keys the compiled code.
+    to threads, `at_once` at a time, under a progress bar of this `name`. `work` must be a
+    module-level function, since its identity keys the compiled code.
     """
     first = jax.tree.leaves(items)[0]
     is_local = is_concrete(shared, items) and len(first.sharding.device_set) == 1
-    if not (is_local and tuning().is_serial) or len(first) < 2 * _ITEMS_AT_ONCE:
+    if not (is_local and tuning().is_serial) or len(first) < 2 * at_once:
         return _map_all(work, shared, items, settings)
 
     def run(start: int) -> Any:
-        return jax.device_get(_map_some(work, shared, items, np.asarray(start, np.int32), settings))
+        some = _map_some(work, shared, items, np.asarray(start, np.int32), at_once, settings)
+        advance(1)
+        return jax.device_get(some)
 
     def join(*parts: np.ndarray) -> Any:
-        return np.concatenate([*parts[:-1], parts[-1][-len(first) % _ITEMS_AT_ONCE :]])
+        return np.concatenate([*parts[:-1], parts[-1][-len(first) % at_once :]])
 
-    starts = range(0, len(first), _ITEMS_AT_ONCE)
-    results = [run(starts[0])]  # alone, since it compiles
-    results += in_threads(run, starts[1:])
+    starts = range(0, len(first), at_once)
+    with progress_bar(name, len(starts)) as advance:
+        results = [run(starts[0])]  # alone, since it compiles
+        results += in_threads(run, starts[1:])
     return jax.device_put(jax.tree.map(join, *results))
 
 
@@ -64,7 +69,7 @@ def _map_all(work: Callable[..., Any], shared: Any, items: Any, settings: Any) -
 
 
 @compiled
-def _map_some(work: Callable[..., Any], shared: Any, items: Any, start: Any, settings: Any) -> Any:
+def _map_some(work: Any, shared: Any, items: Any, start: Any, count: int, settings: Any) -> Any:
     """A start too near the end is moved back, so the last part overlaps the one before it."""
-    some = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, _ITEMS_AT_ONCE), items)
+    some = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, count), items)
     return _map_all(work, shared, some, settings)

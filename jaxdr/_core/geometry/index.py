@@ -2,19 +2,23 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
+from jaxdr._core.execution.blocks import map_blocks, order_of
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.sums import label_sums
 from jaxdr._core.geometry.curves import curve_order
 from jaxdr._core.geometry.distances import as_points
-from jaxdr._core.values.numerics import take
+from jaxdr._core.geometry.nearest import nearest_centers
+from jaxdr._core.values.numerics import safe_divide, spread_rows, take
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import ceil_div
 
 CURVE_AXES = 4
 """A curve follows only this many columns, so wider rows should come on their principal axes."""
 _SAMPLED_ROWS = 32
+_TILES_IN_A_CELL = 8
 
 
 @record
@@ -46,7 +50,8 @@ def index_of(metric: Metric, x: Array, size: int, *, multiple: int = 1, is_compa
     places = jnp.arange(n_tiles * size, dtype=jnp.int32).reshape(n_tiles, size)
     # Off a plane, halving gives tighter tiles. It sorts at every level: too dear for small ones.
     if is_compact and x.shape[1] > 2 and size > _SAMPLED_ROWS:
-        return Index(_halved(as_points(metric, x), places), n)
+        first = jnp.zeros(n_tiles, jnp.int32)
+        return Index(_halved(as_points(metric, x), places, first, first + n_tiles), n)
     order = jnp.minimum(places, n - 1)
     if is_compact:  # places follow a curve on the map, where a plane's tighter one serves
         order = take(
@@ -55,45 +60,71 @@ def index_of(metric: Metric, x: Array, size: int, *, multiple: int = 1, is_compa
     return Index(order + n * (places >= n), n)
 
 
-def _halved(points: Array, indices: Array) -> Array:
-    """Tiles rearranged by halving the points along their principal axis, again and again."""
-    n_tiles, size = indices.shape
+def clustered_index(x: Array, size: int) -> Index:
+    """Tiles within the cells of a rough k-means, which follow clusters where halving cuts them.
+
+    Each cell's last tile is filled up with copies of its rows, and the last tiles hold no row.
+    """
+    n, n_cells = len(x), ceil_div(len(x), _TILES_IN_A_CELL * size)
+    sample = take(x, spread_rows(n, min(n, 48 * n_cells)))
+
+    def lloyd_step(_: int, centers: Array) -> Array:
+        labels = nearest_centers(EUCLIDEAN, sample, centers)
+        sums = label_sums(jnp.c_[sample, jnp.ones_like(sample[:, 0])], labels, n_cells)
+        return jnp.where(sums[:, -1:] > 0, safe_divide(sums[:, :-1], sums[:, -1:]), centers)
+
+    centers = lax.fori_loop(0, 6, lloyd_step, take(sample, spread_rows(len(sample), n_cells)))
+    labels = nearest_centers(EUCLIDEAN, x, centers)
+    order = order_of(labels, n_cells.bit_length())
+    row_ends = jnp.searchsorted(take(labels, order), jnp.arange(n_cells + 2)).astype(jnp.int32)
+    counts, tiles = jnp.diff(row_ends), jnp.arange(n // size + n_cells, dtype=jnp.int32)
+    tile_ends = jnp.cumsum(jnp.pad(ceil_div(counts, size), (1, 0)), dtype=jnp.int32)
+    cells = jnp.searchsorted(tile_ends[1:-1], tiles, side="right")
+    first, last, count = tile_ends[cells], tile_ends[cells + 1], counts[cells, None]
+    ranks = (tiles - first)[:, None] * size + jnp.arange(size, dtype=jnp.int32)
+    rows = take(order, row_ends[cells, None] + ranks % jnp.maximum(count, 1), "clip")
+    return Index(_halved(x, rows + n * (ranks >= count), first, last), n)
+
+
+def _halved(points: Array, places: Array, first: Array, last: Array) -> Array:
+    """Tiles rearranged by halving runs of them along their principal axis, again and again.
+
+    Each tile starts in the run from `first` up to `last`.
+    """
+    (n_tiles, size), tiles = places.shape, jnp.arange(len(places))
     n_bits = min(31 - (n_tiles - 1).bit_length(), 19)
 
-    def halve(indices: Array, nodes: Array) -> tuple[Array, None]:
-        def node_sum(per_tile: Array) -> Array:
-            return take(jax.ops.segment_sum(per_tile, nodes, n_tiles), nodes)
+    def halve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        places, first, last = state
 
-        sample = take(points, indices[:, :: size // _SAMPLED_ROWS] % len(points))
-        centers = node_sum(sample.mean(axis=1)) / node_sum(jnp.ones((n_tiles, 1), points.dtype))
+        def run_sum(per_tile: Array) -> Array:
+            return take(jax.ops.segment_sum(per_tile, first, n_tiles), first)
+
+        sample = take(points, places[:, :: size // _SAMPLED_ROWS] % len(points))
+        centers = run_sum(sample.mean(axis=1)) / run_sum(jnp.ones((n_tiles, 1), points.dtype))
         sample = sample - centers[:, None]
 
         def power_step(_: int, axes: Array) -> Array:
-            axes = node_sum(((sample * axes[:, None]).sum(2, keepdims=True) * sample).sum(1))
+            axes = run_sum(((sample * axes[:, None]).sum(2, keepdims=True) * sample).sum(1))
             return axes / (jnp.abs(axes).max(1, keepdims=True) + jnp.finfo(axes.dtype).tiny)
+
+        def along_axes(block: tuple[Array, Array, Array]) -> Array:
+            offsets = take(points, block[0] % len(points)) - block[1][:, None]
+            return (offsets * block[2][:, None]).sum(2)
 
         start = jnp.cos(jnp.arange(points.shape[1], dtype=points.dtype)) + jnp.zeros_like(centers)
         axes = lax.fori_loop(0, 5, power_step, start)
-        offsets = take(points, indices % len(points)) - centers[:, None]
-        keys = nodes[:, None] << n_bits | _rounded_rank((offsets * axes[:, None]).sum(2), n_bits)
-        ordered = lax.sort((keys.ravel(), indices.ravel()), num_keys=1, is_stable=False)[1]
-        return ordered.reshape(indices.shape), None
-
-    return lax.scan(halve, indices, jnp.asarray(_nodes_by_level(n_tiles)))[0]
-
-
-def _nodes_by_level(n_tiles: int) -> np.ndarray:
-    """(levels, tiles): the node of a balanced tree that holds each tile, from the root down."""
-    tiles = np.arange(n_tiles)
-    first, last, levels = np.zeros_like(tiles), np.full_like(tiles, n_tiles), []
-    while (last - first > 1).any():
-        levels.append(first)
+        n_at_once = max(tuning().tile_elements // (size * points.shape[1]), 1)
+        heights = map_blocks(along_axes, (places, centers, axes), n_at_once)
+        keys = first[:, None] << n_bits | _rounded_rank(heights, n_bits)
+        ordered = lax.sort((keys.ravel(), places.ravel()), num_keys=1, is_stable=False)[1]
         middle = (first + last) // 2
-        first, last = (
-            np.where(tiles < middle, first, middle),
-            np.where(tiles < middle, middle, last),
-        )
-    return np.array(levels, np.int32).reshape(-1, n_tiles)
+        halves = jnp.where(tiles < middle, first, middle), jnp.where(tiles < middle, middle, last)
+        return ordered.reshape(places.shape), *halves
+
+    return lax.while_loop(
+        lambda state: (state[2] - state[1] > 1).any(), halve, (places, first, last)
+    )[0]
 
 
 def _rounded_rank(values: Array, n_bits: int) -> Array:

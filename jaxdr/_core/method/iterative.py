@@ -21,6 +21,7 @@ from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.progress import showing
 from jaxdr._core.method import loop
 from jaxdr._core.method.direct import as_model
 from jaxdr._core.method.states import Model, Problem, State, tol_of
@@ -77,7 +78,8 @@ class IterativeMethod(Generic[Settings]):
         def fit(*args: Any, **kwargs: Any) -> Any:
             given = Given(self._signature, args, kwargs)
             # A callback sees the state, so that must have the user's own shapes.
-            problem, sizes = self._problem(given, may_pad=given["callback"] is None)
+            with showing(given["progress"]):
+                problem, sizes = self._problem(given, may_pad=given["callback"] is None)
             return trimmed(self._fit(problem, **{name: given[name] for name in _RUN}), **sizes)
 
         def prepare(*args: Any, **kwargs: Any) -> Problem:

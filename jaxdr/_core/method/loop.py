@@ -1,7 +1,6 @@
 """The one loop driver of the iterative methods."""
 
 import functools
-import sys
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
@@ -13,6 +12,7 @@ from jax import lax
 
 from jaxdr._core.arguments.settings import as_function, as_number
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.progress import progress_bar, showing
 from jaxdr._core.values.tracing import is_concrete
 
 Carry = TypeVar("Carry")
@@ -65,14 +65,14 @@ def run(
     allowed = np.inf if max_time is None else float(as_number(max_time, "max_time", np.float32))
     deadline, max_iter = time.monotonic() + allowed, int(problem.max_iter)
     n_iter, length = int(current.n_iter), 1
-    with _progress_bar(name, max_iter, n_iter, progress) as bar:
+    with showing(progress), progress_bar(name, max_iter, n_iter) as advance:
         while n_iter < max_iter and not current.converged:
             started = time.monotonic()
             until = np.asarray(min(n_iter + length, max_iter), np.int32)
             current = _in_place(current, chunk, step, problem, until)
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
-            bar.update(taken)
+            advance(taken)
             if (callback is not None and callback(_own_copy(current))) or now >= deadline:
                 break
             if callback is None:
@@ -95,11 +95,3 @@ def _in_place(state: Any, chunk: Callable[..., Any], step: Any, problem: Any, un
 def _own_copy(state: Any) -> Any:
     """The loop overwrites its state, so it shares that with nobody."""
     return jax.tree.map(jnp.copy, state)
-
-
-def _progress_bar(name: str, total: int, done: int, progress: bool | None) -> Any:
-    from tqdm import tqdm  # here, to keep `import jaxdr` quick
-
-    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    shown, delay = (is_watched, 2) if progress is None else (progress, 0)
-    return tqdm(desc=name, total=total, initial=done, delay=delay, disable=not shown, unit="step")

@@ -28,7 +28,7 @@ from jaxdr._core.values.status import Status, all_clear, refuse_failure
 from jaxdr.clustering.leiden._levels import Level, aggregated, first_level
 from jaxdr.clustering.leiden._moves import moved
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import neighbors_of, voted_labels
+from jaxdr.neighbors._search import Recall, neighbors_of, voted_labels
 
 
 @record(saved_as="leiden.Leiden")
@@ -61,6 +61,7 @@ def fit(
     key: takes.Key = None,
     n_neighbors: ready.AtMost = 15,
     metric: ready.Measure = "euclidean",
+    recall: Recall = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
     n_iterations: takes.Count = 2,
@@ -69,8 +70,8 @@ def fit(
 
     W is `umap.affinities(x)`, d holds its row sums, and 2m is their total. Nodes move between
     communities; each community is split into connected groups; and those become the nodes of a
-    smaller graph, until nothing merges. After the neighbour search, which is approximate past
-    32,768 rows, time and memory are near linear in the edges.
+    smaller graph, until nothing merges. After the neighbour search, time and memory are near
+    linear in the edges.
 
     Args:
         x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
@@ -78,6 +79,7 @@ def fit(
         key: The same key gives the same communities.
         n_neighbors: Without the row itself; of a ready graph, at most this many.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
+        recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`. Its diagonal is left
             out.
@@ -92,7 +94,7 @@ def fit(
     """
     status, weights, n = all_clear(), affinities, len(x)
     if affinities is None:
-        found = graph or neighbors_of(x, None, metric, n_neighbors)
+        found = graph or neighbors_of(x, metric, n_neighbors, recall)
         status = refuse_failure(found.status)
         indices, n = padded(found.indices, where=can_pad(found, resolution, key), per_octave=16)
         weights = fuzzy_graph(indices, resized(found.distances, len(indices)), n)

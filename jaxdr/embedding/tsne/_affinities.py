@@ -19,11 +19,11 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, as_sparse_rows, degrees_of, reweighted, undirected
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide
-from jaxdr._core.values.status import Status, refuse_failure
+from jaxdr._core.values.status import refuse_failure
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors import _ready as ready
 from jaxdr.neighbors._lists import Neighbors
-from jaxdr.neighbors._search import find
+from jaxdr.neighbors._search import Recall, neighbors_of
 
 
 def _most_neighbors(given: Given) -> float:
@@ -53,6 +53,7 @@ def affinities(
     *,
     metric: ready.Measure = "euclidean",
     n_neighbors: takes.UnderRows | None = None,
+    recall: Recall = None,
     graph: ready.Lists = None,
 ) -> SparseRows:
     """The symmetric (n, n) matrix p_ij = (p(j|i) + p(i|j)) / 2n, which sums to 1.
@@ -67,23 +68,25 @@ def affinities(
          [0.17 0.   0.17]
          [0.17 0.17 0.  ]]
     """
-    p, status = joint_probabilities(x, len(x), metric, perplexity, n_neighbors, graph)
-    return concluded(as_sparse_rows(p), refuse_failure(status))
+    found = graph or neighbors_for(x, metric, perplexity, n_neighbors, recall)
+    p = joint_probabilities(found, len(x), len(x), perplexity)
+    return concluded(as_sparse_rows(p), refuse_failure(found.status))
 
 
-def joint_probabilities(
-    x: Any, n: Any, metric: Metric, perplexity: Array, k: int | None, found: Neighbors | None
-) -> tuple[Graph, Status]:
-    """P for the first n rows, and the status of the search."""
-    if not (found or k or is_concrete(perplexity)):
+def neighbors_for(
+    x: Any, metric: Metric, perplexity: Array, k: int | None, recall: Any
+) -> Neighbors:
+    if not (k or is_concrete(perplexity)):
         raise TypeError(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
-    if found is None:
-        k = k or min(math.ceil(3 * np.asarray(perplexity)), int(n) - 1, _others(x, metric))
-        found = find(metric, x, None, k, n)
-    indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
-    return _joint(indices, distances, n, perplexity), found.status
+    k = k or min(math.ceil(3 * np.asarray(perplexity)), len(x) - 1, _others(x, metric))
+    return neighbors_of(x, metric, k, recall)
+
+
+def joint_probabilities(found: Neighbors, n_rows: int, n: Any, perplexity: Array) -> Graph:
+    """P for `n_rows` rows, of which the first n are real."""
+    return _joint(resized(found.indices, n_rows), resized(found.distances, n_rows), n, perplexity)
 
 
 @compiled

@@ -19,13 +19,19 @@ from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.status import all_clear, status_of
-from jaxdr.embedding.tsne._affinities import Perplexity, joint_probabilities, normalized
+from jaxdr.embedding.tsne._affinities import (
+    Perplexity,
+    joint_probabilities,
+    neighbors_for,
+    normalized,
+)
 from jaxdr.embedding.tsne._forces import attraction, entropy, flags_of_map, normalizer
 from jaxdr.embedding.tsne._kernel import as_map_kernel
 from jaxdr.embedding.tsne._mesh import Components, cells_for
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
 from jaxdr.embedding.tsne._records import TSNE
 from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._search import Recall
 
 
 def _kl_divergence(problem: Bundle, y: Array) -> Array:
@@ -63,11 +69,12 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     is_plain = kernel.is_default and not (given.optimizer or given.penalty) and can_pad(given)
     may_pad = given.may_pad and is_plain and metric.name != "precomputed" and not given.affinities
     x, n = padded(given.x, where=may_pad, per_octave=16)
-    p, status = (
-        (normalized(given.affinities, x.dtype), all_clear())
-        if given.affinities
-        else joint_probabilities(x, n, metric, given.perplexity, given.n_neighbors, given.graph)
-    )
+    if given.affinities:
+        p, status = normalized(given.affinities, x.dtype), all_clear()
+    else:
+        search = metric, given.perplexity, given.n_neighbors, given.recall
+        found = given.graph or neighbors_for(given.x, *search)
+        p, status = joint_probabilities(found, len(x), n, given.perplexity), found.status
     return {
         "p": p,
         "n": n,
@@ -113,6 +120,7 @@ def fit(
     method: Literal["auto", "exact", "mesh"] = "auto",
     metric: ready.Measure = "euclidean",
     n_neighbors: takes.UnderRows | None = None,
+    recall: Recall = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
     kernel: takes.Function = None,
@@ -141,6 +149,7 @@ def fit(
         method: `"exact"`, `"mesh"` (d of 1 or 2), or `"auto"`.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
         n_neighbors: k; by default 3 · perplexity. With it, `perplexity` may be traced.
+        recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows, at least as many as the perplexity.
         affinities: P itself, up to a factor: a symmetric SciPy matrix, or a `toolkit.Graph`.
         kernel: A JAX function of a squared distance s in the map, which is positive and falls with

@@ -18,7 +18,7 @@ from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import safe_divide
 from jaxdr._core.values.status import refuse_failure
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import neighbors_of
+from jaxdr.neighbors._search import Recall, neighbors_of
 
 _OTHER_CLASS, _UNKNOWN_CLASS = math.exp(-5), math.exp(-1)
 """The factors on an edge's weight, as in umap-learn."""
@@ -46,6 +46,7 @@ def affinities(
     n_neighbors: ready.AtMost = 15,
     *,
     metric: ready.Measure = "euclidean",
+    recall: Recall = None,
     graph: ready.Lists = None,
     labels: Labels = None,
 ) -> SparseRows:
@@ -61,7 +62,7 @@ def affinities(
          [1.   0.   1.  ]
          [0.83 1.   0.  ]]
     """
-    found = graph or neighbors_of(x, len(x), metric, n_neighbors)
+    found = graph or neighbors_of(x, metric, n_neighbors, recall)
     weights = fuzzy_graph(found.indices, found.distances, len(x))
     return concluded(as_sparse_rows(supervised(weights, labels)), refuse_failure(found.status))
 

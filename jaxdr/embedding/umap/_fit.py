@@ -26,7 +26,7 @@ from jaxdr.embedding.umap._affinities import Labels, supervised
 from jaxdr.embedding.umap._forces import cross_entropy, sampled_cross_entropy, springs_of
 from jaxdr.embedding.umap._records import UMAP, curve_for
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import is_exact, neighbors_of
+from jaxdr.neighbors._search import Recall, neighbors_of
 
 _START_RADIUS = 10
 
@@ -54,10 +54,10 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     # The user's own functions are written for the user's own shapes.
     is_plain = not (given.optimizer or given.penalty or given.affinities) and can_pad(given)
     may_pad = given.may_pad and is_plain and metric.name != "precomputed"
-    x, n = padded(given.x, where=may_pad and (given.graph or is_exact(given.x)), per_octave=16)
+    x, n = padded(given.x, where=may_pad, per_octave=16)
     weights, twins, status = given.affinities, None, all_clear()
     if weights is None:
-        found = given.graph or neighbors_of(x, n, metric, given.n_neighbors)
+        found = given.graph or neighbors_of(given.x, metric, given.n_neighbors, given.recall)
         indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
         weights, twins = fuzzy_graph(indices, distances, n), _first_twins(indices, distances)
         status = found.status
@@ -113,6 +113,7 @@ def fit(
     metric: ready.Measure = "euclidean",
     init: Annotated[Any, takes.start("spectral", "random")] = "spectral",
     labels: Labels = None,
+    recall: Recall = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
     max_iter: takes.Steps | None = None,
@@ -126,8 +127,7 @@ def fit(
 
     W is `affinities(x)`, d holds its row sums, and q = 1 / (1 + a·s^b) for a squared distance s in
     the map. That is the loss which umap-learn's sampling follows (Damrich and Hamprecht 2021). An
-    epoch is one step on an estimate of its gradient, in O(nd) time; memory is O(n(k + d)). Past
-    32,768 rows the neighbour search is approximate: for exact neighbours, pass `graph`.
+    epoch is one step on an estimate of its gradient, in O(nd) time; memory is O(n(k + d)).
 
     Args:
         x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
@@ -138,6 +138,7 @@ def fit(
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
         init: `"spectral"`, `"random"`, or an (n, d) start, which is used as it is.
         labels: (n,) classes, which the map then keeps apart. -1, None and NaN mean unknown.
+        recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`.
         max_iter: The number of epochs; by default 500, and past 10,000 rows 250.

@@ -1,0 +1,68 @@
+"""The end of a tiled search: the rows of the nearest groups are measured, by subtracting first."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.execution.blocks import over_selected
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.geometry.distances import paired
+from jaxdr._core.geometry.index import Index
+from jaxdr._core.values.numerics import take, top_k
+from jaxdr.neighbors._direct import direct_search
+
+
+def nearest_in_groups(
+    metric: Metric, rows: Array, places: Array, n: Any, queries: Any, groups: Array, k: int
+) -> tuple[Array, Array]:
+    """Indices and distances (m, k), for `rows` (groups, size, D) that hold these `places`."""
+
+    def measure(each: tuple[Array, Array]) -> Array:
+        return paired(metric, each[0], take(rows, each[1], "clip")).ravel()
+
+    fitting = max(tuning().tile_elements // 2 // (groups.shape[1] * rows[0].size), 1)
+    batch_size = min(2 ** (fitting.bit_length() - 1), len(queries))
+    distances = lax.map(measure, (queries, groups), batch_size=batch_size)
+    members = take(places.reshape(rows.shape[:2]), groups, "fill", places.size)
+    indices = members.reshape(distances.shape)
+    return _least(indices, jnp.where(indices < n, distances, jnp.inf), k)
+
+
+@compiled
+def collected(
+    metric: Metric,
+    x: Array,
+    n: Any,
+    queries: Array,
+    index: Index,
+    found: tuple[Array, Array, Array],
+) -> tuple[Array, Array]:
+    """Each query's list, in the queries' own order. Unsettled ones go to the direct search."""
+    indices, distances, is_unsettled = map(index.scatter, found)
+
+    def settle(result: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
+        direct = direct_search(metric, x, take(queries, batch, "clip"), indices.shape[1], n)
+        return jax.tree.map(lambda old, new: old.at[batch].set(new, mode="drop"), result, direct)
+
+    return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, (indices, distances))
+
+
+def _least(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:
+    """The `k` least distances of each row; among equals, the lowest indices."""
+    closeness, places = top_k(-distances, k + 1)
+    least = -closeness[:, :k]
+
+    def break_ties(chosen: Array, batch: Array) -> Array:
+        own, lengths, last = (take(a, batch, "clip") for a in (indices, distances, least[:, -1:]))
+        priority = jnp.where(lengths == last, -own.astype(jnp.float32), (last - lengths) * jnp.inf)
+        places = top_k(priority, k)[1]
+        kept = [jnp.take_along_axis(a, places, axis=1) for a in (lengths, own)]
+        return chosen.at[batch].set(lax.sort(kept, num_keys=2)[1], mode="drop")
+
+    chosen = jnp.take_along_axis(indices, places[:, :k], axis=1)
+    has_ties = (closeness[:, 1:] == closeness[:, :-1]).any(axis=1)
+    return over_selected(has_ties, tuning().min_block_rows // 8, break_ties, chosen), least

@@ -1,0 +1,114 @@
+import jax
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from jaxdr import leiden, neighbors, spectral_clustering, spectral_embedding, tsne, umap
+from jaxdr._core.execution import platforms
+from jaxdr.neighbors import _search
+from tests.method import exhaustive
+
+N, D, K = 11_700, 10, 5
+
+
+def rows(kind, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(N, D))
+    if kind == "uneven clusters":
+        labels = rng.zipf(1.5, N) % 300
+        x = 5 * rng.normal(size=(300, D))[labels] + x * rng.uniform(0.1, 2, (300, 1))[labels]
+    if kind == "fine detail":
+        x = x / 1e4 + rng.normal(size=(N // 100, D)).repeat(100, axis=0)
+    x[: N // 2] = x[0] if kind == "copies" else x[: N // 2]
+    x[7] *= 1e7 if kind == "outlier" else 1
+    return np.float32({"far": x + 1e4, "tiny": x * 1e-25}.get(kind, x))
+
+
+def recall_of(found, x, queries=None, metric="euclidean"):
+    """Also holds that the lists have distinct rows, nearest first, at their true distances."""
+    some = np.arange(0, N, 9)
+    table = cdist(np.float64(x if queries is None else queries)[some], np.float64(x), metric)
+    if queries is None:
+        table[np.arange(len(some)), some] = np.inf
+    indices, distances = np.asarray(found.indices)[some], np.asarray(found.distances)[some]
+    true = np.take_along_axis(table, indices, axis=1)
+    np.testing.assert_allclose(distances, true, rtol=1e-4)
+    assert (np.diff(distances) >= 0).all() and np.diff(np.sort(indices)).all()
+    return np.mean(true <= np.partition(table, K - 1)[:, K - 1 : K])
+
+
+@pytest.mark.tuned
+def test_the_recall_is_met_and_not_overdone():
+    for kind in ("noise", "uneven clusters", "copies", "outlier", "fine detail", "far", "tiny"):
+        x = rows(kind)
+        for recall in (0.8, 0.97):
+            reached = recall_of(neighbors.search(x, K, recall=recall), x)
+            assert recall <= reached, kind
+            assert reached < recall + 0.1 or kind in ("uneven clusters", "copies", "fine detail")
+    assert recall_of(neighbors.search(x, K, recall=0.99999), x) == 1
+    assert 0.98 <= recall_of(neighbors.search(x, K, exact=False), x) < 1
+
+
+@exhaustive
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+def test_queries_from_elsewhere_reach_the_recall(metric):
+    x, queries = rows("uneven clusters"), 3 * rows("noise", 1)
+    found = neighbors.search(x, K, queries=queries, metric=metric, recall=0.9)
+    assert 0.9 <= recall_of(found, x, queries, metric) < 1
+
+
+@exhaustive
+@pytest.mark.parametrize("hardware", ["cpu", "gpu"])
+def test_jit_and_the_hardwares_sizes_change_no_neighbour(monkeypatch, hardware):
+    x = rows("noise")
+    expected = neighbors.search(x, K, recall=0.9).indices
+    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE[hardware])
+    jax.clear_caches()
+    found = jax.jit(lambda x: neighbors.search(x, K, recall=0.9))(x)
+    jax.clear_caches()
+    assert np.mean(found.indices == expected) > 0.999
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_it_keeps_the_width_of_floats_and_has_derivatives(float64, dtype):
+    def total(x):
+        return neighbors.search(x, K, recall=0.9).distances.sum()
+
+    shapes = jax.eval_shape(jax.value_and_grad(total), jax.ShapeDtypeStruct((N, D), dtype))
+    assert {each.dtype for each in shapes} == {np.dtype(dtype)}
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda x, **more: tsne.fit(x, **more),
+        lambda x, **more: tsne.affinities(x, **more),
+        lambda x, **more: umap.fit(x, key=jax.random.key(0), **more),
+        lambda x, **more: umap.affinities(x, **more),
+        lambda x, **more: leiden.fit(x, key=jax.random.key(0), **more),
+        lambda x, **more: spectral_embedding.fit(x, **more),
+        lambda x, **more: spectral_clustering.fit(x, 2, key=jax.random.key(0), **more),
+    ],
+)
+def test_a_large_fit_is_approximate_unless_told_otherwise(monkeypatch, fit):
+    def report(*_, recall):
+        raise InterruptedError(recall)
+
+    monkeypatch.setattr(_search, "find", report)
+    x = np.float32(np.random.default_rng(0).normal(size=(32_769, 2)))
+    for some, given, expected in [(x, None, 0.98), (x, 1, 1), (x[1:], None, 1), (x[1:], 0.5, 0.5)]:
+        with pytest.raises(InterruptedError) as stop:
+            fit(some, recall=given)
+        assert stop.value.args == (expected,)
+
+
+@pytest.mark.parametrize("recall", [0, 95, -0.1, np.nan, "high"])
+def test_a_recall_must_be_a_share(recall):
+    with pytest.raises((ValueError, TypeError), match="recall must be"):
+        neighbors.search([[0], [1]], 1, recall=recall)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_long_search_shows_progress(capsys, progress):
+    neighbors.search(rows("noise"), K, recall=0.9, progress=progress)
+    assert ("Neighbours: 100%" in capsys.readouterr().err) == progress
