@@ -20,6 +20,7 @@ class NearestNeighbors(Estimator):
     _: KW_ONLY
     metric: MetricLike = "euclidean"
     exact: bool = True
+    recall: float | None = None
 
     _takes_sparse = True
 

@@ -128,6 +128,7 @@ class SpectralEmbedding(Embedder):
     _: KW_ONLY
     n_neighbors: int = 15
     metric: MetricLike = "euclidean"
+    recall: float | None = None
 
     _method = spectral_embedding
     _takes_sparse = True
