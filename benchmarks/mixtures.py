@@ -22,15 +22,15 @@ from jaxdr import gaussian_mixture, nmf
 def race_to(title, fit, loss_of, peer, name):
     """`peer` returns parameters that `loss_of` scores, and `fit` takes a callback."""
     target, seen = loss_of(peer()), []
-    fit(
-        max_iter=1000,
-        callback=lambda s: (
-            seen.append(loss_of(s.params)) or seen[-1] <= target + 1e-6 * abs(target)
-        ),
-    )
-    contenders = {"jaxdr": lambda: fit(max_iter=len(seen)).loss, name: peer}
+    enough = target + 1e-6 * abs(target)
+    fit(max_iter=1000, callback=lambda s: seen.append(loss_of(s.params)) or seen[-1] <= enough)
+    n_steps = len(seen)
+    while fit(max_iter=n_steps).loss > enough and n_steps < 1000:  # rounding can change the path
+        n_steps += 1 + n_steps // 20
+    jax.clear_caches()
+    contenders = {"jaxdr": lambda: fit(max_iter=n_steps).loss, name: peer}
     race(
-        f"{title}, {len(seen)} steps",
+        f"{title}, {n_steps} steps",
         contenders,
         lambda who, result: {"loss": result if who == "jaxdr" else target},
         long=8,

@@ -64,6 +64,8 @@ def places(arguments):
     from hdbscan import HDBSCAN
 
     x = np.float32(np.load(arguments.data / "geonames_cities.npz")["latlon"])
+    alone(f"HDBSCAN, {len(x):,} places", lambda: hdbscan.fit(x, 15))
+    jax.clear_caches()
     race_hdbscan(f"{len(x):,} places", x, "hdbscan", HDBSCAN(15, 14, core_dist_n_jobs=-1))
 
 
@@ -134,8 +136,8 @@ def spectral(arguments):
 
 
 JOBS = {
-    "ward": ward,
     "places": places,
+    "ward": ward,
     "hdbscan": wide,
     "leiden": communities,
     "spectral": spectral,

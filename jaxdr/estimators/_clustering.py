@@ -139,6 +139,7 @@ class Leiden(ClusterMixin, Predictor):
     _: KW_ONLY
     n_neighbors: int = 15
     metric: MetricLike = "euclidean"
+    recall: float | None = None
     n_iterations: int = 2
     random_state: RandomStateLike = None
 
@@ -156,6 +157,7 @@ class SpectralClustering(ClusterMixin, Predictor):
     _: KW_ONLY
     n_neighbors: int = 15
     metric: MetricLike = "euclidean"
+    recall: float | None = None
     n_init: int = 10
     random_state: RandomStateLike = None
 

@@ -91,6 +91,7 @@ class TSNE(Embedder, Iterative):
     method: str = "auto"
     metric: MetricLike = "euclidean"
     n_neighbors: int | None = None
+    recall: float | None = None
     kernel: Callable[..., Any] | None = None
     dof: float = 1.0
     early_exaggeration: float = 12.0
@@ -116,6 +117,7 @@ class UMAP(Embedder, Iterative):
     n_neighbors: int = 15
     min_dist: float = 0.1
     metric: MetricLike = "euclidean"
+    recall: float | None = None
     init: str | ArrayLike = "spectral"
     supervised: bool = False
     max_iter: int | None = None
