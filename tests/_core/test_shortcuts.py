@@ -9,6 +9,7 @@ from scipy.stats import kstest
 from jaxdr._core.execution.blocks import order_of
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry import nearest
+from jaxdr._core.geometry.curves import _hilbert_digits
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.lle import _factors as factors
 from tests.oracles import distances
@@ -62,3 +63,11 @@ def test_one_draw_gives_a_fair_batch_and_normal_noise():
     assert kstest(rows / 5e3, "uniform").pvalue > 1e-3
     assert kstest(np.ravel(as_normal(uniform)), "norm").pvalue > 1e-3
     assert np.abs(np.corrcoef(rows, uniform.T) - np.eye(6)).max() < 0.06
+
+
+@pytest.mark.parametrize("d", [2, 3, 4])
+def test_the_curve_takes_only_short_steps_through_a_grid(d):
+    cells = np.int32(np.indices((8,) * d).reshape(d, -1))
+    digits = np.array(_hilbert_digits(list(cells), 3))
+    bits = [digits[axis] >> bit & 1 for bit in range(3) for axis in reversed(range(d))]
+    assert (np.abs(np.diff(cells[:, np.lexsort(bits)])).sum(axis=0) == 1).all()

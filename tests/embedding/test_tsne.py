@@ -6,6 +6,7 @@ import numpy as np
 import optax
 import pytest
 from jax.tree_util import Partial
+from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
@@ -14,7 +15,8 @@ import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
 from jaxdr._core.execution.programs import compiled
 from jaxdr.embedding.tsne._forces import normalizer
-from jaxdr.embedding.tsne._kernel import MapKernel
+from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel
+from jaxdr.embedding.tsne._tree import tree_repulsion
 from tests.oracles import assert_derivative, reference_affinities, rows_for
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
@@ -281,3 +283,26 @@ def test_a_kernel_that_is_zero_for_neighbours_says_so():
 def test_what_is_no_kernel_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         tsne.prepare(rows_for("euclidean", 90), perplexity=5.0, **settings)
+
+
+@pytest.mark.parametrize("dof", [1.0, pytest.param(0.5, marks=pytest.mark.exhaustive)])
+def test_the_trees_loss_and_gradient_are_near_the_exact_ones(dof):
+    rng, n = np.random.default_rng(0), 9000
+    y = 20 * rng.normal(size=(30, 3))[np.arange(n) % 30] + 4 * rng.normal(size=(n, 3))
+    kernel = as_map_kernel(None, jnp.float32(dof))[0]
+    z, gradient = jax.jit(tree_repulsion)(np.float32(np.r_[y, y[:50]]), n, kernel)
+    s = cdist(y[::9], y, "sqeuclidean")
+    slopes = -4 * (1 + s / dof) ** (-dof - 1)
+    expected = y[::9] * slopes.sum(axis=1)[:, None] - slopes @ y
+    assert np.linalg.norm(gradient[:n:9] - expected) < 0.03 * np.linalg.norm(expected)
+    assert not gradient[n:].any()
+    assert z == pytest.approx(2 * ((1 + pdist(y, "sqeuclidean") / dof) ** -dof).sum(), rel=0.005)
+
+
+def test_the_tree_maps_few_rows_as_exact_repulsion_does():
+    x = rows_for("euclidean", 60)
+    tree, exact = (tsne.fit(x, 3, perplexity=5.0, method=m, max_iter=8) for m in ("tree", "exact"))
+    np.testing.assert_allclose(tree.embedding, exact.embedding, atol=1e-3 * exact.embedding.std())
+    np.testing.assert_allclose(tree.loss, exact.loss, 1e-4)
+    with pytest.raises(ValueError, match="up to 3 components"):
+        tsne.fit(x, 4, method="tree")

@@ -1,5 +1,7 @@
 """The order of points along a space-filling curve."""
 
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -9,18 +11,20 @@ from jaxdr._core.values.numerics import take
 
 
 def curve_order(points: Array) -> Array:
-    """Hilbert order in a plane, where it gives the tightest boxes, and otherwise Morton order."""
+    """Hilbert order, in which every run of points is compact."""
     n, d = points.shape
     n_bits = min(28 // d, 24)
     # Quantiles set the frame, so that an outlier cannot squeeze all other rows into one cell.
     low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
     shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
     cells = [(jnp.clip(share, 0, 1) * (2**n_bits - 1)).astype(jnp.int32) for share in shares.T]
-    cells = stored(_hilbert_digits(cells[0], cells[1], n_bits) if d == 2 else cells)
     key = cells[0]
     if d > 1:
-        spaced = jnp.asarray(_spaced_bits(n_bits, d))
-        key = sum(take(spaced, cell) << (d - 1 - axis) for axis, cell in enumerate(cells))
+        spaced, digits = (
+            jnp.asarray(_spaced_bits(n_bits, d)),
+            stored(_hilbert_digits(cells, n_bits)),
+        )
+        key = sum(take(spaced, each) << (d - 1 - axis) for axis, each in enumerate(digits))
     return order_of(key, n_bits * d)
 
 
@@ -30,15 +34,22 @@ def _spaced_bits(n_bits: int, d: int) -> np.ndarray:
     return ((numbers >> bits & 1) << (bits * d)).sum(axis=1).astype(np.int32)
 
 
-def _hilbert_digits(x: Array, y: Array, n_bits: int) -> list[Array]:
-    """Two numbers whose bits, interleaved, are the position along the Hilbert curve."""
+def _hilbert_digits(cells: list[Array], n_bits: int) -> list[Array]:
+    """Numbers whose bits, interleaved, are the position along the curve (Skilling 2004)."""
 
-    def turn_quadrant(both: Array, bit: Array) -> tuple[Array, None]:
-        # In the lower two quadrants the finer bits swap axes, and in the right one they also flip.
-        x, y, finer = both >> 16, both & 0xFFFF, (1 << bit) - 1
-        change = (x ^ y ^ -(x >> bit & 1)) & finer & ((y >> bit & 1) - 1)
-        return both ^ (change << 16 | change), None
+    def turn(cells: list[Array], bit: Array) -> tuple[list[Array], None]:
+        # Where an axis has this bit, the first axis's finer bits flip. Elsewhere the two swap.
+        cells, finer = list(cells), (1 << bit) - 1
+        for axis in range(len(cells)):
+            is_high = cells[axis] >> bit & 1
+            swap = (cells[0] ^ cells[axis]) & finer & (is_high - 1)
+            cells[axis] ^= swap
+            cells[0] ^= swap | finer & -is_high
+        return cells, None
 
-    bits = jnp.arange(n_bits, dtype=jnp.int32)
-    both, _ = lax.scan(turn_quadrant, x << 16 | y, bits, reverse=True)
-    return [both >> 16, (both >> 16 ^ both) & 0xFFFF]
+    cells = lax.scan(turn, cells, jnp.arange(1, n_bits, dtype=jnp.int32), reverse=True)[0]
+    digits = list(itertools.accumulate(cells, jnp.bitwise_xor))  # out of Gray code
+    parity = digits[-1] >> 1
+    for shift in (1, 2, 4, 8):
+        parity ^= parity >> shift
+    return [each ^ parity for each in digits]

@@ -25,11 +25,18 @@ from jaxdr.embedding.tsne._affinities import (
     neighbors_for,
     normalized,
 )
-from jaxdr.embedding.tsne._forces import attraction, entropy, flags_of_map, normalizer
+from jaxdr.embedding.tsne._forces import (
+    attraction,
+    entropy,
+    flags_of_map,
+    flags_of_tree,
+    normalizer,
+)
 from jaxdr.embedding.tsne._kernel import as_map_kernel
 from jaxdr.embedding.tsne._mesh import Components, cells_for
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
 from jaxdr.embedding.tsne._records import TSNE
+from jaxdr.embedding.tsne._tree import takes_tree
 from jaxdr.neighbors import _ready as ready
 from jaxdr.neighbors._search import Recall
 
@@ -41,7 +48,7 @@ def _kl_divergence(problem: Bundle, y: Array) -> Array:
 
 
 def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
-    z = normalizer(y, problem.n, problem.kernel, problem.mesh_size)
+    z = normalizer(y, problem.n, problem.kernel, problem.mesh_size, problem.is_tree)
     return exaggeration * attraction(y, problem.p, problem.kernel) + jnp.log(z)
 
 
@@ -80,6 +87,7 @@ def _prepare(given: Bundle) -> dict[str, Any]:
         "n": n,
         "kernel": kernel,
         "mesh_size": cells_for(given.method, given.mesh_size, n_rows, d),
+        "is_tree": takes_tree(given.method, n_rows, d),
         "init": init if isinstance(init, str) else resized(init, len(x)),
         "x": x,
         "graph": None,
@@ -105,7 +113,8 @@ def _init(problem: Bundle, key: Array | None) -> Array:
 
 def _result(problem: Bundle, state: State) -> TSNE:
     y, kernel, size = state.params, problem.kernel, problem.mesh_size
-    status = status_of(flags_of_map(y, problem.n, problem.p, kernel, size))
+    flags = flags_of_map(y, problem.n, problem.p, kernel, size)
+    status = status_of(flags | (flags_of_tree(y, problem.n, kernel) if problem.is_tree else {}))
     results = y, _kl_divergence(problem, y), state.n_iter, state.converged, status
     return TSNE(*results, ready.kept_rows(problem.x, problem.metric), problem.metric, kernel, size)
 
@@ -117,7 +126,7 @@ def fit(
     key: Array | None = None,
     perplexity: Perplexity = 30.0,
     init: Annotated[Any, takes.start("pca", "random")] = "pca",
-    method: Literal["auto", "exact", "mesh"] = "auto",
+    method: Literal["auto", "exact", "mesh", "tree"] = "auto",
     metric: ready.Measure = "euclidean",
     n_neighbors: takes.UnderRows | None = None,
     recall: Recall = None,
@@ -136,8 +145,9 @@ def fit(
 ) -> TSNE:
     """Minimise KL(P‖Q), with q_ij ∝ kernel(|y_i - y_j|²) (van der Maaten and Hinton 2008).
 
-    P is `affinities(x, perplexity)`. After the neighbour search, a step takes O(nk) time on the
-    mesh and O(n²d) with exact repulsion; memory is O(nk). Reduce wide rows by PCA first.
+    P is `affinities(x, perplexity)`. After the neighbour search, a step takes about O(nk) time with
+    the mesh or the tree, and O(n²d) with exact repulsion; memory is O(nk). Reduce wide rows by PCA
+    first.
 
     Args:
         x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
@@ -146,7 +156,7 @@ def fit(
         perplexity: The effective number of neighbours, from 1 to n - 1.
         init: `"pca"`, `"random"`, or an (n, d) start, which is used as it is. Without rows or
             dense distances, `"pca"` stands for the eigenvectors of the graph's Laplacian.
-        method: `"exact"`, `"mesh"` (d of 1 or 2), or `"auto"`.
+        method: `"exact"`, `"mesh"` (d of 1 or 2), `"tree"` (d up to 3), or `"auto"`.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
         n_neighbors: k; by default 3 · perplexity. With it, `perplexity` may be traced.
         recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.

@@ -23,6 +23,7 @@ from jaxdr.embedding.tsne._mesh import (
     sample,
     spacing_of,
 )
+from jaxdr.embedding.tsne._tree import tree_repulsion
 
 _MANY_CHUNKS = 2**15
 
@@ -30,6 +31,10 @@ _COARSE_MESH = Trouble(
     "coarse_mesh",
     "The map outgrew the mesh, so the repulsion between near rows is inaccurate. Pass a larger "
     'mesh_size, or method="exact".',
+)
+_COARSE_TREE = Trouble(
+    "coarse_tree",
+    'The tree is too coarse for this map, so its repulsion is inaccurate. Pass method="exact".',
 )
 _UNDERFLOW = Trouble(
     "kernel_underflow",
@@ -53,18 +58,19 @@ attraction = with_quick_gradient(
 )
 
 
-def normalizer(y: Array, n: Any, kernel: MapKernel, mesh_size: int | None) -> Array:
-    """Z = Σ_{i≠j} kernel(|y_i - y_j|²) over the first n rows, exactly or on a mesh."""
+def normalizer(y: Array, n: Any, kernel: MapKernel, mesh_size: int | None, is_tree: bool) -> Array:
+    """Z = Σ_{i≠j} kernel(|y_i - y_j|²) over the first n rows, exactly, on a mesh or by a tree."""
     both: Any = functools.partial(mesh_repulsion, size=mesh_size) if mesh_size else _repulsion
-
+    both = tree_repulsion if is_tree else both
     return with_quick_gradient(lambda *given: both(*given)[0], both)(y, jnp.asarray(n), kernel)
 
 
-def field_at(places: Array, y: Array, kernel: MapKernel) -> tuple[Array, Array]:
+def field_at(places: Array, y: Array, kernel: MapKernel, masses: Any = 1) -> tuple[Array, Array]:
     """Σ_j kernel(|place - y_j|²) for a block of places, and its slope."""
     s = squared_gap(places[:, None], y)
-    slopes = 2 * slope(kernel, s)
-    return kernel(s).sum(axis=1), places * slopes.sum(axis=1)[:, None] - matmul(slopes, y)
+    slopes = 2 * slope(kernel, s) * masses
+    rise = places * slopes.sum(axis=1)[:, None] - matmul(slopes, y)
+    return (kernel(s) * masses).sum(axis=1), rise
 
 
 def flags_of_map(
@@ -86,6 +92,15 @@ def flags_of_map(
         s = edge_squares(y, p)
         is_lost = ((kernel(s) < least_value(y.dtype)) & (slope(kernel.cost, s) == 0)).any()
     return {_COARSE_MESH: is_coarse, _UNDERFLOW: is_lost}
+
+
+def flags_of_tree(y: Array, n: Any, kernel: MapKernel) -> dict[Trouble, Any]:
+    """Whether the tree's forces on a sample of the rows were off by a tenth at the end."""
+    y, is_row = lax.stop_gradient(y), are_real(y, n)[:, None]
+    some = spread_rows(len(y), min(len(y), 128))
+    found = tree_repulsion(y, n, kernel)[1][some] / 2
+    exact = field_at(y[some], y, kernel, is_row.T)[1] * is_row[some]
+    return {_COARSE_TREE: jnp.linalg.norm(found - exact) > 0.1 * jnp.linalg.norm(exact)}
 
 
 def _pull(y: Array, p: Graph, kernel: MapKernel) -> Array:

@@ -102,7 +102,9 @@ def _stencil(y: Array, origin: Array, spacing: Array, size: int) -> tuple[Array,
 
 def _components(d: Any, name: str, given: Given) -> int:
     if as_count(d, name) > 2 and given["method"] == "mesh":
-        raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="exact".')
+        raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="auto".')
+    if d > 3 and given["method"] == "tree":
+        raise ValueError(f'method="tree" takes up to 3 components, not {d}. Use method="exact".')
     return int(d)
 
 
@@ -110,8 +112,8 @@ Components = Annotated[int, Check("a whole number", _components)]
 
 
 def cells_for(method: str, size: int | None, n: int, d: int) -> int | None:
-    """The cells along one axis, or None for exact repulsion."""
-    if method == "exact" or d > 2 or (method == "auto" and n <= _MOST_EXACT_ROWS):
+    """The cells along one axis, or None for no mesh."""
+    if method in ("exact", "tree") or d > 2 or (method == "auto" and n <= _MOST_EXACT_ROWS):
         return None
     if size is not None:
         return as_count(size, "mesh_size", 128, 2**13 if d == 2 else 2**22)

@@ -1,0 +1,114 @@
+"""Repulsion by a tree of three levels (after Barnes and Hut 1986), for maps in three dimensions.
+
+Along a space-filling curve, rows form leaves, and leaves form branches. A block of rows meets most
+branches as single masses, the nearer ones leaf by leaf, and the nearest leaves row by row. It opens
+a fixed number of each, so the work has one shape, and grows about as the rows do.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.blocks import map_blocks, stored
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.geometry.curves import curve_order
+from jaxdr._core.geometry.distances import squared_gap
+from jaxdr._core.values.numerics import are_real, matmul, safe_divide, take, top_k
+from jaxdr.embedding.tsne._kernel import MapKernel, slope
+
+_FAN, _BLOCK = 16, 128
+_OPENED = 32, 64
+"""Branches, and then leaves."""
+_MOST_EXACT_ROWS = 5000
+
+
+class _Nodes(NamedTuple):
+    places: Array
+    """(nodes, d): the centres of mass."""
+    masses: Array
+    spreads: Array
+    """The mean squared distance of a node's rows from its place."""
+
+
+def takes_tree(method: str, n: int, d: int) -> bool:
+    return method == "tree" or (method == "auto" and d == 3 and n > _MOST_EXACT_ROWS)
+
+
+def tree_repulsion(y: Array, n: Any, kernel: MapKernel) -> tuple[Array, Array]:
+    """Z of the first n rows, and its gradient."""
+    order = curve_order(lax.stop_gradient(y))
+    slots = jnp.pad(order, (0, -len(y) % _FAN**2), mode="edge")
+    masses = take(are_real(y, n, y.dtype), slots) * are_real(slots, len(y))
+    rows = stored(_Nodes(take(y, slots), masses, jnp.zeros_like(masses)))
+    levels = _parents(leaves := _parents(rows)), leaves, rows
+
+    def field(block: Array) -> tuple[Array, Array]:
+        return _field(block, *_sources(levels, block, kernel), kernel)
+
+    def fields(blocks: Array) -> tuple[Array, Array]:
+        return lax.map(
+            jax.checkpoint(field), blocks, batch_size=None if tuning().is_serial else 256
+        )
+
+    blocks = rows.places.reshape(-1, _BLOCK, y.shape[1])
+    potentials, slopes = map_blocks(fields, blocks, len(blocks))
+    z = (potentials.ravel() * masses).sum() - n * kernel(jnp.zeros((), y.dtype))
+    slopes = slopes.reshape(rows.places.shape) * masses[:, None]
+    return z, 2 * jnp.zeros_like(y).at[order].set(slopes[: len(y)], unique_indices=True)
+
+
+def _families(nodes: _Nodes) -> _Nodes:
+    return _Nodes(*(part.reshape(-1, _FAN, *part.shape[1:]) for part in nodes))
+
+
+def _parents(nodes: _Nodes) -> _Nodes:
+    places, masses, spreads = _families(nodes)
+    shares = safe_divide(masses, masses.sum(axis=1, keepdims=True))
+    centers = (shares[..., None] * places).sum(axis=1)
+    spreads = (shares * (spreads + squared_gap(places, centers[:, None]))).sum(axis=1)
+    return stored(_Nodes(centers, masses.sum(axis=1), spreads))
+
+
+def _sources(levels: tuple[_Nodes, ...], block: Array, kernel: MapKernel) -> list[Array]:
+    """The places and masses that stand for all rows, as seen from this block."""
+    nodes, kept = levels[0], []
+    indices = jnp.arange(len(nodes.masses))
+    for children, n_opened in zip(levels[1:], _OPENED, strict=True):
+        # A single mass is wrong by about its spread times the kernel's curvature.
+        gaps = lax.optimization_barrier(_squares(nodes.places, block)).min(axis=1)
+        gaps = jnp.maximum(gaps - nodes.spreads, 0)
+        errors = nodes.masses * nodes.spreads / (kernel.width**2 + gaps) ** 2
+        errors = lax.stop_gradient(errors).astype(jnp.float32)
+        opened = top_k(errors, min(n_opened, len(errors)))[1]
+        kept.append((nodes.places, nodes.masses.at[opened].set(0)))
+        parents = take(indices, opened)
+        indices = (parents[:, None] * _FAN + jnp.arange(_FAN)).ravel()
+        nodes = _Nodes(*(lax.collapse(take(part, parents), 0, 2) for part in _families(children)))
+    # The far ones come first, or a float32 sum would drop them.
+    return [jnp.concatenate(parts) for parts in zip(*kept, nodes[:2], strict=True)]
+
+
+def _squares(a: Array, b: Array) -> Array:
+    """|a_i - b_j|². Axis by axis it is three times as quick."""
+    axes = zip(*stored((list(a.T), list(b.T))), strict=True)
+    return jnp.asarray(sum((one[:, None] - other) ** 2 for one, other in axes))
+
+
+def _field(block: Array, places: Array, masses: Array, kernel: MapKernel) -> tuple[Array, Array]:
+    """Σ mass · kernel(|y - place|²) at a block's rows y, and its slope."""
+    center = lax.stop_gradient(block[_BLOCK // 2])
+    y, places = block - center, places - center
+    charges = stored(masses * jnp.c_[masses > 0, (places * places).sum(axis=1), places].T)
+
+    def sums_of(term: Callable[[Array], Array]) -> Array:
+        return stored(matmul(charges, term(_squares(places, y)))).T
+
+    sums = sums_of(lambda s: kernel(s) ** 2 if kernel.is_default else -slope(kernel, s))
+    total, squares, moments = sums[:, :1], sums[:, 1], sums[:, 2:]
+    slopes = 2 * (moments - y * total)
+    if kernel.is_default:  # q = q²(1 + s), whose sum follows from the same product
+        return total[:, 0] + squares + (y * (y * total - 2 * moments)).sum(axis=1), slopes
+    return sums_of(kernel)[:, 0], slopes
