@@ -88,7 +88,7 @@ def stream(arguments):
 
 
 def race_searches(x, metric, n_lists, k=15):
-    """faiss gets unit rows for the cosine, and the number of lists and probes that suits it best."""
+    """faiss gets unit rows for the cosine, and the lists and probes that suit it best."""
     from umap.umap_ import nearest_neighbors
 
     rows = x if metric == "euclidean" else preprocessing.normalize(x)

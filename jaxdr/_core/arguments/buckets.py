@@ -84,7 +84,7 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def trimmed(model: T, **sizes: int) -> T:
-    """A record with the padding cut off the named fields."""
+    """A record with the named fields `resized`, mostly to cut the padding off."""
     cut = {name: resized(getattr(model, name), size) for name, size in sizes.items()}
     return replace(cast(Any, model), **cut)
 

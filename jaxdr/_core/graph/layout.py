@@ -50,7 +50,8 @@ def _plan(indices: Array) -> _Plan:
     def find_mirrors(block: tuple[Array, Array]) -> Array:
         rows, targets = block
         is_mirror = take(indices, targets) == rows[:, None, None]
-        return jnp.where(is_mirror, jnp.arange(k, dtype=jnp.float32), k).min(2).astype(jnp.int32)
+        first = jnp.where(is_mirror, jnp.arange(k, dtype=jnp.float32), k).min(2)
+        return first.astype(jnp.int8 if k < 128 else jnp.int32)
 
     rows = jnp.arange(n, dtype=jnp.int32)
     mirrors = map_blocks(find_mirrors, (rows, indices), block_rows(k * k))
@@ -83,25 +84,38 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
 def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks: int) -> Any:
     n, k = indices.shape
     indices, weights, plan = on_every_device((indices, weights, plan))
-    is_mutual, offsets = plan.mirrors < k, indices - jnp.arange(n, dtype=jnp.int32)[:, None]
-    mirrored = take(weights.ravel(), indices * k + jnp.minimum(plan.mirrors, k - 1))
-    weights = jnp.where(is_mutual, combine(weights, mirrored), weights)
     ends = jnp.cumsum(plan.sizes, dtype=jnp.int32)
     starts = (ends - plan.sizes) * WIDTH
-    leaving = starts[:, None] + jnp.arange(k, dtype=jnp.int32)
-    arriving = jnp.where(is_mutual, n_chunks * WIDTH, take(starts, indices) + k + plan.arrivals)
+    n_blocks = ceil_div(n, 8 * block_rows(k))
+    blocks = jnp.arange(n_blocks * ceil_div(n, n_blocks), dtype=jnp.int32).reshape(n_blocks, -1)
 
-    def fill(block: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-        chunks, owners = block
+    def fill(part: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        chunks, owners = part
 
-        def place(forward: Array, backward: Array) -> Array:
-            flat = jnp.zeros(len(chunks) * WIDTH, forward.dtype)
-            for places, values in ((leaving, forward), (arriving, backward)):
-                own = flat.at[places.ravel() - chunks[0] * WIDTH]
-                flat = own.add(values.ravel(), mode="drop", wrap_negative_indices=False)
-            return flat.reshape(-1, WIDTH)
+        def place(filled: tuple[Array, Array], rows: Array) -> tuple[Any, None]:
+            given = indices, weights, plan.mirrors, plan.arrivals
+            targets, own, mirrors, arrivals = (take(each, rows, "clip") for each in given)
+            mirrored = take(weights.ravel(), targets * k + jnp.minimum(mirrors, k - 1))
+            own, is_row = jnp.where(mirrors < k, combine(own, mirrored), own), rows[:, None] < n
+            leaving = take(starts, rows, "clip")[:, None] + jnp.arange(k, dtype=jnp.int32)
+            arriving = take(starts, targets) + k + arrivals
+            for places, is_edge, sign in (
+                (leaving, is_row, 1),
+                (arriving, is_row & (mirrors == k), -1),
+            ):
+                chunk = places // WIDTH - chunks[0]
+                is_here = is_edge & (chunk >= 0) & (chunk < len(chunks))
+                flat = jnp.where(is_here, places % WIDTH * len(chunks) + chunk, -1).ravel()
+                values = sign * (targets - rows[:, None]), own
+                filled = tuple(
+                    old.at[flat].add(new.ravel(), mode="drop", wrap_negative_indices=False)
+                    for old, new in zip(filled, values, strict=True)
+                )
+            return filled, None
 
-        return owners, owners[:, None] + place(offsets, -offsets), place(weights, weights)
+        # A block of rows at a time, and straight into the last layout, which spares six copies.
+        empty = jnp.tile(owners, WIDTH), jnp.zeros(WIDTH * len(chunks), weights.dtype)
+        return owners, *(each.reshape(WIDTH, -1).T for each in lax.scan(place, empty, blocks)[0])
 
     is_first = jnp.zeros(n_chunks, jnp.int32).at[ends[:-1]].add(1, mode="drop")
     owners = on_every_device(jnp.cumsum(is_first, dtype=jnp.int32))

@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import resized
 from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import concluded, public
@@ -69,7 +68,7 @@ def affinities(
          [0.17 0.17 0.  ]]
     """
     found = graph or neighbors_for(x, metric, perplexity, n_neighbors, recall)
-    p = joint_probabilities(found, len(x), len(x), perplexity)
+    p = joint_probabilities(found.indices, found.distances, len(x), perplexity)
     return concluded(as_sparse_rows(p), refuse_failure(found.status))
 
 
@@ -82,11 +81,6 @@ def neighbors_for(
         )
     k = k or min(math.ceil(3 * np.asarray(perplexity)), len(x) - 1, _others(x, metric))
     return neighbors_of(x, metric, k, recall)
-
-
-def joint_probabilities(found: Neighbors, n_rows: int, n: Any, perplexity: Array) -> Graph:
-    """P for `n_rows` rows, of which the first n are real."""
-    return _joint(resized(found.indices, n_rows), resized(found.distances, n_rows), n, perplexity)
 
 
 @compiled
@@ -136,8 +130,8 @@ def _conditionals(distances: Array, target: Array) -> Array:
 
 
 @compiled
-def _joint(indices: Array, distances: Array, n: Any, perplexity: Array) -> Graph:
-    """It has room for the most edges that there can be, so that shapes alone decide its size."""
+def joint_probabilities(indices: Array, distances: Array, n: Any, perplexity: Array) -> Graph:
+    """P of the first n rows. It has room for the most edges, so shapes alone decide its size."""
     weights = (
         conditionals(distances, perplexity)
         * (are_real(distances, n, distances.dtype) / (2 * n))[:, None]

@@ -8,7 +8,7 @@ import optax
 from jax import Array
 
 from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
+from jaxdr._core.arguments.buckets import can_pad, padded, resized, trimmed
 from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
@@ -81,7 +81,9 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     else:
         search = metric, given.perplexity, given.n_neighbors, given.recall
         found = given.graph or neighbors_for(given.x, *search)
-        p, status = joint_probabilities(found, len(x), n, given.perplexity), found.status
+        found = trimmed(found, indices=len(x), distances=len(x))
+        p = joint_probabilities(found.indices, found.distances, n, given.perplexity)
+        status = found.status
     return {
         "p": p,
         "n": n,

@@ -46,7 +46,8 @@ def tree_repulsion(y: Array, n: Any, kernel: MapKernel) -> tuple[Array, Array]:
     levels = _parents(leaves := _parents(rows)), leaves, rows
 
     def field(block: Array) -> tuple[Array, Array]:
-        return _field(block, *_sources(levels, block, kernel), kernel)
+        places, masses = _sources(levels, block, kernel)
+        return _field(block, places, masses, kernel)
 
     def fields(blocks: Array) -> tuple[Array, Array]:
         return lax.map(
