@@ -235,7 +235,7 @@ def test_another_kernels_forces_on_the_mesh_are_within_three_percent(d, settings
 
 
 def normalizer_of(y, problem):
-    return normalizer(y, len(y), problem._given.kernel, problem._given.mesh_size, False)
+    return normalizer(y, len(y), problem._given.kernel, problem._given.mesh_size)
 
 
 def wider(width, s):

@@ -45,12 +45,18 @@ _UNDERFLOW = Trouble(
 
 def entropy(p: Graph) -> Array:
     """-Σ p ln p."""
-    return -(p._weights * jnp.log(jnp.where(p._weights > 0, p._weights, 1))).sum(axis=0).sum()
+    return -_edge_total(p, lambda _, weights: weights * jnp.log(jnp.where(weights > 0, weights, 1)))
 
 
 def _attraction(y: Array, p: Graph, kernel: MapKernel) -> Array:
     """Σ p_ij cost(|y_i - y_j|²)."""
-    return (p._weights * kernel.cost(edge_squares(y, p))).sum(axis=0).sum()
+    own = take(y, p._owners)
+    return _edge_total(p, lambda targets, w: w * kernel.cost(squared_gap(own, take(y, targets))))
+
+
+def _edge_total(p: Graph, term: Callable[[Array, Array], Array]) -> Array:
+    """Σ `term(targets, weights)`, one slot of the chunks at a time: all would double the memory."""
+    return lax.map(lambda slot: term(*slot).sum(), (p._targets, p._weights)).sum()
 
 
 attraction = with_quick_gradient(
@@ -58,7 +64,9 @@ attraction = with_quick_gradient(
 )
 
 
-def normalizer(y: Array, n: Any, kernel: MapKernel, mesh_size: int | None, is_tree: bool) -> Array:
+def normalizer(
+    y: Array, n: Any, kernel: MapKernel, mesh_size: int | None, is_tree: bool = False
+) -> Array:
     """Z = Σ_{i≠j} kernel(|y_i - y_j|²) over the first n rows, exactly, on a mesh or by a tree."""
     both: Any = functools.partial(mesh_repulsion, size=mesh_size) if mesh_size else _repulsion
     both = tree_repulsion if is_tree else both
