@@ -143,14 +143,14 @@ def race_searches(x, metric, n_lists, k=15):
 
 
 def atlas(arguments):
-    """One neighbour graph, UMAP from it, and Leiden on UMAP's weights."""
+    """UMAP, and Leiden on UMAP's weights. Building igraph's counts."""
     import igraph
     from umap import UMAP
 
     def ours(x):
-        weights = umap.affinities(x)
-        picture = umap.fit(x, key=KEY, affinities=weights).embedding
-        return picture, leiden.fit(None, key=KEY, affinities=weights).modularity
+        found = neighbors.search(x, 15, exact=False)
+        picture = umap.fit(x, key=KEY, graph=found).embedding
+        return picture, leiden.fit(None, key=KEY, graph=found).modularity
 
     def theirs(x):
         model = UMAP(16, compatibility_layout=False).fit(x)
@@ -170,6 +170,7 @@ def atlas(arguments):
                 "1-NN error": quality.nearest_neighbor_error(found[0], classes),
                 "modularity": found[1],
             },
+            repeats=1 if n > 10**5 else 3,
             long=30,
         )
 

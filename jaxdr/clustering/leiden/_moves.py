@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import across, running_count, stored
@@ -14,6 +15,7 @@ from jaxdr.clustering.leiden._levels import BATCH, Level, batch_size, merged_wei
 
 _MOST_LAPS, _GAIN_PER_BATCH, _GAIN_PER_LAP = 50, 5e-5, 5e-3
 """Laps end once the modularity rises by less than both. Later levels make up for that."""
+_BLANK = np.uint32(2**32 - 1)
 
 
 class _Moving(NamedTuple):
@@ -21,6 +23,8 @@ class _Moving(NamedTuple):
     totals: Array
     """Each community's degree."""
     is_active: Array
+    board: Array
+    """Blank between batches. Made anew for each, it would take quadratic time."""
     cursor: Array
     gain: Array
     n_batches: Array
@@ -70,7 +74,7 @@ def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refini
         theirs, prices = stored(take(state.labels, batch.targets)), resolution * degrees
         wishes, gains = _wishes(batch, own, theirs, state.totals, degrees, prices, noise, seed)
         is_keen, is_wished = gains > 1e-6 * degrees, theirs == batch.on_edges(wishes)
-        losses = _losses(batch, n, own, wishes, is_keen, is_wished, noise)
+        losses, board = _losses(batch, state.board, own, wishes, is_keen, is_wished, noise)
         is_free = is_keen & jnp.where(is_refining, losses == 0, losses < gains)
         # A crowd that enters or leaves one community is thinned to what its gains pay for.
         crowds = _crowds(own, wishes, degrees * is_free) * (noise % 256).astype(gains.dtype) / 256
@@ -88,6 +92,7 @@ def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refini
             is_active=is_active.at[jnp.where(is_moving & is_refining, wishes, n)].set(
                 False, mode="drop"
             ),
+            board=board,
             cursor=state.cursor + batch.n_passed,
             gain=state.gain + jnp.where(is_keen & ~(is_refining & is_moving), gains, 0).sum(),
             n_batches=state.n_batches + 1,
@@ -108,7 +113,8 @@ def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refini
     labels, zero = jnp.where(is_refining, jnp.arange(n, dtype=jnp.int32), labels), jnp.int32(0)
     totals = add_at(jnp.zeros_like(level.degrees), labels, level.degrees)
     is_active = (level.counts > 0) & (level.counts <= size)  # a hub waits for others to come to it
-    start = _Moving(labels, totals, is_active, zero, jnp.ones_like(resolution), zero, zero)
+    board = jnp.full(n, _BLANK)
+    start = _Moving(labels, totals, is_active, board, zero, jnp.ones_like(resolution), zero, zero)
     return lax.while_loop(is_gaining, lap, start).labels
 
 
@@ -166,21 +172,27 @@ def _wishes(
 
 
 def _losses(
-    batch: _Batch, n: int, own: Array, wishes: Array, is_keen: Array, is_wished: Array, noise: Array
-) -> Array:
+    batch: _Batch,
+    board: Array,
+    own: Array,
+    wishes: Array,
+    is_keen: Array,
+    is_wished: Array,
+    noise: Array,
+) -> tuple[Array, Array]:
     """What each node's gain would lose by the moves of the keen neighbours that rank before it."""
     # One number holds a rank in its high bits, and the wish in its low ones.
-    n_bits = n.bit_length()
+    n_bits, keen = len(board).bit_length(), jnp.where(is_keen, batch.nodes, len(board))
     claims = noise >> n_bits << n_bits | wishes.astype(jnp.uint32)
-    board = (
-        jnp.full(n, 2**32 - 1, jnp.uint32)
-        .at[jnp.where(is_keen, batch.nodes, n)]
-        .set(claims, mode="drop")
-    )
+    board = board.at[keen].set(claims, mode="drop")
     theirs = stored(take(board, batch.targets))
+    # Only if the wiping depends on the reading does XLA do both in place.
+    board = board.at[keen].set(
+        jnp.maximum(theirs[0, 0], lax.optimization_barrier(_BLANK)), mode="drop"
+    )
     enters = (theirs & jnp.uint32(2**n_bits - 1)).astype(jnp.int32) == batch.on_edges(own)
     weights = jnp.where(theirs <= batch.on_edges(claims), batch.weights, 0)
-    return batch.by_node(jnp.where(is_wished, weights, 0) + jnp.where(enters, weights, 0))
+    return batch.by_node(jnp.where(is_wished, weights, 0) + jnp.where(enters, weights, 0)), board
 
 
 def _crowds(own: Array, wishes: Array, flows: Array) -> Array:
