@@ -148,3 +148,13 @@ def test_the_gradient_is_that_of_the_fixed_point(covariance, float64):
 
     # The loss stops changing while the parameters have only half of their digits.
     assert_derivative(value, np.c_[x, np.ones(60)], step=1e-3, rtol=1e-3)
+
+
+def test_a_thin_slanted_component_keeps_its_width():
+    turn = np.linalg.qr(np.random.default_rng(1).normal(size=(5, 5)))[0]
+    x = overlapping(gap=9)
+    x[1::2] = (x[1::2] - x[1::2].mean(axis=0)) * [1, 1, 1, 1, 1e-3] @ turn + x[1::2].mean(axis=0)
+    model = mixture.fit(x, 2, init=x[:2], reg=1e-12)
+    parts = [np.float64(x[start::2]) for start in (0, 1)]
+    logs = [multivariate_normal(p.mean(axis=0), np.cov(p.T, ddof=0)).logpdf(p) for p in parts]
+    np.testing.assert_allclose(model.loss, np.log(2) - np.mean(logs), atol=1e-3)

@@ -80,6 +80,10 @@ def refitted(
 ) -> tuple[Components, Array]:
     """The best mixture for the shares that `expect(columns)` gives, and minus its mean log."""
     units, is_dense = problem.units, old.factors.ndim == 3
+    # Where the old component is round, float32 sums keep even its thinnest direction.
+    frames = in_units(old, units) if is_dense else jnp.ones_like(old.factors)
+    frames = jnp.broadcast_to(frames[0], frames.shape) if problem.covariance == "tied" else frames
+    whiteners = lower_inverses(frames) if is_dense else frames
 
     def sums_of(block: tuple[Array, Array], is_new: Array) -> Any:
         weights = block[1] * is_new
@@ -87,14 +91,14 @@ def refitted(
         columns = stored(rows.T)
         shares, logs = expect(columns)
 
-        def moments(mean: Array, shares: Array) -> Any:
+        def moments(mean: Array, whitener: Array, shares: Array) -> Any:
             """About the old mean, so that nothing large is squared."""
             if is_dense:
-                return _dense_moments(rows, mean, 1 / units, shares)
+                return _dense_moments(rows, mean, (whitener / units).T, shares)
             gaps = (columns - mean[:, None]) * (1 / units)[:, None]
             return shares.sum(), matmul(gaps, shares), matmul(gaps * gaps, shares)
 
-        sums = _for_each(moments, old, (old.means, stored(shares * weights)), 0)
+        sums = _for_each(moments, old, (old.means, whiteners, stored(shares * weights)), 0)
         return sums, matmul(weights, logs)
 
     rows = problem.x, problem.shares
@@ -110,19 +114,22 @@ def refitted(
         )
     if problem.covariance == "spherical":
         spreads = jnp.broadcast_to(spreads.mean(axis=1, keepdims=True), spreads.shape)
-    ridges = ridges_for(problem, pivots_of(spreads) + moves * moves)
     if is_dense:
-        factors = units[:, None] * jnp.linalg.cholesky(spreads + jax.vmap(jnp.diag)(ridges))
+        spreads += matmul(whiteners * ridge_of(problem), whiteners.mT)
+        rounding = jax.vmap(jnp.diag)(rounding_of(pivots_of(spreads) + moves * moves))
+        factors = units[:, None] * matmul(frames, jnp.linalg.cholesky(spreads + rounding))
+        moves = matmul(frames, moves[..., None])[..., 0]
     else:
+        ridges = ridge_of(problem) + rounding_of(spreads + moves * moves)
         factors = units * jnp.sqrt(jnp.maximum(spreads, 0) + ridges)
     return Components(weights / weights.sum(), old.means + moves * units, factors), -total
 
 
-def _dense_moments(rows: Array, mean: Array, scales: Array, shares: Array) -> Any:
+def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> Any:
     """In many columns, most rows have no share in a component that rounding would keep."""
 
     def of(rows: Array, shares: Array) -> Any:
-        gaps = (rows - mean) * scales
+        gaps = matmul(rows - mean, to_frame)
         weighted = stored((gaps * shares[:, None]).T)
         return shares.sum(), matmul(shares, gaps), matmul(weighted, gaps)
 
@@ -141,10 +148,13 @@ def _dense_moments(rows: Array, mean: Array, scales: Array, shares: Array) -> An
     return lax.switch(sum((count > size).astype(jnp.int32) for size in sizes), branches)
 
 
-def ridges_for(problem: Bundle, variances: Array) -> Array:
-    """What is added to the (k, D) variances, in the problem's units."""
-    rounding = _ROUNDING * jnp.finfo(variances.dtype).eps * jnp.abs(variances)
-    return rounding + jnp.maximum(problem.reg * (problem.deviations / problem.units) ** 2, 1e-30)
+def ridge_of(problem: Bundle) -> Array:
+    """What `reg` adds to the (D,) variances, in the problem's units."""
+    return jnp.maximum(problem.reg * (problem.deviations / problem.units) ** 2, 1e-30)
+
+
+def rounding_of(variances: Array) -> Array:
+    return _ROUNDING * jnp.finfo(variances.dtype).eps * jnp.abs(variances)
 
 
 def _for_each(function: Callable[..., Any], mixture: Components, parts: Any, absent: float) -> Any:

@@ -28,7 +28,8 @@ from jaxdr.clustering.gaussian_mixture._em import (
     in_units,
     over_rows,
     pivots_of,
-    ridges_for,
+    ridge_of,
+    rounding_of,
     shares_of,
 )
 from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture, Run
@@ -141,7 +142,8 @@ def _result(problem: Bundle, state: State) -> GaussianMixture:
     mixture, units = state.params, problem.units
     is_dense, scaled = mixture.factors.ndim == 3, in_units(mixture, units)
     covariances = matmul(mixture.factors, mixture.factors.mT) if is_dense else mixture.factors**2
-    ridges = ridges_for(problem, (scaled**2).sum(axis=2) if is_dense else scaled**2)
+    variances = (scaled**2).sum(axis=2) if is_dense else scaled**2
+    ridges = ridge_of(problem) + rounding_of(rounding_of(variances))
     # A column that repeats another is left with both of their ridges, and rounding.
     is_thin = ((pivots_of(scaled) ** 2 <= 4 * ridges) & ~problem.is_constant).any(axis=1)
     is_empty = mixture.weights <= jnp.finfo(units.dtype).eps ** 2

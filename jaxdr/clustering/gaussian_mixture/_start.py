@@ -35,11 +35,11 @@ def first_mixture(problem: Bundle, key: Any) -> Components:
         )
         return (slots[:, None] == labels).astype(centers.dtype), jnp.zeros_like(columns[0])
 
-    shape = centers.shape + centers.shape[1:] * (problem.covariance in ("full", "tied"))
+    factors = jnp.diag(problem.units) if problem.covariance in ("full", "tied") else problem.units
     bare = Components(
         are_real(centers, problem.k, centers.dtype),
         origin + centers * scales,
-        jnp.zeros(shape, centers.dtype),
+        jnp.broadcast_to(factors, (len(centers), *factors.shape)),
     )
     return refitted(problem, bare, expect)[0]
 
