@@ -1,6 +1,6 @@
 """What a script's user waits for: the import, and each method's first fit on 1,000 rows.
 
-python benchmarks/first_calls.py [--repeats 3] [--against CHECKOUT]
+python benchmarks/first_calls.py [METHOD ...] [--repeats 3] [--against CHECKOUT]
 
 With --against, another checkout's first fits take turns with these.
 """
@@ -76,6 +76,7 @@ def one_round(name, folder, against):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=list(FITS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--against", metavar="CHECKOUT")
     arguments, rows = parser.parse_args(), {}
@@ -85,7 +86,7 @@ if __name__ == "__main__":
     titles += ["other checkout's first fit", "its warm"] * bool(arguments.against)
     print("| |" + "".join(f" {title}, s |" for title in titles))
     print("|---" * (1 + len(titles)) + "|")
-    for name in [*FITS, "geometric mean"]:
+    for name in [*arguments.methods, "geometric mean"]:
         if name in FITS:
             with tempfile.TemporaryDirectory() as folder:
                 timed(name, folder)

@@ -28,7 +28,7 @@ JOBS = {
     "pca": lambda x: pca.fit(x).embedding,
     "neighbors": lambda x: neighbors.search(x, 5).distances,
     "kmeans": lambda x: kmeans.fit(x, 3, key=KEY).centers,
-    "mixture": lambda x: gaussian_mixture.fit(x, 3, init=x[:3], max_iter=3).means,
+    "mixture": lambda x: gaussian_mixture.fit(x, 3, init=5 * np.eye(3), max_iter=3).means,
     "nmf": lambda x: nmf.fit(abs(x), 2, max_iter=3).embedding,
     "nmf-kl": lambda x: nmf.fit(abs(x), 2, loss="kl", max_iter=3).embedding,
     "dbscan": lambda x: dbscan.fit(x, 0.3).labels,

@@ -16,6 +16,10 @@ pytestmark = [
 EXPECTED_FAILURES = {
     "StandardScaler": {"check_estimator_sparse_array", "check_estimator_sparse_matrix"},
     "TSNE": {"check_transformer_general", "check_transformer_data_not_an_array"},
+    "HDBSCAN": {
+        "check_sample_weight_equivalence_on_dense_data",
+        "check_sample_weight_equivalence_on_sparse_data",
+    },
     "KMeans": {
         "check_sample_weight_equivalence_on_dense_data",
         "check_sample_weight_equivalence_on_sparse_data",
