@@ -179,6 +179,7 @@ def python(code, *arguments):
     )
 
 
+@pytest.mark.exhaustive
 def test_a_second_run_finds_its_code_on_disk(tmp_path):
     code = """
 import sys, jax, jaxdr
@@ -194,6 +195,7 @@ print(events.count("cache_misses"), events.count("cache_hits"))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.exhaustive
 def test_ctrl_c_ends_a_script_whose_program_would_never_end(tmp_path):
     code = """
 import signal, sys, jax, jaxdr

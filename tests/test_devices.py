@@ -35,8 +35,7 @@ def exit_codes(*processes):
     "jobs",
     [
         "standardize pca kmeans tsne",
-        "neighbors dbscan lda",
-        *exhaustive("umap spectral", "mixture nmf nmf-kl"),
+        *exhaustive("neighbors dbscan lda", "umap spectral", "mixture nmf nmf-kl"),
     ],
 )
 def test_four_devices_give_one_devices_results(jobs):
@@ -78,6 +77,7 @@ def test_the_accelerators_kernels_are_right_on_a_cpu(monkeypatch):
     )
 
 
+@pytest.mark.exhaustive
 def test_the_kernels_for_many_rows_lower_and_batch(monkeypatch):
     """The rules' tables are too small to reach them."""
 

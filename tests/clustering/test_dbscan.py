@@ -37,7 +37,10 @@ def test_every_metric_matches_scikit_learn(metric):
         np.testing.assert_array_equal(dbscan.predict(model, x[:70]), model.labels[:70])
 
 
-@pytest.mark.parametrize(("width", "high", "eps"), [(2, 100, 2), (2, 160, 5**0.5), (12, 28, 2)])
+@pytest.mark.parametrize(
+    ("width", "high", "eps"),
+    [(2, 100, 2), (2, 160, 5**0.5), pytest.param(12, 28, 2, marks=pytest.mark.exhaustive)],
+)
 @pytest.mark.tuned
 def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps):
     rng = np.random.default_rng(0)
@@ -53,6 +56,7 @@ def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps):
 
 
 @pytest.mark.tuned
+@pytest.mark.exhaustive
 def test_tiled_places_and_new_rows_match_across_the_date_line():
     x = rows_for("earth_km", 5000)
     model = dbscan.fit(x, 80.0, metric="earth_km")

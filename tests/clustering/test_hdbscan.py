@@ -91,6 +91,7 @@ def test_a_recut_equals_a_fresh_fit():
         np.testing.assert_array_equal(getattr(again, field), getattr(fresh, field))
 
 
+@pytest.mark.exhaustive
 def test_a_weight_counts_as_that_many_rows():
     x, counts = lumps(1), np.random.default_rng(0).choice([0, 0, 0, 0, 1, 2, 7], 60)
     model, many = (

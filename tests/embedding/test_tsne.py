@@ -17,6 +17,7 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr.embedding.tsne._forces import normalizer
 from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel
 from jaxdr.embedding.tsne._tree import tree_repulsion
+from tests.method import exhaustive
 from tests.oracles import assert_derivative, reference_affinities, rows_for
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
@@ -89,7 +90,7 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize("method", ["exact", "mesh"])
+@pytest.mark.parametrize("method", [*exhaustive("exact"), "mesh"])
 @pytest.mark.tuned
 def test_digits_stay_together_and_new_ones_land_among_their_class(method):
     model = digits_map(method)
@@ -285,7 +286,7 @@ def test_what_is_no_kernel_is_refused(settings, message):
         tsne.prepare(rows_for("euclidean", 90), perplexity=5.0, **settings)
 
 
-@pytest.mark.parametrize("dof", [1.0, pytest.param(0.5, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("dof", [1.0, *exhaustive(0.5)])
 def test_the_trees_loss_and_gradient_are_near_the_exact_ones(dof):
     rng, n = np.random.default_rng(0), 9000
     y = 20 * rng.normal(size=(30, 3))[np.arange(n) % 30] + 4 * rng.normal(size=(n, 3))

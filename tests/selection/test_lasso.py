@@ -106,6 +106,7 @@ def test_standardize_chooses_on_unit_columns_and_refit_is_least_squares_on_them(
 
 @pytest.mark.parametrize("copies", [1, *exhaustive(8)])
 @pytest.mark.tuned
+@pytest.mark.exhaustive
 def test_a_wide_path_is_optimal_throughout(copies):
     x, y = regression(n_rows=110, n_columns=400 // copies)
     x = np.tile(x, copies)

@@ -165,6 +165,7 @@ def test_samples_have_the_models_moments():
     assert traced.to_scipy().sum(axis=1).tolist() == [7] * 9
 
 
+@pytest.mark.exhaustive
 def test_a_stream_recovers_the_model_and_scans():
     batches = np.stack([np.float32(documents())] * 60)
     first = state = lda.init_stream(batches[0], 4, key=KEY)

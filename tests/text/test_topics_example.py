@@ -8,6 +8,7 @@ from examples import topics
 SUBJECTS = {"pets": "cat dog kůň fur paw tail", "sky": "sun rain cloud wind snow fog"}
 
 
+@pytest.mark.exhaustive
 def test_a_folder_and_json_lines_give_the_same_subjects(tmp_path, capsys):
     rng, lines = np.random.default_rng(0), []
     for label, words in SUBJECTS.items():

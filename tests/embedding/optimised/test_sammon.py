@@ -157,6 +157,7 @@ def pull_to_a_line(weight, y):
 
 
 @pytest.mark.parametrize("penalised", [False, *exhaustive(True)])
+@pytest.mark.exhaustive
 def test_the_fits_derivative_is_that_of_the_optimum(float64, penalised):
     x = np.float64(X[:8, :3]) / 50
     weights = np.random.default_rng(0).normal(size=(8, 8))

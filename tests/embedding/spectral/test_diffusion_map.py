@@ -31,6 +31,7 @@ def test_all_coordinates_reproduce_the_diffusion_distance(k):
 
 
 @pytest.mark.tuned
+@pytest.mark.exhaustive
 def test_the_sparse_solver_finds_both_copies_on_a_ring_and_notices_a_gap():
     angles = np.arange(60) * np.pi / 30
     x = np.c_[np.cos(angles), np.sin(angles), np.zeros((60, 3))]

@@ -24,6 +24,7 @@ def test_it_agrees_with_scikit_learn(max_bytes):
 
 
 @pytest.mark.tuned
+@pytest.mark.exhaustive
 def test_a_band_resolves_tiny_eigenvalues():
     rng = np.random.default_rng(0)
     t = 3 * np.pi * (0.5 + rng.random(1000))
