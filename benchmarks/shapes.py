@@ -51,22 +51,31 @@ def main(folder, picture):
     print("| | rows | " + " | ".join(METHODS) + " |\n" + "|---" * (2 + len(METHODS)) + "|")
     for name in [name[:-2] for name in sets if name.endswith("_X")]:
         x, y = sets[f"{name}_X"], sets[f"{name}_y"]
+        # With 100 clusters in 100,000 flat rows, the eigensolver takes many minutes.
+        methods = {
+            key: each for key, each in METHODS.items() if key != "spectral" or len(x) < 10**5
+        }
         report = compare.clusterings(
-            x, METHODS, key=jax.random.key(0), n_clusters=y.max(), max_rows=64
+            x, methods, key=jax.random.key(0), n_clusters=y.max(), max_rows=64
         )
-        found = [np.asarray(result.labels) for result in report.values()]
-        scores.append([quality.adjusted_rand_index(y[y > 0], labels[y > 0]) for labels in found])
+        found = {key: np.asarray(result.labels) for key, result in report.items()}
+        own = {
+            key: quality.adjusted_rand_index(y[y > 0], each[y > 0]) for key, each in found.items()
+        }
+        scores.append([own.get(key, np.nan) for key in METHODS])
         print(
             f"| {name} | {len(x):,} | " + " | ".join(f"{s:.2f}" for s in scores[-1]) + " |",
             flush=True,
         )
         if name in DRAWN:
             row = panels[DRAWN.index(name)]
-            for ax, title, labels, score in zip(row, METHODS, found, scores[-1], strict=True):
+            for ax, title, labels, score in zip(
+                row, METHODS, found.values(), scores[-1], strict=True
+            ):
                 plot.embedding(x, labels, legend=False, title=f"{title}, {score:.2f}", ax=ax)
                 ax.set(xticks=[], yticks=[])
             row[0].set_ylabel(name)
-    print("| mean | | " + " | ".join(f"{s:.2f}" for s in np.mean(scores, axis=0)) + " |")
+    print("| mean | | " + " | ".join(f"{s:.2f}" for s in np.nanmean(scores, axis=0)) + " |")
     if picture:
         save(figure, picture)
 

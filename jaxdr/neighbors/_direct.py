@@ -2,14 +2,19 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.cores import map_on_cores
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import distance_table
-from jaxdr._core.values.numerics import are_real, top_k
+from jaxdr._core.values.numerics import are_real, take, top_k
+from jaxdr._core.values.tracing import ceil_div
 
 
 @compiled
@@ -23,3 +28,24 @@ def direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> tup
         return indices, jnp.where(jnp.isnan(distances).any(1, keepdims=True), jnp.nan, -closeness)
 
     return map_blocks(nearest, x if queries is None else queries, block_rows(len(x)))
+
+
+def long_direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> Any:
+    """`direct_search` in pieces, which go to all cores and show their progress."""
+    queries, size = x if queries is None else queries, 2 * tuning().min_block_rows
+    pieces = jax.device_put(
+        np.resize(np.arange(len(queries), dtype=np.int32), (ceil_div(len(queries), size), size))
+    )
+    found = map_on_cores(_search_piece, (metric, x, queries, n), pieces, k, name="Neighbours")
+    return joined(found, len(queries))
+
+
+def _search_piece(shared: Any, chosen: Array, k: int) -> tuple[Array, Array]:
+    metric, x, queries, n = shared
+    return direct_search(metric, x, take(queries, chosen), k, n)
+
+
+@compiled
+def joined(found: tuple[Array, Array], m: int) -> list[Array]:
+    """The first m lists of all pieces."""
+    return [part.reshape(-1, part.shape[-1])[:m] for part in found]

@@ -26,7 +26,7 @@ from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
 from jaxdr._core.values.status import status_of
 from jaxdr._core.values.tracing import is_concrete
-from jaxdr.neighbors._direct import direct_search
+from jaxdr.neighbors._direct import direct_search, long_direct_search
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._probing import is_worth_probing, probing_search
 from jaxdr.neighbors._sparse import sparse_search
@@ -118,10 +118,11 @@ def find(
         x = np.zeros((len(x), 0), x.dtype)
     if not is_dense:
         return trimmed(sparse_search(metric, x, n, queries, k), indices=m, distances=m)
-    # Tiles go to threads, between programs. The direct search is one program.
     if metric.has_chords and is_worth_tiling(x, queries, k + (queries is None)):
         found = _found(tiled_search, metric, x, queries, k, n)
-    else:
+    elif m * len(x) >= 2**27 and metric.name != "precomputed":
+        found = _found(long_direct_search, metric, x, queries, k, n)
+    else:  # a short search is one program, which compiles sooner
         found = compiled(_found)(direct_search, metric, x, queries, k, n)
     return trimmed(found, indices=m, distances=m)
 

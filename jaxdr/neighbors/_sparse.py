@@ -16,6 +16,7 @@ from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import take, top_k
 from jaxdr._core.values.status import Trouble, status_of
 from jaxdr._core.values.tracing import ceil_div
+from jaxdr.neighbors._direct import joined
 from jaxdr.neighbors._lists import Neighbors
 
 _TOO_FEW = Trouble(
@@ -36,7 +37,7 @@ def sparse_search(
         chosen = np.arange(len(x if queries is None else queries), dtype=np.int32)
     ruler, blocks = _in_blocks(metric, x, queries, chosen)
     found = map_on_cores(_search_block, (ruler, n), blocks, k, queries is None, name="Neighbours")
-    return _joined(found, len(chosen))
+    return _as_neighbors(found, len(chosen))
 
 
 @compiled
@@ -59,8 +60,8 @@ def _search_block(shared: tuple[Ruler, Any], chosen: Array, k: int, is_self: boo
 
 
 @compiled
-def _joined(found: tuple[Array, Array], m: int) -> Neighbors:
-    indices, distances = (part.reshape(-1, part.shape[-1])[:m] for part in found)
+def _as_neighbors(found: tuple[Array, Array], m: int) -> Neighbors:
+    indices, distances = joined(found, m)
     return Neighbors(indices, distances, status_of({BAD_METRIC: jnp.isnan(distances).any()}))
 
 

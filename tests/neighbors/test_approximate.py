@@ -112,3 +112,10 @@ def test_a_recall_must_be_a_share(recall):
 def test_a_long_search_shows_progress(capsys, progress):
     neighbors.search(rows("noise"), K, recall=0.9, progress=progress)
     assert ("Neighbours: 100%" in capsys.readouterr().err) == progress
+
+
+def test_any_metric_shows_progress_and_stays_exact(capsys):
+    x = rows("noise")[:, :2]
+    found = neighbors.search(x, K, metric="manhattan", recall=0.5, progress=True)
+    assert recall_of(found, x, metric="cityblock") == 1
+    assert "Neighbours: 100%" in capsys.readouterr().err

@@ -89,10 +89,10 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks
     n_blocks = ceil_div(n, 8 * block_rows(k))
     blocks = jnp.arange(n_blocks * ceil_div(n, n_blocks), dtype=jnp.int32).reshape(n_blocks, -1)
 
-    def fill(part: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+    def fill(part: tuple[Array, Array]) -> tuple[Array, ...]:
         chunks, owners = part
 
-        def place(filled: tuple[Array, Array], rows: Array) -> tuple[Any, None]:
+        def place(filled: tuple[Array, ...], rows: Array) -> tuple[Any, None]:
             given = indices, weights, plan.mirrors, plan.arrivals
             targets, own, mirrors, arrivals = (take(each, rows, "clip") for each in given)
             mirrored = take(weights.ravel(), targets * k + jnp.minimum(mirrors, k - 1))

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Given, rows_check
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
+from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import block_rows
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_room
 from jaxdr._core.execution.programs import compiled
@@ -23,6 +24,7 @@ from jaxdr._core.values.numerics import take, top_k
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, any_non_finite, status_of
 from jaxdr._core.values.tracing import bucket, is_concrete
+from jaxdr.embedding.lle._dissection import N_PARTS, dissected_factors, dissection
 from jaxdr.embedding.lle._factors import band_factors, band_order, dense_factors
 from jaxdr.embedding.lle._misfit import Misfit
 from jaxdr.embedding.lle._weights import mixture_weights
@@ -54,7 +56,7 @@ _TINY_REG = Trouble(
 )
 _SINGULAR = _TINY_REG._replace(name="singular_weights", fatal=True)
 _ALWAYS_DENSE = 4096
-"""Up to this many rows, a band saves far less time than it takes to compile."""
+"""Up to this many rows, a band or a dissection saves far less time than it takes to compile."""
 _MOST_OPERATIONS = 1.5e8
 """Floating-point operations a row, past which factoring is slower than iterating."""
 
@@ -105,8 +107,8 @@ def fit(
     Weights that sum to 1 rebuild each row from its k nearest. Y then minimises
     Σi |yi - Σj wij yj|², with Y'1 = 0 and Y'Y = I. The weights take O(nk²(D + k)) time. If the
     graph fits in a band of width b, as a surface's does with b near sqrt(nk), the rest takes
-    O(nb²) time and O(nb) memory. Otherwise it takes O(n³) time and O(n²) memory up to 15,000 rows,
-    and past that an iterative solver needs O(n(k + d)) memory.
+    O(nb²) time and O(nb) memory. Otherwise it takes O(b³) time and O(nb) memory for the b rows that
+    border its parts. Where that is too much, an iterative solver needs O(n(k + d)) memory.
     `jax.grad` works through the fit, for `x` and `reg`, with the neighbours held fixed.
 
     Args:
@@ -128,8 +130,8 @@ def fit(
     check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
     found = graph or find(EUCLIDEAN, x, None, k)
     parts, n_parts = parts_of(found.indices, np.arange(n, dtype=np.int32)[:, None], n)
-    places, band = _band(found, parts, max_bytes / x.dtype.itemsize)
-    return _fit(x, found, reg, n_parts, places, band, n_components)
+    places, sizes = _layout(x, found, parts, max_bytes / x.dtype.itemsize)
+    return _fit(x, found, reg, n_parts, places, sizes, n_components)
 
 
 @row_wise()
@@ -138,33 +140,47 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
     return _placed(model, x, find(model._metric, model._rows, x, model._n_neighbors).indices)
 
 
-def _band(found: Neighbors, parts: Array, most_numbers: float) -> tuple[Array | None, int | None]:
-    """The rows' places in a band, and its width: n for a dense matrix, None for no factors."""
+def _layout(x: Any, found: Neighbors, parts: Array, most_numbers: float) -> tuple[Any, Any]:
+    """The rows' places, and the sizes of the factors that take the fewest operations.
+
+    Those are none for a dense matrix, a band's width, or a dissection's two. None means to iterate.
+    """
     n = len(parts)
-    can_be_dense = 3 * n**2 <= most_numbers
-    if not is_concrete(found.indices) or (can_be_dense and n <= _ALWAYS_DENSE):
-        return None, n if can_be_dense else None
+    dense = () if 3 * n**2 <= most_numbers else None
+    if not is_concrete(found.indices) or (dense is not None and n <= _ALWAYS_DENSE):
+        return None, dense
     places, span = band_order(found.indices, lax.stop_gradient(found.distances), parts)
     band = bucket(max(int(span), 32), 8)
-    # Per row, a dense matrix takes 2n²/3 operations, and a band about 8b², less efficiently.
-    if 4 * band >= n:
-        return None, n if can_be_dense and n**2 * 2 / 3 <= _MOST_OPERATIONS else None
-    fits = 8 * n * band <= most_numbers and 8 * band**2 <= _MOST_OPERATIONS
-    return (places, band) if fits else (None, None)
+    # Operations a row, numbers held, places and sizes.
+    options: list[Any] = [
+        (n**2 * 2 / 3, 3 * n**2, None, ()),
+        (10 * band**2, 8 * n * band, places, (band,)),
+    ]
+    if band > n / 16 and not is_sparse(x) and is_concrete(x):
+        groups, ranks, counts = map(
+            np.asarray, dissection(x, found.indices, _anchors(found.indices))
+        )
+        size, border = (bucket(max(int(each), 32), 16) for each in (counts[:-1].max(), counts[-1]))
+        cost = (2 * N_PARTS * size**2 * (border + size / 3) + border**3 * 2 / 3) / n
+        held = 2 * N_PARTS * size * (size + border) + 3 * border**2
+        options.append((cost, held, groups * size + ranks, (size, border)))
+    fitting = [each for each in options if each[0] <= _MOST_OPERATIONS and each[1] <= most_numbers]
+    return min(fitting, key=lambda each: each[0])[2:] if fitting else (None, None)
 
 
 @compiled
 def _fit(
-    x: Array, found: Neighbors, reg: Array, n_parts: Array, places: Any, band: int | None, d: int
+    x: Array, found: Neighbors, reg: Array, n_parts: Array, places: Any, sizes: Any, d: int
 ) -> LLE:
     indices = found.indices
     weights = mixture_weights(None, x, indices, reg)
     fixed = lax.stop_gradient(weights)
     factors: Any = None
-    if band == len(x):
+    if sizes == ():
         factors = dense_factors(indices, fixed)
-    elif band is not None:
-        factors = band_factors(indices, fixed, places, band)
+    elif sizes is not None:
+        factor: Any = band_factors if len(sizes) == 1 else dissected_factors
+        factors = factor(indices, fixed, places, *sizes)
     misfit = Misfit(indices, weights)
     pairs = lowest_eigenpairs(misfit, d, factors)
     flags = {
@@ -182,17 +198,25 @@ def _fit(
 
 def _has_one_sink(indices: Array) -> Array:
     """Whether some row can be reached from every row, going from rows to their neighbours."""
-
-    def settled(labels: Array) -> Array:
-        def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
-            lowered = jnp.minimum(state[0], take(state[0], indices).min(axis=1))
-            return lowered, (lowered < state[0]).any()
-
-        return lax.while_loop(lambda state: state[1], spread, (labels, jnp.array(True)))[0]
-
     # The least row that each row reaches. The greatest of those lies in a group with no way out.
     rows = jnp.arange(len(indices), dtype=jnp.int32)
-    return ~settled((rows != settled(rows).max()).astype(jnp.int32)).any()
+    sink = _least_reached(rows, indices).max()
+    return ~_least_reached((rows != sink).astype(jnp.int32), indices).any()
+
+
+@compiled
+def _anchors(indices: Array) -> Array:
+    """Marks a row in every group that has no way out, and few others."""
+    rows = jnp.arange(len(indices), dtype=jnp.int32)
+    return _least_reached(rows, indices) == rows
+
+
+def _least_reached(labels: Array, indices: Array) -> Array:
+    def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        lowered = jnp.minimum(state[0], take(state[0], indices).min(axis=1))
+        return lowered, (lowered < state[0]).any()
+
+    return lax.while_loop(lambda state: state[1], spread, (labels, jnp.array(True)))[0]
 
 
 def _is_collapsed(embedding: Array) -> Array:

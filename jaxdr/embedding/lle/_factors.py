@@ -81,7 +81,11 @@ def dense_factors(indices: Array, weights: Array) -> DenseFactors:
     rows = jnp.arange(len(indices))
     transposed = jnp.zeros((len(rows), len(rows)), weights.dtype).at[rows, rows].set(1)
     transposed = transposed.at[indices, rows[:, None]].add(-weights)
-    lu, _, pivots = lax.linalg.lu(transposed.T)
+    return factors_of(transposed.T)
+
+
+def factors_of(matrix: Array) -> DenseFactors:
+    lu, _, pivots = lax.linalg.lu(matrix)
     return DenseFactors(_regular(lu.T), pivots)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.manifold import LocallyLinearEmbedding
 
-from jaxdr import FitWarning, lle
+from jaxdr import FitWarning, lle, neighbors
 from tests.embedding.spectral.samples import cloud, degrees, shares_compiles_with
 
 pytestmark = shares_compiles_with("lle")
@@ -31,6 +31,20 @@ def test_a_band_resolves_tiny_eigenvalues():
     x = np.float32(np.c_[t * np.cos(t), 20 * rng.random(1000), t * np.sin(t)])
     model = lle.fit(x, max_bytes=8e6)  # too little for a dense matrix
     assert degrees(model.embedding, peer_of(x, 12).embedding_) < 1
+
+
+@pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
+def test_a_dissection_agrees_with_scikit_learn_also_on_a_group_with_no_way_out(monkeypatch):
+    monkeypatch.setattr(lle, "_ALWAYS_DENSE", 0)
+    x = np.float32(np.random.default_rng(0).random((500, 6)) * [4, 3, 2, 1, 1, 1])
+    closed = np.r_[x[:-8], x[0] + 0.01 * x[-8:]]
+    for rows in (x, closed):
+        found = neighbors.search(rows, 6)
+        assert len(lle._layout(rows, found, np.zeros(500, np.int32), 1e9)[1]) == 2
+        model, peer = lle.fit(rows, n_neighbors=6, reg=0.01), peer_of(rows, 6, 0.01)
+        np.testing.assert_allclose(model.reconstruction_error, peer.reconstruction_error_, 2e-3)
+        expected = peer.embedding_ - peer.embedding_.mean(axis=0)
+        assert degrees(model.embedding, expected) < 0.5
 
 
 def test_graphs_that_leave_an_axis_free_are_named():
