@@ -89,11 +89,12 @@ def true_ranks(cells: Cells, sample: tuple[Array, Array], k: int, group_size: in
 
     That is seen from each query, and from the centre of its tile, which `sample` holds beside it.
     """
-    tiles, size = jnp.arange(len(cells.centers)), cells.points.shape[1]
+    tiles = jnp.arange(len(cells.centers))
     closeness = lax.map(lambda tile: group_closeness(cells, tile, sample[0], group_size), tiles)
     groups = top_few(stored(closeness.reshape(-1, len(sample[0])).T), k)[1]
-    homes = cells.index.scatter(jnp.broadcast_to(tiles[:, None], (len(tiles), size)))
-    homes = take(homes, nearest_rows(cells, sample[0], groups, k, group_size)[0], "clip")
+    homes = take(
+        cells.index.homes, nearest_rows(cells, sample[0], groups, k, group_size)[0], "clip"
+    )
 
     def ranks_from(each: tuple[Array, Array]) -> Array:
         gaps = stored(jnp.where(is_used(cells), squared_gap(each[0], cells.centers), jnp.inf))

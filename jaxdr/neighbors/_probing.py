@@ -75,10 +75,9 @@ def probing_search(
 def _sample_and_batches(asked: Cells, rows: Array) -> tuple[tuple[Array, Array], Array]:
     n_tiles, size = asked.index.places.shape
     chosen = spread_rows(len(rows), _SAMPLE[0] * _SAMPLE[1]).reshape(_SAMPLE)
-    homes = asked.index.scatter(jnp.broadcast_to(jnp.arange(n_tiles)[:, None], (n_tiles, size)))
     n_batches = ceil_div(n_tiles * size, 8 * tuning().gather_rows)
     batches = jnp.arange(n_batches * ceil_div(n_tiles, n_batches), dtype=jnp.int32)
-    return (rows[chosen], asked.centers[homes[chosen]]), batches.reshape(n_batches, -1)
+    return (rows[chosen], asked.centers[asked.index.homes[chosen]]), batches.reshape(n_batches, -1)
 
 
 @compiled

@@ -33,6 +33,11 @@ class Index:
     def is_row(self) -> Array:
         return self.places < self.n_rows
 
+    @property
+    def homes(self) -> Array:
+        """(n_rows,): each row's tile."""
+        return self.scatter(lax.broadcasted_iota(jnp.int32, self.places.shape, 0))
+
     def gather(self, per_row: Array) -> Array:
         """Per-row values in tile order, (tiles, size, ...)."""
         return take(per_row, jnp.where(self.is_row, self.places, self.places - self.n_rows))

@@ -107,7 +107,7 @@ def fit(
     Weights that sum to 1 rebuild each row from its k nearest. Y then minimises
     Σi |yi - Σj wij yj|², with Y'1 = 0 and Y'Y = I. The weights take O(nk²(D + k)) time. If the
     graph fits in a band of width b, as a surface's does with b near sqrt(nk), the rest takes
-    O(nb²) time and O(nb) memory. Otherwise it takes O(b³) time and O(nb) memory for the b rows that
+    O(nb²) time and O(nb) memory. Otherwise it takes O(s³) time and O(ns) memory for the s rows that
     border its parts. Where that is too much, an iterative solver needs O(n(k + d)) memory.
     `jax.grad` works through the fit, for `x` and `reg`, with the neighbours held fixed.
 

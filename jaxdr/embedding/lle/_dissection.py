@@ -54,10 +54,8 @@ def dissection(x: Array, indices: Array, is_anchor: Array) -> tuple[Array, Array
     A group of rows with no way out would make its part singular, so anchors join the border.
     """
     n, rows = len(x), jnp.arange(len(x), dtype=jnp.int32)[:, None]
-    index = index_of(
-        EUCLIDEAN, x / common_unit(EUCLIDEAN, x, 0), ceil_div(n, N_PARTS), is_compact=True
-    )
-    parts = index.scatter(lax.broadcasted_iota(jnp.int32, index.places.shape, 0))
+    points = x / common_unit(EUCLIDEAN, x, 0)
+    parts = index_of(EUCLIDEAN, points, ceil_div(n, N_PARTS), is_compact=True).homes
     is_cut = take(parts, indices) != parts[:, None]
     n_cut = is_cut.sum(axis=1, dtype=jnp.int32).at[indices].add(is_cut.astype(jnp.int32))
     # Of an edge's two ends, the one with more such edges; among equals, the later.
