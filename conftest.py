@@ -9,6 +9,9 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
 # Two workers on two cores: BLAS threads that wait for each other would slow both a hundredfold.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
+# What passes under JAX's strictest rules passes under its defaults.
+os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
+os.environ.setdefault("JAX_NUMPY_DTYPE_PROMOTION", "strict")
 # So would XLA's, which it starts for each core that it may use.
 if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))
@@ -32,6 +35,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def float64():
     with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
+def accelerator():
+    """The sizes and kernels of a GPU or TPU, whatever the device is."""
+    from jaxdr._core.execution import platforms
+
+    with platforms.tuned_as(platforms.ACCELERATOR):
         yield
 
 

@@ -97,7 +97,7 @@ def grid_of(method, x, n_components, neighbor_counts):
 def after_steps(walk, t):
     """More steps only scale the axes, so one fit serves every t. The first axis keeps its size."""
     eigenvalues = np.asarray(walk.eigenvalues, float)
-    return np.float32(walk.embedding * (eigenvalues / eigenvalues[0]) ** (t - 1))
+    return np.float32(np.asarray(walk.embedding) * (eigenvalues / eigenvalues[0]) ** (t - 1))
 
 
 def best_cell(report):

@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/plot.md.
+"""Draw the pictures of docs/basics/plot.md.
 
 python examples/gallery.py docs/images
 """

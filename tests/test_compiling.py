@@ -74,7 +74,7 @@ CALLS = {
     "neighbors": lambda x, labels: neighbors.search(x, 5, queries=x[7:]).distances,
     "robust": lambda x, labels: standardize.fit(x, robust=True, fill_missing=True).data,
     "wide pca": lambda x, labels: (
-        pca.fit(x[:, np.arange(200) % 3] ** (1 + np.arange(200) % 2)).embedding
+        pca.fit(x[:, np.arange(200) % 3] ** np.float32([1 + np.arange(200) % 2])).embedding
     ),
     "folds": lambda x, labels: lasso.cross_validate(x[:, 1:], x[:, 0], 3, cv=4).fold_losses,
     "silhouette": quality.silhouette,

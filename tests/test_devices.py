@@ -3,16 +3,21 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.cluster import DBSCAN, KMeans
 
 from examples import two_processes
-from jaxdr import dbscan, isomap, kmeans, neighbors, tsne
-from jaxdr._core.execution import platforms
-from tests.method import exhaustive
+from jaxdr import dbscan, greedy, isomap, kernel_pca, kmeans, lda, neighbors, toolkit, tsne
+from jaxdr._core.execution import memory, platforms
+from jaxdr._core.geometry import roots
+from jaxdr._core.values.numerics import power_of_two
+from tests.method import all_methods, exhaustive, for_methods
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
 
 ROOT = Path(__file__).parents[1]
@@ -61,9 +66,8 @@ def test_two_processes_give_one_processs_results(tmp_path):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="every other test then does this")
-def test_the_accelerators_kernels_are_right_on_a_cpu(monkeypatch):
-    x = rows_for("euclidean", 4111)  # a shape that no other test has compiled
-    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
+def test_the_accelerators_kernels_are_right_on_a_cpu(accelerator):
+    x = rows_for("euclidean", 4111)
     least = np.sort(distances(x[::50], x))[:, 1:6]
     np.testing.assert_allclose(neighbors.search(x, 5).distances[::50], least, rtol=1e-5)
     peer = KMeans(3, init=np.float64(x[:3]), tol=0).fit(np.float64(x))
@@ -78,12 +82,137 @@ def test_the_accelerators_kernels_are_right_on_a_cpu(monkeypatch):
 
 
 @pytest.mark.exhaustive
-def test_the_kernels_for_many_rows_lower_and_batch(monkeypatch):
+def test_the_kernels_for_many_rows_lower_and_batch(accelerator):
     """The rules' tables are too small to reach them."""
 
     def analysis(x):
         groups = kmeans.fit(x, 3, key=jax.random.key(0)), dbscan.fit(x, 0.3)
         return jax.tree.leaves((groups, tsne.fit(x), isomap.fit(x, max_bytes=2**40)))
 
-    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
     assert_lowers(jax.vmap(analysis), jax.ShapeDtypeStruct((2, 20_000, 12), np.float32))
+
+
+@pytest.mark.parametrize("methods", ["nmf hdbscan", *exhaustive("")], ids=["some", "all"])
+def test_the_accelerators_benchmark_checks_the_methods(methods, tmp_path):
+    options = "--quick", "--output", tmp_path / "table.md", *methods.split()
+    assert exit_codes(python("benchmarks/accelerator.py", *options)) == [0]
+    rows = (tmp_path / "table.md").read_text().splitlines()[4:]
+    checked = {row.split()[1] for row in rows if "| ok: " in row}
+    assert checked == (set(methods.split()) or {"neighbors", *all_methods()})
+
+
+def test_the_accelerators_benchmark_ends_on_time():
+    assert exit_codes(python("benchmarks/accelerator.py", "--minutes", 0)) == [1]
+
+
+@pytest.fixture
+def beside_a_gpu(monkeypatch):
+    """JAX answers as if its default device were a GPU of 1,000 bytes."""
+    gpu, devices = SimpleNamespace(memory_stats=lambda: {"bytes_limit": 1000}), jax.local_devices
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(
+        jax, "local_devices", lambda backend: [gpu] if backend == "gpu" else devices(backend="cpu")
+    )
+
+
+def test_sizes_and_memory_follow_the_chosen_device(beside_a_gpu):
+    x, cpu, seen = rows_for("euclidean", 90), jax.devices("cpu")[0], []
+
+    def fit(x):
+        toolkit.map_rows(lambda row: seen.append(platforms.tuning()) or row, x)
+        return seen[-1]
+
+    assert fit(x) is platforms.ACCELERATOR
+    with pytest.raises(ValueError, match="only 1,000 can be had"):
+        neighbors.search(x, 5)
+    placed = jax.device_put(x, cpu)
+    assert fit(placed) is platforms.CPU
+    assert neighbors.search(placed, 5).indices.devices() == {cpu}
+    for choice in (cpu, "cpu"):
+        with jax.default_device(choice):
+            assert fit(x) is platforms.CPU
+            memory.check_room(2000, "This", "")
+
+
+W = np.float32(np.random.default_rng(0).normal(size=(128, 128)))
+
+
+def stretched(a, b):
+    return jnp.linalg.norm(W @ (a - b))
+
+
+COSTLY = {
+    "dbscan": lambda x: dbscan.fit(x, 1.0, metric=stretched).labels,
+    "neighbors": lambda x: neighbors.search(x, 5, metric=stretched).indices,
+    "pairwise": lambda x: toolkit.pairwise(x, metric=stretched),
+    "kernel": lambda x: kernel_pca.fit(x, kernel=stretched).embedding,
+    "greedy": lambda x: greedy.fit(x, None, 1, loss=lambda x, _, m: ((x * m) @ x.T).std()).order,
+}
+
+
+@pytest.mark.parametrize(
+    "name", ["dbscan", "pairwise", *exhaustive("neighbors", "kernel", "greedy")]
+)
+def test_tiles_allow_for_what_ones_own_function_allocates(name, accelerator):
+    rows = jax.ShapeDtypeStruct((3000, 128), np.float32)
+    assert jax.jit(COSTLY[name]).lower(rows).compile().memory_analysis().temp_size_in_bytes < 2**31
+
+
+@pytest.mark.parametrize("n_numbers", [64, 1000, 10**4])
+def test_a_function_is_right_in_parts_of_any_size(n_numbers):
+    x = np.random.default_rng(0).normal(size=(23, 128))
+    with platforms.tuned_as(platforms.CPU._replace(tile_elements=n_numbers)):
+        got = toolkit.pairwise(x[:11], x, metric=stretched)
+    np.testing.assert_allclose(got, distances(x[:11] @ W.T, x @ W.T), atol=1e-3)
+
+
+@pytest.mark.xdist_group("lda")
+def test_collapsed_lda_takes_the_same_steps_on_any_hardware():
+    counts = np.random.default_rng(0).poisson(np.random.default_rng(1).gamma(0.3, 3, (300, 80)))
+    topics = []
+    for hardware in (platforms.CPU, platforms.ACCELERATOR):
+        with platforms.tuned_as(hardware):
+            problem = lda.prepare(counts, 16)
+            state = lda.step(problem, lda.init(problem, key=jax.random.key(0)))
+            topics.append(state.params.word_counts)
+    np.testing.assert_allclose(*topics, rtol=1e-3)
+
+
+@pytest.fixture(params=[1, -1], ids=["high", "low"])
+def rough_roots(request, monkeypatch):
+    """As on a GPU, roots are a bit or two off. The table is its own, so that no trace is shared."""
+    monkeypatch.setattr(roots, "safe_sqrt", lambda s: jnp.sqrt(s) * (1 + request.param * 2.0**-22))
+    with platforms.tuned_as(platforms.ACCELERATOR._replace(gather_rows=1000 + request.param)):
+        yield
+
+
+def test_roots_are_the_nearest_floats_on_any_hardware(rough_roots):
+    squares = np.float32(np.r_[np.arange(5000), np.random.default_rng(0).lognormal(0, 9, 5000)])
+    np.testing.assert_array_equal(jax.jit(roots.nearest_root)(squares), np.sqrt(squares))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_a_pair_at_exactly_eps_is_near_on_any_hardware(rough_roots, kept_sparse, kind):
+    x = np.float32(np.random.default_rng(0).integers(5, size=(60, 3)))
+    true = np.float32(distances(x, x))
+    for eps in np.unique(true)[1:]:
+        for radius in (eps, np.nextafter(eps, np.float32(0))):
+            counts = dbscan.neighbor_counts(kind(x), radius)
+            np.testing.assert_array_equal(counts, (true <= radius).sum(axis=1))
+
+
+def test_a_float64s_power_of_two_is_exact(float64):
+    powers = 2.0 ** np.arange(-1000, 1000)
+    sizes = np.r_[powers, np.nextafter(powers, 0), 1.4 * powers, 1.5 * powers]
+    np.testing.assert_array_equal(power_of_two(jnp.asarray(sizes)), 2.0 ** np.frexp(sizes)[1])
+
+
+@pytest.mark.exhaustive
+@for_methods()
+def test_no_method_reads_the_bits_of_a_float64(method, float64, accelerator):
+    """A TPU has no such bits: it holds one as two float32."""
+    x, *rest = (np.float64(part) for part in method.data(0))
+    fit = jax.jit(lambda *data: jax.tree.leaves(method.fit(*data)))
+    text = jax.export.export(fit, platforms=["tpu"])(np.tile(x, 2), *rest).mlir_module()
+    casts = [line for line in text.splitlines() if "bitcast_convert" in line]
+    assert [line for line in casts if "f64>) ->" in line] == []

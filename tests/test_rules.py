@@ -12,7 +12,6 @@ import polars as pl
 import pytest
 
 import jaxdr
-from jaxdr._core.execution import platforms
 from tests.method import all_methods, for_methods
 from tests.oracles import assert_lowers, compilations, slope
 from tests.saved import write as saved
@@ -294,16 +293,13 @@ def test_the_files_of_every_release_open_and_work(method):
 
 
 @for_methods()
-def test_it_lowers_for_accelerators_at_full_precision(method, monkeypatch):
+def test_it_lowers_for_accelerators_at_full_precision(method, accelerator):
     def analysis(*data):
         model = method.fit(*data)
         apply = getattr(method.module, method.new_rows) if method.new_rows else lambda *_: None
         return jax.tree.leaves((model, apply(model, data[0])))
 
-    # A shape of its own, since the traces of the others have read the CPU's row of the table.
-    data = [part[:-1] for part in method.data(0)]
-    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE["gpu"])
-    assert_lowers(analysis, *data)
+    assert_lowers(analysis, *method.data(0))
 
 
 def frame_of(x, prefix="c"):

@@ -18,7 +18,9 @@ def test_every_column_gets_deviation_one_and_a_constant_one_zero():
     np.testing.assert_allclose(model.data, StandardScaler().fit_transform(np.float64(x)), atol=1e-3)
     assert not model.data[:, 4].any()
     restored = standardize.inverse_transform(model, standardize.transform(model, x))
-    np.testing.assert_allclose(restored / model.scale, x / model.scale, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(
+        restored / model.scale[None], x / model.scale[None], rtol=1e-6, atol=1e-6
+    )
 
 
 def test_robust_scaling_matches_scikit_learn():

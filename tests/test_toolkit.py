@@ -260,7 +260,7 @@ def test_the_laplacian_matches_scipy_with_parts_and_a_lone_row():
     laplacian = csgraph.laplacian(weights, normed=True).toarray()
     values, vectors = toolkit.laplacian_eigenpairs(toolkit.Graph.from_scipy(weights), 5)
     np.testing.assert_allclose(values, np.linalg.eigvalsh(laplacian)[1:6], atol=1e-5)
-    np.testing.assert_allclose(laplacian @ vectors, vectors * values, atol=1e-3)
+    np.testing.assert_allclose(laplacian @ vectors, vectors * values[None], atol=1e-3)
 
 
 def test_what_is_no_graph_is_refused():

@@ -14,18 +14,18 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.eigenmaps import parts_by_weight
 from jaxdr._core.graph.forests import largest_first, numbered
 from jaxdr._core.graph.graph import Graph, degrees_of
-from jaxdr._core.graph.laplacian import laplacian_eigenpairs
-from jaxdr._core.graph.weights import closeness, gaussian_graph
+from jaxdr._core.graph.laplacian import laplacian_eigenpairs, with_faint_loops
+from jaxdr._core.graph.weights import closeness
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import matmul, power_of_two
+from jaxdr._core.values.numerics import matmul
 from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
+from jaxdr._core.values.status import Status, Trouble, status_of
 from jaxdr.clustering import kmeans
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, neighbors_of, voted_labels
+from jaxdr.neighbors._search import Recall, gaussian_weights, voted_labels
 
 __all__ = ["SpectralClustering", "fit", "predict"]
 
@@ -99,11 +99,7 @@ def fit(
         [0, 0, 0, 1, 1, 1]
     """
     check_room(8 * len(x) * n_clusters * x.dtype.itemsize, "This embedding", "Lower n_clusters")
-    status, weights = all_clear(), affinities
-    if affinities is None:
-        found = graph or neighbors_of(x, metric, n_neighbors, recall)
-        status = refuse_failure(found.status)
-        weights = gaussian_graph(found.indices, found.distances)
+    weights, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
     embedding, values, n_parts, status = _embedded(weights, status, n_clusters)
     groups = kmeans.fit(embedding, n_clusters, key=key, n_init=n_init)
     labels, rows = compiled(numbered)(groups.labels, n_clusters), ready.kept_rows(x, metric)
@@ -112,11 +108,7 @@ def fit(
 
 @compiled
 def _embedded(weights: Graph, status: Status, k: int) -> tuple[Array, Array, Array, Status]:
-    (parts, n_parts), degrees = parts_by_weight(weights), degrees_of(weights)
-    # A row without edges is a part of its own, with a faint loop.
-    degrees = jnp.where(
-        degrees > 0, degrees, jnp.finfo(degrees.dtype).eps * power_of_two(degrees.max())
-    )
+    (parts, n_parts), degrees = parts_by_weight(weights), with_faint_loops(degrees_of(weights))
 
     def of_parts() -> tuple[Array, Array, Array]:
         groups = jnp.minimum(largest_first(parts, degrees > 0), k - 1)

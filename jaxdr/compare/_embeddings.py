@@ -12,6 +12,7 @@ from jaxdr._core.arguments.frames import names_of
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_count, as_key
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.compare._methods import FITS
 from jaxdr.compare._report import Report
@@ -20,6 +21,7 @@ from jaxdr.compare._run import Methods, entries_for, results_for
 _Scorers: TypeAlias = dict[str, Callable[[Array], Array]]
 
 
+@framed
 def embeddings(
     x: ArrayLike,
     methods: Methods,

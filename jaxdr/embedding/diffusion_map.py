@@ -152,8 +152,7 @@ def distances(model: takes.Model, *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES)
         weights = jnp.maximum(weights, weights.T)
     weights = weights * model._factors
     steps = weights / weights.sum(axis=1, keepdims=True)
-    with jax.default_matmul_precision("highest"):
-        spread = jnp.linalg.matrix_power(steps, model._t) / jnp.sqrt(model.stationary)
+    spread = jnp.linalg.matrix_power(steps, model._t) / jnp.sqrt(model.stationary)
 
     def measure(block: tuple[Array, Array]) -> Array:
         is_self = block[1][:, None] == jnp.arange(n)

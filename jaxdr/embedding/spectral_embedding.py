@@ -13,17 +13,17 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts, parts_by_weight
 from jaxdr._core.graph.graph import Graph, degrees_of
 from jaxdr._core.graph.laplacian import laplacian_eigenpairs
-from jaxdr._core.graph.weights import closeness, gaussian_graph
+from jaxdr._core.graph.weights import closeness
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import fixed_noise, take
 from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
+from jaxdr._core.values.status import Status, Trouble, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, nearest_training_rows, neighbors_of
+from jaxdr.neighbors._search import Recall, gaussian_weights, nearest_training_rows
 
 __all__ = ["SpectralEmbedding", "fit", "transform"]
 
@@ -92,11 +92,7 @@ def fit(
         [1.] [[0.71 0.   0.71]]
     """
     check_room(8 * len(x) * n_components * x.dtype.itemsize, "This map", "Lower n_components")
-    status, weights = all_clear(), affinities
-    if affinities is None:
-        found = graph or neighbors_of(x, metric, n_neighbors, recall)
-        status = refuse_failure(found.status)
-        weights = gaussian_graph(found.indices, found.distances)
+    weights, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
     n_parts = _n_parts(weights)
     is_split = bool(n_parts > 1) if is_concrete(n_parts) else None
     embedding, values, status = _fit(weights, n_parts, status, is_split, n_components)

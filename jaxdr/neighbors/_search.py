@@ -17,14 +17,17 @@ from jaxdr._core.arguments.settings import as_key, as_number
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import showing
 from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.geometry.distances import common_unit, paired
+from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.weights import gaussian_graph
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
-from jaxdr._core.values.status import status_of
+from jaxdr._core.values.status import Status, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._direct import direct_search, long_direct_search
 from jaxdr.neighbors._lists import Neighbors
@@ -172,6 +175,7 @@ def _measured(distances: Array, metric: Metric, x: Array, queries: Array, indice
 
 
 @_measured.defjvp
+@framed
 def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     indices = primals[4]
 
@@ -207,6 +211,17 @@ def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array]:
 def neighbors_of(x: Any, metric: Metric, k: int, recall: float | None) -> Neighbors:
     """A fit's graph. Unless told its `recall`, it is approximate if the rows are many."""
     return find(metric, x, None, k, recall=recall or (_RECALL if len(x) > _MOST_EXACT_ROWS else 1))
+
+
+def gaussian_weights(
+    x: Any, metric: Metric, k: int, recall: float | None, graph: Any, affinities: Graph | None
+) -> tuple[Graph, Status]:
+    """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
+    if affinities is not None:
+        return affinities, all_clear()
+    found = graph or neighbors_of(x, metric, k, recall)
+    status = refuse_failure(found.status)
+    return gaussian_graph(found.indices, found.distances), status
 
 
 def voted_labels(model: Any, x: Any, weigh: Callable[[Array], Array]) -> Array:

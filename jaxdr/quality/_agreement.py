@@ -8,10 +8,12 @@ from jax import Array, lax
 from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import are_real
 
 
+@framed
 def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
     """The share of pairs on which two labellings agree, with 1 for all and 0 for chance.
 
@@ -25,6 +27,7 @@ def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
     return _rand(*_codes(labels, other))
 
 
+@framed
 def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
     """The mutual information over the mean of the two entropies, from 0 to 1.
 

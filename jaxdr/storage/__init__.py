@@ -1,4 +1,4 @@
-"""Models and states on disk: one .npz with a JSON header. docs/saving.md gives the format."""
+"""Models and states on disk: one .npz with a JSON header, as docs/basics/saving.md sets out."""
 
 import json
 import os

@@ -11,7 +11,9 @@ def test_blocks_equal_the_whole(n, size):
     x = np.float32(np.random.default_rng(n).normal(size=(n, 2)))
 
     def work(x):
-        return blocks.over_blocks(lambda b, is_new: (2 * b, (b[:, 0] ** 2 * is_new).sum()), x, size)
+        return blocks.over_blocks(
+            lambda b, is_new: (2 * b, (b[:, 0] ** 2).sum(where=is_new)), x, size
+        )
 
     doubled, total = work(x)
     np.testing.assert_array_equal(doubled, 2 * x)

@@ -5,6 +5,7 @@ import pytest
 from jax.tree_util import Partial
 from scipy.linalg import subspace_angles
 
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.linalg.eigen import operator_eigenpairs, top_eigenpairs
 from tests.oracles import assert_derivative
 
@@ -16,6 +17,7 @@ def with_spectrum(leading, rest):
 
 
 @jax.jit
+@framed
 def iterative(matrix):
     return operator_eigenpairs(Partial(jnp.matmul, matrix), len(matrix), 3, matrix.dtype)
 

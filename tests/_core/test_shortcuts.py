@@ -1,5 +1,7 @@
 """Each quick way of doing a simple thing, against the obvious way."""
 
+import inspect
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from scipy.stats import kstest
 
 from jaxdr._core.execution.blocks import order_of
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry import nearest
 from jaxdr._core.geometry.curves import _hilbert_digits
@@ -55,7 +58,9 @@ def test_sweeps_narrow_a_band(monkeypatch):
     np.testing.assert_array_equal(np.sort(places), np.arange(2000))
     assert span == np.abs(places[indices] - places[:, None]).max()
     monkeypatch.setattr(factors, "_MOST_SWEEPS", 0)
-    assert span < 0.95 * jax.jit(lambda *a: factors.band_order.__wrapped__(*a)[1])(*graph)
+    assert 100 * span < 95 * jax.jit(lambda *a: framed(inspect.unwrap(factors.band_order))(*a)[1])(
+        *graph
+    )
 
 
 def test_one_draw_gives_a_fair_batch_and_normal_noise():

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.sparse import SparseRows
 
 
@@ -41,6 +42,7 @@ def test_duplicates_are_summed_without_wrapping_or_changing_the_input():
     assert csr.indices.tolist() == columns
 
 
+@framed
 def arithmetic(x, left, right, center):
     x = as_sparse(x)
     return [
@@ -66,7 +68,7 @@ def dense_arithmetic(x, left, right, center):
         ((x * left[:, :1]) ** 2).sum(1),
         x @ center,
         abs(x).max(1),
-        ((x - center) ** 2).sum(0),
+        ((x - center[None]) ** 2).sum(0),
         jnp.stack([x[::2].sum(0), x[1::2].sum(0)]),
         x[np.array([8, 2, 2, 0, 1, 3, 4, 5, 6, 7])],
         x[2:7],

@@ -69,7 +69,7 @@ def test_a_columns_units_change_no_fit(covariance):
     x, units = overlapping(), np.float32([1e-9, 1, 1e9, 3, 1e4])
     plain, mixed = (mixture.fit(rows, 2, key=KEY, covariance=covariance) for rows in (x, x * units))
     np.testing.assert_array_equal(mixed.labels, plain.labels)
-    np.testing.assert_allclose(mixed.means / units, plain.means, atol=1e-3)
+    np.testing.assert_allclose(mixed.means / units[None], plain.means, atol=1e-3)
 
 
 def test_tight_clusters_far_apart_keep_their_own_covariances():

@@ -59,7 +59,7 @@ def test_the_loss_is_the_sum_never_rises_and_labels_are_predictions(metric):
             return WEIGHTS[members] @ reference_costs(x[members], center[None], metric)[:, 0]
 
         best = minimize(cost, np.float64(model.centers[0]), method="Nelder-Mead").fun
-    assert WEIGHTS[members] @ costs[members, 0] <= best * 1.01
+    assert WEIGHTS[members] @ np.array(costs)[members, 0] <= best * 1.01
 
 
 def test_manhattan_centres_are_medians():

@@ -26,7 +26,8 @@ def assert_like_the_peer(model, x, **settings):
     np.testing.assert_allclose(model.explained_variance, peer.explained_variance_, rtol=2e-4)
     ratios = model.explained_variance_ratio, peer.explained_variance_ratio_
     np.testing.assert_allclose(*ratios, rtol=2e-4)
-    assert (abs(model.embedding * signs - scores).max(axis=0) < 5e-3 * scores.std(axis=0)).all()
+    errors = np.array(model.embedding) * np.array(signs) - scores
+    assert (abs(errors).max(axis=0) < 5e-3 * scores.std(axis=0)).all()
 
 
 def graded(n, width, seed=0):
@@ -78,7 +79,7 @@ def test_whitening_standardising_and_the_inverse():
     correlations = np.linalg.eigvalsh(np.corrcoef(np.float64(x).T))[::-1]
     np.testing.assert_allclose(model.explained_variance, correlations, rtol=1e-4)
     np.testing.assert_allclose(np.cov(model.embedding.T), np.eye(3), atol=1e-4)
-    restored = pca.inverse_transform(model, pca.transform(model, x))
+    restored = np.array(pca.inverse_transform(model, pca.transform(model, x)))
     np.testing.assert_allclose(restored / x.std(axis=0), x / x.std(axis=0), atol=1e-4)
 
 

@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr.embedding.tsne._forces import normalizer
 from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel
@@ -25,7 +26,7 @@ DIGITS, CLASSES = load_digits(return_X_y=True)
 
 def plain_kl(p, y, kernel=lambda s: 1 / (1 + s)):
     eye = jnp.eye(len(y))
-    q = (1 - eye) * kernel(((y[:, None] - y) ** 2).sum(axis=2) + eye)
+    q = (1 - eye) * kernel(((y[:, None] - y[None]) ** 2).sum(axis=2) + eye)
     return (p * jnp.log(jnp.where(p > 0, p, 1) / jnp.where(p > 0, q / q.sum(), 1))).sum()
 
 
@@ -115,6 +116,23 @@ def test_any_optimizer_lowers_the_loss(optimizer):
     settings = {"perplexity": 5.0, "init": x[:, :2], "early_exaggeration": 1.0}
     start = tsne.loss(tsne.prepare(x, **settings), jnp.asarray(x[:, :2]))
     assert tsne.fit(x, optimizer=optimizer, max_iter=100, **settings).loss < 0.6 * start
+
+
+@pytest.mark.parametrize("gap", [6, 0])
+def test_a_line_search_reaches_the_defaults_divergence(gap):
+    for seed in (0, 4, 6):
+        x = np.random.default_rng(seed).normal(size=(60, 5)) + gap * np.eye(5)[np.arange(60) % 3]
+        model = tsne.fit(x, perplexity=5.0, optimizer=optax.lbfgs())
+        true = plain_kl(np.float32(reference_affinities(x, 5)), model.embedding)
+        np.testing.assert_allclose(model.loss, true, rtol=1e-2)
+        assert true < 1.2 * tsne.fit(x, perplexity=5.0).loss
+
+
+def test_the_loss_of_a_very_wide_map_is_right():
+    x = rows_for("euclidean", 90)
+    y = np.float32(x[:, :2] + 1e5 * np.eye(3, 2)[np.arange(90) % 3])
+    true = plain_kl(np.float32(reference_affinities(x, 5)), jnp.asarray(y))
+    np.testing.assert_allclose(tsne.loss(tsne.prepare(x, perplexity=5.0), y), true, rtol=1e-3)
 
 
 def test_a_penalty_anchors_a_row_and_divergence_is_reported():
@@ -291,7 +309,7 @@ def test_the_trees_loss_and_gradient_are_near_the_exact_ones(dof):
     rng, n = np.random.default_rng(0), 9000
     y = 20 * rng.normal(size=(30, 3))[np.arange(n) % 30] + 4 * rng.normal(size=(n, 3))
     kernel = as_map_kernel(None, jnp.float32(dof))[0]
-    z, gradient = jax.jit(tree_repulsion)(np.float32(np.r_[y, y[:50]]), n, kernel)
+    z, gradient = jax.jit(framed(tree_repulsion))(np.float32(np.r_[y, y[:50]]), n, kernel)
     s = cdist(y[::9], y, "sqeuclidean")
     slopes = -4 * (1 + s / dof) ** (-dof - 1)
     expected = y[::9] * slopes.sum(axis=1)[:, None] - slopes @ y

@@ -12,7 +12,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning"),
 ]
 
-# docs/scikit-learn.md gives the reasons.
+# docs/start/scikit-learn.md gives the reasons.
 EXPECTED_FAILURES = {
     "StandardScaler": {"check_estimator_sparse_array", "check_estimator_sparse_matrix"},
     "TSNE": {"check_transformer_general", "check_transformer_data_not_an_array"},

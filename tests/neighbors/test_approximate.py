@@ -58,14 +58,12 @@ def test_queries_from_elsewhere_reach_the_recall(metric):
 
 
 @exhaustive
-@pytest.mark.parametrize("hardware", ["cpu", "gpu"])
-def test_jit_and_the_hardwares_sizes_change_no_neighbour(monkeypatch, hardware):
+@pytest.mark.parametrize("hardware", [platforms.CPU, platforms.ACCELERATOR], ids=["cpu", "gpu"])
+def test_jit_and_the_hardwares_sizes_change_no_neighbour(hardware):
     x = rows("noise")
     expected = neighbors.search(x, K, recall=0.9).indices
-    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.TABLE[hardware])
-    jax.clear_caches()
-    found = jax.jit(lambda x: neighbors.search(x, K, recall=0.9))(x)
-    jax.clear_caches()
+    with platforms.tuned_as(hardware):
+        found = jax.jit(lambda x: neighbors.search(x, K, recall=0.9))(x)
     assert np.mean(found.indices == expected) > 0.999
 
 

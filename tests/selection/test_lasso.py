@@ -40,7 +40,7 @@ def test_coefficients_and_zeros_match_scikit_learn(correlation, scales):
         x, y = regression(seed, correlation)
         x = np.float32((x + 10) * scales)
         model, expected = lasso.fit(x, y, alpha), peer(x, y, alpha)
-        assert_near(model.coef * np.array(scales), expected.coef_ * scales)
+        assert_near(np.array(model.coef) * scales, expected.coef_ * scales)
         np.testing.assert_array_equal(model.support, expected.coef_ != 0)
         assert_near(lasso.predict(model, x), expected.predict(np.float64(x)), 1e-4)
 

@@ -10,8 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.status import Trouble
 from jaxdr._core.values.tracing import is_concrete
+
+_KEY_KIND = "threefry2x32"
 
 
 def as_count(value: Any, name: str, low: int = 1, high: int | None = None, why: str = "") -> int:
@@ -61,15 +64,25 @@ def as_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
 
 
 def as_key(key: Any, purpose: str) -> Array:
-    """One typed random key. `purpose` names what needs it."""
+    """One typed key of the default kind. `purpose` names what needs it."""
     if key is None:
         raise ValueError(f"{purpose} is random and needs a key. Pass key=jax.random.key(0).")
-    if getattr(key, "dtype", None) == jnp.uint32 and key.shape == (2,):
-        return jax.random.wrap_key_data(key)
-    is_key = isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-    if not is_key or key.shape:
+    dtype, words = getattr(key, "dtype", None), key
+    if isinstance(key, Array) and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        if jax.random.key_impl(key) == _KEY_KIND and not key.shape:
+            return key
+        words = jax.random.key_data(key)
+    if getattr(words, "dtype", None) != jnp.uint32 or words.shape not in ((2,), (4,)):
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), but is {key!r}.")
-    return key
+    if len(words) == 2:
+        return jax.random.wrap_key_data(words, impl=_KEY_KIND)
+    return compiled(_from_four_words)(words)
+
+
+def _from_four_words(words: Array) -> Array:
+    """An `rbg` key draws otherwise on each platform and under `vmap`, and has no Poisson."""
+    first = jax.random.wrap_key_data(words[:2], impl=_KEY_KIND)
+    return jax.random.fold_in(jax.random.fold_in(first, words[2]), words[3])
 
 
 def as_function(function: Any, name: str) -> Any:

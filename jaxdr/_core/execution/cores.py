@@ -10,10 +10,11 @@ import numpy as np
 from jax import lax
 
 from jaxdr._core.execution.blocks import map_blocks
+from jaxdr._core.execution.contexts import with_these_contexts
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import progress_bar
-from jaxdr._core.values.tracing import is_concrete, is_x64
+from jaxdr._core.values.tracing import is_concrete
 
 
 def map_on_cores(
@@ -50,14 +51,8 @@ def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if len(items) < 2:
         return [work(item) for item in items]
-    keeps_float64 = is_x64()
-
-    def run(item: Any) -> Any:
-        with jax.enable_x64(keeps_float64):  # a thread does not inherit it
-            return work(item)
-
     with ThreadPoolExecutor(n_cores) as pool:
-        return list(pool.map(run, items))
+        return list(pool.map(with_these_contexts(work), items))
 
 
 @compiled

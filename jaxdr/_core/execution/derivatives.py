@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdr._core.execution.programs import Function
+from jaxdr._core.execution.contexts import Function, framed
 from jaxdr._core.values.status import spoil
 from jaxdr._core.values.tracing import is_concrete
 
@@ -62,6 +62,7 @@ def without_derivative_if(values: Array, where: Array) -> Array:
 
 
 @without_derivative_if.defjvp
+@framed
 def _spoiled_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return primals[0], spoil(tangents[0], primals[1])
 
@@ -72,6 +73,7 @@ def with_quick_gradient(plain: Callable[..., Array], quick: Callable[..., Any]) 
     Any derivative in the rest is left to autodiff of `plain`.
     """
 
+    @framed
     def rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
         (value, gradient), (leaves, structure) = quick(*primals), jax.tree.flatten(primals)
         moves = {

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import jax
 
+from jaxdr._core.execution.platforms import platform
+
 DEFAULT_MAX_BYTES = 4 * 2**30
 
 
@@ -32,8 +34,9 @@ def check_room(n_bytes: int, what: str, remedy: str) -> None:
 
 def _room() -> float:
     """The accelerators' memory, or else the machine's, within any limit on process or container."""
-    if stats := jax.local_devices()[0].memory_stats():
-        return stats.get("bytes_limit", math.inf) * jax.local_device_count()
+    devices = jax.local_devices(backend=platform())
+    if stats := devices[0].memory_stats():
+        return stats.get("bytes_limit", math.inf) * len(devices)
     if sys.platform == "win32":
         return math.inf
     import resource

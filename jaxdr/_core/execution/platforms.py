@@ -1,6 +1,6 @@
 """The sizes that depend on the hardware. They change the speed, and results only by rounding."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
@@ -18,29 +18,41 @@ class Tuning(NamedTuple):
     """Narrow rows in one tile of a radius search."""
     is_serial: bool
     """Whether scatters and long loops of small steps are cheap, and sorts dear."""
+    has_exact_root: bool
+    """Whether a square root is the nearest float to the true one."""
 
 
 # A CPU wants blocks that stay in cache. An accelerator wants few, large ones; its row has been
-# checked by lowering only.
-_CPU = Tuning(
+# run on a CPU only.
+CPU = Tuning(
     tile_elements=2**19,
     min_block_rows=32,
     gather_rows=1024,
     search_tile=128,
     density_tile=32,
     is_serial=True,
+    has_exact_root=True,
 )
-_ACCELERATOR = Tuning(
+ACCELERATOR = Tuning(
     tile_elements=2**26,
     min_block_rows=256,
     gather_rows=2**16,
     search_tile=2048,
     density_tile=128,
     is_serial=False,
+    has_exact_root=False,
 )
-TABLE = {"cpu": _CPU, "gpu": _ACCELERATOR, "tpu": _ACCELERATOR}
+
+tuned_as = jax.make_user_context(default_value=None)
+"""Another row than the device's own, so that a CPU can check an accelerator's kernels."""
+
+
+def platform() -> str:
+    """That of the default device."""
+    chosen: Any = jax.default_device.value
+    return getattr(chosen, "platform", chosen) or jax.default_backend()
 
 
 def tuning() -> Tuning:
-    """The default backend's row. `lax.platform_dependent` would trace every kernel once a row."""
-    return TABLE.get(jax.default_backend(), _ACCELERATOR)
+    """The default device's row. `lax.platform_dependent` would trace every kernel once a row."""
+    return tuned_as.value or (CPU if platform() == "cpu" else ACCELERATOR)

@@ -1,8 +1,7 @@
 """Compiled programs: quickly made for small data, and freed once they fall out of use."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jaxlib
@@ -10,11 +9,11 @@ import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 
+from jaxdr._core.execution.contexts import Function, framed
 from jaxdr._core.execution.interrupts import awaited
+from jaxdr._core.execution.platforms import platform
 from jaxdr._core.values.bundles import Bundle, bundle
 from jaxdr._core.values.names import named
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_PROGRAMS = 128
 """Each holds memory maps, of which Linux allows a process 65,530."""
@@ -37,6 +36,7 @@ def compiled(
     A program `is_fine_grained` if its steps are so short that waking a second core slows them.
     """
 
+    @framed
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         args = tuple(named(each, None) for each in args)  # other names compile nothing
@@ -76,7 +76,7 @@ def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
     """For small input, the options that halve the time to compile."""
     n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
-    if jax.default_backend() != "cpu" or n_bytes > _SMALL_BYTES or n_rows > _SMALL_ROWS:
+    if platform() != "cpu" or n_bytes > _SMALL_BYTES or n_rows > _SMALL_ROWS:
         return ()
     level = 0 if jax.config.values.get("jax_disable_most_optimizations") else 1
     has_old_emitters = jaxlib.__version__.startswith("0.10.")  # an unknown option is an error

@@ -9,9 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.devices import without_explicit_split
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.values.tracing import ceil_div
+
+_MANY = 1024
 
 
+@framed
 def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
     """`jax.vmap(function)(*rows)`, a block of rows at a time, and split over any devices.
 
@@ -28,6 +34,7 @@ def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
     return map_blocks(lambda block: jax.vmap(function)(*block), *_in_blocks(function, rows))
 
 
+@framed
 def sum_rows(function: Callable[..., Any], *rows: Any) -> Any:
     """The sum of `map_rows` over the rows, which is never held whole."""
 
@@ -46,7 +53,33 @@ def _in_blocks(function: Callable[..., Any], rows: Any) -> tuple[Any, int]:
     if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
         raise ValueError(f"The arrays need the same number of rows, above 0, but are {shapes}.")
     row = jax.tree.map(lambda part: jax.ShapeDtypeStruct(part.shape[1:], part.dtype), rows)
-    return rows, min(block_rows(_largest_array(jax.make_jaxpr(function)(*row))), 2**14)
+    return rows, min(block_rows(numbers_for_each(function, *row)), 2**14)
+
+
+def numbers_for_each(function: Callable[..., Any], *arguments: Any) -> int:
+    """The largest array of `vmap(function)`, for each member. Its constants hardly count."""
+    batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((_MANY, *a.shape), a.dtype), arguments)
+    return ceil_div(_largest_array(jax.make_jaxpr(jax.vmap(function))(*batch)), _MANY)
+
+
+def over_pairs(function: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """A function of two rows, for rows that broadcast together, in parts that fit in a tile."""
+    n_axes = max(a.ndim, b.ndim)
+    both = [each.reshape((1,) * (n_axes - each.ndim) + each.shape) for each in (a, b)]
+    row = (jax.ShapeDtypeStruct(each.shape[-1:], each.dtype) for each in both)
+    most_pairs = 2 * tuning().tile_elements // numbers_for_each(function, *row)
+
+    def in_parts(both: list[Array]) -> Array:
+        shape = jnp.broadcast_shapes(*(each.shape[:-1] for each in both))
+        if math.prod(shape) <= max(most_pairs, 1):
+            return jnp.vectorize(function, signature="(d),(d)->()")(*both)
+        if shape[0] == 1:
+            return in_parts([each[0] for each in both])[None]
+        long = {side: each for side, each in enumerate(both) if len(each) > 1}
+        size = max(most_pairs // math.prod(shape[1:]), 1)
+        return map_blocks(lambda cut: in_parts([cut.get(*s) for s in enumerate(both)]), long, size)
+
+    return in_parts(both)
 
 
 def _largest_array(program: Any) -> int:

@@ -13,6 +13,8 @@ from jaxdr._core.arguments.metrics import EARTH_RADIUS_KM, Metric
 from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.rows import over_pairs
+from jaxdr._core.geometry.roots import nearest_root
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, unit_rows
 
 FEW_COLUMNS = 8
@@ -42,7 +44,7 @@ def pairwise(
 def paired(metric: Metric, a: Array, b: Array) -> Array:
     """The distances between rows (the last axis) that broadcast together. Subtracts first."""
     if metric.name == "euclidean":
-        return safe_sqrt(squared_gap(a, b))
+        return nearest_root(squared_gap(a, b))
     if metric.name == "cosine":
         return squared_gap(unit_rows(a), unit_rows(b)) / 2
     if metric.name == "manhattan":
@@ -51,7 +53,7 @@ def paired(metric: Metric, a: Array, b: Array) -> Array:
         sine = safe_sqrt(haversine(metric, a, b))
         cosine = safe_sqrt(haversine(metric, a, b, antipode=True))
         return 2 * sphere_radius(metric) * jnp.arctan2(sine, cosine)
-    return jnp.vectorize(metric.function, signature="(d),(d)->()")(a, b).astype(a.dtype)
+    return over_pairs(metric.function, a, b).astype(a.dtype)
 
 
 def gap_sizes(metric: Metric, a: Array, b: Array) -> Array:
@@ -88,7 +90,7 @@ def distances_to_within(
         return distance_table(metric, a, b)
     points, others, is_cosine = as_points(metric, a), as_points(metric, b), metric.name == "cosine"
     squares = squared_distances(points, others)
-    quick = squares / 2 if is_cosine else safe_sqrt(squares)
+    quick = squares / 2 if is_cosine else nearest_root(squares)
     error = 4 * expansion_error(a) * squared_gap(points, rough_center(others))
     is_blurred = error > 1e-3 * (2 * scale_of(quick) if is_cosine else scale_of(quick) ** 2)
     return lax.cond(is_blurred.any(), lambda: distance_table(metric, a, b), lambda: quick)

@@ -7,11 +7,10 @@ from jax import Array, lax
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.execution.blocks import map_blocks, order_of
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.sums import label_sums
 from jaxdr._core.geometry.curves import curve_order
 from jaxdr._core.geometry.distances import as_points
-from jaxdr._core.geometry.nearest import nearest_centers
-from jaxdr._core.values.numerics import safe_divide, spread_rows, take
+from jaxdr._core.geometry.nearest import at_their_means, nearest_centers
+from jaxdr._core.values.numerics import spread_rows, take
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import ceil_div
 
@@ -72,13 +71,8 @@ def clustered_index(x: Array, size: int) -> Index:
     """
     n, n_cells = len(x), ceil_div(len(x), _TILES_IN_A_CELL * size)
     sample = take(x, spread_rows(n, min(n, 48 * n_cells)))
-
-    def lloyd_step(_: int, centers: Array) -> Array:
-        labels = nearest_centers(EUCLIDEAN, sample, centers)
-        sums = label_sums(jnp.c_[sample, jnp.ones_like(sample[:, 0])], labels, n_cells)
-        return jnp.where(sums[:, -1:] > 0, safe_divide(sums[:, :-1], sums[:, -1:]), centers)
-
-    centers = lax.fori_loop(0, 6, lloyd_step, take(sample, spread_rows(len(sample), n_cells)))
+    seeds = take(sample, spread_rows(len(sample), n_cells))
+    centers = lax.fori_loop(0, 6, lambda _, centers: at_their_means(centers, sample), seeds)
     labels = nearest_centers(EUCLIDEAN, x, centers)
     order = order_of(labels, n_cells.bit_length())
     row_ends = jnp.searchsorted(take(labels, order), jnp.arange(n_cells + 2)).astype(jnp.int32)

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks, over_selected
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.geometry.distances import FEW_COLUMNS, distance_table, expansion_error, squared_gap
-from jaxdr._core.values.numerics import are_real, matmul, power_of_two, take, unit_rows
+from jaxdr._core.values.numerics import are_real, matmul, power_of_two, safe_divide, take, unit_rows
 
 _MOST_TAGS = 1024
 
@@ -79,7 +80,7 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
         squares = own + screen.squares + matmul(offsets, screen.factors)
     else:
         own, squares = jnp.zeros((1, 1), rows.dtype), direct(rows)
-    is_tagged = is_expanded and k <= _MOST_TAGS
+    is_tagged = is_expanded and k <= _MOST_TAGS and rows.dtype == jnp.float32
     least, labels, others, blur = (_tagged_least if is_tagged else _least)(squares)
     others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)
     others = others.reshape(len(rows), -1, n_groups).min(axis=1)
@@ -110,11 +111,18 @@ def _least(squares: Array) -> tuple[Array, Array, Array, float]:
 
 def _tagged_least(squares: Array) -> tuple[Array, Array, Array, float]:
     """`_least` in one pass fewer: each value's last bits are overwritten with its column."""
-    k, limits, whole = squares.shape[1], jnp.finfo(squares.dtype), f"int{8 * squares.itemsize}"
+    k, limits = squares.shape[1], jnp.finfo(jnp.float32)
     mask = 2 ** (k - 1).bit_length() - 1
-    bits = jnp.clip(squares, limits.tiny, limits.max).view(whole)  # 0 and infinity hold no tag
-    tagged = (bits & ~mask | jnp.arange(k, dtype=whole)).view(squares.dtype)
+    bits = jnp.clip(squares, limits.tiny, limits.max).view(jnp.int32)  # 0 and infinity hold no tag
+    tagged = (bits & ~mask | jnp.arange(k, dtype=jnp.int32)).view(jnp.float32)
     least = tagged.min(axis=1)
-    labels = jnp.minimum(least.view(whole) & mask, k - 1).astype(jnp.int32)
+    labels = jnp.minimum(least.view(jnp.int32) & mask, k - 1)
     others = jnp.where(tagged == least[:, None], jnp.inf, tagged)
     return least, labels, others, (mask + 1) * float(limits.eps)
+
+
+def at_their_means(centers: Array, x: Array, weights: Any = 1, k: Any = None) -> Array:
+    """A plain Lloyd step of the first k centres, for starts and indices that need only be rough."""
+    rows = jnp.c_[x, jnp.ones(len(x), x.dtype)] * jnp.reshape(weights, (-1, 1))
+    sums = label_totals(rows, nearest_centers(EUCLIDEAN, x, centers, k), len(centers))
+    return jnp.where(sums[:, -1:] > 0, safe_divide(sums[:, :-1], sums[:, -1:]), centers)

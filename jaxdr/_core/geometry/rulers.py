@@ -15,6 +15,7 @@ from jaxdr._core.execution.blocks import block_rows, over_selected, stored
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import common_unit, distance_table, distances_to_within
+from jaxdr._core.geometry.roots import nearest_root
 from jaxdr._core.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt, take
@@ -132,7 +133,7 @@ class SparseRuler(Ruler):
         if self.levels is not None:
             sums -= (take(self.levels, chosen)[:, None] - self.levels[: len(self.rows)]) ** 2
         if self.metric.name == "euclidean":
-            return safe_sqrt(sums)
+            return nearest_root(sums)
         return jnp.maximum(sums, 0) / (2 if self.metric.name == "cosine" else 1)
 
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.geometry.roots import nearest_root
 from jaxdr._core.values.numerics import take
 
 
@@ -45,7 +46,8 @@ def _draw(odds: Array, n: Any, uniform: Array) -> Array:
         return is_reached.argmax(axis=-1)
 
     most = math.isqrt(len(odds))
-    length, odds = jnp.minimum(jnp.sqrt(n).astype(int), most), jnp.pad(odds, (0, 4 * most))
+    length = jnp.minimum(nearest_root(jnp.asarray(n, float)).astype(int), most)
+    odds = jnp.pad(odds, (0, 4 * most))
     runs = jax.vmap(lambda run: lax.dynamic_slice_in_dim(odds, run * length, most))(
         jnp.arange(most + 2)
     )

@@ -13,6 +13,7 @@ from jaxdr._core.arguments.inputs import as_matrix, check_symmetric, with_shape
 from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
 from jaxdr._core.arguments.public import concluded
 from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.layout import both_ways
 from jaxdr._core.graph.parts import parts_of
@@ -51,6 +52,7 @@ class Graph:
     n_rows: int = static()
 
     @staticmethod
+    @framed
     def from_neighbors(
         neighbors: Any, weights: Any = None, *, combine: Callable[[Array, Array], Array] = _mean
     ) -> "Graph":
@@ -83,6 +85,7 @@ class Graph:
         edges = np.asarray(self._weights)[is_edge], (owners[is_edge], targets[is_edge])
         return scipy.sparse.csr_array(edges, (self.n_rows, self.n_rows))
 
+    @framed
     def sum_edges(self, function: Callable[..., Any], values: Any = None) -> Array:
         """For each row i, the sum over its edges of `function(w_ij, values[i], values[j])`.
 
@@ -103,6 +106,7 @@ class Graph:
 
         return edge_sums(self, jax.jit(term, inline=True))
 
+    @framed
     def parts(self) -> tuple[Array, Array]:
         """Each row's connected part, numbered in the order of their first rows, and how many."""
         return parts_of(self._targets, self._owners, self.n_rows)
@@ -125,9 +129,13 @@ def undirected(indices: Array, weights: Array, combine: Callable[..., Array] = _
     return Graph(owners, targets, weights, len(indices))
 
 
-@compiled
 def as_sparse_rows(p: Graph) -> SparseRows:
-    """The matrix of the weights."""
+    """The matrix of the weights. The host sorts many edges far sooner than XLA does."""
+    return SparseRows.from_scipy(p.to_scipy()) if is_concrete(p) else _sorted_rows(p)
+
+
+@compiled
+def _sorted_rows(p: Graph) -> SparseRows:
     n, weights = p.n_rows, p._weights.T
     rows = jnp.broadcast_to(p._owners[:, None], weights.shape)
     columns = jnp.where(weights == 0, n, p._targets.T)

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, degrees_of, edge_sums
 from jaxdr._core.linalg.eigen import Eigenpairs
@@ -18,6 +19,7 @@ from jaxdr._core.values.status import spoil
 from jaxdr._core.values.tracing import is_concrete
 
 
+@framed
 def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpairs:
     """The `k` lowest eigenvalues of I - D^-½ W D^-½ and their vectors, without the trivial pair.
 
@@ -38,11 +40,16 @@ def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpair
     return _lowest(graph, loops, as_count(k, "k", 1, graph.n_rows - 1, "one less than the rows"))
 
 
+def with_faint_loops(degrees: Array) -> Array:
+    """A row without edges gets one to itself, and so is a part of its own."""
+    return jnp.where(
+        degrees == 0, jnp.finfo(degrees.dtype).eps * power_of_two(degrees.max()), degrees
+    )
+
+
 @compiled
 def _lowest(graph: Graph, loops: Array, k: int) -> Eigenpairs:
-    degrees = degrees_of(graph) + loops
-    faint = jnp.finfo(degrees.dtype).eps * power_of_two(degrees.max())  # a loop for a lone row
-    degrees = spoil(jnp.where(degrees == 0, faint, degrees), graph._weights.min() < 0)
+    degrees = spoil(with_faint_loops(degrees_of(graph) + loops), graph._weights.min() < 0)
     pairs = lowest_eigenpairs(_Laplacian(graph, degrees), k)
     return replace(pairs, values=-pairs.values, _mixing=-pairs._mixing)
 

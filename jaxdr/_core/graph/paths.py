@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
@@ -143,6 +144,7 @@ def _joined(groups: list[Array], m: int) -> Array:
 
 
 @_shortest_paths.defjvp
+@framed
 def _shortest_paths_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (graph, rows, sources), distances = primals, _shortest_paths(*primals)
     return distances, _along_paths(graph, rows, sources, distances, tangents[0]._weights)

@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 
 from jaxdr._core.arguments.inputs import as_matrix, check_symmetric
 from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.linalg.linear import solve_or_spoil
@@ -42,9 +43,11 @@ class Eigenpairs:
     _mixing: Array
     """Zeros, whose derivative is that of V'AV between the copies of a repeated eigenvalue."""
 
+    @framed
     def __iter__(self) -> Iterator[Array]:
         return iter(spoil((self.values, self.vectors), ~self.converged))
 
+    @framed
     def scaled_by(self, function: Callable[[Array], Array]) -> Array:
         """`vectors * function(values)`, with the right derivative where eigenvalues repeat."""
         factors, slopes = jax.jvp(function, (self.values,), (jnp.ones_like(self.values),))
@@ -53,6 +56,7 @@ class Eigenpairs:
         )
 
 
+@framed
 def top_eigenpairs(matrix: Any, k: int) -> Eigenpairs:
     """The `k` algebraically largest eigenvalues of a symmetric matrix, and their vectors.
 
@@ -159,6 +163,7 @@ def _dense(decompose: Callable[..., Any], k: int, matrix: Array) -> Eigenpairs:
 
 
 @_dense.defjvp
+@framed
 def _dense_jvp(decompose: Callable[..., Any], k: int, primals: Any, tangents: Any) -> Any:
     values, vectors = decompose(primals[0], k)
     pairs, rest = signed_pairs(values[:k], vectors[:, :k], True), vectors[:, k:]
@@ -174,6 +179,7 @@ def _iterative(n: int, k: int, dtype: Any, apply: Partial) -> Eigenpairs:
 
 
 @_iterative.defjvp
+@framed
 def _iterative_jvp(n: int, k: int, dtype: Any, primals: Any, tangents: Any) -> Any:
     apply, eps = primals[0], jnp.finfo(dtype).eps
     values, vectors, converged = block_lanczos(apply, n, k, dtype)

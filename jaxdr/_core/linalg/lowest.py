@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.linalg.eigen import Eigenpairs, signed_pairs, tangent_of
 from jaxdr._core.linalg.linear import solve_or_spoil
 from jaxdr._core.values.numerics import fixed_noise, matmul
@@ -137,6 +138,7 @@ def _lowest(k: int, operator: Operator, factors: Any) -> Eigenpairs:
 
 
 @_lowest.defjvp
+@framed
 def _lowest_jvp(k: int, primals: Any, tangents: Any) -> tuple[Eigenpairs, Eigenpairs]:
     operator, factors = primals
     found = _search(k, operator, factors)

@@ -41,6 +41,11 @@ class Descent:
     names: tuple[str, ...] | None = static()
     """Each leaf's place in that state. Files of format 1 have only their order."""
 
+    @property
+    def searches(self) -> bool:
+        """Whether the optimiser has a line search."""
+        return _has_search(self.names or ())
+
 
 def first_descent(
     optimizer: optax.GradientTransformation, params: Any, tol: Any, *, is_scaled: bool = False
@@ -75,17 +80,15 @@ def descend(
         value, gradient = optax.value_and_grad_from_state(objective)(params, state=state)
     else:
         value, gradient = jax.value_and_grad(objective)(params)
-    with jax.default_matmul_precision("highest"):
-        updates, state = optax.with_extra_args_support(optimizer).update(
-            gradient, state, params, value=value, grad=gradient, value_fn=objective
-        )
+    updates, state = optax.with_extra_args_support(optimizer).update(
+        gradient, state, params, value=value, grad=gradient, value_fn=objective
+    )
     new, moved = _by_name(state), optax.apply_updates(params, updates)
     pairs = zip(names, descent.leaves, strict=True)
     leaves = tuple(strongly_typed(new[name], old.dtype) for name, old in pairs)
     if descent.progress is None:
         return moved, Descent(leaves, None, descent.names), jnp.array(False)
-    searches = any(name.endswith("num_linesearch_steps") for name in names)
-    progress, is_settled = _progress(descent.progress, value, gradient, tol, searches)
+    progress, is_settled = _progress(descent.progress, value, gradient, tol, _has_search(names))
     moved = jax.tree.map(functools.partial(jnp.where, is_settled), params, moved)
     return moved, Descent(leaves, progress, descent.names), is_settled | ~jnp.isfinite(value)
 
@@ -106,6 +109,10 @@ def _progress(
     n_stalled = jnp.where(is_still & is_flat, old.n_stalled + 1, 0)
     first = jnp.where(old.first_value == jnp.inf, value, old.first_value)
     return Progress(first, value, n_stalled, steepest), (force <= tol) | (n_stalled >= _PATIENCE)
+
+
+def _has_search(names: tuple[str, ...]) -> bool:
+    return any(name.endswith("num_linesearch_steps") for name in names)
 
 
 def _by_name(state: Any) -> dict[str, Any]:

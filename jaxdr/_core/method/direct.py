@@ -4,8 +4,8 @@ import functools
 from typing import Any, cast
 
 from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.contexts import Function, framed
 from jaxdr._core.execution.devices import splitting
-from jaxdr._core.execution.programs import Function
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import checked
 
@@ -33,6 +33,7 @@ def direct_method(fit: Function) -> Function:
     """
     run = public(fit)
 
+    @framed
     @splitting
     @functools.wraps(fit)
     def call(*args: Any, **kwargs: Any) -> Any:

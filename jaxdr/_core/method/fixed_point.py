@@ -10,6 +10,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import gmres
 
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.status import spoil
 
@@ -26,6 +27,7 @@ def at_fixed_point(
 
 
 @at_fixed_point.defjvp
+@framed
 def _jvp(step: Callable[[Any, Any], Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
     given, point, units, holds = primals
     sizes, unravel = ravel_pytree(jax.tree.map(lambda a, b: b * jnp.ones_like(a), point, units))

@@ -18,6 +18,7 @@ from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.arguments.public import concluded, own_status, with_rows
 from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.programs import compiled
@@ -74,6 +75,7 @@ class IterativeMethod(Generic[Settings]):
             self._signature = _with_controls(self._signature, self._defaults)
         own = [each for name, each in self._signature.parameters.items() if name not in _RUN]
 
+        @framed
         @splitting
         def fit(*args: Any, **kwargs: Any) -> Any:
             given = Given(self._signature, args, kwargs)
@@ -82,6 +84,7 @@ class IterativeMethod(Generic[Settings]):
                 problem, sizes = self._problem(given, may_pad=given["callback"] is None)
             return trimmed(self._fit(problem, **{name: given[name] for name in _RUN}), **sizes)
 
+        @framed
         def prepare(*args: Any, **kwargs: Any) -> Problem:
             """The data and settings of a fit, as a pytree. The arguments are those of `fit`."""
             return self._problem(Given(inspect.Signature(own), args, kwargs), may_pad=False)[0]
@@ -114,6 +117,7 @@ class IterativeMethod(Generic[Settings]):
         """What the method minimises, at `params`, with the penalty if there is one."""
         return self._value(problem, params)
 
+    @framed
     def finish(self, problem: Problem, state: State) -> Any:
         """The model at this state."""
         model = concluded(self._result(problem, state), problem.status)

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxdr._core.arguments.buckets import can_pad, placed_as, resized
 from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.programs import Function
+from jaxdr._core.execution.contexts import Function
 from jaxdr._core.sparse import SparseRows, entries, with_n_rows
 from jaxdr._core.values.tracing import bucket, is_on_host
 

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import stored
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import float_for, take
 from jaxdr._core.values.records import outcome, record, static
@@ -63,6 +64,7 @@ class SparseRows:
         starts = starts.astype(np.int32 if ends[-1] < 2**31 else np.int64)
         return scipy.sparse.csr_array((values[is_kept], columns[is_kept], starts), self.shape)
 
+    @framed
     def todense(self) -> Array:
         """The same matrix as a JAX array."""
         dense = jnp.zeros(self.shape, self.dtype)
@@ -76,6 +78,7 @@ class SparseRows:
     def __len__(self) -> int:
         return self.shape[0]
 
+    @framed
     def __getitem__(self, rows: Any) -> "SparseRows":
         if isinstance(rows, tuple):
             raise TypeError("SparseRows selects rows only. For columns, use x.to_scipy()[:, ...].")
@@ -85,6 +88,7 @@ class SparseRows:
             raise TypeError("Under jit or vmap, SparseRows takes only a slice such as x[2:5].")
         return _slice(self, range(len(self))[rows])
 
+    @framed
     def __matmul__(self, dense: Any) -> Array:
         dense = jnp.asarray(dense)
         if dense.ndim not in (1, 2) or len(dense) != self.shape[1]:

@@ -46,7 +46,12 @@ def power_of_two(size: Array) -> Array:
     """A power of two near `size` (1 for 0). Dividing by it is exact, and keeps squares in range."""
     size, limits = lax.stop_gradient(size), jnp.finfo(size.dtype)
     clipped = jnp.clip(size, limits.tiny, 0.5 / limits.tiny)
-    floor = (clipped.view(f"int{limits.bits}") >> limits.nmant << limits.nmant).view(size.dtype)
+    if limits.bits <= 32:
+        floor = (clipped.view(f"int{limits.bits}") >> limits.nmant << limits.nmant).view(size.dtype)
+    else:  # a TPU cannot read the bits of a float64
+        powers = jnp.asarray(np.exp2(np.arange(limits.minexp, limits.maxexp)))
+        near = take(powers, jnp.round(jnp.log2(clipped)).astype(jnp.int32) - limits.minexp, "clip")
+        floor = jnp.where(near > clipped, near / 2, near)
     return jnp.where(size > 0, 2 * floor, 1)
 
 

@@ -16,6 +16,7 @@ from jaxdr._core.geometry.distances import (
     size_at,
     squared_gap,
 )
+from jaxdr._core.geometry.roots import largest_square_within
 from jaxdr._core.geometry.sweep import Visitor, of_tiles, rows_of, sweep
 from jaxdr._core.values.numerics import matmul, take
 from jaxdr.clustering.dbscan._space import Space
@@ -91,12 +92,7 @@ def _measure(space: Space, tile: Array, other: Array, needs_sizes: bool) -> tupl
     a, b = rows_of(space.queries, tile), rows_of(space.data, other)
     if metric.name != "euclidean":
         return gap_sizes(metric, a[:, None], b[:, :, None]), size_at(metric, eps)
-    # The largest square whose root rounds to eps or less, so that eps = sqrt(3) includes 3.
-    squares = (
-        jnp.square(eps).view(f"int{8 * eps.itemsize}") + jnp.arange(-2, 4, dtype=jnp.int32)
-    ).view(eps.dtype)
-    limit = jnp.where(jnp.sqrt(squares) <= eps, squares, 0).max()
-    limit = jnp.where(jnp.isinf(eps**2), jnp.inf, limit)
+    limit = largest_square_within(eps)
     if _is_screened(space):
         return _screened_squares(a[0], b[0], limit, needs_sizes)[None], limit
     return squared_gap(a[:, None], b[:, :, None]), limit

@@ -7,9 +7,8 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import EUCLIDEAN
 from jaxdr._core.execution.blocks import stored
-from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.geometry.distances import squared_distances
-from jaxdr._core.geometry.nearest import nearest_centers
+from jaxdr._core.geometry.nearest import at_their_means, nearest_centers
 from jaxdr._core.geometry.seeds import plus_plus
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import are_real, take
@@ -49,9 +48,7 @@ def _k_means(problem: Bundle, rows: Array, key: Array) -> Array:
     weights, k, n_slots = problem.shares, problem.k, problem.n_components
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        labels = nearest_centers(EUCLIDEAN, rows, state[0], k)
-        sums = label_totals(jnp.c_[rows * weights[:, None], weights], labels, n_slots)
-        centers = jnp.where(sums[:, -1:] > 0, sums[:, :-1] / sums[:, -1:], state[0])
+        centers = at_their_means(state[0], rows, weights, k)
         return centers, jnp.square(centers - state[0]).sum(), state[2] + 1
 
     seeds = plus_plus(

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, on_sphere, paired
@@ -67,6 +68,7 @@ def following_the_data(problem: Bundle, centers: Array, labels: Array) -> Array:
 
 
 @following_the_data.defjvp
+@framed
 def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     centers, labels = lax.stop_gradient(primals[1:])
 

@@ -40,7 +40,7 @@ def label_medians(x: Array, weights: Array, labels: Array, k: int) -> Array:
             is_high = jnp.where(is_upper, below > half, below >= half)
             return jnp.where(is_high, ends[0], middle + 1), jnp.where(is_high, middle, ends[1])
 
-        top = jnp.full((k, x.shape[1]), jnp.finfo(x.dtype).max, x.dtype).view(integer)
+        top = jnp.full((k, x.shape[1]), jnp.finfo(x.dtype).max.view(integer))
         found = as_float(lax.fori_loop(0, n_bits, halve, (-top - 1, top))[1])
         return following(jnp.where(found == 0, 0, found))  # subnormals compare equal to 0
 

@@ -12,6 +12,7 @@ from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.settings import as_choice
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.direct import direct_method
@@ -51,6 +52,7 @@ class Stream(Named):
         return self.params.shape[1]
 
 
+@framed
 def init_stream(
     batch: ArrayLike, n_clusters: int, *, key: Array | None = None, metric: str = "euclidean"
 ) -> Stream:

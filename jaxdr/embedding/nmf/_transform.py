@@ -73,12 +73,11 @@ def _transform(terms: Terms, components: Array, x: Any, mask: Any) -> Array:
 
 
 @public
-def inverse_transform(model: takes.Model, y: takes.Points) -> Array:
+def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
     """WH, (m, D), for amounts (m, k). It fills the gaps of rows that had a mask."""
-    check_room(
-        len(y) * model._n_columns * y.dtype.itemsize, "A dense WH", "Take a few rows at a time"
-    )
-    return in_blocks(lambda block: compiled(matmul)(block, model.components), y, model)
+    n_bytes = len(embedding) * model._n_columns * embedding.dtype.itemsize
+    check_room(n_bytes, "A dense WH", "Take a few rows at a time")
+    return in_blocks(lambda block: compiled(matmul)(block, model.components), embedding, model)
 
 
 def top_words(model: NMF, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:

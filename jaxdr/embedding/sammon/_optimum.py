@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg.linear import solve_or_spoil
 from jaxdr._core.method.states import State
@@ -52,6 +53,7 @@ def _following(problem: tuple[Pairs, Any], embedding: Array, converged: Array) -
 
 
 @_following.defjvp
+@framed
 def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     problem, embedding, converged = primals
     return _following(*primals), _shift(problem, embedding, converged, tangents[0])

@@ -5,6 +5,7 @@ from jax import Array
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.public import public
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take
@@ -26,6 +27,7 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
     return take(model.positions, winners(*_measured(model, x)))
 
 
+@framed
 def u_matrix(model: SOM) -> Array:
     """Each unit's mean distance to the units that share a side with it, in the grid's shape.
 

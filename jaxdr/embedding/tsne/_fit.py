@@ -18,6 +18,7 @@ from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
 from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.numerics import fixed_noise
 from jaxdr._core.values.status import all_clear, status_of
 from jaxdr.embedding.tsne._affinities import (
     Perplexity,
@@ -54,7 +55,15 @@ def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
 
 def _exaggerated(problem: Bundle, y: Array, state: State) -> Array:
     """What a step descends. At first P counts many times over, which gathers the clusters."""
-    return _cross_entropy(problem, y, _exaggeration(problem, state))
+    exaggeration = _exaggeration(problem, state)
+    if not state._memory.searches:
+        return _cross_entropy(problem, y, exaggeration)
+    # A line search goes all the way: at first to clusters of one point each, which never part
+    # again, and then to infinity. A ripple keeps the rows apart, and a faint spring holds them.
+    width = problem.kernel.width
+    ripple = 1e-2 * width * fixed_noise(y.shape, y.dtype) * (exaggeration > 1)
+    spring = 1e-5 * jnp.square(y / width).mean() / len(y) ** 0.5
+    return _cross_entropy(problem, y + ripple, exaggeration) + spring
 
 
 def _exaggeration(problem: Bundle, state: State) -> Array:

@@ -70,7 +70,8 @@ def normalizer(
     """Z = Σ_{i≠j} kernel(|y_i - y_j|²) over the first n rows, exactly, on a mesh or by a tree."""
     both: Any = functools.partial(mesh_repulsion, size=mesh_size) if mesh_size else _repulsion
     both = tree_repulsion if is_tree else both
-    return with_quick_gradient(lambda *given: both(*given)[0], both)(y, jnp.asarray(n), kernel)
+    alone = _pair_total if both is _repulsion else lambda *given: both(*given)[0]
+    return with_quick_gradient(alone, both)(y, jnp.asarray(n), kernel)
 
 
 def field_at(places: Array, y: Array, kernel: MapKernel, masses: Any = 1) -> tuple[Array, Array]:
@@ -160,22 +161,33 @@ def _pull(y: Array, p: Graph, kernel: MapKernel) -> Array:
     return jnp.stack([part for pull in pulls for part in (pull.real, pull.imag)][:d], axis=1)
 
 
+def _pair_total(y: Array, n: Any, kernel: MapKernel) -> Array:
+    """Z alone, right however wide the map is."""
+    is_row = are_real(y, n, y.dtype)
+    return (_over_others(kernel, y, is_row[None])[:, 0] * is_row).sum()
+
+
 def _repulsion(y: Array, n: Any, kernel: MapKernel) -> tuple[Array, Array]:
     """Z and its gradient, from one fused tile of slopes and one thin matrix product a block."""
-    is_row = are_real(y, n, y.dtype)
-    y = y - y.mean(axis=0)
-    axes = lax.optimization_barrier(y.T)
-    rows, charges = jnp.arange(len(y)), jnp.concatenate([is_row[None], axes * is_row])
+    is_row, y = are_real(y, n, y.dtype), y - y.mean(axis=0)
 
-    def sums_of(term: Callable[[Array], Array], charges: Array) -> Array:
-        def block_sums(block: tuple[Array, Array]) -> Array:
-            tile = term(squared_gap(block[1][:, None], axes.T))
-            return matmul(charges, jnp.where(block[0][:, None] == rows, 0, tile).T).T
+    def steepness(s: Array) -> Array:
+        return kernel(s) ** 2 if kernel.is_default else -slope(kernel, s)
 
-        return map_blocks(block_sums, (rows, y), block_rows(len(y))) * is_row[:, None]
-
-    sums = sums_of(lambda s: kernel(s) ** 2 if kernel.is_default else -slope(kernel, s), charges)
+    charges = jnp.concatenate([is_row[None], lax.optimization_barrier(y.T) * is_row])
+    sums = _over_others(steepness, y, charges) * is_row[:, None]
     push = y * sums[:, :1] - sums[:, 1:]
     if kernel.is_default:  # q = q²(1 + s), and Σ q² s = 2 Σ y·push, so Z needs no tile of its own
         return sums[:, 0].sum() + 2 * (y * push).sum(), -4 * push
-    return sums_of(kernel, charges[:2])[:, 0].sum(), -4 * push
+    return (_over_others(kernel, y, charges[:2])[:, 0] * is_row).sum(), -4 * push
+
+
+def _over_others(term: Callable[[Array], Array], y: Array, charges: Array) -> Array:
+    """For each row i, Σ term(|y_i - y_j|²) charges[:, j] over the other rows j."""
+    rows, axes = jnp.arange(len(y)), lax.optimization_barrier(y.T)
+
+    def block_sums(block: tuple[Array, Array]) -> Array:
+        tile = term(squared_gap(block[1][:, None], axes.T))
+        return matmul(charges, jnp.where(block[0][:, None] == rows, 0, tile).T).T
+
+    return map_blocks(block_sums, (rows, y), block_rows(len(y)))

@@ -5,6 +5,7 @@ branches as single masses, the nearer ones leaf by leaf, and the nearest leaves 
 a fixed number of each, so the work has one shape, and grows about as the rows do.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -79,8 +80,7 @@ def _sources(levels: tuple[_Nodes, ...], block: Array, kernel: MapKernel) -> lis
     indices = jnp.arange(len(nodes.masses))
     for children, n_opened in zip(levels[1:], _OPENED, strict=True):
         # A single mass is wrong by about its spread times the kernel's curvature.
-        gaps = lax.optimization_barrier(_squares(nodes.places, block)).min(axis=1)
-        gaps = jnp.maximum(gaps - nodes.spreads, 0)
+        gaps = jnp.maximum(_least_down(_squares(block, nodes.places)) - nodes.spreads, 0)
         errors = nodes.masses * nodes.spreads / (kernel.width**2 + gaps) ** 2
         errors = lax.stop_gradient(errors).astype(jnp.float32)
         opened = top_k(errors, min(n_opened, len(errors)))[1]
@@ -90,6 +90,12 @@ def _sources(levels: tuple[_Nodes, ...], block: Array, kernel: MapKernel) -> lis
         nodes = _Nodes(*(lax.collapse(take(part, parents), 0, 2) for part in _families(children)))
     # The far ones come first, or a float32 sum would drop them.
     return [jnp.concatenate(parts) for parts in zip(*kept, nodes[:2], strict=True)]
+
+
+def _least_down(values: Array) -> Array:
+    """`values.min(axis=0)`. For many nodes, that would wake a second core for every block."""
+    folded = stored(functools.reduce(jnp.minimum, jnp.split(stored(values), 8)))
+    return functools.reduce(jnp.minimum, folded)
 
 
 def _squares(a: Array, b: Array) -> Array:
@@ -102,7 +108,7 @@ def _field(block: Array, places: Array, masses: Array, kernel: MapKernel) -> tup
     """Σ mass · kernel(|y - place|²) at a block's rows y, and its slope."""
     center = lax.stop_gradient(block[_BLOCK // 2])
     y, places = block - center, places - center
-    charges = stored(masses * jnp.c_[masses > 0, (places * places).sum(axis=1), places].T)
+    charges = stored(masses * jnp.c_[masses > 0, squared_gap(places, 0 * center), places].T)
 
     def sums_of(term: Callable[[Array], Array]) -> Array:
         return stored(matmul(charges, term(_squares(places, y)))).T

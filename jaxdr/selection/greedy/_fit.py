@@ -116,7 +116,9 @@ def fit(
         state = loop.run(step, search, state, name="greedy", progress=progress)
     state = replace(state, memory=None)
     if not is_concrete(state):
-        return replace(finish(x, target, folds, state, widest), _classes=classes)
+        model = finish(x, target, folds, state, widest)
+        losses = jnp.where(model.order < 0, jnp.nan, model.losses)
+        return replace(model, losses=losses, _classes=classes)
     # A concrete call knows how many moves were made, and how wide a model they left.
     width = min(bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
     model = finish(x, target, folds, state, width)

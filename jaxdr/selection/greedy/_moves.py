@@ -14,6 +14,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxdr._core.execution.blocks import map_blocks, positions_of
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.rows import numbers_for_each
 from jaxdr._core.values.numerics import matmul, safe_divide
 from jaxdr._core.values.records import record, static
 from jaxdr.selection import _linear
@@ -208,7 +209,8 @@ class OwnLoss:
         def try_move(feature: Array) -> Array:
             return jnp.asarray(loss(x, y, support ^ (features == feature)), x.dtype)
 
-        losses = map_blocks(jax.vmap(try_move), features, _batch_size(x.size))
+        size = _batch_size(max(x.size, numbers_for_each(try_move, features[0])))
+        losses = map_blocks(jax.vmap(try_move), features, size)
         best = _least(losses, is_movable)
         return Move(best, losses[best], None, None, (jnp.isnan(losses) & is_movable).any())
 

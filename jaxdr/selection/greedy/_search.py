@@ -72,7 +72,7 @@ def start(
     return search, State(
         support=jnp.full(x.shape[1], not is_forward),
         order=jnp.full(n_moves, -1, jnp.int32),
-        losses=jnp.full(n_moves + 1, jnp.nan, x.dtype).at[0].set(loss),
+        losses=jnp.zeros(n_moves + 1, x.dtype).at[0].set(loss),
         memory=memory,
         met_nan=jnp.asarray(False),
         n_iter=jnp.int32(0),

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import xlogy
 
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.values.numerics import matmul, top_k
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import spoil
@@ -188,6 +189,7 @@ def at_optimum(design: Design, penalty: Array, w: Array, is_optimal: Array) -> A
 
 
 @at_optimum.defjvp
+@framed
 def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """On the support, slope + penalty·sign(w) stays 0: differentiate that, and solve for dw."""
     design, penalty, _, is_optimal = primals

@@ -6,13 +6,7 @@ from jax import Array, lax
 
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.sparse import SparseRows, add_at, entries
-from jaxdr._core.sparse.tokens import (
-    Chunks,
-    chunks_per_block,
-    count_by_document,
-    log_likelihoods,
-    over_topics,
-)
+from jaxdr._core.sparse.tokens import Chunks, count_by_document, log_likelihoods, over_topics
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import ceil_div
@@ -20,6 +14,8 @@ from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
 from jaxdr.text.lda._records import Params, beta_of, theta_of
 
 _DOCUMENT_STEPS = 3  # with the words' side held fixed, which is the costly one to read and write
+_BLOCK_NUMBERS = 2**16
+"""Of φ. It decides which counts are updated together, so it is the same on all hardware."""
 
 _store = lax.optimization_barrier  # XLA would otherwise recompute a value inside each of its uses
 
@@ -97,7 +93,7 @@ def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
 def _blocks(problem: Bundle) -> Chunks:
     """The chunks in blocks of one size. A long document runs on from one block into the next."""
     counts, words, documents = on_every_device(entries(problem.counts))
-    size = min(chunks_per_block(problem.counts, len(problem.alpha)), len(counts))
+    size = min(max(_BLOCK_NUMBERS // (counts.shape[1] * len(problem.alpha)), 32), len(counts))
     n_blocks = ceil_div(len(counts), size)
 
     def split(part: Array) -> Array:

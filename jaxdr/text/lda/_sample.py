@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.arguments.sparse_input import as_sparse
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.sparse import SparseRows
@@ -16,6 +17,7 @@ from jaxdr._core.values.tracing import is_concrete
 from jaxdr.text.lda._records import LDA
 
 
+@framed
 def sample(
     model: LDA, n_documents: int, *, key: Array | None = None, max_length: int | None = None
 ) -> SparseRows:

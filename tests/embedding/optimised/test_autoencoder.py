@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 
 import jaxdr
 from jaxdr import autoencoder
+from jaxdr._core.execution.contexts import framed
 from jaxdr.embedding.autoencoder import _boltzmann, _network
 from jaxdr.embedding.autoencoder._records import Scaling
 from tests.method import table
@@ -19,7 +20,7 @@ PLAIN = {"hidden": (8,), "pretrain": False}
 
 
 def rebuilt(model, x):
-    return autoencoder.inverse_transform(model, autoencoder.transform(model, x))
+    return np.array(autoencoder.inverse_transform(model, autoencoder.transform(model, x)))
 
 
 def test_it_unrolls_a_curve_in_raw_units_that_pca_cannot():
@@ -34,7 +35,7 @@ def test_the_model_is_the_stated_network():
     model = autoencoder.fit(X, key=KEY, **SMALL)
     scale = np.sqrt(np.float64(X).var(axis=0).mean())
     z = (X - X.mean(axis=0)) / scale
-    (first, second), (third, last) = model.params.encoder, model.params.decoder
+    (first, second), (third, last) = jax.device_get((model.params.encoder, model.params.decoder))
     codes = expit(z @ first.weights + first.bias) @ second.weights + second.bias
     output = expit(codes @ third.weights + third.bias) @ last.weights + last.bias
     np.testing.assert_allclose(model.embedding, codes, atol=1e-4)
@@ -78,7 +79,7 @@ def test_contrastive_divergence_raises_the_exact_likelihood():
 
     start = _boltzmann.Machine(*map(np.float32, (0.1 * rng.normal(size=(6, 3)), [0] * 6, [0] * 3)))
     train = jax.jit(
-        lambda n: _boltzmann.trained(KEY, start, _boltzmann.Kinds(True, True), x, n, 60)
+        lambda n: framed(_boltzmann.trained)(KEY, start, _boltzmann.Kinds(True, True), x, n, 60)
     )
     before, early, late = (likelihood(train(n)) for n in (0, 30, 200))
     assert before < early < late and late > before + 1.5

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 import jaxdr
 from jaxdr import sammon
 from jaxdr._core.execution import platforms
+from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
 from jaxdr.embedding.sammon import _optimum, _start, _stress
 from tests.method import exhaustive, table
@@ -47,9 +48,14 @@ def test_distances_of_zero_leave_the_stress_and_its_gradient_right():
     assert value == pytest.approx(0.0448671, rel=1e-4) and np.isfinite(gradient).all()
 
 
+@pytest.fixture
+def small_tiles():
+    with platforms.tuned_as(platforms.tuning()._replace(tile_elements=200)):
+        yield
+
+
 @pytest.mark.tuned
-def test_tiles_give_the_stress_and_its_derivatives(monkeypatch):
-    monkeypatch.setitem(platforms.TABLE, "cpu", platforms.tuning()._replace(tile_elements=200))
+def test_tiles_give_the_stress_and_its_derivatives(small_tiles):
     x = np.float32(np.random.default_rng(0).normal(size=(23, 12)) + 100)
     x[20] = x[3]
     y, d = np.float64(x[:, :2]) - 100, pdist(np.float64(x))
@@ -59,7 +65,10 @@ def test_tiles_give_the_stress_and_its_derivatives(monkeypatch):
     expected = stress(y, d), slope(lambda y: stress(y, d), y, nudge)
     np.testing.assert_allclose((value, gradient[11, 1]), expected, rtol=1e-4)
     unit = problem._given.pairs.unit
-    second = jax.jit(_stress.curvature)(np.float32(y) / unit, problem._given.pairs)[11, 1] / unit**2
+    second = (
+        jax.jit(framed(_stress.curvature))(np.float32(y) / unit, problem._given.pairs)[11, 1]
+        / unit**2
+    )
     bend = stress(y + 1e-4 * nudge, d) - 2 * stress(y, d) + stress(y - 1e-4 * nudge, d)
     assert second == pytest.approx(bend / 1e-8, rel=1e-3)
 
@@ -112,7 +121,7 @@ def test_twins_land_together_from_any_start():
     x = X.copy()
     x[[7, 30]] = x[0]
     model = sammon.fit(x, init=np.random.default_rng(0).normal(size=(60, 2)))
-    assert (np.asarray(model.embedding)[[7, 30]] == model.embedding[0]).all()
+    assert (np.asarray(model.embedding)[[7, 30]] == model.embedding[:1]).all()
     assert model.loss == pytest.approx(stress(model.embedding, pdist(x)), rel=1e-5)
     same = sammon.fit(np.ones_like(X))
     assert same.loss == 0 and not same.embedding.any()
@@ -247,7 +256,7 @@ def test_another_weight_gives_the_minimum_of_its_own_stress(exponent, tmp_path):
 def test_the_curvature_follows_the_weight():
     pairs = sammon.prepare(X, weight=Partial(power, 2.0))._given.pairs
     y, nudge = np.float64(X[:, :2]), 1e-2 * np.outer(np.arange(60) == 11, [0, 1])
-    second = jax.jit(_stress.curvature)(X[:, :2] / pairs.unit, pairs)[11, 1] / pairs.unit**2
+    second = jax.jit(framed(_stress.curvature))(X[:, :2] / pairs.unit, pairs)[11, 1] / pairs.unit**2
     bend = np.dot([1, -2, 1], [weighted_stress(y + side * nudge, D**-2.0) for side in (1, 0, -1)])
     assert second == pytest.approx(bend / 1e-4, rel=1e-3)
 

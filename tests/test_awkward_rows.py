@@ -1,0 +1,184 @@
+"""Awkward data for the methods that work on neighbours, and for mixtures and NMF."""
+
+import jax
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+import scipy.sparse
+from scipy.cluster.hierarchy import linkage
+
+from jaxdr import (
+    gaussian_mixture,
+    hdbscan,
+    hierarchical,
+    leiden,
+    neighbors,
+    nmf,
+    quality,
+    spectral_clustering,
+    spectral_embedding,
+    umap,
+)
+from tests.oracles import assert_same_partition, distances
+
+pytestmark = [pytest.mark.exhaustive, pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")]
+
+KEY, KINDS = jax.random.key(0), np.arange(60) % 3
+X = np.float32(np.random.default_rng(0).normal(size=(60, 3)) + 20 * np.eye(3)[KINDS])
+ON_GRAPHS = {
+    "umap": lambda x, **more: umap.fit(x, key=KEY, **more).embedding,
+    "spectral_embedding": lambda x, **more: spectral_embedding.fit(x, **more).embedding,
+    "leiden": lambda x, **more: leiden.fit(x, 0.2, key=KEY, **more).labels,
+    "spectral_clustering": lambda x, **more: spectral_clustering.fit(x, 3, key=KEY, **more).labels,
+}
+ON_DISTANCES = ON_GRAPHS | {
+    "hdbscan": lambda x, **more: hdbscan.fit(x, 10, min_samples=3, **more).labels,
+    "single": lambda x, **more: hierarchical.fit(x, 3, linkage="single", **more).labels,
+}
+
+
+def each_of(fits):
+    return pytest.mark.parametrize("fit", fits.values(), ids=fits)
+
+
+def assert_finds_the_kinds(result, kinds=KINDS):
+    if result.ndim == 1:
+        assert quality.adjusted_rand_index(result, kinds) == 1
+    else:
+        assert quality.nearest_neighbor_error(result, kinds) == 0
+
+
+@each_of(ON_DISTANCES)
+def test_metres_count_beside_thousands_of_kilometres(fit):
+    places = np.array([[48, 179.9], [48.001, 179.9], [-33, -70]])[KINDS]
+    places += np.random.default_rng(0).normal(0, 5e-5, (60, 2))
+    assert_finds_the_kinds(fit(np.float32(places), metric="earth_km"))
+
+
+@each_of(ON_DISTANCES)
+def test_constant_and_tiny_columns_do_no_harm(fit):
+    assert_finds_the_kinds(fit(np.float32(np.c_[X, np.full(60, 0.7), 1e-9 * X[::-1, 0]])))
+
+
+@each_of(ON_DISTANCES)
+def test_wrong_units_are_named(fit):
+    for metric, cause in (("haversine", "radians"), ("earth_km", "latitude")):
+        with pytest.raises(ValueError, match=cause):
+            fit(10 * X[:, :2], metric=metric)
+
+
+@each_of(ON_GRAPHS)
+def test_too_many_neighbours_and_another_tables_graph_are_refused(fit):
+    with pytest.raises(ValueError, match="at most 9"):
+        fit(X[:10], n_neighbors=10)
+    with pytest.raises(ValueError, match="other rows"):
+        fit(X[::-1], graph=neighbors.search(X, 15))
+
+
+@each_of(ON_DISTANCES)
+def test_absent_distances_mean_far(fit):
+    table = distances(X, X)
+    assert_finds_the_kinds(fit(scipy.sparse.csr_array(table * (table < 10)), metric="precomputed"))
+
+
+@each_of(ON_DISTANCES)
+def test_distances_that_round_below_0_are_taken(fit):
+    rows = np.float32(3 + np.tile(X, 100))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    table = 1 - rows @ rows.T
+    assert table.min() < 0
+    assert_finds_the_kinds(fit(table, metric="precomputed"))
+
+
+@each_of(ON_DISTANCES)
+def test_sparse_rows_far_from_0_and_sparse_frames_keep_their_detail(fit, kept_sparse):
+    rows = scipy.sparse.csr_array(np.float32(np.c_[np.full(60, 1.7e9), X, np.zeros((60, 40))]))
+    assert_finds_the_kinds(fit(rows))
+    assert_finds_the_kinds(fit(pd.DataFrame(rows.toarray()).astype(pd.SparseDtype("f4", 0))))
+
+
+@each_of(ON_DISTANCES)
+def test_an_empty_document_is_named_under_the_cosine(fit):
+    with pytest.raises(ValueError, match="rows 7"):
+        fit(X * (np.arange(60) != 7)[:, None], metric="cosine")
+
+
+@each_of({name: fit for name, fit in ON_DISTANCES.items() if name != "leiden"})
+def test_long_chains_stay_whole(fit):
+    kinds = np.arange(900) % 3
+    assert_finds_the_kinds(fit(np.c_[np.arange(900) // 3 * 0.125, 5 * kinds]), kinds)
+
+
+@each_of(ON_DISTANCES | {"leiden": lambda x: leiden.fit(x, 0.0, key=KEY).labels})
+def test_no_pair_of_50000_rows_overflows_an_index(fit):
+    kinds = np.arange(50_001) % 3
+    x = np.random.default_rng(0).random((50_001, 3)) + 5 * np.eye(3)[kinds]
+    result = fit(np.float32(x))
+    if result.ndim == 1:  # HDBSCAN may leave a few out
+        assert quality.adjusted_rand_index(result, kinds) > 0.99
+    else:
+        assert quality.nearest_neighbor_error(result, kinds) < 0.01
+
+
+@pytest.mark.parametrize("name", ["ward", "average", "complete", "single"])
+def test_small_merges_keep_their_heights_beside_large_ones(name):
+    x = np.float32(X / 100 + 1e3 * np.eye(3)[KINDS])
+    heights = hierarchical.fit(x, linkage=name).merges[:, 2]
+    np.testing.assert_allclose(heights, linkage(np.float64(x), name)[:, 2], rtol=1e-4)
+
+
+def test_rows_of_no_weight_leave_no_trace():
+    weights = np.float32(np.arange(60) % 29 != 0)
+    marked, kept = np.where(weights[:, None] > 0, X, 999999999), weights > 0
+    labels = hdbscan.fit(marked, 10, min_samples=3, sample_weight=weights).labels
+    assert_same_partition(labels, np.where(kept, KINDS, -1))
+    model = gaussian_mixture.fit(marked, 3, key=KEY, sample_weight=weights)
+    means = [X[kept & (kind == KINDS)].mean(axis=0) for kind in range(3)]
+    np.testing.assert_allclose(model.means[model.labels[3:6]], means, atol=1e-4)
+
+
+def test_long_sums_keep_their_digits():
+    x = np.float32(100 + np.random.default_rng(0).random((2_000_000, 1)))
+    model = gaussian_mixture.fit(x, 1, key=KEY)
+    np.testing.assert_allclose(model.means, x.mean(dtype=float), atol=2e-5)
+    np.testing.assert_allclose(model.covariances, x.var(dtype=float), rtol=1e-4)
+    for loss in ("squared", "kl"):
+        parts = nmf.fit(np.c_[x, 2 * x], 1, loss=loss)
+        np.testing.assert_allclose(parts.embedding @ parts.components, np.c_[x, 2 * x], rtol=1e-4)
+
+
+def test_a_mixture_keeps_constant_and_tiny_columns():
+    tiny = 1e-9 * np.random.default_rng(1).normal(size=60)
+    model = gaussian_mixture.fit(np.float32(np.c_[X, np.full(60, 0.7), tiny]), 3, key=KEY)
+    assert_finds_the_kinds(model.labels)
+    np.testing.assert_allclose(model.covariances[model.labels[0], 4, 4], tiny[::3].var(), 1e-3)
+
+
+@pytest.mark.parametrize("loss", ["squared", "kl"])
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_an_empty_document_and_an_unseen_word_get_no_share_of_any_part(loss, kind, kept_sparse):
+    counts = np.float32([[2, 1, 0, 0], [4, 1, 3, 0], [0, 0, 0, 0]])
+    model = nmf.fit(kind(counts), 2, loss=loss)
+    np.testing.assert_allclose(model.embedding @ model.components, counts, atol=0.02)
+    new = nmf.transform(model, kind(np.float32([[0, 0, 0, 5], [2, 1, 0, 5]])))
+    np.testing.assert_allclose(new, [[0, 0], model.embedding[0]], atol=0.02)
+
+
+def test_gradients_are_finite_at_copies_of_a_row():
+    x = np.float32(np.random.default_rng(0).normal(size=(60, 3)))
+    x[1] = x[0]
+    problem = umap.prepare(x)
+    for function, at in (
+        (lambda y: umap.loss(problem, y), x[:, :2]),
+        (lambda x: (umap.affinities(x).todense() ** 2).sum(), x),
+        (lambda x: spectral_embedding.fit(x).eigenvalues.sum(), x),
+        (lambda x: gaussian_mixture.fit(x, 1, key=KEY).loss, x),
+    ):
+        gradient = jax.jit(jax.grad(function))(at)
+        assert np.isfinite(gradient).all() and gradient.any()
+
+
+def test_umap_survives_a_line_search():
+    default, searched = (umap.fit(X, key=KEY, optimizer=each) for each in (None, optax.lbfgs()))
+    assert searched.loss < 1.2 * default.loss
