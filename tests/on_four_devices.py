@@ -37,8 +37,9 @@ JOBS = {
     "spectral": lambda x: spectral_embedding.fit(x, n_neighbors=150).embedding,
     "lda": lambda x: lda.fit(x, 8, key=KEY, method="variational", max_iter=2).topics,
 }
-# XLA counts a loop's body once, so these get so few rows that their blocks make no loop.
+# XLA counts a loop's body once, so most of these get so few rows that their blocks make no loop.
 ROWS = {
+    "dbscan": rows_for("euclidean", 40_000),
     "tsne": rows_for("euclidean", 400),
     "umap": rows_for("euclidean", 400),
     "spectral": rows_for("euclidean", 400),
@@ -70,9 +71,7 @@ def main(names):
         with jax.set_mesh(mesh):
             four = jax.jit(job).lower(rows).compile()
         assert_close(four(rows), one(x), name)
-        has_less_memory, has_less_work = shares(four) < shares(one)
-        # In DBSCAN every device holds all rows and labels, so only the work falls.
-        assert has_less_work and (has_less_memory or name == "dbscan"), (name, shares(four))
+        assert (shares(four) < shares(one)).all(), (name, shares(four))  # bytes and operations
         assert "shard_map" in four.as_text(), name
     for axis_type in (AxisType.Auto, AxisType.Explicit):
         mesh, rows = split(x, axis_type)

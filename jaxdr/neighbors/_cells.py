@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import EUCLIDEAN
-from jaxdr._core.execution.blocks import stored, top_few
+from jaxdr._core.execution.blocks import map_small, stored, top_few
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import expansion_error, squared_gap
 from jaxdr._core.geometry.index import Index, clustered_index
@@ -50,7 +50,7 @@ def cells_of(x: Array) -> Cells:
         center = _center_of(tile[0])
         return center, jnp.where(tile[1], squared_gap(tile[0], center), FAR)
 
-    return Cells(index, points, *lax.map(surveyed, (points, index.is_row)))
+    return Cells(index, points, *map_small(surveyed, (points, index.is_row)))
 
 
 def _center_of(points: Array) -> Array:
@@ -90,7 +90,7 @@ def true_ranks(cells: Cells, sample: tuple[Array, Array], k: int, group_size: in
     That is seen from each query, and from the centre of its tile, which `sample` holds beside it.
     """
     tiles = jnp.arange(len(cells.centers))
-    closeness = lax.map(lambda tile: group_closeness(cells, tile, sample[0], group_size), tiles)
+    closeness = map_small(lambda tile: group_closeness(cells, tile, sample[0], group_size), tiles)
     groups = top_few(stored(closeness.reshape(-1, len(sample[0])).T), k)[1]
     homes = take(
         cells.index.homes, nearest_rows(cells, sample[0], groups, k, group_size)[0], "clip"
@@ -100,7 +100,7 @@ def true_ranks(cells: Cells, sample: tuple[Array, Array], k: int, group_size: in
         gaps = stored(jnp.where(is_used(cells), squared_gap(each[0], cells.centers), jnp.inf))
         return (gaps < take(gaps, each[1])[:, None]).sum(axis=1)
 
-    ranks = lax.map(ranks_from, (jnp.concatenate(sample), jnp.tile(homes, (2, 1))))
+    ranks = map_small(ranks_from, (jnp.concatenate(sample), jnp.tile(homes, (2, 1))))
     return jnp.split(ranks, 2)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import order_of, over_selected, stored
+from jaxdr._core.execution.blocks import map_small, order_of, over_selected, stored
 from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
@@ -99,7 +99,7 @@ def _search_batch(
     pools = _nearest_first(cells, centers)
 
     def one_round(index: Array, state: _Round) -> _Round:
-        probes = lax.map(
+        probes = map_small(
             lambda each: _next_probes(cells, effort, *each), (points, centers, pools, state.last)
         )
         is_due = index * _PROBES_IN_A_ROUND + jnp.arange(_PROBES_IN_A_ROUND) < effort.n_probes
@@ -135,7 +135,9 @@ def _tag_of(tagged: Array, n_tiles: int) -> Array:
 def _nearest_first(cells: Cells, centers: Array) -> Array:
     """(centres, slabs, `SLAB`): the tiles by their distance. Their number stands for none."""
     n_tiles, used = len(cells.centers), is_used(cells)
-    squares = jnp.where(used, lax.map(lambda each: squared_gap(each, cells.centers), centers), FAR)
+    squares = jnp.where(
+        used, map_small(lambda each: squared_gap(each, cells.centers), centers), FAR
+    )
     tagged = _tagged(
         squares, jnp.where(used, jnp.arange(n_tiles, dtype=jnp.int32), n_tiles), n_tiles
     )

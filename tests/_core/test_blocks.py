@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdr._core.execution import blocks
+from jaxdr._core.execution import blocks, sums
 
 
 @pytest.mark.parametrize(("n", "size"), [(1, 4), (12, 4), (13, 4), (101, 7)])
@@ -31,3 +31,11 @@ def test_each_selected_row_is_visited_once(share, n):
     )
     np.testing.assert_array_equal(visits, mask)
     np.testing.assert_array_equal(blocks.running_count(mask), np.cumsum(mask))
+
+
+@pytest.mark.parametrize("n_labels", [5, 300])
+def test_an_accelerators_sums_by_label_are_right(n_labels, accelerator):
+    rng = np.random.default_rng(0)
+    values, labels = np.float32(rng.normal(size=(2000, 2))), rng.integers(-1, n_labels + 1, 2000)
+    expected = (labels == np.arange(n_labels)[:, None]) @ np.float64(values)
+    np.testing.assert_allclose(sums.label_sums(values, labels, n_labels), expected, atol=1e-4)

@@ -80,6 +80,17 @@ def sum_blocks(work: Callable[[Any, Array], Any], rows: Any, size: int) -> Any:
     return over_blocks(lambda block, is_new: (None, work(block, is_new)), rows, size)[1]
 
 
+def map_small(work: Callable[[Any], Any], items: Any) -> Any:
+    """`lax.map` of work that fits a CPU's cache. An accelerator takes many items at once."""
+    return lax.map(work, items, batch_size=None if tuning().is_serial else 256)
+
+
+def fold_terms(add: Callable[[T, Any], T], total: T, terms: Any) -> T:
+    """`total = add(total, term)` for a few terms. An accelerator fuses them into one kernel."""
+    unrolls = not tuning().is_serial
+    return lax.scan(lambda total, term: (add(total, term), None), total, terms, unroll=unrolls)[0]
+
+
 def stored(tree: T) -> T:
     """`tree`, computed once and held in memory.
 

@@ -17,14 +17,17 @@ _FEW_LABELS = 256
 
 def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
     """The sum of a block's `values` for each label. Labels out of range are left out."""
-    if tuning().is_serial or n_labels > _FEW_LABELS:
-        # Without the barrier, XLA would scatter straight into the caller's running sum.
-        places = jnp.zeros((n_labels, *values.shape[1:]), values.dtype).at[labels]
-        sums = places.add(values, mode="drop", wrap_negative_indices=False)
-        return lax.optimization_barrier(sums)
-    # On an accelerator, a scatter into few places is one long queue.
-    members = jax.nn.one_hot(labels, n_labels, dtype=values.dtype)
-    return jnp.tensordot(members, values, (0, 0), precision="highest")
+    # On an accelerator, a scatter into few places is one long queue, so a product takes those.
+    # Of many labels, such as a graph's parts, the first are the most crowded.
+    n_crowded = 0 if tuning().is_serial else n_labels if n_labels <= _FEW_LABELS else 16
+    sums = jnp.zeros((n_labels, *values.shape[1:]), values.dtype)
+    if n_crowded < n_labels:
+        others = jnp.where(labels < n_crowded, n_labels, labels) if n_crowded else labels
+        sums = sums.at[others].add(values, mode="drop", wrap_negative_indices=False)
+    if n_crowded:
+        members = jax.nn.one_hot(labels, n_crowded, dtype=values.dtype)
+        sums = sums.at[:n_crowded].set(jnp.tensordot(members, values, (0, 0), precision="highest"))
+    return lax.optimization_barrier(sums)  # or XLA would scatter into the caller's running sum
 
 
 def sum_by_label(

@@ -7,8 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, sum_blocks
 from jaxdr._core.execution.derivatives import with_quick_gradient
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.graph.graph import Graph, edge_squares
 from jaxdr._core.graph.layout import WIDTH
@@ -128,24 +129,23 @@ def _pull(y: Array, p: Graph, kernel: MapKernel) -> Array:
 
             own = [take(plane, cut(owners)) for plane in planes]
 
-            def add_slot(sums: list[Array], slot: Array) -> tuple[list[Array], None]:
+            def add_slot(sums: list[Array], slot: Array) -> list[Array]:
                 others, w = (
                     lax.dynamic_slice(a, (slot, start), (1, size))[0] for a in (targets, weights)
                 )
                 gaps = [a - take(plane, others) for a, plane in zip(own, planes, strict=True)]
                 strength = w * slope(kernel.cost, sum(a.real**2 + a.imag**2 for a in gaps))
-                return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)], None
+                return [total + gap * strength for total, gap in zip(sums, gaps, strict=True)]
 
-            sums = lax.scan(
-                add_slot, list(map(jnp.zeros_like, own)), jnp.arange(WIDTH, dtype=jnp.int32)
-            )[0]
+            slots = jnp.arange(WIDTH, dtype=jnp.int32)
+            sums = fold_terms(add_slot, list(map(jnp.zeros_like, own)), slots)
             return [
                 add_at(pull, cut(owners), jnp.where(cut(is_new), total, 0))
                 for pull, total in zip(pulls, sums, strict=True)
             ]
 
-        # A large graph's last chunks are mostly spare, so they are visited only if in use.
-        size, n_parts = len(owners) // 16, 6 * (len(owners) > _MANY_CHUNKS)
+        # A large graph's last chunks are mostly spare, so a CPU visits them only if in use.
+        size, n_parts = len(owners) // 16, 6 * (len(owners) > _MANY_CHUNKS and tuning().is_serial)
         head = len(owners) - n_parts * size
         pulls = add_part(list(map(jnp.zeros_like, planes)), jnp.int32(0), head)
 

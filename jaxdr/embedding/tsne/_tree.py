@@ -13,8 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import map_blocks, stored
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.blocks import map_blocks, map_small, stored
 from jaxdr._core.geometry.curves import curve_order
 from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.values.numerics import are_real, matmul, safe_divide, take, top_k
@@ -50,13 +49,10 @@ def tree_repulsion(y: Array, n: Any, kernel: MapKernel) -> tuple[Array, Array]:
         places, masses = _sources(levels, block, kernel)
         return _field(block, places, masses, kernel)
 
-    def fields(blocks: Array) -> tuple[Array, Array]:
-        return lax.map(
-            jax.checkpoint(field), blocks, batch_size=None if tuning().is_serial else 256
-        )
-
     blocks = rows.places.reshape(-1, _BLOCK, y.shape[1])
-    potentials, slopes = map_blocks(fields, blocks, len(blocks))
+    potentials, slopes = map_blocks(
+        lambda some: map_small(jax.checkpoint(field), some), blocks, len(blocks)
+    )
     z = (potentials.ravel() * masses).sum() - n * kernel(jnp.zeros((), y.dtype))
     slopes = slopes.reshape(rows.places.shape) * masses[:, None]
     return z, 2 * jnp.zeros_like(y).at[order].set(slopes[: len(y)], unique_indices=True)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, stored, sum_blocks
+from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, stored, sum_blocks
 from jaxdr._core.execution.derivatives import with_quick_gradient
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.programs import compiled
@@ -107,7 +107,7 @@ def _sampled(y: Array, springs: Springs, curve: Curve, epoch: Array, key: Array)
             s = squared_gap(own.T, others.T)
             costs = weights * jax.nn.softplus(curve.log_odds(s) * (1 if attracts else -1))
             strengths = 4 * weights * curve.slope(s, attracts=attracts)
-            return (sums[0] + costs, sums[1] + strengths * (own - others)), None
+            return sums[0] + costs, sums[1] + strengths * (own - others)
 
         def pull(sums: Any, neighbors: Array) -> Any:
             others = axes.at[:, neighbors].get(
@@ -126,8 +126,8 @@ def _sampled(y: Array, springs: Springs, curve: Curve, epoch: Array, key: Array)
             weights = N_NEGATIVES / 2 / _N_PUSHES * (degrees + theirs)
             return with_pairs(sums, others, weights, attracts=False)
 
-        sums = lax.scan(pull, (jnp.zeros_like(degrees), jnp.zeros_like(own)), slots)[0]
-        costs, gradient = lax.scan(push, sums, offsets)[0]
+        sums = fold_terms(pull, (jnp.zeros_like(degrees), jnp.zeros_like(own)), slots)
+        costs, gradient = fold_terms(push, sums, offsets)
         return costs * (rows < springs.n), (gradient * (rows < springs.n)).T
 
     rows = (
