@@ -1,17 +1,11 @@
 import re
-from pathlib import Path
 
+import jax
 import pytest
-from matplotlib import pyplot
 
 import jaxdr
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-
-
-def code_of(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+from tests.manual import PAGES, ROOT, code_of, run, text_of
+from tests.method import all_methods
 
 
 @pytest.fixture(autouse=True)
@@ -20,15 +14,10 @@ def no_cache_on_disk(monkeypatch):
     monkeypatch.setattr(jaxdr, "cache_on_disk", lambda: None)
 
 
-def run(page):
-    exec(compile("\n".join(code_of(page)), page.name, "exec"), {"__name__": "__main__"})
-    pyplot.close("all")
-
-
 @pytest.mark.xdist_group("all digits")
 @pytest.mark.tuned("for its size")
-def test_the_readmes_code_runs():
-    run(PAGES[0])
+def test_the_readmes_code_runs(tmp_path):
+    run(PAGES[0], tmp_path)
 
 
 def with_its_method(page):
@@ -36,12 +25,25 @@ def with_its_method(page):
 
 
 @pytest.mark.parametrize("page", [with_its_method(page) for page in PAGES[1:] if code_of(page)])
-def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run(page)
+def test_the_manuals_code_runs(page, tmp_path):
+    calls_optax = "optimizer.update(" in text_of(page)  # whose Adam needs the standard rules
+    with jax.numpy_dtype_promotion("standard" if calls_optax else "strict"):
+        run(page, tmp_path)
+
+
+@pytest.mark.parametrize("name", all_methods())
+def test_a_methods_page_shows_what_it_finds_how_it_fails_and_what_it_costs(name):
+    (page,) = ROOT.glob(f"docs/*/{name}.md")
+    parts = ["assert ", f"images/{name}.png", "## Settings", "## How it fails", "## Cost"]
+    assert [part for part in parts if part not in text_of(page)] == []
 
 
 def test_links_lead_to_files():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page)):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_every_page_is_in_the_menu():
+    listed = re.findall(r'"(\S+\.md)"', text_of(ROOT / "zensical.toml"))
+    assert sorted(ROOT / "docs" / each for each in listed) == PAGES[1:]
