@@ -1,7 +1,8 @@
 import jax
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import paired_distances
+from sklearn.neighbors import NearestNeighbors
 
 from jaxdr import leiden, neighbors, spectral_clustering, spectral_embedding, tsne, umap
 from jaxdr._core.execution import platforms
@@ -26,15 +27,15 @@ def rows(kind, seed=0):
 
 def recall_of(found, x, queries=None, metric="euclidean"):
     """Also holds that the lists have distinct rows, nearest first, at their true distances."""
-    some = np.arange(0, N, 9)
-    table = cdist(np.float64(x if queries is None else queries)[some], np.float64(x), metric)
-    if queries is None:
-        table[np.arange(len(some)), some] = np.inf
-    indices, distances = np.asarray(found.indices)[some], np.asarray(found.distances)[some]
-    true = np.take_along_axis(table, indices, axis=1)
+    x, asked = np.float64(x), np.float64(x if queries is None else queries)
+    peer = NearestNeighbors(n_neighbors=K, metric=metric, algorithm="brute").fit(x)
+    last = peer.kneighbors(None if queries is None else asked, return_distance=False)[:, -1]
+    indices, distances = np.asarray(found.indices), np.asarray(found.distances)
+    true = np.stack([paired_distances(asked, x[j], metric=metric) for j in indices.T], axis=1)
     np.testing.assert_allclose(distances, true, rtol=1e-4)
     assert (np.diff(distances) >= 0).all() and np.diff(np.sort(indices)).all()
-    return np.mean(true <= np.partition(table, K - 1)[:, K - 1 : K])
+    assert queries is not None or (indices != np.arange(N)[:, None]).all()
+    return np.mean(true <= paired_distances(asked, x[last], metric=metric)[:, None] * (1 + 1e-6))
 
 
 @pytest.mark.tuned

@@ -23,8 +23,10 @@ def quantum_for(total: Array) -> Array:
 
 def whole_parts(f: Term, b: Array, quantum: Array) -> tuple[Array, Array]:
     """The terms to sum over all the columns of b."""
-    coarse = jnp.floor(lax.stop_gradient(f(b)) / quantum) * quantum
-    return coarse, f(b) - coarse
+    # Rounded outright: a fused multiply-add would round it in one of the two sums only.
+    term = lax.reduce_precision(f(b), jnp.finfo(b.dtype).nexp, jnp.finfo(b.dtype).nmant - 1)
+    coarse = jnp.floor(lax.stop_gradient(term) / quantum) * quantum
+    return coarse, term - coarse
 
 
 def stored_parts(f: Term, a: Array, b: Array, quantum: Array) -> tuple[Array, Array, Array]:
