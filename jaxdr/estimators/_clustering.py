@@ -133,20 +133,24 @@ class AgglomerativeClustering(ClusterMixin, Predictor):
 
 @settings
 class Leiden(ClusterMixin, Predictor):
-    """`leiden.fit` as an estimator. It sets `labels_` and `modularity_`."""
+    """`leiden.fit` as an estimator. It sets `labels_`, `modularity_` and `n_iter_`."""
 
     resolution: float = 1.0
     _: KW_ONLY
     n_neighbors: int = 15
     metric: MetricLike = "euclidean"
     recall: float | None = None
-    n_iterations: int = 2
+    max_iter: int = 2
     random_state: RandomStateLike = None
 
     _method = leiden
     _takes_sparse = True
     _min_rows = 2
     _attributes: ClassVar = {"labels_": "labels", "modularity_": "modularity"}
+
+    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+        self.n_iter_ = super()._fit(X, **more).max_iter
+        return self
 
 
 @settings

@@ -58,5 +58,5 @@ def test_derivatives_are_right_where_kept_and_discarded_eigenvalues_repeat(float
 def test_more_copies_than_a_block_holds_are_found_or_flagged():
     expected = np.r_[[5.0] * 11, 4.95]
     matrix = np.float32(with_spectrum(expected, (4.9, 0)))
-    pairs = operator_eigenpairs(Partial(jnp.matmul, matrix), 200, 12, matrix.dtype)
+    pairs = framed(operator_eigenpairs)(Partial(jnp.matmul, matrix), 200, 12, matrix.dtype)
     assert not pairs.converged or np.allclose(pairs.values, expected, atol=1e-4)

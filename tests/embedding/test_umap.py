@@ -56,7 +56,7 @@ def test_the_weights_are_those_of_float64_at_any_scale(seed):
 def test_a_and_b_are_scipys_fit():
     np.testing.assert_allclose(reference_curve(0.1), [1.577, 0.895], atol=1e-3)
     for min_dist in (0, 0.1, 0.5, 1):
-        curve = curve_for(np.float32(min_dist))
+        curve = curve_for(np.float32(min_dist), 2)
         np.testing.assert_allclose([np.exp(curve.log_a), curve.b], reference_curve(min_dist), 1e-3)
 
 
@@ -126,7 +126,12 @@ def test_a_sweep_of_min_dist_is_one_call():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("d", [1, 3, 12])
+def test_the_digits_part_on_a_line():
+    x, digits = load_digits(return_X_y=True)
+    assert error_of(umap.fit(x, 1, key=KEY).embedding, digits) < 0.04  # umap-learn's is 0.024
+
+
+@pytest.mark.parametrize("d", [1, *exhaustive(3, 12)])
 def test_any_number_of_dimensions(d):
     y = umap.fit(X[:45], d, key=KEY).embedding
     assert y.shape == (45, d) and error_of(y, CLASSES[:45]) < 0.1
@@ -166,7 +171,7 @@ def test_the_start_unrolls_a_sheet():
 def test_the_weights_and_a_step_have_derivatives(float64):
     x = np.float64(X[:30])
     assert_derivative(
-        lambda x: jnp.sin(umap.affinities(x, 6).todense() * jnp.arange(30)).sum(), x, 1
+        lambda x: jnp.sin(umap.affinities(x, 6).todense() * jnp.arange(30.0)[None]).sum(), x, 1
     )
     problem = umap.prepare(x, n_neighbors=6, optimizer=optax.sgd(0.1))
     state = umap.init(problem, key=KEY)

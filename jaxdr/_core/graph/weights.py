@@ -1,6 +1,7 @@
 """From the distances in lists of neighbours to the weights of a graph's edges."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -27,25 +28,32 @@ def _memberships(distances: Array) -> Array:
         math.log2(len(distances) + 1),
     )
 
-    def weigh(log_rate: Array, excess: Array) -> Array:
+    def weights_at(log_rate: Array) -> Array:
         return jnp.exp(-jnp.minimum(jnp.exp(log_rate) * excess, 50))
 
-    def bisect(halving: Array, log_rate: Array) -> Array:
-        is_too_wide = weigh(log_rate, lax.stop_gradient(excess)).sum(axis=0) > target
-        return log_rate + jnp.where(is_too_wide, 8, -8) * 0.5 ** halving.astype(excess.dtype)
+    def surplus_at(log_rate: Array) -> tuple[Array, Array]:
+        weights = weights_at(log_rate)
+        return weights.sum(axis=0) - target, (weights * excess).sum(axis=0) * jnp.exp(log_rate)
+
+    return weights_at(root_of(surplus_at, jnp.full_like(nearest, 8), 16, 14))
+
+
+def root_of(
+    falling: Callable[[Array], tuple[Array, Array]], middle: Array, reach: float, n_halvings: int
+) -> Array:
+    """Each row's zero within `reach` of `middle`. `falling` gives a value, and minus its slope."""
+
+    def bisect(halving: Array, guess: Array) -> Array:
+        step = reach / 2 * 0.5 ** halving.astype(guess.dtype)
+        return guess + jnp.where(falling(guess)[0] > 0, step, -step)
 
     # Bisection has no derivative. The Newton steps after it add digits, and bring the right one.
-    log_rate = lax.stop_gradient(lax.fori_loop(0, 14, bisect, jnp.full_like(nearest, 8)))
-    for _ in range(1 if excess.dtype == jnp.float32 else 2):
-        weights = weigh(log_rate, excess)
-        surplus, slope = (
-            weights.sum(axis=0) - target,
-            (weights * excess).sum(axis=0) * jnp.exp(log_rate),
-        )
-        log_rate += safe_divide(
-            surplus, lax.stop_gradient(slope * (jnp.abs(surplus) < 0.01 * slope))
-        )
-    return weigh(log_rate, excess)
+    root = lax.stop_gradient(lax.fori_loop(0, n_halvings, bisect, middle))
+    for _ in range(1 if root.dtype == jnp.float32 else 2):
+        value, fall = falling(root)
+        is_near = (jnp.abs(value) < 0.01 * fall) & (fall > 1e-6)
+        root += safe_divide(value, lax.stop_gradient(fall * is_near))
+    return root
 
 
 def either(a: Array, b: Array) -> Array:

@@ -64,7 +64,7 @@ def fit(
     recall: Recall = None,
     graph: ready.Lists = None,
     affinities: ready.Affinities = None,
-    n_iterations: takes.Count = 2,
+    max_iter: takes.Count = 2,
 ) -> Leiden:
     """Maximise Σ (w_ij - γ d_i d_j / 2m) / 2m over the pairs in one community (Traag et al. 2019).
 
@@ -83,7 +83,7 @@ def fit(
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`. Its diagonal is left
             out.
-        n_iterations: How often to go through all levels, each time from the last result.
+        max_iter: How often to go through all levels, each time from the last result.
 
     Examples:
         >>> import jax
@@ -99,7 +99,7 @@ def fit(
         indices, n = padded(found.indices, where=can_pad(found, resolution, key), per_octave=16)
         weights = fuzzy_graph(indices, resized(found.distances, len(indices)), n)
     labels, n_clusters, modularity = _communities(
-        weights, n, resolution, key, np.asarray(n_iterations, np.int32)
+        weights, n, resolution, key, np.asarray(max_iter, np.int32)
     )
     return Leiden(
         resized(labels, len(x)),
@@ -114,7 +114,7 @@ def fit(
 
 @functools.partial(in_turn, is_fine_grained=True)
 def _communities(
-    graph: Graph, n: Any, resolution: Array, key: Array, n_iterations: Any
+    graph: Graph, n: Any, resolution: Array, key: Array, max_iter: Any
 ) -> tuple[Array, Array, Array]:
     rows, salt = first_level(on_every_device(graph), n), jax.random.bits(key, dtype=jnp.uint32)
     alone = jnp.arange(graph.n_rows, dtype=jnp.int32)
@@ -131,7 +131,7 @@ def _communities(
         )
 
     labels, modularity = lax.fori_loop(
-        0, n_iterations, iterate, (alone, jnp.full_like(resolution, -jnp.inf))
+        0, max_iter, iterate, (alone, jnp.full_like(resolution, -jnp.inf))
     )
     labels = largest_first(labels, are_real(labels, n))
     return labels, (labels * are_real(labels, n)).max() + 1, modularity

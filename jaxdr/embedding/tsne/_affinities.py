@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Given
@@ -16,8 +16,9 @@ from jaxdr._core.arguments.sparse_metrics import n_stored
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, as_sparse_rows, degrees_of, reweighted, undirected
+from jaxdr._core.graph.weights import root_of
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide
+from jaxdr._core.values.numerics import are_real, power_of_two
 from jaxdr._core.values.status import refuse_failure
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors import _ready as ready
@@ -106,27 +107,16 @@ def _conditionals(distances: Array, target: Array) -> Array:
     nearest = distances.min(axis=0)
     excess = (distances - nearest) * (distances + nearest)
 
-    def weigh(log_beta: Array, excess: Array) -> tuple[Array, Array, Array]:
+    def weigh(log_beta: Array) -> tuple[Array, Array, Array]:
+        """The probabilities, their entropy's surplus, and how fast that falls."""
         energy = jnp.minimum(jnp.exp(log_beta) * excess, 80)
         weights = jnp.exp(-energy)
         total = weights.sum(axis=0)
         mean = (weights * energy).sum(axis=0) / total
-        slope = (weights * (energy - mean) ** 2).sum(axis=0) / total
-        return weights / total, jnp.log(total) + mean, slope
+        variance = (weights * (energy - mean) ** 2).sum(axis=0) / total
+        return weights / total, jnp.log(total) + mean - target, variance
 
-    def bisect(halving: Array, log_beta: Array) -> Array:
-        is_too_wide = weigh(log_beta, lax.stop_gradient(excess))[1] > lax.stop_gradient(target)
-        return log_beta + jnp.where(is_too_wide, 24, -24) * 0.5 ** halving.astype(excess.dtype)
-
-    # Bisection has no derivative. The Newton steps after it add digits, and bring the right one.
-    log_beta = lax.stop_gradient(lax.fori_loop(0, 16, bisect, jnp.full_like(nearest, 32)))
-    for _ in range(1 if excess.dtype == jnp.float32 else 2):
-        _, entropy, slope = weigh(log_beta, excess)
-        is_met = jnp.abs(entropy - target) < 0.01 * slope
-        log_beta += safe_divide(
-            entropy - target, lax.stop_gradient(slope * is_met * (slope > 1e-6))
-        )
-    return weigh(log_beta, excess)[0]
+    return weigh(root_of(lambda at: weigh(at)[1:], jnp.full_like(nearest, 32), 48, 16))[0]
 
 
 @compiled

@@ -65,7 +65,7 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     labels = None if given.labels is None else resized(given.labels, len(x))
     return dict.fromkeys(["graph", "affinities", "labels"]) | {
         "springs": springs_of(supervised(weights, labels), n),
-        "curve": curve_for(given.min_dist),
+        "curve": curve_for(given.min_dist, given.n_components),
         "twins": twins,
         "max_iter": jax.device_put(np.int32(n_epochs))
         if given.max_iter is None

@@ -13,9 +13,6 @@ from jaxdr._core.values.numerics import matmul
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status
 
-_NEAREST_SQUARE = 1e-3
-"""Added to each squared distance, as in umap-learn, so that no force is infinite."""
-
 
 @record(saved_as="umap.Curve")
 class Curve:
@@ -23,19 +20,21 @@ class Curve:
 
     log_a: Array
     b: Array
+    softness: Any = 1e-3
+    """Added to each s, as in umap-learn, so that no force is infinite."""
 
     def log_odds(self, s: Array) -> Array:
         """ln((1 - q) / q). Its softplus is -ln q, and that of its negative is -ln(1 - q)."""
-        return self.log_a + self.b * jnp.log(s + _NEAREST_SQUARE)
+        return self.log_a + self.b * jnp.log(s + self.softness)
 
     def slope(self, s: Array, *, attracts: bool) -> Array:
         """Of -ln q, or else of -ln(1 - q)."""
         odds = jnp.exp(self.log_odds(s))
-        return self.b * (odds if attracts else -1) / ((1 + odds) * (s + _NEAREST_SQUARE))
+        return self.b * (odds if attracts else -1) / ((1 + odds) * (s + self.softness))
 
 
 @compiled
-def curve_for(min_dist: Array) -> Curve:
+def curve_for(min_dist: Array, n_components: int) -> Curve:
     """The least-squares fit to a curve that is 1 up to `min_dist`, and then falls exponentially."""
     gaps = jnp.linspace(0, 3, 300, dtype=min_dist.dtype)[1:]
     wanted = jnp.exp(jnp.minimum(min_dist - gaps, 0))
@@ -47,7 +46,9 @@ def curve_for(min_dist: Array) -> Curve:
         ((p, r), (_, t)), (u, v) = matmul(slopes, slopes.T), matmul(slopes, q - wanted)
         return both + jnp.stack([t * u - r * v, p * v - r * u]) / (p * t - r * r), None
 
-    return Curve(*lax.scan(gauss_newton, jnp.array([0, 1], gaps.dtype), length=16)[0])
+    log_a, b = lax.scan(gauss_newton, jnp.array([0, 1], gaps.dtype), length=16)[0]
+    # On a line, rows must pass through each other, and sharp repulsion would scatter them.
+    return Curve(log_a, b, jnp.full_like(b, 0.05 if n_components == 1 else 1e-3))
 
 
 @record(saved_as="umap.UMAP")

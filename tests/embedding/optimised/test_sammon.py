@@ -176,7 +176,7 @@ def test_the_fits_derivative_is_that_of_the_optimum(float64, penalised):
         model = sammon.fit(x, init=X[:8, :2] / 50, penalty=penalty)
         y = model.embedding
         pinned = y[0, 1] if penalised else 0
-        return (weights * ((y[:, None] - y) ** 2).sum(axis=2)).sum() + model.loss + pinned
+        return (weights * ((y[:, None] - y[None]) ** 2).sum(axis=2)).sum() + model.loss + pinned
 
     # Each mode compiles a whole fit, so they share one program.
     direction = np.random.default_rng(1).normal(size=x.shape)

@@ -51,7 +51,7 @@ def test_each_part_gets_a_map_of_its_own_and_a_lone_row_a_place(seed):
 def test_the_fit_has_a_derivative_unless_the_graph_is_in_parts(float64):
     def score(x):
         model = spectral_embedding.fit(x, n_neighbors=6)
-        return (model.embedding[:, 0] ** 2 * np.arange(60)).sum() + model.eigenvalues.sum()
+        return (model.embedding[:, 0] ** 2 * np.arange(60.0)).sum() + model.eigenvalues.sum()
 
     assert_derivative(score, np.float64(X))
     apart = np.float64(X) + 1e3 * (np.arange(60) % 2)[:, None]
