@@ -25,6 +25,7 @@ from sklearn import manifold
 from jaxdr import neighbors, pca, quality, spectral_embedding, umap
 
 KEY = jax.random.key(0)
+NEVER = np.inf  # umap-learn's first call may compile, so it cannot stand for a warm one
 SCRIPTS = {
     "jaxdr": "import jax, jaxdr; jaxdr.cache_on_disk({!r}); "
     "jaxdr.umap.fit(x, key=jax.random.key(0)).embedding.block_until_ready()",
@@ -54,7 +55,7 @@ def graph(x, classes):
         "jaxdr": lambda: umap.fit(x, key=KEY, graph=found).embedding,
         "umap-learn": lambda: peer(precomputed_knn=lists).fit_transform(x),
     }
-    race("UMAP from a given graph", contenders, scorer(x, classes), long=60)
+    race("UMAP from a given graph", contenders, scorer(x, classes), long=NEVER)
 
 
 def whole(x, classes):
@@ -62,7 +63,7 @@ def whole(x, classes):
         "jaxdr": lambda: umap.fit(x, key=KEY).embedding,
         "umap-learn": lambda: peer().fit_transform(x),
     }
-    race("UMAP, the whole fit", contenders, scorer(x, classes), long=60)
+    race("UMAP, the whole fit", contenders, scorer(x, classes), long=NEVER)
 
 
 def default(x, classes):
@@ -86,7 +87,7 @@ def transform(x, classes):
         "jaxdr": lambda: umap.transform(ours, new),
         "umap-learn": lambda: theirs.transform(new),
     }
-    race("UMAP's transform of 10,000 rows", contenders, score, long=600)
+    race("UMAP's transform of 10,000 rows", contenders, score, long=NEVER)
 
 
 def script(x, classes):
@@ -135,7 +136,7 @@ def spectral(x, classes):
         1,
     )
     ours = {"jaxdr": lambda: spectral_embedding.fit(x).embedding}
-    race("Spectral embedding, the whole fit", ours | peers(x, n_neighbors=16), score, 1, long=60)
+    race("Spectral embedding, the whole fit", ours | peers(x, n_neighbors=16), score, 1, long=NEVER)
 
 
 if __name__ == "__main__":
