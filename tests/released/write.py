@@ -1,4 +1,4 @@
-"""Record what a release offers, from its own checkout: python -m tests.released.write COMMIT"""
+"""Record what a release offers, from its own checkout: python -m tests.released.write RELEASE"""
 
 import dataclasses
 import inspect
@@ -46,6 +46,8 @@ def _of_class(cls, title):
 
 
 def _default(value):
+    if inspect.isfunction(value):
+        return "a function"  # its repr holds an address
     return "required" if value is inspect.Parameter.empty else repr(value)
 
 
