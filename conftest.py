@@ -32,6 +32,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(name.removeprefix("test_")))
 
 
+def pytest_pycollect_makeitem(collector, name, obj):
+    """A decorator that returns no function would otherwise drop its test without a word."""
+    if name.startswith("test_") and not callable(obj):
+        raise TypeError(
+            f"{name} is a {type(obj).__name__}, so it never runs. Check its decorators."
+        )
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64():

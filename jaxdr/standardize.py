@@ -98,7 +98,7 @@ def fit(x: _Rows, *, robust: bool = False, fill_missing: bool = False) -> Standa
 
 @row_wise("data")
 @compiled
-def transform(model: takes.Model, x: _Rows) -> Any:
+def transform(model: takes.Model[Standardization], x: _Rows) -> Any:
     """Standardise new rows (m, D) by the fitted centres and scales."""
     if is_sparse(x):
         return sparse.scale_columns(x, 1 / model.scale)
@@ -107,7 +107,7 @@ def transform(model: takes.Model, x: _Rows) -> Any:
 
 @row_wise("data")
 @compiled
-def inverse_transform(model: takes.Model, data: _Rows) -> Any:
+def inverse_transform(model: takes.Model[Standardization], data: _Rows) -> Any:
     """Take standardised rows (m, D) back to the original units."""
     if is_sparse(data):
         return sparse.scale_columns(data, model.scale)

@@ -131,7 +131,7 @@ def test_a_large_graphs_size_does_not_depend_on_its_values_and_its_spare_chunks_
         p, kernel = problem._given.p, problem._given.kernel
         quick, plain = (
             programs.compiled(jax.grad(f))(y, p, kernel)
-            for f in (tsne._forces.attraction, tsne._forces._attraction)
+            for f in (tsne._attraction.attraction, tsne._attraction._attraction)
         )
         np.testing.assert_allclose(quick, plain, atol=1e-4 * np.abs(plain).max())
     assert len(shapes) == 1

@@ -163,6 +163,38 @@ def test_every_kind_of_input_gives_the_same_model(method):
         assert_close(method, got, expected)
 
 
+def are_all(tree, kind):
+    return all(isinstance(leaf, kind) for leaf in jax.tree.leaves(tree))
+
+
+@for_methods()
+def test_results_are_the_kind_that_came_in_also_when_loaded(method, tmp_path):
+    x, *rest = method.data(0)
+    for rows, kind in ((x, np.ndarray | np.generic), (jnp.asarray(x), jax.Array)):
+        jaxdr.save(tmp_path / "model", model := method.fit(rows, *rest))
+        for each in (model, jaxdr.load(tmp_path / "model")):
+            assert are_all(getattr(each, method.result), kind) and are_all(each.status, kind)
+            assert jax.default_backend() != "cpu" or are_all(each, kind)
+            if method.new_rows:
+                assert are_all(getattr(method.module, method.new_rows)(each, rows[:8]), kind)
+
+
+@for_methods(lambda method: method.new_rows)
+def test_a_model_of_either_kind_takes_the_same_program(method):
+    apply, rows = getattr(method.module, method.new_rows), method.data(1)[0][:8]
+    expected, on_device = apply(fitted(method.name), rows), jax.device_put(fitted(method.name))
+    with compilations() as events:
+        np.testing.assert_array_equal(apply(on_device, rows), expected)
+    assert not events
+
+
+@for_methods(lambda method: method.new_rows)
+def test_another_methods_model_is_refused_by_name(method):
+    other = "standardize" if method.name == "pca" else "pca"
+    with pytest.raises(TypeError, match=rf"must be a {method.name}\..*but is a {other}\."):
+        getattr(method.module, method.new_rows)(fitted(other), method.data(0)[0])
+
+
 @for_methods()
 def test_the_input_is_neither_changed_nor_shared(method):
     x, *rest = method.data(0)
@@ -181,6 +213,8 @@ def test_bad_input_names_its_cause(method):
         method.fit(frame.assign(c1="?"), *rest)
     with pytest.raises(ValueError, match=r"NaN.*'c2'"):
         method.fit(frame.assign(c2=frame.c2.where(frame.index != 4)), *rest)
+    with pytest.raises(TypeError, match=r"'c3'.*categories"):
+        method.fit(frame.assign(c3=pd.Categorical(frame.c3)), *rest)
     with pytest.raises(ValueError, match="too few rows"):
         method.fit(x[:0], *[part[:0] for part in rest])
     with pytest.raises(ValueError, match="two axes"):
@@ -289,7 +323,7 @@ def test_the_files_of_every_release_open_and_work(method):
             for name, got in saved.results_of(method, folder).items():
                 assert_close(method, got, promised[name])
         flags = jaxdr.load(folder / f"{method.name}.npz").status.flags
-        assert flags.keys() <= fitted(method.name).status.flags.keys()
+        assert flags.keys() - {"far_from_origin"} <= fitted(method.name).status.flags.keys()
 
 
 @for_methods()

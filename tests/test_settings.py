@@ -48,7 +48,7 @@ def test_ones_own_products_have_full_precision(name):
 
 def test_the_callers_rules_are_back_after_a_call():
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        model = pca.fit(X)
+        model = pca.fit(jax.numpy.asarray(X))
         with pytest.raises(ValueError, match="rank_promotion"):
             model.components + model.mean
 

@@ -211,9 +211,28 @@ def test_the_loss_of_k_means_is_right_far_from_the_origin():
     model = kmeans.fit(sp.csr_array(x), 3, init=x[:3])
     expected = sum(20 * np.float64(x[label == CLASSES]).var(axis=0).sum() for label in range(3))
     np.testing.assert_allclose(model.loss, expected, rtol=1e-4)
-    with pytest.warns(jaxdr.FitWarning) as caught:
-        kmeans.fit(sp.csr_array(x), 6, init=x[6:12], tol=1.0)
-    assert any("far from the origin" in str(each.message) for each in caught)
+
+
+OFFSETS = {
+    "one column": f4(1e5) * (np.arange(400) == 399),
+    "a column for each class": f4(1e4) * (np.arange(400) == 399 - CLASSES[:, None]),
+    "a column that one class lacks": f4(1e5) * (np.arange(400) == 399) * (CLASSES[:, None] > 0),
+}
+
+
+@pytest.mark.parametrize("kind", OFFSETS)
+def test_k_means_far_from_the_origin_matches_float64(kind):
+    x = X + OFFSETS[kind]
+    rows, exact = sp.csr_array(x), np.float64(x)
+    peer = cluster.KMeans(6, init=exact[6:12], n_init=1, tol=0).fit(exact)
+    model = kmeans.fit(rows, 6, init=x[6:12], tol=0.0)
+    np.testing.assert_array_equal(model.labels, peer.labels_)
+    np.testing.assert_allclose(model.centers, peer.cluster_centers_, rtol=2e-7, atol=1e-5)
+    np.testing.assert_array_equal(kmeans.predict(model, rows[:1]), peer.labels_[:1])
+    distances = np.linalg.norm(exact[:, None] - model.centers, axis=2)
+    np.testing.assert_allclose(kmeans.transform(model, rows), distances, rtol=1e-3, atol=1e-2)
+    seeded = kmeans.fit(rows, 3, key=jax.random.key(0), n_init=3)
+    assert seeded.loss < 1.1 * cluster.KMeans(3, n_init=3, random_state=0).fit(exact).inertia_
 
 
 TARGET = X[:, [3, 15, 30]] @ f4([2, -1, 3]) + f4(np.sin(np.arange(60)))

@@ -100,7 +100,7 @@ def test_a_foreign_or_newer_file_says_so(saved, tmp_path):
     for name in ("other.npz", "table.csv"):
         with pytest.raises(ValueError, match="not a jaxdr file"):
             jaxdr.load(tmp_path / name)
-    rewrite_header(saved, lambda header: header.update(version=3))
+    rewrite_header(saved, lambda header: header.update(version=4))
     with pytest.raises(ValueError, match="newer"):
         jaxdr.load(saved)
 

@@ -14,25 +14,28 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.eigenmaps import parts_by_weight
 from jaxdr._core.graph.forests import largest_first, numbered
 from jaxdr._core.graph.graph import Graph, degrees_of
-from jaxdr._core.graph.laplacian import laplacian_eigenpairs, with_faint_loops
+from jaxdr._core.graph.laplacian import lowest_among, with_faint_loops
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.weights import closeness
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import matmul
+from jaxdr._core.values.numerics import are_real, matmul
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
 from jaxdr.clustering import kmeans
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, gaussian_weights, voted_labels
+from jaxdr.neighbors._graph import gaussian_weights
+from jaxdr.neighbors._new_rows import voted_labels
+from jaxdr.neighbors._search import Recall
 
 __all__ = ["SpectralClustering", "fit", "predict"]
 
 _TOO_MANY_PARTS = Trouble(
     "disconnected",
     "The graph has $n_parts parts, more than n_clusters, so the smallest were put into one "
-    "cluster. Raise n_neighbors or n_clusters, or drop duplicate rows.",
+    "cluster. Raise n_neighbors or n_clusters.",
 )
 
 
@@ -41,7 +44,8 @@ class SpectralClustering(Named):
     """The result of `fit`.
 
     Attributes:
-        labels: (n,) clusters, numbered in the order of their first rows.
+        labels: (n,) clusters, numbered in the order of their first rows; -1 for a row without
+            neighbours.
         embedding: (n, k): what k-means has clustered. The trivial vectors are among its columns.
         eigenvalues: (k,) of the normalised Laplacian, lowest first.
         n_parts: Of the graph.
@@ -99,20 +103,32 @@ def fit(
         [0, 0, 0, 1, 1, 1]
     """
     check_room(8 * len(x) * n_clusters * x.dtype.itemsize, "This embedding", "Lower n_clusters")
-    weights, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
-    embedding, values, n_parts, status = _embedded(weights, status, n_clusters)
-    groups = kmeans.fit(embedding, n_clusters, key=key, n_init=n_init)
-    labels, rows = compiled(numbered)(groups.labels, n_clusters), ready.kept_rows(x, metric)
+    weights, nodes, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
+    is_node = nodes.is_clustered
+    embedding, values, n_parts, status = _embedded(weights, nodes, status, n_clusters)
+    groups = kmeans.fit(embedding, n_clusters, key=key, n_init=n_init, sample_weight=is_node)
+    labels, rows = _numbered(groups.labels, nodes, n_clusters), ready.kept_rows(x, metric)
     return SpectralClustering(labels, embedding, values, n_parts, status, rows, metric, n_neighbors)
 
 
 @compiled
-def _embedded(weights: Graph, status: Status, k: int) -> tuple[Array, Array, Array, Status]:
+def _numbered(labels: Array, nodes: Nodes, k: int) -> Array:
+    return numbered(
+        labels if nodes.is_isolated is None else jnp.where(nodes.is_isolated, k, labels), k
+    )
+
+
+@compiled
+def _embedded(
+    weights: Graph, nodes: Nodes, status: Status, k: int
+) -> tuple[Array, Array, Array, Status]:
     (parts, n_parts), degrees = parts_by_weight(weights), with_faint_loops(degrees_of(weights))
+    is_node = are_real(degrees, nodes.is_clustered)
+    n_parts -= (~is_node).sum(dtype=n_parts.dtype)
 
     def of_parts() -> tuple[Array, Array, Array]:
-        groups = jnp.minimum(largest_first(parts, degrees > 0), k - 1)
-        members = jax.nn.one_hot(groups, k, dtype=degrees.dtype)
+        groups = jnp.minimum(largest_first(parts, is_node), k - 1)
+        members = jax.nn.one_hot(groups, k, dtype=degrees.dtype) * is_node[:, None]
         return (
             members * lax.rsqrt(matmul(degrees, members)),
             jnp.zeros(k, degrees.dtype),
@@ -120,19 +136,21 @@ def _embedded(weights: Graph, status: Status, k: int) -> tuple[Array, Array, Arr
         )
 
     def solved() -> tuple[Array, Array, Array]:
-        pairs = laplacian_eigenpairs(weights, k - 1)
-        vectors = jnp.c_[jnp.sqrt(degrees / degrees.sum()), pairs.vectors]
+        pairs = lowest_among(weights, k - 1, nodes.is_clustered)
+        vectors = (
+            jnp.c_[jnp.sqrt(degrees / degrees.sum(where=is_node)), pairs.vectors] * is_node[:, None]
+        )
         return vectors * lax.rsqrt(degrees)[:, None], jnp.pad(pairs.values, (1, 0)), pairs.converged
 
     embedding, values, converged = (
         of_parts() if k == 1 else lax.cond(n_parts >= k, of_parts, solved)
     )
     flags = {_TOO_MANY_PARTS: (n_parts > k) & (k > 1), UNSOLVED: ~converged}
-    return embedding, values, n_parts, status_of(flags, status)
+    return nodes.shared(embedding), values, n_parts, status_of(flags, status)
 
 
 @row_wise("embedding")
 @compiled
-def predict(model: takes.Model, x: takes.NewAnyRows) -> Array:
-    """The cluster (m,) that has most weight among each new row's nearest training rows."""
+def predict(model: takes.Model[SpectralClustering], x: takes.NewAnyRows) -> Array:
+    """The cluster (m,) that has most weight among each new row's nearest training rows, or -1."""
     return voted_labels(model, x, closeness)

@@ -12,6 +12,7 @@ from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, with_shape
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.compare._methods import CLUSTERINGS
 from jaxdr.compare._report import Report
@@ -22,6 +23,7 @@ _INNER = "n_clusters", "noise", "silhouette", "davies_bouldin", "calinski_haraba
 _OUTER = "adjusted_rand_index", "normalized_mutual_info"
 
 
+@in_kind
 @framed
 def clusterings(
     x: ArrayLike,

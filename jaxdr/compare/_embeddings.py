@@ -13,6 +13,7 @@ from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
 from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.settings import as_count, as_key
 from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.compare._methods import FITS
 from jaxdr.compare._report import Report
@@ -21,6 +22,7 @@ from jaxdr.compare._run import Methods, entries_for, results_for
 _Scorers: TypeAlias = dict[str, Callable[[Array], Array]]
 
 
+@in_kind
 @framed
 def embeddings(
     x: ArrayLike,

@@ -1,5 +1,7 @@
 """Classical scaling: points whose distances come closest to the given ones."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -39,7 +41,7 @@ class ClassicalScaling(Named):
     status: Status
     _projection: Projection
     _metric: Metric
-    _rows: Array | None
+    _rows: Any
     """The training rows, if new rows are measured against them."""
     _unit: Array
     _n_columns: int = static()
@@ -89,7 +91,7 @@ def fit(
 
 @row_wise("embedding")
 @compiled
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model[ClassicalScaling], x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""
 
     def place(rows: Array) -> Array:
@@ -102,7 +104,7 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
 
 
 def _principal_coordinates(x: Array, k: int) -> Axes:
-    axes = principal_axes(x, min(k, x.shape[1]))
+    axes = principal_axes(x, min(k, x.shape[1]), deflates=True)
     beyond = 0, k - len(axes.components)
     projection = Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
     deviations = jnp.pad(axes.deviations, beyond)

@@ -1,6 +1,7 @@
 """Diffusion maps: coordinates in which distance is how differently two random walks spread."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, cast
 
 import jax
@@ -27,6 +28,7 @@ from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
 from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import find
 
@@ -110,18 +112,20 @@ def fit(
     n = len(x)
     check_room(4 * n * n_components * x.dtype.itemsize, "This map", "Lower n_components")
     if graph or n_neighbors:
-        found = graph or find(EUCLIDEAN, x, None, cast(int, n_neighbors))
+        metric = graph._metric if graph else EUCLIDEAN
+        found, nodes = exact_graph(x, metric, cast(int, n_neighbors), graph)
         lengths = undirected(found.indices, found.distances)
-        return _fit_sparse(x, found, lengths, sigma, alpha, n_components, t)
+        model = _fit_sparse(x, found, lengths, sigma, alpha, n_components, t)
+        return replace(model, embedding=nodes.shared(model.embedding))
     what = f"A dense diffusion map of {n:,} rows"
     check_memory(3 * n**2 * x.dtype.itemsize, max_bytes, what, "Pass n_neighbors=15")
     if sigma is None:
-        sigma = _local_scale(find(EUCLIDEAN, x, None, min(_SCALE_NEIGHBORS, n - 1)))
+        sigma = _local_scale(exact_graph(x, EUCLIDEAN, min(_SCALE_NEIGHBORS, n - 1), None)[0])
     return _fit_dense(x, sigma, alpha, n_components, t)
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def transform(model: takes.Model[DiffusionMap], x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) by the walk's first step from them to the training rows (Nyström).
 
     In a sparse model, a new row steps to its k + 1 nearest rows, and to those of its 10k nearest
@@ -135,7 +139,9 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
 
 @public
 @compiled
-def distances(model: takes.Model, *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES) -> Array:
+def distances(
+    model: takes.Model[DiffusionMap], *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES
+) -> Array:
     """The (n, n) diffusion distances between the training rows, whatever `n_components` was.
 
     D(i, j)² = Σk (Pᵗik - Pᵗjk)² / ψk, with ψ the stationary distribution. This takes O(n³) time.
@@ -148,7 +154,7 @@ def distances(model: takes.Model, *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES)
     else:
         listed = jnp.exp(-jnp.square(model._graph.distances / model.sigma) / 2)
         weights = jnp.eye(n, dtype=listed.dtype)
-        weights = weights.at[jnp.arange(n)[:, None], model._graph.indices].set(listed)
+        weights = weights.at[jnp.arange(n)[:, None], model._graph.indices].max(listed)
         weights = jnp.maximum(weights, weights.T)
     weights = weights * model._factors
     steps = weights / weights.sum(axis=1, keepdims=True)
@@ -167,7 +173,10 @@ def distances(model: takes.Model, *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES)
 
 @compiled
 def _local_scale(found: Neighbors) -> Array:
-    mean = found.distances.mean(axis=1).mean()
+    is_listed = found.distances != jnp.inf
+    mean = jnp.where(is_listed, found.distances, 0).mean(axis=1).mean() / is_listed.mean(
+        dtype=found.distances.dtype
+    )
     return jnp.where(mean == 0, 1, mean)
 
 
@@ -253,7 +262,8 @@ def _transform_dense(model: DiffusionMap, x: Any) -> Array:
 def _transform_sparse(model: DiffusionMap, found: Neighbors) -> Array:
     own: Any = model._graph
     indices, k = found.indices, own.indices.shape[1]
-    is_within = found.distances <= take(own.distances[:, -1], indices) * (1 + 1e-5)
+    longest = jnp.where(own.distances == jnp.inf, 0, own.distances).max(axis=1)
+    is_within = found.distances <= take(longest, indices) * (1 + 1e-5)
     is_edge = is_within | (jnp.arange(indices.shape[1]) <= k)
     logits = -jnp.square(found.distances / model.sigma) / 2 + jnp.log(take(model._factors, indices))
     steps = jax.nn.softmax(logits, where=is_edge)

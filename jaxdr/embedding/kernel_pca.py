@@ -141,7 +141,7 @@ def fit(
 
 @row_wise()
 @compiled
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model[KernelPCA], x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) kernel values with the training rows."""
     return _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
 
@@ -149,7 +149,7 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
 @row_wise()
 @compiled
 def inverse_transform(
-    model: takes.Model, embedding: takes.Points, *, reg: takes.Positive = 1e-3
+    model: takes.Model[KernelPCA], embedding: takes.Points, *, reg: takes.Positive = 1e-3
 ) -> Array:
     """Rows (m, D) that would lie near these points (m, d).
 

@@ -12,7 +12,7 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import padded, resized, trimmed
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.public import public, unchecked
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.arguments.settings import as_count, check_class
 from jaxdr._core.arguments.sparse_input import is_sparse, status_for_squares
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
 from jaxdr._core.execution.programs import compiled, is_traced
@@ -147,7 +147,11 @@ def fit(
     """
     if isinstance(n_components, float):
         return _with_share(x, n_components, standardize, whiten)
-    return trimmed(_fit(*_prepared(x, n_components), standardize, whiten), embedding=len(x))
+    given, is_eager = _prepared(x, n_components), is_concrete(x) and not is_traced()
+    model, is_blurred = _fit(*given, standardize, whiten, deflates=not is_eager)
+    if is_eager and is_blurred:  # few fits need this, so the others do not compile it
+        model, _ = _fit(*given, standardize, whiten, deflates=True)
+    return trimmed(model, embedding=len(x))
 
 
 def loadings(model: PCA) -> dict[Any, np.ndarray]:
@@ -160,6 +164,7 @@ def loadings(model: PCA) -> dict[Any, np.ndarray]:
         >>> print(pca.loadings(model)["height"].round(2))
         [0.8]
     """
+    check_class(model, "model", PCA)
     names = model.feature_names or range(model._n_columns)
     if len(set(names)) < len(names):
         raise ValueError("Several columns share a name. Read model.components by position.")
@@ -168,7 +173,7 @@ def loadings(model: PCA) -> dict[Any, np.ndarray]:
 
 @row_wise("embedding")
 @compiled
-def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def transform(model: takes.Model[PCA], x: takes.NewAnyRows) -> Array:
     """The scores (m, d) of new rows (m, D), dense or sparse."""
     scores = principal.project(x, model.mean, (model.components / model.scale).T)
     return scores * safe_divide(1, model._score_scale)
@@ -176,7 +181,7 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
 
 @row_wise("embedding")
 @compiled
-def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
+def inverse_transform(model: takes.Model[PCA], embedding: takes.Points) -> Array:
     """The rows (m, D) in the fitted subspace that have these scores (m, d)."""
     return matmul(embedding * model._score_scale, model.components) * model.scale + model.mean
 
@@ -207,7 +212,7 @@ def init_stream(
 
 
 @public
-def update(state: takes.Model, batch: takes.NewRows) -> Stream:
+def update(state: takes.Model[Stream], batch: takes.NewRows) -> Stream:
     """The state after one more batch of rows."""
     moments = _merged(state._moments, _moments_of(*padded(batch)))
     return dataclasses.replace(state, _moments=moments)
@@ -215,7 +220,7 @@ def update(state: takes.Model, batch: takes.NewRows) -> Stream:
 
 @direct_method
 @compiled
-def finish_stream(state: takes.Model) -> PCA:
+def finish_stream(state: takes.Model[Stream]) -> PCA:
     """The model of all the batches. Its `embedding` has no rows: `transform` gives the scores."""
     axes = principal.axes_of_moments(state._moments, state._n_components, state._standardize)
     return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
@@ -233,16 +238,20 @@ def _prepared(x: Any, k: int) -> tuple[Any, Any, Any, int]:
 
 
 @compiled
-def _axes(x: Any, n: Any, transposed: Any, k: int, standardize: bool) -> Any:
+def _axes(
+    x: Any, n: Any, transposed: Any, k: int, standardize: bool, deflates: bool = False
+) -> Any:
     if transposed is None:
-        return principal.principal_axes(x, k, standardize, n), all_clear()
-    return principal.sparse_axes(x, transposed, k, standardize, n), status_for_squares(x)
+        return principal.principal_axes(x, k, standardize, n, deflates), all_clear()
+    return principal.sparse_axes(x, transposed, k, standardize, n, deflates), status_for_squares(x)
 
 
 @compiled
-def _fit(x: Any, n: Any, transposed: Any, k: int, standardize: bool, whiten: bool) -> PCA:
-    axes, status = _axes(x, n, transposed, k, standardize)
-    return _scored(x, axes, status, whiten)
+def _fit(
+    x: Any, n: Any, transposed: Any, k: int, standardize: bool, whiten: bool, deflates: bool
+) -> tuple[PCA, Array]:
+    axes, status = _axes(x, n, transposed, k, standardize, deflates)
+    return _scored(x, axes, status, whiten), axes.is_blurred
 
 
 @compiled

@@ -12,25 +12,28 @@ from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts, parts_by_weight
 from jaxdr._core.graph.graph import Graph, degrees_of
-from jaxdr._core.graph.laplacian import laplacian_eigenpairs
+from jaxdr._core.graph.laplacian import lowest_among, with_faint_loops
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.weights import closeness
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import fixed_noise, take
+from jaxdr._core.values.numerics import are_real, fixed_noise, take
 from jaxdr._core.values.records import kept, record, static
 from jaxdr._core.values.status import Status, Trouble, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, gaussian_weights, nearest_training_rows
+from jaxdr.neighbors._graph import gaussian_weights
+from jaxdr.neighbors._new_rows import nearest_training_rows, or_outside
+from jaxdr.neighbors._search import Recall
 
 __all__ = ["SpectralEmbedding", "fit", "transform"]
 
 _DISCONNECTED = Trouble(
     "disconnected",
     "The graph has $n_parts parts, so each was mapped alone, and where they lie means nothing. "
-    "Raise n_neighbors, or drop duplicate rows.",
+    "Raise n_neighbors.",
 )
 _ROUNDS_IN_PARTS = 40
 
@@ -92,48 +95,52 @@ def fit(
         [1.] [[0.71 0.   0.71]]
     """
     check_room(8 * len(x) * n_components * x.dtype.itemsize, "This map", "Lower n_components")
-    weights, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
-    n_parts = _n_parts(weights)
+    weights, nodes, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
+    n_parts = _n_parts(weights, nodes)
     is_split = bool(n_parts > 1) if is_concrete(n_parts) else None
-    embedding, values, status = _fit(weights, n_parts, status, is_split, n_components)
+    embedding, values, status = _fit(weights, nodes, n_parts, status, is_split, n_components)
     rows = ready.kept_rows(x, metric)
     return SpectralEmbedding(embedding, values, n_parts, status, rows, metric, n_neighbors)
 
 
 @row_wise()
 @compiled
-def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def transform(model: takes.Model[SpectralEmbedding], x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) at the weighted mean of their k nearest, over 1 - λ (Nyström).
 
     A copy of a training row lands on it.
     """
-    indices, distances = nearest_training_rows(model, x, model._n_neighbors)
+    indices, distances, is_isolated = nearest_training_rows(model, x, model._n_neighbors)
     weights, anchors = closeness(distances)[..., None], take(model.embedding, indices)
     means = (weights * anchors).sum(axis=1) / weights.sum(axis=1)
     placed = means / jnp.maximum(1 - model.eigenvalues, 0.1)
-    return jnp.where(distances[:, :1] == 0, anchors[:, 0], placed)
+    placed = jnp.where(distances[:, :1] == 0, anchors[:, 0], placed)
+    return or_outside(placed, distances, is_isolated, model.embedding)
 
 
 @compiled
-def _n_parts(weights: Graph) -> Array:
-    return parts_by_weight(weights)[1]
+def _n_parts(weights: Graph, nodes: Nodes) -> Array:
+    parts, n_parts = parts_by_weight(weights)
+    return n_parts - (~are_real(parts, nodes.is_linked)).sum(dtype=n_parts.dtype)
 
 
 @compiled
 def _fit(
-    weights: Graph, n_parts: Array, status: Status, is_split: bool | None, d: int
+    weights: Graph, nodes: Nodes, n_parts: Array, status: Status, is_split: bool | None, d: int
 ) -> tuple[Array, Array, Status]:
     def whole() -> tuple[Array, Array, Array]:
-        pairs = laplacian_eigenpairs(weights, d)
+        pairs = lowest_among(weights, d, nodes.is_linked)
         return (
-            pairs.vectors * lax.rsqrt(degrees_of(weights))[:, None],
+            pairs.vectors * lax.rsqrt(with_faint_loops(degrees_of(weights)))[:, None],
             pairs.values,
             pairs.converged,
         )
 
     def in_parts() -> tuple[Array, Array, Array]:
         guess = fixed_noise((weights.n_rows, d), weights._weights.dtype)
-        maps = eigenmaps_of_parts(lax.stop_gradient(weights), guess, _ROUNDS_IN_PARTS)
+        maps = eigenmaps_of_parts(
+            lax.stop_gradient(weights), guess, _ROUNDS_IN_PARTS, nodes.is_linked
+        )
         return maps, jnp.zeros(d, maps.dtype), jnp.array(True)
 
     if is_split is None:
@@ -142,4 +149,4 @@ def _fit(
         embedding, values, converged = in_parts() if is_split else whole()
     status = status_of({_DISCONNECTED: n_parts > 1, UNSOLVED: ~converged}, status)
     unknown = 0 * without_derivative_if(weights._weights.max(), n_parts > 1)
-    return embedding + unknown, values + unknown, status
+    return nodes.placed(embedding) + unknown, values + unknown, status

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxdr._core.arguments.frames import Names, is_frame, matched, names_of, refuse_container
-from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.arguments.inputs import ArrayLike, with_nan_for_missing
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.sparse import SparseRows
 
@@ -35,6 +35,13 @@ def on_host(value: Any) -> Any:
         return value.to_scipy()
     array = np.array(value)
     return array if array.ndim else array.item()
+
+
+def with_nan(values: ArrayLike) -> Any:
+    """Lists and arrays of objects with NaN for pandas' NA, which scikit-learn cannot convert."""
+    is_plain = isinstance(values, list | np.ndarray) and not np.ma.isMaskedArray(values)
+    holds_objects = is_plain and np.asarray(values).dtype == object
+    return with_nan_for_missing(np.asarray(values)) if holds_objects else values
 
 
 def key_from(random_state: RandomStateLike) -> jax.Array:
@@ -86,6 +93,7 @@ class Estimator(BaseEstimator):
         if reset:
             self._names = names_of(X)
         X = matched(X, self._names, "X")
+        X = with_nan(X)
         # scikit-learn's conversion would lose a frame's names, which errors cite, or a mask.
         is_left_alone = is_frame(X) or np.ma.isMaskedArray(X)
         return validate_data(

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from jaxdr import nmf
+from jaxdr._core.arguments.frames import is_frame
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr.estimators._base import Embedder, Invertible, Iterative, on_host, settings
 
@@ -40,7 +41,12 @@ class NMF(Embedder, Invertible, Iterative):
 
     def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> Any:
         """The amounts of the parts in new rows, or in their entries where `mask` is true."""
-        return self._apply(lambda model, rows: nmf.transform(model, rows, mask=mask), X)
+
+        def transform(model: nmf.NMF, rows: Any) -> Any:
+            # A mask lies over a frame's columns in the order in which they came.
+            return nmf.transform(model, X if is_frame(X) else rows, mask=mask)
+
+        return self._apply(transform, X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

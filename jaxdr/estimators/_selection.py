@@ -17,7 +17,14 @@ from jaxdr._core.arguments.frames import is_frame, matched
 from jaxdr._core.arguments.inputs import ArrayLike
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
-from jaxdr.estimators._base import Predictor, RandomStateLike, Transformer, on_host, settings
+from jaxdr.estimators._base import (
+    Predictor,
+    RandomStateLike,
+    Transformer,
+    on_host,
+    settings,
+    with_nan,
+)
 
 
 class _Selector(Transformer, SelectorMixin):
@@ -151,4 +158,8 @@ class LassoClassifier(ClassifierMixin, _Lasso):
 
 def _flat(y: ArrayLike) -> ArrayLike:
     """A list is left alone, since NumPy would turn the NaN in ["a", nan] into text."""
-    return y if y is None or isinstance(y, list) else column_or_1d(y, warn=True)
+    return (
+        y
+        if y is None or isinstance(y, list | np.ma.MaskedArray)
+        else column_or_1d(with_nan(y), warn=True)
+    )

@@ -12,8 +12,9 @@ from jaxdr._core.arguments.metrics import BAD_METRIC, SLACK, Metric, MetricLike,
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.sparse_metrics import stored_distances
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, all_clear, listing, refuse_failure, warn
+from jaxdr._core.values.status import Status, listing, refuse_failure, status_of, warn
 from jaxdr._core.values.tracing import is_concrete
 
 
@@ -23,7 +24,7 @@ class Neighbors:
 
     Attributes:
         indices: (m, k) rows of `x`, nearest first. Among equal distances, the lowest comes first.
-        distances: (m, k)
+        distances: (m, k). In lists from `from_arrays`, an absent entry is -1, at infinity.
         status: What went wrong, if anything.
     """
 
@@ -48,12 +49,18 @@ class Neighbors:
         if not is_concrete(self) or self.indices.ndim != 2:
             raise TypeError("to_scipy takes one graph, outside jit and vmap.")
         refuse_failure(self.status)
-        (m, k), indices = self.indices.shape, np.array(self.indices).ravel()
-        starts = k * np.arange(m + 1, dtype=np.int32 if m * k < 2**31 else np.int64)
+        (m, k), is_listed = self.indices.shape, np.asarray(self.indices) >= 0
+        indices, distances = (
+            np.asarray(part)[is_listed] for part in (self.indices, self.distances)
+        )
+        starts = np.append(0, is_listed.sum(axis=1).cumsum()).astype(
+            np.int32 if m * k < 2**31 else np.int64
+        )
         shape = m, self._n_searched or max(m, indices.max() + 1)
-        return scipy.sparse.csr_array((np.array(self.distances).ravel(), indices, starts), shape)
+        return scipy.sparse.csr_array((distances, indices, starts), shape)
 
 
+@in_kind
 def from_arrays(
     indices: ArrayLike, distances: ArrayLike, *, metric: MetricLike = "euclidean"
 ) -> Neighbors:
@@ -62,7 +69,8 @@ def from_arrays(
     If rows list themselves, each loses its own entry, or else its farthest. This runs on the host.
 
     Args:
-        indices: (n, k) whole numbers, in any order within a row.
+        indices: (n, k) whole numbers, in any order within a row. An entry of -1, or one at an
+            infinite distance, is absent.
         distances: (n, k). Take the root of squared distances, which faiss gives.
         metric: What they were measured by. A fit checks that against its rows, and its `transform`
             uses it. For a measure that jaxdr lacks, pass `"precomputed"`.
@@ -77,35 +85,40 @@ def from_arrays(
         raise TypeError(
             "from_arrays reads its arrays. Call it outside jit, and pass its result in."
         )
+    refuse_container(distances, "distances")
     indices, lengths = (
-        np.asarray(indices),
-        np.asarray(as_matrix(distances, "distances", min_rows=2)),
+        np.ma.filled(indices, -1) if np.ma.isMA(indices) else np.asarray(indices),
+        np.asarray(distances),
     )
     if indices.dtype.kind not in "iu" or indices.shape != lengths.shape:
         raise ValueError(
             f"indices must be whole numbers of the distances' shape {lengths.shape}, but is "
             f"{indices.dtype}{list(indices.shape)}. scikit-learn and faiss give distances first."
         )
-    rows = np.arange(len(indices))[:, None]
+    is_absent = (indices == -1) | (lengths == np.inf)
+    lengths = np.asarray(as_matrix(np.where(is_absent, 0, lengths), "distances", min_rows=2))
+    rows, indices = np.arange(len(indices))[:, None], np.where(is_absent, -1, indices.astype(int))
+    ordered = np.sort(indices)
     faults = {
-        "lists -1 or a row that there is not": (indices < 0) | (indices >= len(indices)),
-        "lists a row twice": np.diff(np.sort(indices)) == 0,
+        "lists a row that there is not": (indices < -1) | (indices >= len(indices)),
+        "lists a row twice": (np.diff(ordered) == 0) & (ordered[:, 1:] >= 0),
         "has a negative distance": lengths < -SLACK * lengths.max(),
     }
     for fault, is_wrong in faults.items():
         if wrong := np.flatnonzero(is_wrong.any(axis=1)).tolist():
             raise ValueError(
                 f"The graph {fault}, in rows {listing(wrong)}. Search the rows among themselves, "
-                "by a distance, and widely enough to fill every list."
+                "by a distance."
             )
-    lengths, is_own = np.maximum(lengths, 0), indices == rows
+    lengths, is_own = np.where(is_absent, np.inf, np.maximum(lengths, 0)), indices == rows
     order = np.lexsort((indices, lengths, is_own))[:, : indices.shape[1] - is_own.any()]
     if not order.size:
         raise ValueError("The graph lists only the rows themselves. Ask for more neighbours.")
     indices, lengths = jax.device_put((indices[rows, order].astype(np.int32), lengths[rows, order]))
-    return Neighbors(indices, lengths, all_clear(BAD_METRIC), as_metric(metric), len(rows))
+    return Neighbors(indices, lengths, status_of({BAD_METRIC: False}), as_metric(metric), len(rows))
 
 
+@in_kind
 def from_scipy(
     distances: Any, *, metric: MetricLike = "euclidean", n_neighbors: int | None = None
 ) -> Neighbors:

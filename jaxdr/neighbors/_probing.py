@@ -1,9 +1,10 @@
-"""Approximate search: each query reads only the few tiles of rows whose centres are nearest.
+"""Approximate search by inverted lists (IVF): each query probes only the tiles that come near it.
 
-1. Search exactly for a sample of the queries, and count the tiles that they need for the recall.
+1. Search exactly for a sample of the queries, to learn the effort that the recall needs.
 2. For a batch of nearby queries, list the tiles that each will read. Then go tile by tile, so that
    all who chose a tile are screened against it in one matrix product.
 3. Keep each query's nearest groups of rows, and measure those, as the exact search does.
+4. Go on with the queries for which an unread tile is still near, beside their k-th distance.
 """
 
 from typing import Any, NamedTuple
@@ -16,35 +17,47 @@ from jax import Array, lax
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import map_small, order_of, over_selected, stored
 from jaxdr._core.execution.cores import map_on_cores
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import FEW_COLUMNS, squared_gap
-from jaxdr._core.values.numerics import matmul, spread_rows, take, top_k
+from jaxdr._core.geometry.distances import FEW_COLUMNS
+from jaxdr._core.values.numerics import spread_rows, take, top_k
 from jaxdr._core.values.tracing import ceil_div
-from jaxdr.neighbors._cells import (
-    FAR,
-    SLAB,
-    Cells,
+from jaxdr.neighbors._cells import FAR, Cells, cells_of, group_closeness, nearest_rows
+from jaxdr.neighbors._effort import (
+    PROBES_IN_A_ROUND,
     Effort,
-    cells_of,
+    Reaches,
     effort_for,
-    group_closeness,
-    is_used,
-    nearest_rows,
-    true_ranks,
+    gap_limits,
+    gaps_to,
+    least_effort,
+    needs_of,
+    slabs_for,
 )
 from jaxdr.neighbors._measuring import collected
+from jaxdr.neighbors._screening import tile_reach
 
-_PROBES_IN_A_ROUND = 12
 _SAMPLE = 4, 128
 """Blocks, and queries in each."""
 
 
-class _Round(NamedTuple):
-    last: Array
-    """(tiles, size, 1): the farthest probe so far."""
+class _Best(NamedTuple):
+    """For each query, its nearest groups so far, and their nearest rows when last measured."""
+
     closeness: Array
     groups: Array
+    indices: Array
+    distances: Array
+    is_unsettled: Array
+
+
+class _Asking(NamedTuple):
+    queries: Array
+    limits: Array
+    """The gap under which a tile is read."""
+    homes: Array
+    """The place of each one's tile in the batch."""
 
 
 def is_worth_probing(metric: Metric, x: Any, queries: Any, k: int) -> bool:
@@ -55,115 +68,142 @@ def is_worth_probing(metric: Metric, x: Any, queries: Any, k: int) -> bool:
 
 
 def probing_search(
-    metric: Metric, x: Array, queries: Array | None, k: int, recall: float
+    metric: Metric, x: Array, queries: Array | None, k: int, settings: tuple[Any, float]
 ) -> tuple[Array, Array]:
-    """Indices and Euclidean distances (m, k), with about this share of the true neighbours."""
-    cells, rows = cells_of(x), x if queries is None else queries
-    asked = cells if queries is None else cells_of(queries)
+    """Indices and Euclidean distances (m, k) among the first n rows, at about this recall."""
+    n, recall = settings
+    cells, rows = cells_of(x, n), x if queries is None else queries
+    asked = cells if queries is None else cells_of(queries, len(queries))
+    of_rows = _reaches(cells, asked)
+    reaches = _both_ways(of_rows, of_rows if queries is None else _reaches(asked, cells))
     group_size = 8 if k * x.shape[1] < 2000 else 4  # smaller groups spare the measuring
     sample, batches = _sample_and_batches(asked, rows)
-    ranks = map_on_cores(true_ranks, cells, sample, k, group_size, name="Recall", at_once=1)
-    effort = effort_for(ranks, queries is None, len(cells.centers), np.asarray(recall, np.float32))
-    shared = cells, asked, effort
+    least, wanted = least_effort(recall, x.shape[1], x.dtype), np.asarray(recall, x.dtype)
+    known = cells, asked, reaches
+    needs = map_on_cores(needs_of, (*known, least), sample, k, group_size, name="Recall", at_once=1)
+    effort = effort_for(needs, queries is None, least, wanted)
     found = map_on_cores(
-        _search_batch, shared, batches, k, group_size, name="Neighbours", at_once=1
+        _search_batch, (*known, effort), batches, k, group_size, name="Neighbours", at_once=1
     )
-    return _collected(metric, x, rows, asked, found)
+    return _collected(metric, x, n, rows, asked, found)
+
+
+def _reaches(cells: Cells, others: Cells) -> Array:
+    tiles = cells.points, cells.centers
+    return map_on_cores(tile_reach, others.centers, tiles, name="Index", at_once=32)
+
+
+@compiled
+def _both_ways(of_rows: Array, of_queries: Array) -> Reaches:
+    return Reaches(of_rows.T, of_queries)
 
 
 @compiled
 def _sample_and_batches(asked: Cells, rows: Array) -> tuple[tuple[Array, Array], Array]:
     n_tiles, size = asked.index.places.shape
     chosen = spread_rows(len(rows), _SAMPLE[0] * _SAMPLE[1]).reshape(_SAMPLE)
+    chosen = jnp.asarray(chosen) % asked.n
     n_batches = ceil_div(n_tiles * size, 8 * tuning().gather_rows)
     batches = jnp.arange(n_batches * ceil_div(n_tiles, n_batches), dtype=jnp.int32)
-    return (rows[chosen], asked.centers[asked.index.homes[chosen]]), batches.reshape(n_batches, -1)
+    return (rows[chosen], asked.index.homes[chosen]), batches.reshape(n_batches, -1)
 
 
 @compiled
 def _collected(
-    metric: Metric, x: Array, rows: Array, asked: Cells, found: Any
+    metric: Metric, x: Array, n: Any, rows: Array, asked: Cells, found: Any
 ) -> tuple[Array, Array]:
     tiles = asked.index.places.shape
     found = [part.reshape(-1, tiles[1], *part.shape[2:])[: tiles[0]] for part in found]
-    return collected(metric, x, len(x), rows, asked.index, found)
+    return collected(metric, x, n, rows, asked.index, found)
 
 
 def _search_batch(
-    shared: tuple[Cells, Cells, Effort], batch: Array, k: int, group_size: int
+    shared: tuple[Cells, Cells, Reaches, Effort], batch: Array, k: int, group_size: int
 ) -> Any:
-    (cells, asked, effort), n_tiles = shared, len(shared[0].centers)
+    cells, asked, reaches, effort = shared
     points, centers = take(asked.points, batch, "clip"), take(asked.centers, batch, "clip")
-    is_asked = take(asked.index.is_row, batch, "fill", False)
-    queries, per_tile = points.reshape(is_asked.size, -1), cells.points.shape[1] // group_size
-    pools = _nearest_first(cells, centers)
+    is_asked = take(asked.is_row, batch, "fill", False).ravel()
+    queries, size = points.reshape(len(is_asked), -1), points.shape[1]
+    reaches = Reaches(*(take(table, batch, "clip") for table in reaches))
+    slabs, least_gaps = map_small(lambda each: slabs_for(cells, *each), (centers, reaches))
+    stray_norms = take(asked.stray_norms, batch, "clip").ravel()
 
-    def one_round(index: Array, state: _Round) -> _Round:
-        probes = map_small(
-            lambda each: _next_probes(cells, effort, *each), (points, centers, pools, state.last)
-        )
-        is_due = index * _PROBES_IN_A_ROUND + jnp.arange(_PROBES_IN_A_ROUND) < effort.n_probes
-        is_due &= (probes < FAR) & is_asked[..., None]
-        tiles = jnp.where(is_due, _tag_of(probes, n_tiles), n_tiles).reshape(len(queries), -1)
+    def limits_of(best: _Best) -> Array:
+        return jnp.where(is_asked, gap_limits(effort, best.distances[:, -1], stray_norms), -jnp.inf)
+
+    def in_slab(slab: Array, best: _Best) -> _Best:
+        tiles = slabs[:, slab]
+        is_near = least_gaps[:, slab] < limits_of(best).reshape(-1, size).max(axis=1)
+
+        def gaps_of(each: tuple[Array, ...]) -> Array:
+            far = jnp.full((size, tiles.shape[1]), jnp.inf, queries.dtype)
+            return lax.cond(each[0], lambda: gaps_to(cells, *each[1:]), lambda: far)
+
+        def one_pass(state: tuple[_Best, Array, Array, Array]) -> Any:
+            best, gaps, is_due, is_first = state
+            limits = jnp.where(is_first, jnp.inf, limits_of(best))
+            n_probes = jnp.where(is_first, effort.n_probes, tiles.shape[1])
+
+            def visit(state: tuple[_Best, Array], chosen: Array) -> Any:
+                own = stored(jax.tree.map(lambda part: take(part, chosen, "clip"), state))
+                asking = _Asking(
+                    take(queries, chosen, "clip"),
+                    take(limits, chosen, "fill", -jnp.inf),
+                    chosen // size,
+                )
+                fresh = _probed(cells, own[0], own[1], asking, tiles, n_probes, group_size)
+                return jax.tree.map(
+                    lambda old, new: old.at[chosen].set(new, mode="drop"), state, stored(fresh)
+                )
+
+            best, gaps = over_selected(is_due, tuning().gather_rows // 2, visit, (best, gaps))
+            return best, gaps, is_first & (gaps.min(axis=1) < limits_of(best)), jnp.array(False)
+
+        def read() -> _Best:
+            gaps = map_small(gaps_of, (is_near, tiles, points, centers, reaches.of_rows))
+            gaps = gaps.reshape(len(queries), -1)
+            start = best, gaps, gaps.min(axis=1) < limits_of(best), slab == 0
+            return bounded_while(lambda state: state[2].any(), one_pass, start, 2)[0][0]
+
+        return lax.cond(is_near.any(), read, lambda: best)
+
+    none, n_groups = jnp.zeros((len(queries), k), jnp.int32), cells.norms.size // group_size
+    closeness, distances = (jnp.full(none.shape, far, queries.dtype) for far in (-FAR / 2, jnp.inf))
+    start = _Best(closeness, none + n_groups, none, distances, jnp.zeros_like(is_asked))
+    return lax.fori_loop(0, slabs.shape[1], in_slab, start)[2:]
+
+
+def _probed(
+    cells: Cells,
+    best: _Best,
+    gaps: Array,
+    asking: _Asking,
+    slabs: Array,
+    n_probes: Array,
+    group_size: int,
+) -> tuple[_Best, Array]:
+    """Read each query's nearest tiles within its limit, up to `n_probes`, and strike them off."""
+    queries, limits, homes = asking
+    (m, k), n_tiles = best.groups.shape, len(cells.centers)
+    per_tile, width = cells.points.shape[1] // group_size, min(PROBES_IN_A_ROUND, gaps.shape[1])
+
+    def one_round(index: Array, state: tuple[Array, Array, Array]) -> Any:
+        closeness, groups, gaps = state
+        nearness, places = top_k(-gaps, width)
+        is_due = (-nearness < limits[:, None]) & (index * width + jnp.arange(width) < n_probes)
+        tiles = jnp.where(is_due, take(slabs, (homes[:, None], places), "clip"), n_tiles)
+        gaps = gaps.at[jnp.arange(m)[:, None], places].set(jnp.where(is_due, jnp.inf, -nearness))
         fresh = _screened(cells, queries, tiles, group_size)
-        closeness, places = top_k(jnp.hstack([state.closeness, fresh]), k)
+        closeness, places = top_k(jnp.hstack([closeness, fresh]), k)
         slots, members = divmod(jnp.maximum(places - k, 0), per_tile)
-        old = jnp.take_along_axis(state.groups, jnp.minimum(places, k - 1), axis=1)
+        old = jnp.take_along_axis(groups, jnp.minimum(places, k - 1), axis=1)
         new = jnp.take_along_axis(tiles, slots, axis=1) * per_tile + members
-        return _Round(probes[..., -1:], closeness, jnp.where(places < k, old, new))
+        return closeness, jnp.where(places < k, old, new), gaps
 
-    start = _Round(
-        jnp.zeros((*is_asked.shape, 1), jnp.float32),
-        jnp.full((len(queries), k), -FAR / 2, queries.dtype),
-        jnp.full((len(queries), k), n_tiles * per_tile, jnp.int32),
-    )
-    n_rounds = ceil_div(effort.n_probes, _PROBES_IN_A_ROUND) * is_asked.any()
-    groups = lax.fori_loop(0, n_rounds, one_round, start).groups
-    return nearest_rows(cells, queries, groups, k, group_size)
-
-
-def _tagged(squares: Array, tiles: Array, n_tiles: int) -> Array:
-    """Distances that carry their tile in their last bits, so that no two are equal."""
-    bits = jnp.clip(squares.astype(jnp.float32), 1 / FAR, FAR).view(jnp.int32)
-    return (bits & -(2 ** n_tiles.bit_length()) | tiles).view(jnp.float32)
-
-
-def _tag_of(tagged: Array, n_tiles: int) -> Array:
-    return tagged.view(jnp.int32) & 2 ** n_tiles.bit_length() - 1
-
-
-def _nearest_first(cells: Cells, centers: Array) -> Array:
-    """(centres, slabs, `SLAB`): the tiles by their distance. Their number stands for none."""
-    n_tiles, used = len(cells.centers), is_used(cells)
-    squares = jnp.where(
-        used, map_small(lambda each: squared_gap(each, cells.centers), centers), FAR
-    )
-    tagged = _tagged(
-        squares, jnp.where(used, jnp.arange(n_tiles, dtype=jnp.int32), n_tiles), n_tiles
-    )
-    tiles = _tag_of(lax.sort(tagged.view(jnp.int32), is_stable=False), n_tiles)
-    tiles = jnp.pad(tiles, ((0, 0), (0, -n_tiles % SLAB)), constant_values=n_tiles)
-    return tiles.reshape(len(centers), -1, SLAB)
-
-
-def _next_probes(
-    cells: Cells, effort: Effort, points: Array, center: Array, pool: Array, last: Array
-) -> Array:
-    """For a tile of queries, the nearest tiles beyond the `last`, as tagged distances."""
-    offsets, n_tiles = stored(points - center), len(cells.centers)
-    own = (offsets * offsets).sum(axis=1, keepdims=True)
-
-    def with_slab(index: Array, best: Array) -> Array:
-        others = stored(take(cells.centers, pool[index], "clip") - center)
-        norms = jnp.where(pool[index] < n_tiles, (others * others).sum(axis=1), 2 * FAR)
-        tagged = _tagged(
-            own + norms - stored(matmul(offsets, stored(2 * others.T))), pool[index], n_tiles
-        )
-        fresh = jnp.where(tagged > last, -tagged, -jnp.inf)
-        return top_k(jnp.hstack([best, fresh]), _PROBES_IN_A_ROUND)[0]
-
-    none = jnp.full((len(points), _PROBES_IN_A_ROUND), -jnp.inf, jnp.float32)
-    return -lax.fori_loop(0, effort.n_slabs, with_slab, none)
+    most_due = jnp.minimum((gaps < limits[:, None]).sum(axis=1, dtype=jnp.int32).max(), n_probes)
+    start = best.closeness, best.groups, gaps
+    closeness, groups, gaps = lax.fori_loop(0, ceil_div(most_due, width), one_round, start)
+    return _Best(closeness, groups, *nearest_rows(cells, queries, groups, k, group_size)), gaps
 
 
 def _screened(cells: Cells, queries: Array, tiles: Array, group_size: int) -> Array:

@@ -84,18 +84,23 @@ def _graph(graph: Any, name: str, given: Given) -> Neighbors:
         )
     own = graph._metric
     is_known = own is not None and (own.name != "precomputed" or metric.name == own.name)
-    status = found.status
-    if is_known and given.raw("x") is not None:
+    status, is_measured = found.status, is_known and given.raw("x") is not None
+    if is_measured:
         differs = _differs(*lax.stop_gradient((metric, x, found.indices, found.distances)))
         status = refuse_failure(status_of({_OTHER_ROWS: differs}, status))
-    return given.noting(replace(found, _metric=metric), status)
+    # Only lists that a search of these rows would give may be searched again.
+    return given.noting(
+        replace(found, _metric=metric, _n_searched=n if is_measured else None), status
+    )
 
 
 @compiled
 def _differs(metric: Metric, x: Any, indices: Array, distances: Array) -> Array:
     """Measure each row's longest edge again, or for sparse rows those of a sample."""
     ruler, rows = ruler_for(metric, x), jnp.arange(len(x), dtype=jnp.int32)
-    ends, claimed = indices[:, -1], distances[:, -1] / ruler.unit
+    n_listed = (distances != jnp.inf).sum(axis=1)
+    ends, claimed = (part[rows, n_listed - 1] for part in (indices, distances))
+    claimed = jnp.where(n_listed > 0, claimed / ruler.unit, 0)
     if is_sparse(x):
         rows = jnp.asarray(spread_rows(len(x), min(len(x), _N_SAMPLED)))
         measured = ruler.distances(rows)[jnp.arange(len(rows)), ends[rows]]
@@ -105,7 +110,7 @@ def _differs(metric: Metric, x: Any, indices: Array, distances: Array) -> Array:
         measured = map_rows(lambda row, end: paired(metric, row, ruler.rows[end]), ruler.rows, ends)
     # Other tools expand the square, which blurs the shortest distances.
     slack = 0.01 * (claimed[rows] + claimed.mean()) + 1e-5 * (metric.name == "cosine")
-    return (jnp.abs(measured - claimed[rows]) > slack).any()
+    return ((jnp.abs(measured - claimed[rows]) > slack) & (n_listed[rows] > 0)).any()
 
 
 def _at_most(k: Any, name: str, given: Given) -> int:
@@ -137,7 +142,7 @@ def _affinities(matrix: Any, name: str, given: Given) -> Graph:
 
 
 Rows = Annotated[Any, rows_check("dense or sparse rows, or None beside a ready graph", _rows)]
-Measure = Annotated[Any, Check("a metric's name or a function", _metric)]
+Measure = Annotated[Any, takes.metric_check(_metric)]
 AtMost = Annotated[int, Check("a whole number", _at_most)]
 Lists = Annotated[Any, Check("a Neighbors", _graph)]
 Affinities = Annotated[Any, Check("a symmetric sparse matrix, or a Graph", _affinities)]

@@ -7,6 +7,7 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks, top_few
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, expansion_error, squared_gap
 from jaxdr._core.geometry.index import Index, index_of
@@ -47,7 +48,7 @@ def tiled(metric: Metric, x: Array, is_compact: bool) -> Tiles:
     return Tiles(index, points, centers, jnp.sqrt(squared_gap(points, centers[:, None]).max(1)))
 
 
-def _directions(center: Array, others: Array) -> tuple[Array, Array]:
+def directions_from(center: Array, others: Array) -> tuple[Array, Array]:
     """Unit vectors from one centre to the others, and the gaps between them."""
     gaps = jnp.sqrt(squared_gap(others, center))
     return (others - center) * safe_divide(1, gaps)[:, None], gaps
@@ -55,16 +56,20 @@ def _directions(center: Array, others: Array) -> tuple[Array, Array]:
 
 def reach_of(data: Tiles, centers: Array) -> Array:
     """(centres, tiles): how far each tile extends from its own centre towards each of `centers`."""
+    tiles = data.points, data.centers
+    return map_blocks(
+        lambda some: lax.map(lambda tile: tile_reach(centers, tile), some), tiles, len(data.points)
+    ).T
 
-    def tile_reach(tile: Tiles) -> Array:
-        return matmul(tile.points - tile.centers, _directions(tile.centers, centers)[0].T).max(0)
 
-    return map_blocks(lambda block: lax.map(tile_reach, block), data, len(data.points)).T
+def tile_reach(centers: Array, tile: tuple[Array, Array]) -> Array:
+    """`reach_of` for the points and the centre of one tile."""
+    return matmul(tile[0] - tile[1], directions_from(tile[1], centers)[0].T).max(axis=0)
 
 
 def lower_bounds(tile: Tiles, data: Tiles, reach: Array) -> Array:
     """(queries, tiles): no row of a tile is nearer than their gap along the line of centres."""
-    directions, gaps = _directions(tile.centers, data.centers)
+    directions, gaps = directions_from(tile.centers, data.centers)
     rounding = 4 * expansion_error(directions) * (gaps + data.radii + tile.radii)
     return gaps - reach - rounding - matmul(tile.points - tile.centers, directions.T)
 
@@ -140,4 +145,4 @@ def screen(
         jnp.full((n_queries, n_kept), n_tiles * per_tile, jnp.int32),
     )
     start = Screening(*nothing, jnp.ones(n_tiles, bool), jnp.array(True))
-    return lax.while_loop(lambda state: state.is_wanted.any(), one_round, start)
+    return bounded_while(lambda state: state.is_wanted.any(), one_round, start, n_tiles)[0]

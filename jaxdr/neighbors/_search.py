@@ -1,6 +1,5 @@
 """The public search: its checks, its choice of kernel, and its derivative."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -21,13 +20,10 @@ from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import showing
-from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.geometry.distances import common_unit, paired
-from jaxdr._core.graph.graph import Graph
-from jaxdr._core.graph.weights import gaussian_graph
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.values.numerics import take, unit_rows
-from jaxdr._core.values.status import Status, all_clear, refuse_failure, status_of
+from jaxdr._core.values.status import status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._direct import direct_search, long_direct_search
 from jaxdr.neighbors._lists import Neighbors
@@ -112,7 +108,8 @@ def find(
     check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
     is_dense = not (is_sparse(x) or is_sparse(queries))
     if recall < 1 and is_dense and is_worth_probing(metric, x, queries, k):
-        return _found(probing_search, metric, x, queries, k, recall)  # padding would change it
+        settings = len(x) if n is None else n, recall  # without padding, which would change it
+        return _found(probing_search, metric, x, queries, k, settings)
     if n is None:
         may_pad = metric.name != "precomputed" and can_pad(metric, queries)
         x, n = padded(x, where=may_pad, per_octave=16)
@@ -191,44 +188,7 @@ def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _measured(*primals), jax.jvp(measure, primals[1:4], tangents[1:4])[1]
 
 
-def training_rows(model: Any) -> Any:
-    """What new rows are searched in. Of distances, a model has kept only their number."""
-    return model._rows.T if model._metric.name == "precomputed" else model._rows
-
-
-def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array]:
-    """The indices and distances for new rows. An absent distance is too long to get any weight."""
-    rows = training_rows(model)
-    near = find(model._metric, rows, x, min(k, len(rows)))
-    if model._metric.name != "precomputed":
-        return near.indices, near.distances
-    is_known = near.distances != jnp.inf
-    farthest = jnp.where(is_known, near.distances, 0).max(axis=1, keepdims=True)
-    distances = jnp.where(is_known, near.distances, 100 * jnp.where(farthest > 0, farthest, 1))
-    return jnp.where(is_known, near.indices, near.indices[:, :1]), distances
-
-
-def neighbors_of(x: Any, metric: Metric, k: int, recall: float | None) -> Neighbors:
-    """A fit's graph. Unless told its `recall`, it is approximate if the rows are many."""
-    return find(metric, x, None, k, recall=recall or (_RECALL if len(x) > _MOST_EXACT_ROWS else 1))
-
-
-def gaussian_weights(
-    x: Any, metric: Metric, k: int, recall: float | None, graph: Any, affinities: Graph | None
-) -> tuple[Graph, Status]:
-    """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
-    if affinities is not None:
-        return affinities, all_clear()
-    found = graph or neighbors_of(x, metric, k, recall)
-    status = refuse_failure(found.status)
-    return gaussian_graph(found.indices, found.distances), status
-
-
-def voted_labels(model: Any, x: Any, weigh: Callable[[Array], Array]) -> Array:
-    """For each new row, the label with most weight among its neighbours; the nearest's, if tied."""
-    indices, distances = nearest_training_rows(*lax.stop_gradient((model, x)), model._n_neighbors)
-
-    def winner(labels: Array, weights: Array) -> Array:
-        return labels[((labels[:, None] == labels) * weights).sum(axis=1).argmax()]
-
-    return map_rows(winner, take(model.labels, indices), weigh(distances))
+def neighbors_of(x: Any, metric: Metric, k: int, recall: float | None, n: Any = None) -> Neighbors:
+    """A fit's search. Unless told its `recall`, it is approximate if the rows are many."""
+    recall = recall or (_RECALL if len(x) > _MOST_EXACT_ROWS else 1)
+    return find(metric, x, None, k, n, recall=recall)

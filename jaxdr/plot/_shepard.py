@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows
+from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows, surveyed
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
@@ -43,6 +43,8 @@ def shepard(
     """
     measure = as_metric(metric)
     rows, points = as_rows(x, measure, min_rows=2)[0], points_of(embedding).astype(float)
+    if measure.name == "function":
+        measure = surveyed(measure, rows, is_symmetric=False)[0]
     if len(points) != len(rows):
         raise ValueError(f"x has {len(rows)} rows, but embedding has {len(points)}. Match them.")
     first, second = _pairs(len(rows), as_count(n_pairs, "n_pairs"))

@@ -72,7 +72,7 @@ _AsGiven = Annotated[Any, rows_check("rows with the model's columns", lambda x, 
 
 
 @public
-def transform(model: takes.Model, x: _AsGiven) -> Any:
+def transform(model: takes.Model[Selection], x: _AsGiven) -> Any:
     """The chosen columns of `x`, in their original order: (m, D) to (m, number chosen).
 
     Whole numbers keep their values: where a JAX array could not hold them, as for long
@@ -93,7 +93,7 @@ def transform(model: takes.Model, x: _AsGiven) -> Any:
 
 
 @public
-def predict(model: takes.Model, x: takes.NewAnyRows) -> Any:
+def predict(model: takes.Model[Selection], x: takes.NewAnyRows) -> Any:
     """The prediction for each row of `x`: `x·coef + intercept`, or the likeliest class's label.
 
     Labels that JAX cannot hold, such as strings, come back as a NumPy array, and not under a trace.
@@ -104,7 +104,7 @@ def predict(model: takes.Model, x: takes.NewAnyRows) -> Any:
 
 
 @public
-def predict_proba(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def predict_proba(model: takes.Model[Selection], x: takes.NewAnyRows) -> Array:
     """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
     if model._classes is None:
         raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.values.numerics import matmul
 
 
@@ -128,4 +129,4 @@ def _solve_on_signs(q: Quadratic, v: Array, allowed: Array, must_solve: Array) -
         return trials[best], free & (hits_zero_at > lengths[best]), first < 1
 
     first = (v, (v != 0) | is_violated, must_solve | is_violated.any())
-    return lax.while_loop(lambda state: state[2], step, first)[0]
+    return bounded_while(lambda state: state[2], step, first, len(v) + 1)[0][0]

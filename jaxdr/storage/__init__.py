@@ -17,7 +17,7 @@ from jaxdr.storage._nodes import Reader, Writer
 
 __all__ = ["save", "load"]
 
-_VERSION = 2
+_VERSION = 3
 
 
 def save(path: str | os.PathLike[str], model: Any) -> None:

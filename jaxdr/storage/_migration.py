@@ -4,16 +4,42 @@ from typing import Any
 
 import numpy as np
 
+_STAY_JAX = "jaxdr.State", "lda.State", "datasets.Dataset"
+"""These records hold JAX arrays whatever came in."""
+
 
 def migrated(node: Any, version: int, arrays: dict[str, np.ndarray]) -> Any:
     """`node` as the newest format has it. Arrays that it gains are added to `arrays`."""
+    if version < 2:
+        node = _to_version_2(node, arrays)
+    return _to_version_3(node, None) if version < 3 else node
+
+
+def _to_version_2(node: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(node, list):
-        return [migrated(item, version, arrays) for item in node]
-    if version > 1 or not isinstance(node, dict):
+        return [_to_version_2(item, arrays) for item in node]
+    if not isinstance(node, dict):
         return node
-    node = {key: migrated(item, version, arrays) for key, item in node.items()}
-    is_record = isinstance(node.get("record"), str) and isinstance(node.get("fields"), dict)
-    return _from_version_1(node["record"], node["fields"], arrays) if is_record else node
+    node = {key: _to_version_2(item, arrays) for key, item in node.items()}
+    return _from_version_1(node["record"], node["fields"], arrays) if _is_record(node) else node
+
+
+def _to_version_3(node: Any, as_numpy: bool | None) -> Any:
+    """Older files do not say what their models were fitted on. NumPy arrays suit every caller."""
+    if isinstance(node, list):
+        return [_to_version_3(item, as_numpy) for item in node]
+    if not isinstance(node, dict) or isinstance(node.get("function"), str):
+        return node
+    if as_numpy is None and _is_record(node):
+        name, is_model = node["record"], "status" in node["fields"]
+        as_numpy = is_model if name.startswith("user.") else name not in _STAY_JAX
+    if as_numpy and isinstance(node.get("array"), str):
+        return node | {"as_numpy": True}
+    return {key: _to_version_3(item, as_numpy) for key, item in node.items()}
+
+
+def _is_record(node: dict[str, Any]) -> bool:
+    return isinstance(node.get("record"), str) and isinstance(node.get("fields"), dict)
 
 
 def _from_version_1(name: str, fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxdr._core.arguments.settings import as_function
+from jaxdr._core.execution.kinds import is_shown, shown
 from jaxdr._core.sparse._rows import is_scipy
 from jaxdr._core.values.records import SAVED, is_record
 from jaxdr._core.values.status import Trouble
@@ -25,6 +26,8 @@ class Writer:
         """`node` as JSON. `place` leads to it, and `role` is what a function here is for."""
         if isinstance(node, jax.core.Tracer):
             raise TypeError("save cannot read traced values. Call it outside jit, vmap and grad.")
+        if is_shown(node):
+            return {"array": self._kept(node), "as_numpy": True}
         if isinstance(node, np.ndarray | np.generic) and not np.ma.isMaskedArray(node):
             return self._on_host(node, place)
         if node is None or isinstance(node, str | bool | int | float):
@@ -105,7 +108,8 @@ class Reader:
         match node:
             case {"array": name}:
                 self.is_rounded |= self.arrays[name].dtype == np.float64 and not is_x64()
-                return jax.device_put(self.arrays[name])
+                array = jax.device_put(self.arrays[name])
+                return shown(array) if node.get("as_numpy") else array
             case {"numpy": name, "is_scalar": is_scalar}:
                 return self.arrays[name][()] if is_scalar else self.arrays[name]
             case {"objects": items, "shape": shape}:

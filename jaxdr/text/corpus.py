@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxdr._core.arguments.settings import as_count, as_function
+from jaxdr._core.arguments.settings import as_count, as_function, check_class
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.records import record, static
 from jaxdr.text._spelling import Spelling
@@ -123,6 +123,7 @@ def fit(
 
 def transform(model: Corpus, texts: Texts) -> SparseRows:
     """Count new documents, (documents, words). Words outside the vocabulary are left out."""
+    check_class(model, "model", Corpus)
     column_of = model._column_of
     steps = model._tokenizer, model._spelling, model._stop_words, model._ngram_range
     documents = (map(model._spelling.key, terms) for terms in terms_of(texts, *steps))

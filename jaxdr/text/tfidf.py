@@ -94,7 +94,7 @@ def _fit(counts: SparseRows, n: Any, tf: str, idf: str | None, norm: str | None)
 
 
 @row_wise("weights")
-def transform(model: takes.Model, counts: NewCounts) -> SparseRows:
+def transform(model: takes.Model[TFIDF], counts: NewCounts) -> SparseRows:
     """Weigh new documents by the training documents' statistics, (documents, words)."""
     return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
 

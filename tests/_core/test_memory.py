@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -61,7 +62,8 @@ def test_a_limit_on_the_process_counts():
         "jaxdr.neighbors.search([[row] for row in range(20_000)], 19_000)"
     )
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert f"but only {2**31:,} can be had" in errors
+    room = int(re.search(r"but only ([\d,]+) can be had", errors)[1].replace(",", ""))
+    assert 2**29 < room < 2**31  # what the process holds already is taken off
 
 
 @pytest.mark.parametrize(
@@ -105,3 +107,14 @@ def test_what_cannot_fit_in_a_container_is_refused(name, monkeypatch):
     monkeypatch.setattr(memory, "_container_limits", lambda: [8 * 2**30])
     with pytest.raises(ValueError, match="can be had here"):
         TOO_LARGE[name]()
+
+
+@pytest.mark.exhaustive
+def test_a_cap_on_the_address_space_gives_the_refusal():
+    code = (
+        "import os, resource; os.environ['JAX_PLATFORMS'] = 'cpu';"
+        "resource.setrlimit(resource.RLIMIT_AS, (5_120_000_000,) * 2); import jaxdr;"
+        "jaxdr.hierarchical.fit([[row] for row in range(30_000)], linkage='average')"
+    )
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert re.search("ValueError: .* can be had", errors.splitlines()[-1])

@@ -158,3 +158,24 @@ def test_a_thin_slanted_component_keeps_its_width():
     parts = [np.float64(x[start::2]) for start in (0, 1)]
     logs = [multivariate_normal(p.mean(axis=0), np.cov(p.T, ddof=0)).logpdf(p) for p in parts]
     np.testing.assert_allclose(model.loss, np.log(2) - np.mean(logs), atol=1e-3)
+
+
+@pytest.mark.parametrize("covariance", ["full", *exhaustive("diagonal", "tied")])
+def test_groups_that_differ_in_one_column_are_found_with_any_key_in_any_units(covariance):
+    rng, groups = np.random.default_rng(0), np.arange(600) % 3
+    x = rng.normal(size=(600, 10)) + 20 * np.outer(groups, np.arange(10) == 0)
+    for seed in range(20):
+        units = 10.0 ** rng.integers(-3, 4, 10) if seed % 2 else 1
+        key = jax.random.key(seed)
+        labels = mixture.fit(x * units, 3, key=key, covariance=covariance).labels
+        assert len(set(zip(groups, labels, strict=True))) == len(set(labels)) == 3
+
+
+@pytest.mark.parametrize("covariance", ["spherical", *exhaustive("diagonal", "full")])
+def test_the_gap_between_groups_does_not_widen_them(covariance):
+    x = np.random.default_rng(0).normal(0, 0.1**0.5, (400, 2)) + np.repeat([[0], [9999]], 200, 0)
+    model = mixture.fit(x, 2, key=jax.random.key(0), covariance=covariance)
+    for label, half in zip(model.labels[[0, -1]], np.split(x, 2), strict=True):
+        got = model.covariances[label]
+        total = np.trace(got) if got.ndim == 2 else 2 * got.mean()
+        assert total == pytest.approx(half.var(axis=0).sum(), rel=2e-3)

@@ -129,13 +129,10 @@ def test_sparse_rows_give_the_dense_result(metric, kept_sparse):
     assert seeded.loss < 1.1 * dense.loss
 
 
-@pytest.mark.filterwarnings("ignore:Some clusters are empty", "ignore:.*before it converged")
 def test_sparse_rows_that_float32_cannot_square_say_so(kept_sparse):
     x = rows_for("euclidean", 90)
     with pytest.raises(ValueError, match="so large or so small"):
         kmeans.fit(scipy.sparse.csr_array(x * 1e-25), 3, init=x[:3])
-    with pytest.warns(FitWarning, match="far from the origin"):
-        kmeans.fit(scipy.sparse.csr_array(x + 1e4), 3, init=x[:3] + 1e4)
 
 
 def test_a_stream_comes_close_to_the_full_fit():

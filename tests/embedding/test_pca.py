@@ -168,3 +168,22 @@ def test_a_share_of_the_variance_keeps_scikit_learns_number_of_components(share)
 def test_a_share_of_sparse_rows_asks_for_ever_more_components():
     rows = scipy.sparse.random_array((300, 400), density=0.03, rng=0)
     assert len(pca.fit(rows, 0.8).components) == peer_of(rows.toarray(), 0.8).n_components_ > 64
+
+
+@pytest.mark.parametrize(
+    ("shape", "form"),
+    [
+        ((90, 40), np.asarray),
+        pytest.param((60, 300), np.asarray, marks=pytest.mark.exhaustive),
+        pytest.param((400, 300), scipy.sparse.csr_array, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_timestamps_and_incomes_do_not_drown_the_counts_beside_them(shape, form):
+    rng = np.random.default_rng(0)
+    x = rng.poisson(0.1, shape) * (1.0 + 3 * np.arange(shape[1]) * (np.arange(shape[1]) < 12))
+    x[:, 20:22] = rng.lognormal(size=(len(x), 2)) * [1e8, 1e4]
+    x = np.float32(x)
+    u, s, _ = np.linalg.svd(x - x.mean(axis=0, dtype=float), full_matrices=False)
+    model = pca.fit(form(x), 6)
+    np.testing.assert_allclose(model.explained_variance, s[:6] ** 2 / (len(x) - 1), rtol=1e-4)
+    np.testing.assert_allclose(abs(model.embedding) / s[:6], abs(u[:, :6]), atol=1e-4)

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -15,8 +16,8 @@ import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
 from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
-from jaxdr.embedding.tsne._forces import normalizer
 from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel
+from jaxdr.embedding.tsne._repulsion import Rung, ladder_for, normalizer
 from jaxdr.embedding.tsne._tree import tree_repulsion
 from tests.method import exhaustive
 from tests.oracles import assert_derivative, reference_affinities, rows_for
@@ -84,8 +85,8 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
     for span in (0.1, 10, 60, 150):
         y = np.float32(shape * span / np.ptp(shape, axis=0).max())
         (z, force), (exact_z, exact) = (
-            both(y, 3000, MapKernel(), 384),
-            both(y, 3000, MapKernel(), None),
+            both(y, 3000, MapKernel(), (Rung(384),)),
+            both(y, 3000, MapKernel(), (Rung(),)),
         )
         assert abs(z / exact_z - 1) < 0.005
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
@@ -254,7 +255,7 @@ def test_another_kernels_forces_on_the_mesh_are_within_three_percent(d, settings
 
 
 def normalizer_of(y, problem):
-    return normalizer(y, len(y), problem._given.kernel, problem._given.mesh_size)
+    return normalizer(y, len(y), problem._given.kernel, problem._given.ladder)
 
 
 def wider(width, s):
@@ -325,3 +326,51 @@ def test_the_tree_maps_few_rows_as_exact_repulsion_does():
     np.testing.assert_allclose(tree.loss, exact.loss, 1e-4)
     with pytest.raises(ValueError, match="up to 3 components"):
         tsne.fit(x, 4, method="tree")
+
+
+def wide_map(d, n, spread):
+    rng = np.random.default_rng(0)
+    return np.float32(
+        spread * rng.normal(size=(10, d))[np.arange(n) % 10] + 2 * rng.normal(size=(n, d))
+    )
+
+
+def exact_terms(y):
+    """Z and its gradient in float64."""
+    y = np.float64(y)
+    q = 1 / (1 + cdist(y, y, "sqeuclidean"))
+    return q.sum() - len(y), -4 * (y * (q**2).sum(axis=1)[:, None] - q**2 @ y)
+
+
+@pytest.mark.parametrize("rung", [Rung(), *exhaustive(Rung(tree_breadth=1))])
+def test_a_wide_maps_normalizer_keeps_its_digits(rung):
+    y = wide_map(3, 600, 3000)
+    z, _ = compiled(jax.value_and_grad(normalizer))(y, 600, MapKernel(), (rung,))
+    assert z == pytest.approx(exact_terms(y)[0], rel=1e-4)
+
+
+@pytest.mark.exhaustive
+def test_auto_stays_accurate_however_wide_the_map_is_also_in_a_batch():
+    maps = np.stack([wide_map(2, 3000, spread) for spread in (10, 100, 3000)])
+    ladder = ladder_for("auto", None, 3000, 2, MapKernel())
+    both = jax.jit(framed(jax.value_and_grad(lambda y: normalizer(y, 3000, MapKernel(), ladder))))
+    for y, *in_batch in zip(maps, *jax.vmap(both)(maps), strict=True):
+        exact_z, exact = exact_terms(y)
+        for z, gradient in (both(y), in_batch):
+            assert z == pytest.approx(exact_z, rel=0.01)
+            assert np.linalg.norm(gradient - exact) < 0.07 * np.linalg.norm(exact)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("spread", [70, 400])
+def test_a_fit_that_outgrows_its_mesh_goes_on_as_exact_repulsion_does(spread):
+    x, start = wide_map(4, 2600, 20), wide_map(2, 2600, spread)
+    fit = functools.partial(tsne.fit, init=start, max_iter=3)
+    exact = fit(x, method="exact")
+    for model in (fit(x), jax.jit(fit)(x)):
+        assert model.status.ok and model.loss == pytest.approx(exact.loss, abs=0.01)
+        moved = np.linalg.norm(exact.embedding - start)
+        assert np.linalg.norm(model.embedding - exact.embedding) < 0.15 * moved
+    same = dataclasses.replace(exact, embedding=(auto := fit(x)).embedding)
+    gaps = tsne.transform(auto, x[:50] + 0.1) - tsne.transform(same, x[:50] + 0.1)
+    assert np.median(np.abs(gaps)) < 0.05

@@ -7,7 +7,6 @@ from sklearn.neighbors import NearestNeighbors
 from jaxdr import leiden, neighbors, spectral_clustering, spectral_embedding, tsne, umap
 from jaxdr._core.execution import platforms
 from jaxdr.neighbors import _search
-from tests.method import exhaustive
 
 N, D, K = 11_700, 10, 5
 
@@ -50,7 +49,7 @@ def test_the_recall_is_met_and_not_overdone():
     assert 0.98 <= recall_of(neighbors.search(x, K, exact=False), x) < 1
 
 
-@exhaustive
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
 def test_queries_from_elsewhere_reach_the_recall(metric):
     x, queries = rows("uneven clusters"), 3 * rows("noise", 1)
@@ -58,7 +57,7 @@ def test_queries_from_elsewhere_reach_the_recall(metric):
     assert 0.9 <= recall_of(found, x, queries, metric) < 1
 
 
-@exhaustive
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("hardware", [platforms.CPU, platforms.ACCELERATOR], ids=["cpu", "gpu"])
 def test_jit_and_the_hardwares_sizes_change_no_neighbour(hardware):
     x = rows("noise")
@@ -118,3 +117,43 @@ def test_any_metric_shows_progress_and_stays_exact(capsys):
     found = neighbors.search(x, K, metric="manhattan", recall=0.5, progress=True)
     assert recall_of(found, x, metric="cityblock") == 1
     assert "Neighbours: 100%" in capsys.readouterr().err
+
+
+def with_rare_groups(kind, seed):
+    """Twenty clusters of 2,000 rows, and ten of 20 rows; and each row's group."""
+    rng = np.random.default_rng(seed)
+    groups, rare = rng.integers(0, 20, 40_000), rng.choice(40_000, 200, replace=False)
+    groups[rare] = 20 + np.arange(200) // 20
+    noise = rng.normal(size=(40_000, 32))
+    if kind == "flat":
+        noise = np.einsum("nd,nde->ne", noise[:, :4], rng.normal(size=(30, 4, 32))[groups])
+    if kind == "uneven":
+        groups = rng.zipf(1.3, 40_000) % 2000
+        noise *= rng.uniform(0.2, 2, (2000, 1))[groups]
+    x = rng.normal(0, 4, (2000, 32))[groups] + noise
+    if kind == "copies":
+        x[1200:], groups[1200:] = 0, 30
+    return np.float32(x), groups
+
+
+@pytest.mark.exhaustive
+@pytest.mark.tuned
+@pytest.mark.parametrize("kind", ["round", "flat", "uneven", "copies"])
+def test_the_worst_group_is_found_too(kind):
+    for seed in range(3):
+        x, groups = with_rare_groups(kind, seed)
+        asked = np.flatnonzero((np.bincount(groups)[groups] < 200) | (np.arange(len(x)) < 1200))
+        peer = NearestNeighbors(n_neighbors=16, algorithm="brute").fit(np.float64(x))
+        radii = peer.kneighbors(np.float64(x[asked]))[0][:, -1:]
+        is_found = neighbors.search(x, 15, recall=0.98).distances[asked] <= radii * (1 + 1e-5)
+        large = np.flatnonzero(np.bincount(groups[asked]) > 15)
+        assert min(is_found[groups[asked] == each].mean() for each in large) >= 0.9
+
+
+@pytest.mark.exhaustive
+@pytest.mark.tuned
+def test_leiden_keeps_rare_clusters_by_default():
+    x, groups = with_rare_groups("round", 0)
+    labels = leiden.fit(x, key=jax.random.key(0)).labels
+    for rare in range(20, 30):
+        np.testing.assert_array_equal(labels == labels[groups == rare][0], groups == rare)

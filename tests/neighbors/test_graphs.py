@@ -45,7 +45,7 @@ def test_a_distance_of_zero_is_an_edge():
 @pytest.mark.parametrize(
     ("indices", "lengths", "cause"),
     [
-        ([[1], [-1]], [[1], [1]], "lists -1.*rows 1"),
+        ([[1], [-2]], [[1], [1]], "a row that there is not.*rows 1"),
         ([[1, 1], [0, 2], [0, 1]], np.ones((3, 2)), "twice, in rows 0"),
         ([[1], [0]], [[1], [-1]], "negative"),
         ([[0.5], [0.5]], [[1], [0]], "distances first"),

@@ -259,3 +259,9 @@ def test_the_history_is_the_output_of_a_scan_of_the_passes():
     steps = jax.make_jaxpr(history)(documents()).eqns
     scans = [each for each in steps if each.primitive.name == "scan"]
     assert [each.outvars[-1].aval.shape for each in scans] == [(37,)]
+
+
+@pytest.mark.exhaustive
+def test_a_handful_of_tokens_settles():
+    counts = [[2, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 1]]
+    assert all(lda.fit(counts, 2, key=jax.random.key(seed)).converged for seed in range(10))

@@ -62,13 +62,18 @@ def _plain(name: Any) -> Any:
 
 def matched(x: Any, names: Names | None, name: str) -> Any:
     """The columns of a frame that have these names, in this order. An array stays as it is."""
-    own = names_of(x)
+    places = places_of(names_of(x), names, name)
+    return x if places is None else at_places(x, places)
+
+
+def places_of(own: Names | None, names: Names | None, name: str) -> list[int] | None:
+    """Where a frame's `own` columns have these names; None if they go by position."""
     if own is None or names is None or own == names:
-        return x
+        return None
     place_of = {each: place for place, each in enumerate(own)}
     if missing := [each for each in names if each not in place_of]:
         if tuple(range(len(names))) in (own, names):  # pandas' numbering names nothing
-            return x
+            return None
         others = place_of.keys() - set(names)
         instead = f" It has {listing(sorted(others, key=place_of.__getitem__))}." * bool(others)
         raise ValueError(
@@ -83,7 +88,7 @@ def matched(x: Any, names: Names | None, name: str) -> Any:
                 f"Several columns are named {twice!r}, so those of {name} cannot be matched by "
                 "name. Give each its own name, or keep their order."
             )
-    return at_places(x, [place_of[each] for each in names])
+    return [place_of[each] for each in names]
 
 
 def at_places(frame: Any, places: list[int]) -> Any:

@@ -19,6 +19,8 @@ class Check(NamedTuple):
     """Runs instead on None, where that is allowed."""
     has_columns: bool = False
     """Whether the value is in the data's columns, so that a frame's are matched by name."""
+    at_last: Callable[[Any, "Given"], Any] | None = None
+    """Revises the checked value, once all the other arguments are checked too."""
 
     def __repr__(self) -> str:
         return self.description
@@ -45,6 +47,9 @@ class Given:
         self._unchecked = dict(signature.parameters)
         for name in signature.parameters:
             self[name]
+        for name, parameter in signature.parameters.items():
+            if (check := check_of(parameter.annotation)) and check.at_last:
+                self.bound.arguments[name] = check.at_last(self[name], self)
 
     def __getitem__(self, name: str) -> Any:
         values, parameter = self.bound.arguments, self._unchecked.pop(name, None)

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import jax
@@ -119,6 +119,7 @@ def _as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
     if hasattr(x, "todense"):
         raise TypeError(f"{name} is sparse, but this takes dense rows. Pass {name}.todense().")
     columns = list(x.columns) if is_frame(x) else None
+    _refuse_ambiguous(columns_of(x) if columns else [x], name, columns)
     if isinstance(x, jax.Array) or not is_concrete(x):
         array: Any = without_explicit_split(jnp.asarray(x))
     elif np.ma.isMaskedArray(x):
@@ -144,13 +145,47 @@ def _as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
     return array, columns
 
 
+def _refuse_ambiguous(parts: list[Any], name: str, columns: list[Any] | None) -> None:
+    """Refuse the pandas columns that NumPy would turn into numbers which mean something else."""
+
+    def where(is_marked: Callable[[Any], bool]) -> str | None:
+        places = [place for place, part in enumerate(parts) if is_marked(part)]
+        if not places or columns is None:
+            return name if places else None
+        return f"{name}, in columns {listing([columns[place] for place in places], most=50)},"
+
+    def has_gaps(part: Any) -> bool:
+        fill = getattr(getattr(part, "dtype", None), "fill_value", 0)
+        return is_missing_value(fill) and bool(part.isna().any())
+
+    if subject := where(lambda part: hasattr(getattr(part, "dtype", None), "categories")):
+        raise TypeError(
+            f"{subject} holds categories, which are not quantities even if they are numbers. Drop "
+            "or encode them, or if they are quantities, convert them with .astype(float)."
+        )
+    if subject := where(has_gaps):
+        raise ValueError(
+            f"{subject} is sparse with the fill value NaN, so its absent entries count as missing. "
+            "If they are zeros, pass the SciPy matrix itself, or .fillna(0). If they are missing, "
+            "pass .sparse.to_dense()."
+        )
+
+
+def with_nan_for_missing(values: np.ndarray) -> np.ndarray:
+    """An array of objects, in which every missing value is NaN."""
+    return np.frompyfunc(lambda a: np.nan if np.ndim(a) == 0 and is_missing_value(a) else a, 1, 1)(
+        values
+    )
+
+
 def _holds_text(x: ArrayLike) -> bool:
     return isinstance(x, list | tuple) and np.asarray(x).dtype.kind in "US"
 
 
 def is_missing_value(value: Any) -> bool:
-    """Whether this is None, NaN or pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+    """Whether this is None, NaN, masked or pandas' NA."""
+    is_marker = value is None or type(value).__name__ in ("NAType", "MaskedConstant")
+    return is_marker or bool(value != value)
 
 
 def _join_columns(parts: list[np.ndarray], name: str, columns: list[Any]) -> np.ndarray:
@@ -171,7 +206,7 @@ def _join_columns(parts: list[np.ndarray], name: str, columns: list[Any]) -> np.
 def _as_numbers(column: np.ndarray) -> np.ndarray | None:
     if column.dtype != object:
         return column if column.dtype.kind in "biufc" else None
-    values = [np.nan if np.ndim(each) == 0 and is_missing_value(each) else each for each in column]
+    values = with_nan_for_missing(column).tolist()
     is_number = all(isinstance(value, numbers.Number | np.bool_) for value in values)
     return np.array(values, float) if is_number else None
 

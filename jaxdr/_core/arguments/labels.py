@@ -31,6 +31,8 @@ def as_labels(
     raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
     array = one_per_row(raw, name, length)
     is_missing = np.vectorize(is_missing_value)(array) if array.dtype == object else array != array
+    if np.ma.isMaskedArray(labels):
+        is_missing |= np.ma.getmaskarray(labels).ravel()
     if is_missing.any() and not allow_missing:
         raise ValueError(
             f"{name} has missing values in rows {listing(np.flatnonzero(is_missing).tolist())}. "

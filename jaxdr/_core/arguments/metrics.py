@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxdr._core.arguments.buckets import placed_as
 from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
 from jaxdr._core.arguments.settings import as_choice, as_function, check_pair_function
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.rows import over_pairs
+from jaxdr._core.values.numerics import spread_rows
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
     NON_FINITE,
@@ -71,8 +74,27 @@ NOT_DISTANCES = Trouble(
     fatal=True,
 )
 BAD_METRIC = Trouble(
-    "bad_metric", "The metric returned NaN. Make it defined for every pair of rows.", fatal=True
+    "bad_metric",
+    "The metric returned NaN or a negative distance. Make it 0 or more for every pair of rows.",
+    fatal=True,
 )
+_NEGATIVE_METRIC = Trouble(
+    "negative_distance",
+    "The metric returned a negative distance. Convert a similarity to a distance first.",
+    fatal=True,
+)
+_SIMILARITY = Trouble(
+    "not_distances",
+    "The metric is larger between a row and itself than between different rows, as a similarity "
+    "is. Convert it to a distance first.",
+    fatal=True,
+)
+_ASYMMETRIC = Trouble(
+    "asymmetric_metric",
+    "This method needs a symmetric metric, but f(a, b) differs from f(b, a). Use their mean.",
+    fatal=True,
+)
+_N_SURVEYED = 48
 
 
 @record(saved_as="jaxdr.Metric")
@@ -83,6 +105,15 @@ class Metric:
     function: Any = None
     is_centered: bool = static(default=False)
     """The correlation is the cosine of rows less their own means, which `as_rows` subtracts."""
+    slack: Array | None = None
+    """How far below 0 rounding can put the function's values."""
+
+    def checked(self, distances: Array) -> Array:
+        """The function's values with rounding below 0 as 0, and anything lower as NaN."""
+        if self.slack is None:
+            return distances
+        rounded = jnp.where(distances < 0, 0, distances)
+        return jnp.where(distances < -self.slack, jnp.nan, rounded)
 
     @property
     def as_given(self) -> MetricLike:
@@ -109,6 +140,26 @@ def as_metric(metric: MetricLike | Metric) -> Metric:
         return Metric("function", as_function(metric, "metric"))
     name = as_choice(metric, "metric", NAMES)
     return Metric("cosine", is_centered=True) if name == "correlation" else Metric(name)
+
+
+def surveyed(metric: Metric, x: Array, is_symmetric: bool) -> tuple[Metric, Status]:
+    """A user's function with its slack, after the checks of a precomputed matrix on some rows."""
+    rows = spread_rows(len(x), min(len(x), _N_SURVEYED))
+    sample = placed_as(np.asarray(x)[rows], x) if is_on_host(x) else x[rows]
+    slack, status = _survey(*lax.stop_gradient((metric.function, sample)), is_symmetric)
+    return replace(metric, slack=slack), refuse_failure(status)
+
+
+@compiled
+def _survey(function: Any, rows: Array, is_symmetric: bool) -> tuple[Array, Status]:
+    table = over_pairs(function, rows[:, None], rows).astype(rows.dtype)
+    slack = SLACK * jnp.where(jnp.isfinite(table), jnp.abs(table), 0).max()
+    flags = {
+        _NEGATIVE_METRIC: (table < -slack).any(),
+        _SIMILARITY: table.diagonal().mean() > table.mean() + slack,
+        _ASYMMETRIC: is_symmetric & (jnp.abs(table - table.T) > slack).any(),
+    }
+    return slack, status_of(flags)
 
 
 def as_rows(

@@ -18,7 +18,10 @@ _NOT_A_GRAPH = Trouble(
 
 
 def as_neighbor_lists(graph: Any, name: str, k: int | None = None, dtype: Any = None) -> Any:
-    """The first `k` neighbours, all in range, with their status checked if it is concrete."""
+    """The first `k` neighbours, with their status checked if it is concrete.
+
+    All are in range: an absent one is listed as the row itself.
+    """
     if not (is_record(graph) and hasattr(graph, "indices")):
         raise TypeError(
             f"{name} must come from neighbors.search, but is {type(graph).__name__}. Another "
@@ -35,4 +38,5 @@ def _inspected(graph: Any, k: int | None, dtype: Any) -> Any:
     n, indices, distances = len(graph.indices), graph.indices[:, :k], graph.distances[:, :k]
     is_wrong = (indices == jnp.arange(n)[:, None]).any() | (indices >= n).any()
     status = status_of({_NOT_A_GRAPH: is_wrong}, graph.status)
+    indices = jnp.where(indices < 0, jnp.arange(n, dtype=indices.dtype)[:, None], indices)
     return type(graph)(indices.clip(0, n - 1), distances.astype(dtype), status)

@@ -9,6 +9,7 @@ from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.given import Given, check_of
 from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.execution.contexts import Function, framed
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.names import named
 from jaxdr._core.values.records import is_record, results_of
@@ -37,6 +38,7 @@ def public(function: Function) -> Function:
     """Check the arguments as they are annotated. Trouble that a trace hides spoils the result."""
     signature = with_rows(inspect.signature(function))
 
+    @in_kind
     @framed
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

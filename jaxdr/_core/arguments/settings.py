@@ -94,6 +94,19 @@ def as_function(function: Any, name: str) -> Any:
     return jax.tree_util.Partial(function)
 
 
+def check_class(value: Any, name: str, expected: type) -> None:
+    """Refuse another method's model, or anything else, in place of an `expected` one."""
+    if not isinstance(value, expected):
+        raise TypeError(
+            f"{name} must be a {_public_name(expected)}, but is a {_public_name(type(value))}. "
+            "Use a model or a state with the functions of the module that made it."
+        )
+
+
+def _public_name(cls: type) -> str:
+    return getattr(cls, "_saved_as", None) or cls.__name__
+
+
 def check_function(function: Any, name: str, what: str, *arguments: Any) -> None:
     """Refuse a function that does not give one number for `what`: arrays like these."""
     result = jax.eval_shape(lambda function, *values: function(*values), function, *arguments)

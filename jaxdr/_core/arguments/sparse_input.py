@@ -22,6 +22,7 @@ from jaxdr._core.sparse._rows import (
     static_shape,
     working_dtype,
 )
+from jaxdr._core.values.numerics import float_for
 from jaxdr._core.values.status import (
     NON_FINITE,
     Status,
@@ -119,23 +120,23 @@ def as_scipy(x: Any, name: str) -> Any:
     x = _as_bcoo(x, name)
     indices = np.asarray(x.indices)
     is_kept = (indices < x.shape).all(axis=1)  # BCOO pads with indices out of range
-    return scipy.sparse.coo_array((np.asarray(x.data)[is_kept], tuple(indices[is_kept].T)), x.shape)
+    values = np.asarray(x.data, bool if x.dtype == bool else float_for(x.dtype))
+    return scipy.sparse.coo_array((values[is_kept], tuple(indices[is_kept].T)), x.shape)
 
 
 def _as_bcoo(x: Any, name: str) -> Any:
-    dtype = working_dtype(x, name)
+    working_dtype(x, name)
     x = x.to_bcoo() if hasattr(x, "to_bcoo") else x
-    x = x.update_layout(n_batch=0, n_dense=0) if x.n_batch or x.n_dense else x
-    with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
-        return x if x.dtype == dtype else x.astype(dtype)
+    return x.update_layout(n_batch=0, n_dense=0) if x.n_batch or x.n_dense else x
 
 
 def _from_traced(x: Any) -> SparseRows:
-    x = x.sum_duplicates(nse=max(x.nse, 1))
+    is_boolean, x = x.dtype == bool, x.astype(float_for(x.dtype)).sum_duplicates(nse=max(x.nse, 1))
+    values = jnp.minimum(x.data, 1) if is_boolean else x.data
     rows, columns = x.indices.astype(jnp.int32).T
     is_kept = (rows < x.shape[0]) & (columns < x.shape[1])
     n_chunks = x.nse // CHUNK_WIDTH + x.shape[0]
-    return from_entries(x.data, rows, columns, is_kept, static_shape(x), n_chunks)
+    return from_entries(values, rows, columns, is_kept, static_shape(x), n_chunks)
 
 
 def as_dense_or_sparse(

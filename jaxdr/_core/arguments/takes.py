@@ -4,7 +4,7 @@ A function that the frame wraps gets each argument in its checked form.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from jaxdr._core.arguments.settings import (
     as_function,
     as_key,
     as_number,
+    check_class,
     out_of_range,
 )
 from jaxdr._core.arguments.sparse_input import as_dense_or_sparse, is_sparse
@@ -29,6 +30,8 @@ from jaxdr._core.arguments.sparse_metrics import as_any_rows, n_stored
 from jaxdr._core.arguments.weights import as_weights
 from jaxdr._core.values.status import all_clear, listing, status_of
 from jaxdr._core.values.tracing import is_concrete
+
+Fitted = TypeVar("Fitted")
 
 MOST_NUMBERED = 16_000_000
 """The most rows of a method whose row numbers ride in float32."""
@@ -59,6 +62,17 @@ def rows(
         return given.noting(x, status)
 
     return rows_check("dense or sparse rows" if sparse else "rows", run)
+
+
+def metric_check(run: Callable[[Any, str, Given], Any], *, is_symmetric: bool = False) -> Check:
+    """A metric. A user's function is tried on the rows."""
+
+    def tried(metric: metrics.Metric, given: Given) -> metrics.Metric:
+        if metric.name != "function":
+            return metric
+        return given.noting(*metrics.surveyed(metric, given.rows, is_symmetric))
+
+    return Check("a metric's name or a function", run, at_last=tried)
 
 
 def count(low: int = 1, high: Callable[[Given], int] | None = None, why: str = "") -> Check:
@@ -108,6 +122,7 @@ def start(*names: str) -> Check:
 
 
 def _model(model: Any, name: str, given: Given) -> Any:
+    check_class(model, name, given.bound.signature.parameters[name].annotation.__origin__)
     status = getattr(model, "status", all_clear())
     if any(np.ndim(flag) for flag in status.flags.values()):
         raise ValueError(f"{name} is a batch of models. Apply it with jax.vmap, one at a time.")
@@ -175,7 +190,7 @@ SeveralRows = Annotated[Any, rows(2)]
 AnyRows = Annotated[Any, rows(sparse=True)]
 SeveralAnyRows = Annotated[Any, rows(2, sparse=True)]
 MoreRows = Annotated[Any, rows_check("rows with the same columns", more_rows)]
-Model = Annotated[Any, Check("a fitted model", _model)]
+Model = Annotated[Fitted, Check("a fitted model", _model)]
 NewRows = Annotated[Any, new_rows()]
 NewAnyRows = Annotated[Any, new_rows(sparse=True)]
 FarRows = Annotated[Any, new_rows(sparse=True, may_be_far=True)]
@@ -206,6 +221,7 @@ NotNegative = Annotated[Any, number()]
 Positive = Annotated[Any, number(positive=True)]
 Share = Annotated[Any, number(0, 1)]
 
-Metric = Annotated[Any, Check("a metric's name or a function", lambda each, *_: as_metric(each))]
+Metric = Annotated[Any, metric_check(lambda each, *_: as_metric(each))]
+SymmetricMetric = Annotated[Any, metric_check(lambda each, *_: as_metric(each), is_symmetric=True)]
 Function = Annotated[Any, Check("a function", lambda each, name, _: as_function(each, name))]
 Optimizer = Annotated[Any, Check("an optax optimiser", lambda each, *_: as_optimizer(each))]

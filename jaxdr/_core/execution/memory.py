@@ -33,7 +33,7 @@ def check_room(n_bytes: int, what: str, remedy: str) -> None:
 
 
 def _room() -> float:
-    """The accelerators' memory, or else the machine's, within any limit on process or container."""
+    """The accelerators' memory, or else what this process may still take of the machine's."""
     devices = jax.local_devices(backend=platform())
     if stats := devices[0].memory_stats():
         return stats.get("bytes_limit", math.inf) * len(devices)
@@ -41,15 +41,22 @@ def _room() -> float:
         return math.inf
     import resource
 
-    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    mapped, resident, data = _in_use()
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(
-        [
-            installed,
-            *_container_limits(),
-            *(limit for limit in limits if limit != resource.RLIM_INFINITY),
-        ]
-    )
+    rooms = [limit - resident for limit in (installed, *_container_limits())]
+    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            rooms.append(limit - used)
+    return max(min(rooms), 0)
+
+
+def _in_use() -> tuple[int, int, int]:
+    """This process's bytes of address space, of its own resident memory, and of data, on Linux."""
+    if not (counts := Path("/proc/self/statm")).exists():
+        return 0, 0, 0
+    size = os.sysconf("SC_PAGE_SIZE")
+    mapped, resident, shared, _, _, data, _ = (size * int(n) for n in counts.read_text().split())
+    return mapped, resident - shared, data
 
 
 @functools.cache

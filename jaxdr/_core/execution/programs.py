@@ -46,7 +46,15 @@ def compiled(
         if is_traced():
             return _inner_program(function, structure, shapes)(*given)
         options = _options(leaves) + _ONE_CORE * is_fine_grained
-        return awaited(_program(function, structure, shapes, donates, options), *given)
+        try:
+            return awaited(_program(function, structure, shapes, donates, options), *given)
+        except jax.errors.JaxRuntimeError as error:
+            if "Out of memory" not in str(error):
+                raise
+            raise ValueError(
+                "This job needs more memory than can be had here. Use fewer rows or smaller "
+                "settings, or free some memory."
+            ) from error
 
     return cast(Function, call)
 

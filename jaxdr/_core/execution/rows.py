@@ -11,12 +11,14 @@ from jax import Array
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.devices import without_explicit_split
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.tracing import ceil_div
 
 _MANY = 1024
 
 
+@in_kind
 @framed
 def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
     """`jax.vmap(function)(*rows)`, a block of rows at a time, and split over any devices.
@@ -34,6 +36,7 @@ def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
     return map_blocks(lambda block: jax.vmap(function)(*block), *_in_blocks(function, rows))
 
 
+@in_kind
 @framed
 def sum_rows(function: Callable[..., Any], *rows: Any) -> Any:
     """The sum of `map_rows` over the rows, which is never held whole."""

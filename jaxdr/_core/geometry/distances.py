@@ -53,7 +53,7 @@ def paired(metric: Metric, a: Array, b: Array) -> Array:
         sine = safe_sqrt(haversine(metric, a, b))
         cosine = safe_sqrt(haversine(metric, a, b, antipode=True))
         return 2 * sphere_radius(metric) * jnp.arctan2(sine, cosine)
-    return over_pairs(metric.function, a, b).astype(a.dtype)
+    return metric.checked(over_pairs(metric.function, a, b).astype(a.dtype))
 
 
 def gap_sizes(metric: Metric, a: Array, b: Array) -> Array:

@@ -6,6 +6,7 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.execution.blocks import map_blocks, order_of
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.geometry.curves import curve_order
 from jaxdr._core.geometry.distances import as_points
@@ -121,9 +122,12 @@ def _halved(points: Array, places: Array, first: Array, last: Array) -> Array:
         halves = jnp.where(tiles < middle, first, middle), jnp.where(tiles < middle, middle, last)
         return ordered.reshape(places.shape), *halves
 
-    return lax.while_loop(
-        lambda state: (state[2] - state[1] > 1).any(), halve, (places, first, last)
-    )[0]
+    return bounded_while(
+        lambda state: (state[2] - state[1] > 1).any(),
+        halve,
+        (places, first, last),
+        n_tiles.bit_length(),
+    )[0][0]
 
 
 def _rounded_rank(values: Array, n_bits: int) -> Array:

@@ -51,6 +51,15 @@ def nearest_centers(metric: Metric, x: Array, centers: Array, k: Any = None) -> 
     return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
 
 
+def where_defined(labels: Array, metric: Metric, x: Array, centers: Array) -> Array:
+    """The labels, but -1 for a row that a user's function gives no valid distance to a centre."""
+    if metric.name != "function":
+        return labels
+    size = block_rows(max(len(centers), x.shape[1]))
+    sums = map_blocks(lambda rows: distance_table(metric, rows, centers).sum(axis=1), x, size)
+    return jnp.where(jnp.isnan(sums), -1, labels)
+
+
 def absent(centers: Array, k: Any) -> Array:
     """What to add to the distances from all centres, so that only the first k can be nearest."""
     return jnp.where(are_real(centers, k), 0, jnp.inf).astype(centers.dtype)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core.execution.blocks import order_of
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.graph.forests import flattened, min_at, over_subtrees
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import take
@@ -25,14 +26,21 @@ class Dendrogram:
         return (len(self.parents) + 1) // 2
 
 
-def dendrogram_of(ends: Array, lengths: Array, heights: Array, weights: Array) -> Dendrogram:
-    """From (2, n - 1) ends of edges in the order of their merges, and the rows' own two values."""
-    n, parents = len(weights), _parents(*ends)
+def dendrogram_of(
+    ends: Array, lengths: Array, heights: Array, weights: Array
+) -> tuple[Dendrogram, Array]:
+    """From (2, n - 1) ends of edges in the order of their merges, and the rows' own two values.
+
+    It comes with a flag that is set if the edges form no tree.
+    """
+    n, (parents, is_broken) = len(weights), _parents(*ends)
     sizes = over_subtrees(add_at(jnp.zeros_like(lengths), parents[:n], weights), parents[n:])
-    return Dendrogram(parents + n, jnp.append(heights, lengths), jnp.append(weights, sizes))
+    return Dendrogram(
+        parents + n, jnp.append(heights, lengths), jnp.append(weights, sizes)
+    ), is_broken
 
 
-def _parents(starts: Array, ends: Array) -> Array:
+def _parents(starts: Array, ends: Array) -> tuple[Array, Array]:
     """The merge that each row and each merge goes into, without a pass over them one by one.
 
     Every node contracts its first edge, its exit, and so on with the larger nodes (Sao, Prokopenko
@@ -60,9 +68,11 @@ def _parents(starts: Array, ends: Array) -> Array:
 
     firsts = exits_of(starts, ends)
     start = starts, ends, firsts, jnp.full_like(edges, -1)
-    chains = lax.while_loop(lambda state: state[3].min() < 0, contract, start)[3]
+    (*_, chains), is_broken = bounded_while(
+        lambda state: state[3].min() < 0, contract, start, m.bit_length() + 2
+    )
     order = order_of(chains, (2 * m + 1).bit_length())
     chains = take(chains, order)
     is_last = chains != jnp.append(chains[1:], -1)
     following = jnp.where(is_last, jnp.minimum(chains // 2, m - 1), jnp.roll(order, -1))
-    return jnp.append(firsts, edges.at[order].set(following, unique_indices=True))
+    return jnp.append(firsts, edges.at[order].set(following, unique_indices=True)), is_broken

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core.execution.blocks import order_of, running_count
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import take
 
@@ -17,7 +18,9 @@ def flattened(parents: Array) -> Array:
         return take(pair[0], pair[0]), pair[0]
 
     first = jump((parents, parents))
-    return lax.while_loop(lambda pair: (pair[0] != pair[1]).any(), jump, first)[0]
+    return bounded_while(
+        lambda pair: (pair[0] != pair[1]).any(), jump, first, len(parents).bit_length()
+    )[0][0]
 
 
 def cut_at(is_marked: Array, parents: Array) -> Array:
@@ -40,9 +43,9 @@ def over_subtrees(values: Array, parents: Array, scatter: Callable[..., Array] =
 
     # One more node, above the roots, takes what they hand up.
     above = jnp.append(jnp.where(parents == jnp.arange(n), n, parents), n)
-    return lax.while_loop(lambda pair: pair[1].min() < n, jump, (jnp.pad(values, (0, 1)), above))[
-        0
-    ][:n]
+    start = jnp.pad(values, (0, 1)), above
+    (sums, _), _ = bounded_while(lambda pair: pair[1].min() < n, jump, start, n.bit_length())
+    return sums[:n]
 
 
 def min_at(totals: Array, indices: Array, amounts: Array) -> Array:

@@ -14,10 +14,12 @@ from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
 from jaxdr._core.arguments.public import concluded
 from jaxdr._core.arguments.sparse_input import as_sparse
 from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.layout import both_ways
 from jaxdr._core.graph.parts import parts_of
 from jaxdr._core.sparse import SparseRows, add_at, entries
+from jaxdr._core.sparse._rows import as_csr, from_csr
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import outcome, record, static
 from jaxdr._core.values.tracing import is_concrete
@@ -52,6 +54,7 @@ class Graph:
     n_rows: int = static()
 
     @staticmethod
+    @in_kind
     @framed
     def from_neighbors(
         neighbors: Any, weights: Any = None, *, combine: Callable[[Array, Array], Array] = _mean
@@ -70,6 +73,7 @@ class Graph:
         return concluded(undirected(found.indices, weights, combine), found.status)
 
     @staticmethod
+    @in_kind
     def from_scipy(matrix: Any) -> "Graph":
         """An edge for each nonzero of a symmetric matrix, but for those on its diagonal."""
         return graph_of(matrix, "matrix")
@@ -91,7 +95,10 @@ class Graph:
 
         Without `values`, the function gets the weight alone. Each edge counts at both of its ends.
         """
-        values = None if values is None else jnp.asarray(values)
+        sums = to_jax(self)._sum_edges(function, None if values is None else jnp.asarray(values))
+        return to_numpy(sums) if is_numpy_kind(self, values) else sums
+
+    def _sum_edges(self, function: Callable[..., Any], values: Array | None) -> Array:
         if values is not None and values.shape[:1] != (self.n_rows,):
             raise ValueError(f"values needs {self.n_rows} rows, but has shape {values.shape}.")
 
@@ -106,6 +113,7 @@ class Graph:
 
         return edge_sums(self, jax.jit(term, inline=True))
 
+    @in_kind
     @framed
     def parts(self) -> tuple[Array, Array]:
         """Each row's connected part, numbered in the order of their first rows, and how many."""
@@ -131,7 +139,7 @@ def undirected(indices: Array, weights: Array, combine: Callable[..., Array] = _
 
 def as_sparse_rows(p: Graph) -> SparseRows:
     """The matrix of the weights. The host sorts many edges far sooner than XLA does."""
-    return SparseRows.from_scipy(p.to_scipy()) if is_concrete(p) else _sorted_rows(p)
+    return from_csr(as_csr(p.to_scipy(), "p")) if is_concrete(p) else _sorted_rows(p)
 
 
 @compiled

@@ -9,16 +9,18 @@ from jax import Array, lax
 
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, degrees_of, edge_sums
 from jaxdr._core.linalg.eigen import Eigenpairs
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
-from jaxdr._core.values.numerics import matmul, power_of_two, take
+from jaxdr._core.values.numerics import are_real, matmul, power_of_two, take
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import spoil
 from jaxdr._core.values.tracing import is_concrete
 
 
+@in_kind
 @framed
 def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpairs:
     """The `k` lowest eigenvalues of I - D^-½ W D^-½ and their vectors, without the trivial pair.
@@ -37,7 +39,8 @@ def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpair
         raise TypeError(f"graph is a {type(graph).__name__}. Make a toolkit.Graph from it.")
     if is_concrete(graph) and np.min(np.asarray(graph._weights)) < 0:
         raise ValueError("graph has negative weights, but a Laplacian needs affinities, 0 or more.")
-    return _lowest(graph, loops, as_count(k, "k", 1, graph.n_rows - 1, "one less than the rows"))
+    k = as_count(k, "k", 1, graph.n_rows - 1, "one less than the rows")
+    return lowest_among(graph, k, None, loops)
 
 
 def with_faint_loops(degrees: Array) -> Array:
@@ -48,9 +51,10 @@ def with_faint_loops(degrees: Array) -> Array:
 
 
 @compiled
-def _lowest(graph: Graph, loops: Array, k: int) -> Eigenpairs:
+def lowest_among(graph: Graph, k: int, is_node: Array | None, loops: Any = 0.0) -> Eigenpairs:
+    """`laplacian_eigenpairs` of the marked rows, or of all. The others must have no edges."""
     degrees = spoil(with_faint_loops(degrees_of(graph) + loops), graph._weights.min() < 0)
-    pairs = lowest_eigenpairs(_Laplacian(graph, degrees), k)
+    pairs = lowest_eigenpairs(_Laplacian(graph, degrees, is_node), k)
     return replace(pairs, values=-pairs.values, _mixing=-pairs._mixing)
 
 
@@ -58,10 +62,12 @@ def _lowest(graph: Graph, loops: Array, k: int) -> Eigenpairs:
 class _Laplacian:
     graph: Graph
     degrees: Array
+    is_node: Array | None
 
     @property
     def trivial(self) -> Array:
-        return jnp.sqrt(self.degrees / self.degrees.sum())[:, None]
+        is_node = are_real(self.degrees, self.is_node)
+        return (jnp.sqrt(self.degrees / self.degrees.sum(where=is_node)) * is_node)[:, None]
 
     @property
     def bound(self) -> float:
@@ -72,7 +78,10 @@ class _Laplacian:
         scale = lax.rsqrt(self.degrees)[:, None]
         values = block * scale
         own = take(values, self.graph._owners)
-        return edge_sums(self.graph, lambda j, w: w[:, None] * (own - take(values, j))) * scale
+        image = edge_sums(self.graph, lambda j, w: w[:, None] * (own - take(values, j))) * scale
+        if self.is_node is None:
+            return image
+        return jnp.where(self.is_node[:, None], image, self.bound * block)
 
     def energy(self, block: Array) -> Array:
         return matmul(block.T, self.apply(block))

@@ -31,7 +31,10 @@ class _Plan(NamedTuple):
 
 
 def both_ways(indices: Array, weights: Array, combine: Callable[..., Array]) -> list[Array]:
-    """A `Graph`'s arrays, from the edges that lead from row i to the distinct rows `indices[i]`."""
+    """A `Graph`'s arrays, from the edges that lead from row i to the distinct rows `indices[i]`.
+
+    An entry that names the row itself is no edge.
+    """
     n, k = indices.shape
     most_chunks = 8 * ceil_div(2 * n * k // WIDTH + n, 8)  # so that devices can share them evenly
     if most_chunks * WIDTH >= 2**31:
@@ -97,6 +100,7 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks
             targets, own, mirrors, arrivals = (take(each, rows, "clip") for each in given)
             mirrored = take(weights.ravel(), targets * k + jnp.minimum(mirrors, k - 1))
             own, is_row = jnp.where(mirrors < k, combine(own, mirrored), own), rows[:, None] < n
+            own = jnp.where(targets == rows[:, None], 0, own)
             leaving = take(starts, rows, "clip")[:, None] + jnp.arange(k, dtype=jnp.int32)
             arriving = take(starts, targets) + k + arrivals
             for places, is_edge, sign in (

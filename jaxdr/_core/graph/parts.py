@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.forests import flattened
 from jaxdr._core.values.numerics import take
@@ -28,7 +29,9 @@ def components(
         lowest, memory, is_due = offers(*state[:2])
         return flattened(state[0].at[state[0]].min(lowest)), memory, is_due
 
-    return lax.while_loop(lambda state: state[2], one_round, (roots, memory, jnp.array(True)))[0]
+    # A round joins two components at least, but for a few that only widen the search.
+    start = roots, memory, jnp.array(True)
+    return bounded_while(lambda state: state[2], one_round, start, len(roots) + 4)[0][0]
 
 
 @compiled

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import order_of
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.geometry.distances import FEW_COLUMNS
 from jaxdr._core.graph.forests import min_at
 from jaxdr._core.graph.ways_out import Ways, searcher_for
@@ -87,7 +88,7 @@ def spanning_tree(
 
     floors = jnp.maximum(cores, distances[:, -1]) if indices.shape[1] < n - 1 else nowhere
     start = rows, Ways(rows, nowhere), floors, jnp.stack([rows, 0 * rows]), nowhere, jnp.array(True)
-    forest = lax.while_loop(lambda forest: forest.is_growing, grow, _Forest(*start))
+    forest, _ = bounded_while(lambda forest: forest.is_growing, grow, _Forest(*start), n)
     former_roots = rows[:-1] + (rows[:-1] >= forest.roots[0])
     order = take(former_roots, order_of(take(forest.lengths, former_roots)))
     return forest.ends[:, order], take(forest.lengths, order)
@@ -103,9 +104,12 @@ def _cycles_least(successors: Array) -> Array:
 
     nodes = jnp.arange(len(successors), dtype=jnp.int32)
     start = successors, nodes, successors
-    return lax.while_loop(
-        lambda state: (take(state[2], successors) != state[2]).any(), jump, start
-    )[2]
+    return bounded_while(
+        lambda state: (take(state[2], successors) != state[2]).any(),
+        jump,
+        start,
+        len(nodes).bit_length() + 1,
+    )[0][2]
 
 
 def useful_neighbors(x: Any) -> int:

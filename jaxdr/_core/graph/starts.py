@@ -11,6 +11,7 @@ from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.geometry.distances import as_points, common_unit
 from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts
 from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.linalg.eigen import leading_signs
 from jaxdr._core.linalg.principal import principal_axes, project, sparse_axes
 from jaxdr._core.values.numerics import are_real, fixed_noise, safe_divide
@@ -37,13 +38,14 @@ def principal_start(x: Any, n: Any, metric: Metric, d: int) -> Array:
     return jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
 
 
-def spectral_start(graph: Graph, x: Any, n: Any, metric: Metric, d: int) -> Array:
+def spectral_start(graph: Graph, x: Any, n: Any, nodes: Nodes, metric: Metric, d: int) -> Array:
     """A Laplacian eigenmap within ±1, rough for many rows. Dense rows give its first guess."""
     graph, x = lax.stop_gradient((graph, x))
     has_rows = not (is_sparse(x) or metric.name == "precomputed")
     guess = principal_start(x, n, metric, d) if has_rows else fixed_noise((len(x), d), x.dtype)
     n_rounds = jnp.clip(_ROW_ROUNDS // n, 5 if has_rows else 12, 30)
-    y = eigenmaps_of_parts(graph, guess, n_rounds, n) * are_real(x, n)[:, None]
+    y = eigenmaps_of_parts(graph, guess, n_rounds, nodes.among(n))
+    y *= are_real(x, nodes.among(n))[:, None]
     y, reach = y * leading_signs(y), jnp.abs(y).max()
     # Rows that start in one place, as twins do, would never feel each other.
     return y / jnp.where(reach > 0, reach, 1) + 1e-3 * fixed_noise(y.shape, y.dtype)

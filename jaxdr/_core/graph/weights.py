@@ -1,6 +1,5 @@
 """From the distances in lists of neighbours to the weights of a graph's edges."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,14 @@ from jaxdr._core.graph.graph import Graph, undirected
 from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide
 
 
+def in_own_unit(distances: Array) -> tuple[Array, Array]:
+    """Lists (k, rows) scaled to at most 1, with absent entries at the longest; and 1 if listed."""
+    is_listed = distances != jnp.inf
+    longest = jnp.where(is_listed, distances, 0).max(axis=0)
+    scaled = jnp.where(is_listed, distances, longest) / power_of_two(longest)
+    return scaled, is_listed.astype(distances.dtype)
+
+
 def memberships(distances: Array) -> Array:
     """(n, k): the weights that rows give their neighbours."""
     return map_blocks(
@@ -21,15 +28,13 @@ def memberships(distances: Array) -> Array:
 
 
 def _memberships(distances: Array) -> Array:
-    distances = distances / power_of_two(distances.max(axis=0))
+    distances, is_listed = in_own_unit(distances)
     nearest = jnp.where(distances > 0, distances, 1).min(axis=0)
-    excess, target = (
-        jnp.where(distances > nearest, distances - nearest, 0),
-        math.log2(len(distances) + 1),
-    )
+    excess = jnp.where(distances > nearest, distances - nearest, 0)
+    target = jnp.log2(is_listed.sum(axis=0) + 1)
 
     def weights_at(log_rate: Array) -> Array:
-        return jnp.exp(-jnp.minimum(jnp.exp(log_rate) * excess, 50))
+        return jnp.exp(-jnp.minimum(jnp.exp(log_rate) * excess, 50)) * is_listed
 
     def surplus_at(log_rate: Array) -> tuple[Array, Array]:
         weights = weights_at(log_rate)
@@ -56,6 +61,12 @@ def root_of(
     return root
 
 
+def edge_ends(indices: Array, distances: Array, n: Any) -> Array:
+    """The lists of the rows that `are_real`. Other entries name their own row, and are no edge."""
+    is_edge = are_real(indices, n)[:, None] & (distances != jnp.inf)
+    return jnp.where(is_edge, indices, jnp.arange(len(indices), dtype=indices.dtype)[:, None])
+
+
 def either(a: Array, b: Array) -> Array:
     """The chance of at least one of two independent events."""
     return a + b - a * b
@@ -63,23 +74,26 @@ def either(a: Array, b: Array) -> Array:
 
 @compiled
 def fuzzy_graph(indices: Array, distances: Array, n: Any) -> Graph:
-    """UMAP's weights for the first n rows."""
+    """UMAP's weights for the rows that `are_real`."""
     weights = memberships(distances)
-    is_kept = are_real(weights, n)[:, None] & (weights > 1e-12)
-    return undirected(indices, jnp.where(is_kept, weights, 0), either)
+    return undirected(
+        edge_ends(indices, distances, n), jnp.where(weights > 1e-12, weights, 0), either
+    )
 
 
 def closeness(distances: Array) -> Array:
     """(n, k): exp(-d² / s), with s the mean of a row's d²."""
-    squares = jnp.square(distances / power_of_two(distances.max(axis=1, keepdims=True)))
-    return jnp.exp(-safe_divide(squares, squares.mean(axis=1, keepdims=True)))
+    distances, is_listed = in_own_unit(distances.T)
+    squares = jnp.square(distances) * is_listed
+    means = safe_divide(squares.sum(axis=0), is_listed.sum(axis=0))
+    return (jnp.exp(-safe_divide(squares, means)) * is_listed).T
 
 
-def gaussian_graph(indices: Array, distances: Array) -> Graph:
-    """The mean of the `closeness` that two rows give each other."""
-    return undirected(indices, _halved_closeness(distances), jnp.add)
+def gaussian_graph(indices: Array, distances: Array, n: Any) -> Graph:
+    """The mean of the `closeness` that two rows give each other, if they `are_real`."""
+    return undirected(*_halved_closeness(indices, distances, n), jnp.add)
 
 
 @compiled
-def _halved_closeness(distances: Array) -> Array:
-    return closeness(distances) / 2
+def _halved_closeness(indices: Array, distances: Array, n: Any) -> tuple[Array, Array]:
+    return edge_ends(indices, distances, n), closeness(distances) / 2

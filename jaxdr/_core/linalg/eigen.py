@@ -13,6 +13,7 @@ from jax.tree_util import Partial
 from jaxdr._core.arguments.inputs import as_matrix, check_symmetric
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.linalg.linear import solve_or_spoil
@@ -56,6 +57,7 @@ class Eigenpairs:
         )
 
 
+@in_kind
 @framed
 def top_eigenpairs(matrix: Any, k: int) -> Eigenpairs:
     """The `k` algebraically largest eigenvalues of a symmetric matrix, and their vectors.
@@ -124,12 +126,20 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
         is_real = strengths > 16 * eps * strengths[0]
         root = axes * safe_sqrt(jnp.where(is_real, strengths, 0)) * deviations[:, None]
         order = jnp.argsort(-deviations)
-        vectors, singular, _ = jnp.linalg.svd(root[order])
+        least = jnp.where(deviations > 0, deviations, jnp.inf).min()
+        is_graded = least < 1e3 * eps * deviations.max()
+        vectors, singular, _ = lax.cond(is_graded, _graded_svd, lax.linalg.svd, root[order])
         return jnp.where(is_real, singular**2, 0), vectors[jnp.argsort(order)]
 
     values, vectors = _decompose(matrix, k)
     is_blurred = values[k - 1] < 2000 * eps * values[0]
     return lax.cond(is_blurred, through_correlations, lambda: (values, vectors))
+
+
+def _graded_svd(matrix: Array) -> Any:
+    """Slower than the default, but it keeps the small values of rows that fall in size."""
+    by_qr = functools.partial(lax.linalg.svd, algorithm=lax.linalg.SvdAlgorithm.QR)
+    return lax.platform_dependent(matrix, tpu=lax.linalg.svd, default=by_qr)
 
 
 def signed_pairs(values: Array, vectors: Array, converged: Any) -> Eigenpairs:

@@ -9,6 +9,7 @@ from jax.tree_util import Partial
 from jaxdr._core import sparse
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.linalg.deflation import are_blurred, by_deflation
 from jaxdr._core.linalg.eigen import (
     Eigenpairs,
     covariance_eigenpairs,
@@ -40,6 +41,8 @@ class PrincipalAxes(NamedTuple):
     shares: Array
     """Of the total variance."""
     converged: Array
+    is_blurred: Any = False
+    """Whether columns in very different units have drowned the last axes in rounding."""
 
 
 class _Centered(NamedTuple):
@@ -62,24 +65,25 @@ class _Centered(NamedTuple):
         return product * self.weights[:, None]
 
 
-def principal_axes(x: Array, k: int, standardize: bool = False, n: Any = None) -> PrincipalAxes:
-    """The top `k` axes of the first n dense rows."""
+def principal_axes(
+    x: Array, k: int, standardize: bool = False, n: Any = None, deflates: bool = False
+) -> PrincipalAxes:
+    """The top `k` axes of the first n dense rows. Wide ones may blur, unless it `deflates`."""
     width, is_row = x.shape[1], are_real(x, n, x.dtype)
     if width <= min(len(x), max(MOST_DENSE, 20 * k)):
         return axes_of_moments(moments_of(x, n), k, standardize)
     mean, n = column_mean(x, is_row), is_row.sum()
     spread = column_deviation(x, mean, is_row) * (n / (n - 1)) ** 0.5
     weights = _column_weights(spread, standardize)[0]
+    covariance = Partial(_dense_covariance, (x, is_row), mean, weights)
     if len(x) <= max(MOST_DENSE, 20 * k):
         z = (x - mean) * weights * is_row[:, None]
         pairs = top_eigenpairs(matmul(z, z.T) / (n - 1), k)
         axes = unit_rows(matmul(pairs.vectors.T, z)).T
     else:
-        pairs = operator_eigenpairs(
-            Partial(_dense_covariance, (x, is_row), mean, weights), width, k, x.dtype
-        )
+        pairs = operator_eigenpairs(covariance, width, k, x.dtype)
         axes = pairs.vectors
-    return _axes(mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
+    return _of_one_solve(mean, spread, standardize, pairs, axes, covariance if deflates else None)
 
 
 def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxes:
@@ -91,7 +95,9 @@ def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxe
     return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
 
 
-def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool, n: Any) -> PrincipalAxes:
+def sparse_axes(
+    x: Any, transposed: Any, k: int, standardize: bool, n: Any, deflates: bool = False
+) -> PrincipalAxes:
     """The top `k` axes of the first n sparse rows, which are centred only implicitly."""
     offsets = sparse.offsets_of(x, are_real(x, n))
     x = sparse.shifted(x, take(offsets, sparse.entries(x)[1]))
@@ -105,7 +111,8 @@ def sparse_axes(x: Any, transposed: Any, k: int, standardize: bool, n: Any) -> P
     operator = Partial(_sparse_gram if is_wide else _sparse_covariance, z)
     pairs = operator_eigenpairs(operator, min(x.shape), k, x.dtype)
     axes = unit_rows(z.back(pairs.vectors).T).T if is_wide else pairs.vectors
-    return _axes(offsets + mean, spread, standardize, pairs, axes, _above_rounding(pairs.values))
+    covariance = Partial(_sparse_covariance, z) if deflates else None
+    return _of_one_solve(offsets + mean, spread, standardize, pairs, axes, covariance)
 
 
 def project(x: Any, mean: Array, directions: Array) -> Array:
@@ -128,8 +135,16 @@ def _column_weights(spread: Array, standardize: bool) -> tuple[Array, Array]:
     return jnp.ones_like(spread) / unit, unit
 
 
-def _above_rounding(values: Array) -> Array:
-    return values > 16 * jnp.finfo(values.dtype).eps * values[0]
+def _of_one_solve(
+    mean: Array, spread: Array, standardize: bool, pairs: Eigenpairs, axes: Array, covariance: Any
+) -> PrincipalAxes:
+    """With the `covariance` operator, the axes that the solve has blurred are found again."""
+    variances = jnp.square(spread * _column_weights(spread, standardize)[0])
+    if covariance is not None:
+        return _axes(mean, spread, standardize, *by_deflation(covariance, variances, pairs, axes))
+    is_real = pairs.values > 16 * jnp.finfo(axes.dtype).eps * pairs.values[0]
+    found = _axes(mean, spread, standardize, pairs, axes, is_real)
+    return found._replace(is_blurred=are_blurred(pairs.values, pairs.values[0], variances))
 
 
 def _axes(

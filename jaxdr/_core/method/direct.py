@@ -6,6 +6,7 @@ from typing import Any, cast
 from jaxdr._core.arguments.public import public
 from jaxdr._core.execution.contexts import Function, framed
 from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import checked
 
@@ -33,6 +34,7 @@ def direct_method(fit: Function) -> Function:
     """
     run = public(fit)
 
+    @in_kind
     @framed
     @splitting
     @functools.wraps(fit)

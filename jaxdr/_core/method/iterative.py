@@ -17,16 +17,17 @@ from jaxdr._core.arguments.buckets import trimmed
 from jaxdr._core.arguments.given import Given
 from jaxdr._core.arguments.inputs import trusting
 from jaxdr._core.arguments.public import concluded, own_status, with_rows
-from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.arguments.settings import as_key, check_class
 from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.kinds import in_kind, to_jax
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import showing
 from jaxdr._core.method import loop
 from jaxdr._core.method.direct import as_model
 from jaxdr._core.method.states import Model, Problem, State, tol_of
-from jaxdr._core.values.bundles import bundle
+from jaxdr._core.values.bundles import bundle, rebundled
 from jaxdr._core.values.names import named
 from jaxdr._core.values.numerics import lengths
 from jaxdr._core.values.status import (
@@ -38,7 +39,7 @@ from jaxdr._core.values.status import (
     refuse_failure,
     status_of,
 )
-from jaxdr._core.values.tracing import strongly_typed
+from jaxdr._core.values.tracing import is_concrete, strongly_typed
 
 Settings = ParamSpec("Settings")
 
@@ -67,6 +68,8 @@ class IterativeMethod(Generic[Settings]):
     _declaration: Callable[Settings, Any] | None
     _defaults: dict[str, Any]
     _chunk: Callable[..., Any] = loop.steps_until
+    _stage: Callable[[Any, State], Array] | None = None
+    """Which of several programs a state needs. An eager run finds it in `problem.stage`."""
 
     def __post_init__(self) -> None:
         source = self._declaration or self._prepare
@@ -87,17 +90,19 @@ class IterativeMethod(Generic[Settings]):
         @framed
         def prepare(*args: Any, **kwargs: Any) -> Problem:
             """The data and settings of a fit, as a pytree. The arguments are those of `fit`."""
+            args, kwargs = tuple(map(to_jax, args)), {name: to_jax(kwargs[name]) for name in kwargs}
             return self._problem(Given(inspect.Signature(own), args, kwargs), may_pad=False)[0]
 
         vars(fit).update(__signature__=self._signature)
         vars(prepare).update(__signature__=inspect.Signature(own, return_annotation=Problem))
         fit.__doc__, fit.__qualname__ = source.__doc__, "fit"
         prepare.__module__, prepare.__qualname__ = source.__module__, "prepare"
-        self.fit: Callable[..., Any] = fit
+        self.fit: Callable[..., Any] = in_kind(fit)
         self.prepare: Callable[Settings, Problem] = prepare
 
     def init(self, problem: Problem, *, key: Array | None = None) -> State:
         """The state before the first step."""
+        self._check(problem)
         try:
             return self._first_state(problem, key)
         except TypeError as error:
@@ -108,6 +113,8 @@ class IterativeMethod(Generic[Settings]):
     @compiled
     def step(self, problem: Problem, state: State) -> State:
         """The state after one more step. A run that has settled stays as it is, so this scans."""
+        self._check(problem)
+        check_class(state, "state", State)
         if tol_of(problem) is None:
             return self._advance(problem, state)
         return loop.unless_converged(self._advance, problem, state)
@@ -115,13 +122,24 @@ class IterativeMethod(Generic[Settings]):
     @compiled
     def loss(self, problem: Problem, params: Any) -> Array:
         """What the method minimises, at `params`, with the penalty if there is one."""
+        self._check(problem)
         return self._value(problem, params)
 
     @framed
     def finish(self, problem: Problem, state: State) -> Any:
         """The model at this state."""
-        model = concluded(self._result(problem, state), problem.status)
+        self._check(problem)
+        check_class(state, "state", State)
+        model = concluded(self._result(self._staged(problem, state), state), problem.status)
         return checked(named(model, problem.feature_names))
+
+    def _check(self, problem: Problem) -> None:
+        check_class(problem, "problem", Problem)
+        if problem._method != self.name:
+            raise TypeError(
+                f"problem was prepared for {problem._method}, but this is a piece of {self.name}. "
+                "Take prepare and the other pieces from one module."
+            )
 
     def _problem(self, given: Given, may_pad: bool) -> tuple[Problem, dict[str, int]]:
         """The problem, and the true lengths of the model's fields that it pads."""
@@ -136,7 +154,7 @@ class IterativeMethod(Generic[Settings]):
         values.pop("max_bytes", None)
         status, sizes = values.pop("status", all_clear()), values.pop("sizes", {})
         status = refuse_failure(status_of({}, *given.stages, status))
-        return Problem(status, bundle(**values), feature_names=given.names), sizes
+        return Problem(status, bundle(**values), self.name, feature_names=given.names), sizes
 
     def _data(self, problem: Problem) -> Any:
         """The problem as the method's own functions know it."""
@@ -155,10 +173,25 @@ class IterativeMethod(Generic[Settings]):
         return self.finish(problem, state)
 
     def _run(self, problem: Problem, key: Any, **controls: Any) -> State:
-        state = self.init(problem, key=key)
-        return loop.run(
-            self._advance, problem, state, name=self.name, chunk=self._chunk, **controls
-        )
+        state, controls["chunk"] = self.init(problem, key=key), self._chunk
+        if self._stage and is_concrete(problem, state):
+            controls |= {"chunk": self._steps_in_stage, "staged": self._staged}
+        return loop.run(self._advance, problem, state, name=self.name, **controls)
+
+    def _staged(self, problem: Problem, state: State) -> Problem:
+        if self._stage is None or not is_concrete(stage := self._stage_of(problem, state)):
+            return problem
+        return replace(problem, _given=rebundled(problem._given, stage=int(stage)))
+
+    @compiled
+    def _stage_of(self, problem: Problem, state: State) -> Array:
+        return cast(Any, self._stage)(problem._given, state)
+
+    def _steps_in_stage(self, step: Any, problem: Problem, state: State, until: Any) -> State:
+        def holds(state: State) -> Array:
+            return self._stage_of(problem, state) == problem._given.stage
+
+        return loop.steps_until(step, problem, state, until, holds)
 
     @compiled
     def _first_state(self, problem: Problem, key: Any) -> State:

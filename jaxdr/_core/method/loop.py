@@ -22,10 +22,16 @@ _CHUNK_SECONDS = 0.25  # how long Ctrl-C and the progress bar may have to wait
 _SHARED_CHUNK = 10
 
 
-def steps_until(step: Callable[[Any, Carry], Carry], problem: Any, state: Any, until: Any) -> Carry:
+def steps_until(
+    step: Callable[[Any, Carry], Carry],
+    problem: Any,
+    state: Any,
+    until: Any,
+    holds: Callable[[Any], Any] = lambda _: True,
+) -> Carry:
     """One compiled chunk. Its bound is traced, so one program serves chunks of every length."""
     return lax.while_loop(
-        lambda state: (state.n_iter < until) & ~state.converged,
+        lambda state: (state.n_iter < until) & ~state.converged & holds(state),
         lambda state: step(problem, state),
         state,
     )
@@ -41,12 +47,13 @@ def run(
     callback: Callback | None = None,
     progress: bool | None = None,
     chunk: Callable[..., Carry] = steps_until,
+    staged: Callable[[Any, Any], Any] = lambda problem, _: problem,
 ) -> Carry:
     """Apply `step` until `state.converged`, or until `state.n_iter` reaches `problem.max_iter`.
 
     Concrete runs go in compiled chunks, between which Python gets its turn. `callback` sees the
     state after every step, and stops the run by returning a true value. The identity of `step`
-    keys the compiled loop.
+    keys the compiled loop. Before each chunk, `staged` may cut the problem down to what it needs.
     """
     as_function(callback, "callback")
     if not is_concrete(problem, state):
@@ -69,7 +76,7 @@ def run(
         while n_iter < max_iter and not current.converged:
             started = time.monotonic()
             until = np.asarray(min(n_iter + length, max_iter), np.int32)
-            current = _in_place(current, chunk, step, problem, until)
+            current = _in_place(current, chunk, step, staged(problem, current), until)
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             advance(taken)

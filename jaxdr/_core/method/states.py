@@ -8,7 +8,7 @@ from jax import Array
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record
+from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status
 
 
@@ -18,6 +18,7 @@ class Problem(Named):
 
     status: Status
     _given: Bundle
+    _method: str = static()
 
     @property
     def max_iter(self) -> Any:

@@ -16,6 +16,7 @@ from jax import Array, lax
 
 from jaxdr._core.execution.blocks import stored
 from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import float_for, take
 from jaxdr._core.values.records import outcome, record, static
@@ -45,8 +46,9 @@ class SparseRows:
     shape: tuple[int, int] = static()
 
     @staticmethod
+    @in_kind
     def from_scipy(matrix: Any) -> "SparseRows":
-        """Copy a SciPy sparse matrix or array of any format. Duplicate entries are summed."""
+        """Copy a SciPy sparse matrix or array of any format. Its values are those of `toarray`."""
         if not is_scipy(matrix):
             raise TypeError(f"from_scipy takes a SciPy sparse matrix, not {type(matrix).__name__}.")
         return from_csr(as_csr(matrix, "matrix"))
@@ -64,9 +66,10 @@ class SparseRows:
         starts = starts.astype(np.int32 if ends[-1] < 2**31 else np.int64)
         return scipy.sparse.csr_array((values[is_kept], columns[is_kept], starts), self.shape)
 
+    @in_kind
     @framed
     def todense(self) -> Array:
-        """The same matrix as a JAX array."""
+        """The same matrix as a dense array."""
         dense = jnp.zeros(self.shape, self.dtype)
         return dense.at[self._rows[:, None], self._columns].add(self._values)
 
@@ -78,6 +81,7 @@ class SparseRows:
     def __len__(self) -> int:
         return self.shape[0]
 
+    @in_kind
     @framed
     def __getitem__(self, rows: Any) -> "SparseRows":
         if isinstance(rows, tuple):
@@ -90,10 +94,11 @@ class SparseRows:
 
     @framed
     def __matmul__(self, dense: Any) -> Array:
-        dense = jnp.asarray(dense)
+        wants_numpy, dense = is_numpy_kind(self, dense), jnp.asarray(dense)
         if dense.ndim not in (1, 2) or len(dense) != self.shape[1]:
             raise ValueError(f"Shapes {self.shape} and {dense.shape} do not multiply.")
-        return _product(self, dense)
+        product = _product(to_jax(self), dense)
+        return to_numpy(product) if wants_numpy else product
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         raise TypeError("SparseRows is never made dense unasked. Call todense() or to_scipy().")
@@ -167,6 +172,8 @@ def as_csr(matrix: Any, name: str) -> Any:
     csr = csr.tocsr()
     csr.sum_duplicates()
     csr.eliminate_zeros()
+    if matrix.dtype == bool:  # true and true make true
+        csr.data[:] = 1
     return csr
 
 

@@ -45,5 +45,10 @@ def bundle(**values: Any) -> Bundle:
     return Bundle(list(filter(_is_traced, leaves)), (structure, fixed))
 
 
+def rebundled(values: Bundle, **changes: Any) -> Bundle:
+    """The same, but for these values."""
+    return bundle(**values._values | changes)
+
+
 def _is_traced(leaf: Any) -> bool:
     return isinstance(leaf, Array | np.ndarray | np.floating | np.bool_ | float | Partial)

@@ -103,7 +103,14 @@ def float_for(dtype: Any) -> Any:
 
 
 def are_real(rows: Any, n: Any, dtype: Any = bool) -> Array:
-    """Which rows are among the first n, and so are not padding. None stands for all."""
+    """Which rows are not padding: the first n, those where n is a true mask, or for None all."""
+    if np.ndim(n):
+        return n.astype(dtype)
     if n is None or (isinstance(n, int) and n == len(rows)):
         return jnp.ones(len(rows), dtype)
     return (jnp.arange(len(rows)) < n).astype(dtype)
+
+
+def n_real(n: Any) -> Any:
+    """How many rows `are_real`."""
+    return n.sum(dtype=jnp.int32) if np.ndim(n) else n

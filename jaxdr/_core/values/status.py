@@ -73,7 +73,9 @@ class Status:
     @property
     def ok(self) -> Array:
         """True where no flag is set."""
-        return _as_flag(~_any(list(self.flags.values())))
+        flags = list(self.flags.values())
+        is_fine = ~_any(flags)
+        return _as_flag(is_fine) if any(isinstance(flag, Array) for flag in flags) else is_fine
 
     def __getattr__(self, name: str) -> Array:
         flags = vars(self).get("flags", {})

@@ -64,7 +64,7 @@ def fit(
     eps: takes.NotNegative,
     *,
     min_samples: takes.Positive = 5,
-    metric: takes.Metric = "euclidean",
+    metric: takes.SymmetricMetric = "euclidean",
     sample_weight: takes.Weights = None,
 ) -> DBSCAN:
     """Cluster rows by density (Ester, Kriegel, Sander and Xu 1996).
@@ -118,7 +118,7 @@ def _pairs(metric: Metric, eps: Array, x: Any, queries: Any = None) -> Any:
 
 @row_wise()
 @compiled
-def predict(model: takes.Model, x: takes.FarRows) -> Array:
+def predict(model: takes.Model[DBSCAN], x: takes.FarRows) -> Array:
     """The cluster (m,) of each new row's nearest core row within eps, or -1."""
     model, x = lax.stop_gradient((model, x))
     pairs = _pairs(model._metric, model._eps, model._rows, x)

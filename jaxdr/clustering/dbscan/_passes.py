@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import stored
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.geometry.sweep import EVERYWHERE, OWN_BLOCK, OWN_TILE
 from jaxdr._core.graph.forests import numbered
 from jaxdr._core.graph.parts import components
@@ -151,7 +152,7 @@ def _attach(space: Space, rows: Array, core_labels: Array, is_loose: Array) -> A
         return jnp.where(is_found, winner, labels), is_tied, jnp.array(True)
 
     start = jnp.full(is_loose.shape, -1, jnp.int32), is_loose, jnp.array(False)
-    return space.query_index.scatter(lax.while_loop(lambda s: s[1].any(), settle, start)[0])
+    return space.query_index.scatter(bounded_while(lambda s: s[1].any(), settle, start, 2)[0][0])
 
 
 def _by_coordinates(rows: Array) -> Array:

@@ -150,7 +150,17 @@ def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> 
 
 def ridge_of(problem: Bundle) -> Array:
     """What `reg` adds to the (D,) variances, in the problem's units."""
-    return jnp.maximum(problem.reg * (problem.deviations / problem.units) ** 2, 1e-30)
+    spreads = jnp.minimum(problem.deviations, problem.widths)
+    return jnp.maximum(problem.reg * (spreads / problem.units) ** 2, 1e-30)
+
+
+def are_thin(problem: Bundle, mixture: Components) -> Array:
+    """(k,): whether the ridge sets a component's width in some direction."""
+    scaled = in_units(mixture, problem.units)
+    variances = (scaled**2).sum(axis=2) if scaled.ndim == 3 else scaled**2
+    ridges = ridge_of(problem) + rounding_of(rounding_of(variances))
+    # A column that repeats another is left with both of their ridges, and rounding.
+    return ((pivots_of(scaled) ** 2 <= 4 * ridges) & ~problem.is_constant).any(axis=1)
 
 
 def rounding_of(variances: Array) -> Array:

@@ -24,16 +24,14 @@ from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import lengths, matmul, power_of_two
 from jaxdr._core.values.status import OVERFLOW, UNDERFLOW, Trouble, any_non_finite, status_of
 from jaxdr.clustering.gaussian_mixture._em import (
+    are_thin,
     em_step,
-    in_units,
     over_rows,
     pivots_of,
-    ridge_of,
-    rounding_of,
     shares_of,
 )
 from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture, Run
-from jaxdr.clustering.gaussian_mixture._start import first_mixture
+from jaxdr.clustering.gaussian_mixture._start import first_mixture, group_widths
 from jaxdr.clustering.gaussian_mixture._use import labels_of, slots_for
 
 _COLLAPSED = Trouble(
@@ -96,7 +94,7 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     may_pad = given.may_pad and can_pad(given)
     (x, n), n_slots = padded(given.x, where=may_pad), slots_for(k) if may_pad else k
     by_component = ["weights", "means", "_factors", *["covariances"] * (covariance != "tied")]
-    return _surveyed(x, resized(given.sample_weight, len(x), fill=0), covariance) | {
+    return _surveyed(x, n, resized(given.sample_weight, len(x), fill=0), covariance) | {
         "x": x,
         "n": n,
         "k": np.asarray(k, np.int32),
@@ -109,17 +107,23 @@ def _prepare(given: Bundle) -> dict[str, Any]:
 
 
 @compiled
-def _surveyed(x: Array, weights: Array, covariance: str) -> dict[str, Array]:
+def _surveyed(x: Array, n: Any, weights: Array, covariance: str) -> dict[str, Array]:
     """The columns' middles and spreads. Spheres need one spread for all."""
     origin = column_mean(x, weights)
     deviations = column_deviation(x, origin, weights)
+    widths = group_widths(x, n, weights)
+    widths = jnp.where(widths > 0, widths, deviations)
     if covariance == "spherical":
-        deviations = jnp.full_like(origin, lengths(deviations) / len(origin) ** 0.5)
+        deviations, widths = (
+            jnp.full_like(origin, lengths(each) / len(origin) ** 0.5)
+            for each in (deviations, widths)
+        )
     is_constant, shares = deviations == 0, weights / weights.sum()
     deviations = jnp.where(is_constant, 1, deviations)
     return {
         "origin": origin,
         "deviations": deviations,
+        "widths": jnp.where(is_constant, 1, widths),
         "units": power_of_two(deviations),
         "is_constant": is_constant,
         "shares": shares,
@@ -140,12 +144,8 @@ def _at_the_optimum(problem: Bundle, state: State) -> Components:
 
 def _result(problem: Bundle, state: State) -> GaussianMixture:
     mixture, units = state.params, problem.units
-    is_dense, scaled = mixture.factors.ndim == 3, in_units(mixture, units)
+    is_dense, is_thin = mixture.factors.ndim == 3, are_thin(problem, mixture)
     covariances = matmul(mixture.factors, mixture.factors.mT) if is_dense else mixture.factors**2
-    variances = (scaled**2).sum(axis=2) if is_dense else scaled**2
-    ridges = ridge_of(problem) + rounding_of(rounding_of(variances))
-    # A column that repeats another is left with both of their ridges, and rounding.
-    is_thin = ((pivots_of(scaled) ** 2 <= 4 * ridges) & ~problem.is_constant).any(axis=1)
     is_empty = mixture.weights <= jnp.finfo(units.dtype).eps ** 2
     flags = {
         OVERFLOW: any_non_finite(covariances),
@@ -205,10 +205,11 @@ def fit(
         key: Needed unless `init` gives the means.
         covariance: `"full"`; `"diagonal"` (or `"diag"`); `"tied"`, one full one for all; or
             `"spherical"`.
-        init: `"k-means"`, on standardised columns, or (k, D) means. The first mixture is that of
-            the rows nearest to each.
+        init: `"k-means"`, the likeliest of three scalings of the columns, or (k, D) means. The
+            first mixture is that of the rows nearest to each.
         n_init: Restarts, of which the best is kept.
-        reg: Added to each variance, as a share of its column's own.
+        reg: Added to each variance, as a share of its column's own without the gaps between
+            groups.
         max_iter: The most steps.
         tol: Stop once a step raises the mean log density by no more than this.
         sample_weight: (n,) weights, none negative.

@@ -1,7 +1,8 @@
-"""The first mixture: one M-step on hard clusters of the standardised rows."""
+"""The first mixture: one M-step on hard clusters."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -12,20 +13,64 @@ from jaxdr._core.geometry.nearest import at_their_means, nearest_centers
 from jaxdr._core.geometry.seeds import plus_plus
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import are_real, take
-from jaxdr.clustering.gaussian_mixture._em import refitted
+from jaxdr.clustering.gaussian_mixture._em import are_thin, in_units, pivots_of, refitted
 from jaxdr.clustering.gaussian_mixture._records import Components
 
 _MOST_STEPS = 30
+_MARGIN = 0.05
+"""In nats a row. A start that is no likelier than this loses to one that ignores the units."""
+_N_SAMPLED = 256
 
 
 def first_mixture(problem: Bundle, key: Any) -> Components:
-    """About the given means, or else about those of k-means."""
-    origin, scales = problem.origin, problem.deviations
-    if isinstance(problem.init, str):
-        rows = jnp.where(problem.shares[:, None] > 0, (problem.x - origin) / scales, 0)
-        centers = _k_means(problem, rows, key)
-    else:
-        centers = (problem.init - origin) / scales
+    """About the given means, or else the likeliest of k-means on three scalings of the columns.
+
+    Standardised columns suit mixed units, but a gap between groups inflates a column's deviation,
+    and so hides itself. So also try the columns as they are, and stretched where they have gaps.
+    """
+    deviations = problem.deviations
+    if not isinstance(problem.init, str):
+        return _about(problem, (problem.init - problem.origin) / deviations, deviations)
+
+    def start(scales: Array) -> Components:
+        rows = jnp.where(problem.shares[:, None] > 0, (problem.x - problem.origin) / scales, 0)
+        return _about(problem, _k_means(problem, rows, key), scales)
+
+    if problem.covariance == "spherical":
+        return start(deviations)
+    gaps = jnp.square(deviations / problem.widths)
+    by_gaps = deviations * gaps.max() / gaps
+    as_they_are = jnp.full_like(deviations, (deviations * ~problem.is_constant).max())
+    as_they_are = jnp.where(problem.is_constant, 1, as_they_are)
+    starts = lax.map(start, jnp.stack([deviations, by_gaps, as_they_are]))
+    costs = jax.vmap(lambda mixture: _cost(problem, mixture))(starts)
+    best = jnp.nan_to_num(costs + _MARGIN * jnp.arange(3), nan=jnp.inf).argmin()
+    return jax.tree.map(lambda part: part[best], starts)
+
+
+def group_widths(x: Array, n: Any, weights: Array) -> Array:
+    """Each column's range without its gaps: the median step between sorted values, times the steps.
+
+    For one Gaussian that is about two deviations. It is 0 if a sample of the column is constant.
+    """
+    rows = (jnp.arange(_N_SAMPLED, dtype=jnp.float32) / _N_SAMPLED * n).astype(jnp.int32)
+    rows = jnp.where(take(weights, rows) > 0, rows, weights.argmax())
+    steps = jnp.diff(jnp.sort(take(x, rows), axis=0), axis=0)
+    n_steps = (steps > 0).sum(axis=0)
+    middle = len(steps) - 1 - n_steps // 2
+    return jnp.take_along_axis(jnp.sort(steps, axis=0), middle[None], axis=0)[0] * n_steps
+
+
+def _cost(problem: Bundle, mixture: Components) -> Array:
+    """Minus the mean log density of the hard clusters. A collapse must not make a start likely."""
+    weights, pivots = mixture.weights, pivots_of(in_units(mixture, problem.units))
+    logs = jnp.log(pivots).sum(axis=1) - jnp.log(jnp.where(weights > 0, weights, 1))
+    return (weights * jnp.where(are_thin(problem, mixture), logs + 1e3, logs)).sum()
+
+
+def _about(problem: Bundle, centers: Array, scales: Array) -> Components:
+    """The mixture of the rows nearest to each centre, among columns divided by their `scales`."""
+    origin = problem.origin
     slots = jnp.arange(len(centers))
 
     def expect(columns: Array) -> tuple[Array, Array]:

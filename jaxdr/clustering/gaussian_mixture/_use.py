@@ -19,7 +19,7 @@ from jaxdr._core.method.new_rows import in_blocks
 from jaxdr._core.values.numerics import matmul
 from jaxdr._core.values.tracing import bucket
 from jaxdr.clustering.gaussian_mixture._em import over_rows, shares_of
-from jaxdr.clustering.gaussian_mixture._records import Components
+from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture
 
 
 def slots_for(k: int) -> int:
@@ -60,25 +60,27 @@ def _logs(mixture: Components, units: Array, x: Array) -> Array:
 
 
 @public
-def predict(model: takes.Model, x: takes.NewRows) -> Array:
+def predict(model: takes.Model[GaussianMixture], x: takes.NewRows) -> Array:
     """The most probable component (m,) of each new row (m, D)."""
     return _applied(_labels, model, x)
 
 
 @public
-def predict_proba(model: takes.Model, x: takes.NewRows) -> Array:
+def predict_proba(model: takes.Model[GaussianMixture], x: takes.NewRows) -> Array:
     """The probability (m, k) of each component, for each new row (m, D)."""
     return _applied(_shares, model, x)[:, : len(model.weights)]
 
 
 @public
-def log_density(model: takes.Model, x: takes.NewRows) -> Array:
+def log_density(model: takes.Model[GaussianMixture], x: takes.NewRows) -> Array:
     """ln p(x) (m,) of new rows (m, D). It is low for outliers."""
     return _applied(_logs, model, x)
 
 
 @public
-def bic(model: takes.Model, x: takes.NewRows, *, sample_weight: takes.Weights = None) -> Array:
+def bic(
+    model: takes.Model[GaussianMixture], x: takes.NewRows, *, sample_weight: takes.Weights = None
+) -> Array:
     """-2 Σ ln p(x) + (free parameters) ln n: less is better. A weight counts as that many rows.
 
     Examples:
@@ -108,7 +110,9 @@ def _bic(logs: Array, weights: Array, n_parameters: float) -> Array:
 
 
 @public
-def sample(model: takes.Model, n_rows: takes.Count, *, key: takes.Key = None) -> Array:
+def sample(
+    model: takes.Model[GaussianMixture], n_rows: takes.Count, *, key: takes.Key = None
+) -> Array:
     """Draw new rows (n_rows, D), in no order of their components."""
     n_bytes = 2 * n_rows * model.means.shape[1] * model.means.dtype.itemsize
     check_room(n_bytes, "This sample", "Draw fewer rows at a time")

@@ -14,6 +14,7 @@ from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
 from jaxdr._core.arguments.weights import with_slack
 from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.loops import UNFINISHED
 from jaxdr._core.execution.programs import compiled, in_turn
 from jaxdr._core.graph.dendrogram import Dendrogram, dendrogram_of
 from jaxdr._core.graph.spanning import spanning_tree
@@ -26,7 +27,8 @@ from jaxdr._core.values.status import Status, Trouble, status_of
 from jaxdr.clustering.hdbscan._condense import chosen, condensed
 from jaxdr.clustering.hdbscan._cores import completed, listed_cores, n_listed
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import find, training_rows
+from jaxdr.neighbors._new_rows import training_rows
+from jaxdr.neighbors._search import find
 
 _LIGHT = Trouble(
     "too_few_rows",
@@ -67,7 +69,7 @@ class HDBSCAN(Named):
     """Its rows' heights are their core distances. Padding has no weight."""
     _rows: Any
     _metric: Metric
-    _selection: str = static()
+    _selection: _Selection = static()
     _min_samples: int = static()
     _n_listed: int = static()
     _is_weighted: bool = static()
@@ -80,7 +82,7 @@ def fit(
     min_cluster_size: _Size = 5,
     *,
     min_samples: takes.Count | None = None,
-    metric: takes.Metric = "euclidean",
+    metric: takes.SymmetricMetric = "euclidean",
     selection: _Selection = "eom",
     epsilon: takes.NotNegative = 0.0,
     sample_weight: takes.Weights | None = None,
@@ -144,8 +146,11 @@ def _tree(
         cores = listed_cores(distances, take(weights, indices), missing)
         cores = completed(metric, x, None, weights, missing, cores)
     cores = jnp.where(weights > 0, cores, jnp.inf)
-    tree = dendrogram_of(*spanning_tree(metric, x, cores, indices, distances), cores, weights)
-    return tree, status_of({BAD_METRIC: jnp.isnan(distances).any(), _LIGHT: jnp.isinf(cores).all()})
+    tree, is_broken = dendrogram_of(
+        *spanning_tree(metric, x, cores, indices, distances), cores, weights
+    )
+    is_nan, is_light = jnp.isnan(distances).any(), jnp.isinf(cores).all()
+    return tree, status_of({BAD_METRIC: is_nan, _LIGHT: is_light, UNFINISHED: is_broken})
 
 
 def _cut(tree: Dendrogram, n: int, min_cluster_size: int, selection: str, epsilon: Array) -> Any:
@@ -166,7 +171,7 @@ def _cut(tree: Dendrogram, n: int, min_cluster_size: int, selection: str, epsilo
 
 @direct_method
 def recut(
-    model: takes.Model,
+    model: takes.Model[HDBSCAN],
     min_cluster_size: _Size,
     *,
     selection: _Selection | None = None,
@@ -194,7 +199,7 @@ def recut(
 
 @row_wise("probabilities", "outlier_scores")
 @compiled
-def predict(model: takes.Model, x: takes.FarRows) -> Array:
+def predict(model: takes.Model[HDBSCAN], x: takes.FarRows) -> Array:
     """The cluster (m,) that each new row would join, or -1. Training rows get their own labels.
 
     Among its nearest training rows, a new row picks the nearest by max(core_i, core_j, d_ij). It

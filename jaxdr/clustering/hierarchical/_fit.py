@@ -14,8 +14,10 @@ from jaxdr._core.arguments.public import public
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.loops import UNFINISHED
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.execution.programs import compiled, in_turn
+from jaxdr._core.geometry.duplicates import reordered, sorted_by_hash
 from jaxdr._core.graph.dendrogram import dendrogram_of
 from jaxdr._core.graph.forests import flattened, min_at, numbered
 from jaxdr._core.graph.spanning import spanning_tree, useful_neighbors
@@ -27,10 +29,10 @@ from jaxdr._core.values.records import record
 from jaxdr._core.values.status import OVERFLOW, Status, Trouble, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.clustering.hierarchical._linkages import Table, Ward
-from jaxdr.clustering.hierarchical._order import in_own_order
 from jaxdr.clustering.hierarchical._rounds import merges_of
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import find, nearest_training_rows
+from jaxdr.neighbors._new_rows import nearest_training_rows
+from jaxdr.neighbors._search import find
 
 _DISCONNECTED = Trouble(
     "disconnected",
@@ -84,7 +86,7 @@ def fit(
     n_clusters: takes.UpToRows = 2,
     *,
     linkage: Literal["ward", "single", "average", "complete"] = "ward",
-    metric: takes.Metric = "euclidean",
+    metric: takes.SymmetricMetric = "euclidean",
     max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
 ) -> Hierarchical:
     """Merge the two nearest clusters until one is left, and undo the last `n_clusters` - 1 merges.
@@ -115,7 +117,7 @@ def fit(
         n_bytes = len(x) ** 2 * x.dtype.itemsize * (1 + is_square)
         check_memory(n_bytes, max_bytes, f"{linkage.title()} linkage", 'Use "ward" or "single"')
     rows, n = padded(x, where=not is_square, per_octave=16)
-    rows, order = in_own_order(rows, n, is_square)
+    rows, order = _in_own_order(rows, n, is_square)
     lists = None
     if linkage == "single":
         found = find(metric, rows, None, min(useful_neighbors(x), len(x) - 1), n)
@@ -127,18 +129,25 @@ def fit(
     )
 
 
+@compiled
+def _in_own_order(x: Any, n: Any, is_square: bool) -> tuple[Any, Array]:
+    """The rows in an order that their values decide, so that ties fall alike however they come."""
+    order = sorted_by_hash(x, n, ignores_columns=is_square)[0]
+    return reordered(x, order, is_square), order
+
+
 @in_turn
 def _merges(
     metric: Metric, x: Any, n: Any, order: Array, linkage: str, lists: Any
 ) -> tuple[Array, Status]:
     x, order, lists = on_every_device((x, order, lists))
-    sizes = are_real(x, n, x.dtype)
+    sizes, is_stuck = are_real(x, n, x.dtype), jnp.array(False)
     if linkage == "single":
         ends, heights = spanning_tree(metric, x, jnp.where(sizes > 0, 0, jnp.inf + sizes), *lists)
     else:
         clusters = Ward.of(x) if linkage == "ward" else Table.of(metric, x, linkage == "average")
-        ends, heights = merges_of(clusters, sizes)
-    tree = dendrogram_of(take(order, ends), heights, 0 * sizes, sizes)
+        ends, heights, is_stuck = merges_of(clusters, sizes)
+    tree, is_broken = dendrogram_of(take(order, ends), heights, 0 * sizes, sizes)
     nodes = jnp.arange(len(tree.parents) - 1, dtype=jnp.int32)
     merge_of, names = (
         tree.parents[:-1] - len(x),
@@ -151,7 +160,13 @@ def _merges(
     is_nan = jnp.isnan(heights).any() | (lists is not None and jnp.isnan(lists[1]).any())
     is_infinite = (jnp.isinf(heights) & are_real(heights, n - 1)).any()
     is_listed = is_sparse(x) and metric.name == "precomputed"
-    status = status_of({BAD_METRIC: is_nan, _DISCONNECTED if is_listed else OVERFLOW: is_infinite})
+    status = status_of(
+        {
+            BAD_METRIC: is_nan & ~is_stuck,
+            _DISCONNECTED if is_listed else OVERFLOW: is_infinite,
+            UNFINISHED: is_stuck | is_broken,
+        }
+    )
     return jnp.stack([*children, heights, tree.sizes[len(x) :]], axis=1, dtype=x.dtype), status
 
 
@@ -162,7 +177,7 @@ _UpToLeaves = Annotated[
 
 @public
 def cut(
-    model: takes.Model,
+    model: takes.Model[Hierarchical],
     n_clusters: _UpToLeaves | None = None,
     *,
     height: takes.NotNegative | None = None,
@@ -201,6 +216,7 @@ def _labels(merges: Array, n_merges: Any, n_made: Any, height: Array | None) -> 
 
 @row_wise("merges")
 @compiled
-def predict(model: takes.Model, x: takes.NewAnyRows) -> Array:
-    """The cluster (m,) of each new row's nearest training row."""
-    return take(model.labels, nearest_training_rows(*lax.stop_gradient((model, x)), 1)[0][:, 0])
+def predict(model: takes.Model[Hierarchical], x: takes.NewAnyRows) -> Array:
+    """The cluster (m,) of each new row's nearest training row; -1 if it shares nothing."""
+    indices, _, is_isolated = nearest_training_rows(*lax.stop_gradient((model, x)), 1)
+    return jnp.where(is_isolated, -1, take(model.labels, indices[:, 0]))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import over_selected, running_count
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.numerics import take
 from jaxdr.clustering.hierarchical._linkages import FEW_SLOTS
@@ -34,10 +35,15 @@ class _Round(NamedTuple):
     """The cost of the last merge that each slot took part in."""
     times: Array
     """That merge's round."""
+    n_idle: Array
+    """The rounds since the clusters last became fewer."""
 
 
-def merges_of(linkage: Any, sizes: Array) -> tuple[Array, Array]:
-    """(2, n - 1) rows whose clusters merge, lowest first, and the heights. Padding comes last."""
+def merges_of(linkage: Any, sizes: Array) -> tuple[Array, Array, Array]:
+    """(2, n - 1) rows whose clusters merge, lowest first; the heights; and whether it got stuck.
+
+    Padding comes last.
+    """
     n = len(sizes)
     slots, is_row = jnp.arange(n, dtype=jnp.int32), sizes > 0
 
@@ -74,22 +80,39 @@ def merges_of(linkage: Any, sizes: Array) -> tuple[Array, Array]:
             ),
             levels=levels,
             times=jnp.where(is_leaving, old.times.max() + 1, old.times),
+            n_idle=jnp.where((sizes > 0).sum() < (old.sizes > 0).sum(), 0, old.n_idle + 1),
         )
 
+    # An idle round doubles the searches, so after these every cluster has searched.
+    most_idle = n.bit_length() + 2
+
     def is_unfinished(state: _Round) -> Array:
-        return ((state.sizes > 0).sum() > 1) & jnp.isfinite(state.costs).all()
+        is_sound = jnp.isfinite(state.costs).all() & (state.n_idle <= most_idle)
+        return ((state.sizes > 0).sum() > 1) & is_sound
 
     none, owners = jnp.zeros_like(sizes), jnp.where(is_row, slots, n)
-    start = linkage, sizes, owners, 0 * slots, none, is_row, is_row, jnp.int32(1), none, 0 * slots
-    last = lax.while_loop(is_unfinished, advance, _Round(*start))
+    start = (
+        linkage,
+        sizes,
+        owners,
+        0 * slots,
+        none,
+        is_row,
+        is_row,
+        jnp.int32(1),
+        none,
+        0 * slots,
+    )
+    last, _ = bounded_while(
+        is_unfinished, advance, _Round(*start, jnp.int32(0)), n * (most_idle + 1)
+    )
     levels = jnp.where(last.sizes > 0, jnp.nan, jnp.where(is_row, last.levels, jnp.inf))
     levels, _, order = (part[:-1] for part in lax.sort((levels, last.times, slots), num_keys=2))
     ends = jnp.stack([order, take(last.nearest, order)])
     is_whole = (last.sizes > 0).sum() == 1  # else a chain keeps the tree valid, and NaN says so
     chain = jnp.stack([slots[1:], slots[:-1]])
-    return jnp.where(is_whole, ends, chain), jnp.where(
-        is_whole, last.linkage.heights(levels), jnp.nan
-    )
+    heights = jnp.where(is_whole, last.linkage.heights(levels), jnp.nan)
+    return jnp.where(is_whole, ends, chain), heights, last.n_idle > most_idle
 
 
 def _searched(state: _Round, is_due: Array) -> tuple[Array, Array]:

@@ -10,8 +10,10 @@ from jaxdr._core import sparse
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.derivatives import refuse_derivative
+from jaxdr._core.execution.loops import most_in_batch
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, on_sphere, paired
+from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import lengths, safe_divide, take, unit_rows
 from jaxdr.clustering.kmeans._costs import centers_at, uses_means
@@ -43,8 +45,7 @@ def means(problem: Bundle, centers: Array, labels: Array) -> Array:
     """The weighted means, summed about `centers` so that long sums keep their digits."""
     x, k, sizes = problem.x, problem.n_clusters, sizes_of(problem, labels)[:, None]
     if is_sparse(x):
-        sums = sparse.sums_by_label(sparse.scale_rows(x, problem.sample_weight), labels, k)
-        return jnp.where(sizes > 0, safe_divide(sums, sizes), centers)
+        return jnp.where(sizes > 0, _sparse_means(x, problem.sample_weight, labels, sizes), centers)
 
     def offsets(block: tuple[Array, Array], labels: Array) -> Array:
         return block[1][:, None] * (block[0] - take(centers, labels))
@@ -52,6 +53,29 @@ def means(problem: Bundle, centers: Array, labels: Array) -> Array:
     return centers + safe_divide(
         sum_by_label(offsets, (x, problem.sample_weight), labels, k), sizes
     )
+
+
+def _sparse_means(x: SparseRows, weights: Array, labels: Array, sizes: Array) -> Array:
+    """Plain sums lose the digits of clusters that lie far from 0, so those are summed again."""
+    values, columns, rows = sparse.entries(x)
+
+    def sums_of(values: Array, weights: Array) -> Array:
+        weighted = sparse.scale_rows(sparse.with_values(x, values), weights)
+        return sparse.sums_by_label(weighted, labels, len(sizes))
+
+    rough = safe_divide(sums_of(values, weights), sizes)
+
+    def correction() -> Array:
+        is_stored, counted = values != 0, (weights > 0).astype(jnp.int32)
+        gaps = jnp.where(
+            is_stored, values - take(rough, (take(labels, rows)[:, None], columns), "clip"), 0
+        )
+        n_stored = sums_of(is_stored.astype(jnp.int32), counted)
+        is_full = n_stored == label_totals(counted, labels, len(sizes))[:, None]
+        return lax.stop_gradient(is_full * safe_divide(sums_of(gaps, weights), sizes))
+
+    is_far = (sizes * rough**2).sum() > 0.99 * (weights * sparse.row_squares(x)).sum()
+    return rough + lax.cond(most_in_batch(is_far), correction, lambda: jnp.zeros_like(rough))
 
 
 def on_metric(problem: Bundle, means: Array, centers: Array) -> Array:

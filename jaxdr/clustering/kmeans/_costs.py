@@ -7,14 +7,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
+from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
+from jaxdr._core.execution.loops import most_in_batch
 from jaxdr._core.geometry.distances import distance_table, paired, squared_gap
 from jaxdr._core.geometry.nearest import absent, nearest_centers
 from jaxdr._core.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import take, unit_rows
+
+_LEAST_DIGITS = 4e4
+"""A cost is kept if it is this many times its own rounding."""
 
 
 def uses_means(metric: Metric) -> bool:
@@ -36,17 +40,43 @@ def centers_at(metric: Metric, x: Any, indices: Array) -> Array:
     return sparse.dense_rows(x, indices) if is_sparse(x) else take(x, indices)
 
 
-def all_costs(metric: Metric, x: Any, centers: Array) -> Array:
-    """(n, k). Sparse rows under the cosine must have length 1."""
+def all_costs(metric: Metric, x: Any, centers: Array, n_rough: int = 0) -> Array:
+    """(n, k). Sparse rows under the cosine must have length 1.
+
+    Of sparse rows, `n_rough` for each centre may keep a cost that rounding has blurred.
+    """
     if metric.name == "precomputed":
         return x[:, centers.argmax(axis=1)]
     if not is_sparse(x):
         distances = distance_table(metric, x, centers)
         return distances**2 if metric.name == "euclidean" else distances
     if metric.name == "cosine":
-        return jnp.maximum(1 - x @ unit_rows(centers).T, 0)
-    squares = sparse.row_squares(x)[:, None] + (centers * centers).sum(axis=1)
-    return jnp.maximum(squares - x @ (2 * centers.T), 0)
+        return _sparse_table(x, unit_rows(centers), n_rough) / 2
+    return _sparse_table(x, centers, n_rough)
+
+
+def _sparse_table(x: SparseRows, centers: Array, n_rough: int) -> Array:
+    """|x|² + |c|² - 2 x·c. Where that cancels, as it does far from 0, measure again with care."""
+    norms = sparse.row_squares(x)[:, None]
+    table = jnp.maximum(norms + (centers * centers).sum(axis=1) - x @ (2 * centers.T), 0)
+    is_blurred = table < _LEAST_DIGITS * jnp.finfo(x.dtype).eps * norms
+
+    def needs_care(is_blurred: Array) -> Array:
+        return most_in_batch((is_blurred.sum(axis=0) > n_rough).any())
+
+    def to_center(each: tuple[Array, Array, Array]) -> Array:
+        center, costs, is_blurred = each
+
+        def measured() -> Array:
+            squares = _sparse_squares(x, center[None], jnp.zeros(len(x), jnp.int32), 1)
+            return jnp.where(is_blurred, squares, costs)
+
+        return lax.cond(needs_care(is_blurred), measured, lambda: costs)
+
+    def mended() -> Array:
+        return lax.map(to_center, (centers, table.T, is_blurred.T)).T
+
+    return lax.cond(needs_care(is_blurred), mended, lambda: table)
 
 
 def assign(metric: Metric, x: Any, centers: Array, k: Any = None) -> Array:
@@ -79,11 +109,3 @@ def _sparse_squares(x: SparseRows, centers: Array, labels: Array, factor: Any) -
     parts = stored_parts(jnp.square, values * factor, theirs, take(quanta, own, "clip"))
     whole = [part.sum(axis=1)[labels] for part in whole_parts(jnp.square, centers, quanta)]
     return gap_of([sparse.sum_chunks(x, part.sum(axis=1)) for part in parts], whole)
-
-
-def are_labels_blurred(x: SparseRows, centers: Array, k: Any, weights: Array, loss: Array) -> Array:
-    """Whether the rounding of expanded squares, which chose the labels, could show in the loss."""
-    errors = 4 * jnp.finfo(x.dtype).eps * sparse.row_squares(x)
-    costs = all_costs(EUCLIDEAN, x, centers) + absent(centers, k)
-    is_tied = (costs <= (costs.min(axis=1) + errors)[:, None]).sum(axis=1) > 1
-    return (loss > 0) & ((weights * errors * is_tied).sum() > 0.01 * loss)

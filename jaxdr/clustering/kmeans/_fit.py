@@ -15,12 +15,13 @@ from jaxdr._core.arguments.buckets import can_pad, padded, resized
 from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
 from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.arguments.settings import as_key, check_class
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.vocabulary import heaviest_words
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import common_unit, distance_table
+from jaxdr._core.geometry.nearest import where_defined
 from jaxdr._core.method import loop
 from jaxdr._core.method.iterative import iterative_method
 from jaxdr._core.method.new_rows import in_blocks, row_wise
@@ -32,13 +33,11 @@ from jaxdr.clustering.kmeans._bounded import after_shift
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
 from jaxdr.clustering.kmeans._costs import (
     all_costs,
-    are_labels_blurred,
     as_clustered,
     assign,
     own_costs,
 )
 from jaxdr.clustering.kmeans._inputs import (
-    FAR_OFF,
     Restarts,
     Rows,
     Start,
@@ -134,9 +133,6 @@ def _result(problem: Bundle, state: State) -> KMeans:
         EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
         UNDERFLOW: (value == 0) & (scaled > 0),
     }
-    if is_sparse(problem.x) and problem.metric.name == "euclidean":
-        weights = problem.sample_weight
-        flags[FAR_OFF] = are_labels_blurred(problem.x, centers, problem.k, weights, value)
     results = labels, centers, value, state.n_iter, state.converged
     return KMeans(*results, status_of(flags), problem.metric)
 
@@ -218,14 +214,15 @@ loss, finish = KMEANS.loss, KMEANS.finish
 
 @row_wise("labels")
 @compiled
-def predict(model: takes.Model, x: Rows) -> Array:
+def predict(model: takes.Model[KMeans], x: Rows) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
     check_room_for(x, len(model.centers))
-    return assign(model._metric, as_clustered(model._metric, x), model.centers)
+    labels = assign(model._metric, as_clustered(model._metric, x), model.centers)
+    return where_defined(labels, model._metric, x, model.centers)
 
 
 @public
-def transform(model: takes.Model, x: Rows) -> Array:
+def transform(model: takes.Model[KMeans], x: Rows) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
     n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
     check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
@@ -241,6 +238,7 @@ def top_words(model: KMeans, vocabulary: Sequence[str], n_words: int = 10) -> li
         >>> kmeans.top_words(model, ["sail", "sea", "tax"], 2)
         [['sail', 'sea'], ['tax']]
     """
+    check_class(model, "model", KMeans)
     if model._metric.name == "precomputed":
         raise ValueError("Clusters of precomputed distances have no words. Fit the counts.")
     return heaviest_words(model.centers, vocabulary, n_words)

@@ -19,19 +19,11 @@ from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.method.new_rows import sparse_block
 from jaxdr._core.values.numerics import lengths, take, unit_rows
 from jaxdr._core.values.status import (
-    Status,
-    Trouble,
     refuse_failure,
     status_of,
 )
 from jaxdr._core.values.tracing import bucket, ceil_div
 from jaxdr.clustering.kmeans._costs import as_clustered, uses_means
-
-FAR_OFF = Trouble(
-    "far_from_origin",
-    "The sparse rows lie so far from the origin that their distances are inaccurate. Subtract "
-    "the offset of any column that is never 0, or pass dense rows.",
-)
 
 
 def _rows(x: Any, name: str, given: Given, n_columns: int | None = None) -> Any:
@@ -96,23 +88,13 @@ def spread_of(x: Any, n: Any, weights: Array, metric: Metric) -> Array:
     return lax.stop_gradient(lengths(deviations) / len(deviations) ** 0.5)
 
 
-_inspect = compiled(status_for_squares)
+_inspect, _spread = compiled(status_for_squares), compiled(spread_of)
 
 
 def survey(x: Any, n: Any, weights: Array, metric: Metric) -> dict[str, Any]:
-    """The rows as they are clustered, their spread, and whether their squares drown that."""
+    """The rows as they are clustered, and their spread."""
     x = compiled(as_clustered)(metric, x) if metric.name == "cosine" else x
-    spread, status = _surveyed(x, n, weights, metric)
-    return {"x": x, "sample_weight": weights, "spread": spread, "status": status}
-
-
-@compiled
-def _surveyed(x: Any, n: Any, weights: Array, metric: Metric) -> tuple[Array, Status]:
-    spread = spread_of(x, n, weights, metric)
-    if not is_sparse(x) or metric.name == "cosine":
-        return spread, status_of({})
-    rounding = jnp.finfo(x.dtype).eps * (sparse.row_squares(x) * weights / weights.sum()).sum()
-    return spread, status_of({FAR_OFF: (spread > 0) & (rounding > 1e-4 * x.shape[1] * spread**2)})
+    return {"x": x, "sample_weight": weights, "spread": _spread(x, n, weights, metric)}
 
 
 def check_room_for(x: Any, k: int, n_init: int = 1) -> None:

@@ -103,7 +103,7 @@ def _least_cost(problem: Bundle) -> Array | float:
     if is_sparse(x):
         is_cosine = problem.metric.name == "cosine"
         size = 1 if is_cosine else sparse.row_squares(x).max() / power_of_two(problem.spread) ** 2
-        return 16 * eps * size * problem.sample_weight.max()
+        return 16 * eps**2 * size * problem.sample_weight.max()
     return 16 * eps**2 * problem.sample_weight.max() if problem.metric.name == "cosine" else 0.0
 
 

@@ -78,7 +78,7 @@ def init_stream(
 
 
 @public
-def update(state: takes.Model, batch: Rows) -> Stream:
+def update(state: takes.Model[Stream], batch: Rows) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
     check_room_for(batch, len(state.params))
     return _update(state, *padded(batch))
@@ -86,7 +86,7 @@ def update(state: takes.Model, batch: Rows) -> Stream:
 
 @direct_method
 @compiled
-def finish_stream(state: takes.Model) -> KMeans:
+def finish_stream(state: takes.Model[Stream]) -> KMeans:
     """The model of all the batches. `labels` is empty: `predict` gives them.
 
     `loss` adds up each batch's loss at the centres that it met.

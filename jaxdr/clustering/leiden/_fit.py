@@ -14,21 +14,25 @@ from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.execution.blocks import running_count
 from jaxdr._core.execution.derivatives import no_derivative
 from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.programs import compiled, in_turn
 from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.graph.forests import largest_first, min_at
 from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.weights import fuzzy_graph, memberships
 from jaxdr._core.method.direct import direct_method
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import are_real, take
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, all_clear, refuse_failure
+from jaxdr._core.values.status import Status, all_clear
 from jaxdr.clustering.leiden._levels import Level, aggregated, first_level
 from jaxdr.clustering.leiden._moves import moved
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, neighbors_of, voted_labels
+from jaxdr.neighbors._graph import neighbor_graph
+from jaxdr.neighbors._new_rows import voted_labels
+from jaxdr.neighbors._search import Recall
 
 
 @record(saved_as="leiden.Leiden")
@@ -92,14 +96,14 @@ def fit(
         >>> leiden.fit(x, key=jax.random.key(0), n_neighbors=2).labels.tolist()
         [1, 1, 1, 0, 0, 0, 0]
     """
-    status, weights, n = all_clear(), affinities, len(x)
+    status, weights, nodes, n = all_clear(), affinities, Nodes(), len(x)
     if affinities is None:
-        found = graph or neighbors_of(x, metric, n_neighbors, recall)
-        status = refuse_failure(found.status)
+        found, nodes = neighbor_graph(x, metric, n_neighbors, recall, graph)
         indices, n = padded(found.indices, where=can_pad(found, resolution, key), per_octave=16)
-        weights = fuzzy_graph(indices, resized(found.distances, len(indices)), n)
+        status, nodes = found.status, nodes.padded(len(indices))
+        weights = fuzzy_graph(indices, resized(found.distances, len(indices)), nodes.among(n))
     labels, n_clusters, modularity = _communities(
-        weights, n, resolution, key, np.asarray(max_iter, np.int32)
+        weights, n, nodes, resolution, key, np.asarray(max_iter, np.int32)
     )
     return Leiden(
         resized(labels, len(x)),
@@ -114,7 +118,7 @@ def fit(
 
 @functools.partial(in_turn, is_fine_grained=True)
 def _communities(
-    graph: Graph, n: Any, resolution: Array, key: Array, max_iter: Any
+    graph: Graph, n: Any, nodes: Nodes, resolution: Array, key: Array, max_iter: Any
 ) -> tuple[Array, Array, Array]:
     rows, salt = first_level(on_every_device(graph), n), jax.random.bits(key, dtype=jnp.uint32)
     alone = jnp.arange(graph.n_rows, dtype=jnp.int32)
@@ -133,7 +137,7 @@ def _communities(
     labels, modularity = lax.fori_loop(
         0, max_iter, iterate, (alone, jnp.full_like(resolution, -jnp.inf))
     )
-    labels = largest_first(labels, are_real(labels, n))
+    labels = largest_first(nodes.shared(labels), are_real(labels, n))
     return labels, (labels * are_real(labels, n)).max() + 1, modularity
 
 
@@ -162,13 +166,12 @@ def _through_the_levels(rows: Level, labels: Array, resolution: Array, salt: Arr
             n_groups < level.n_nodes,
         )
 
-    return lax.while_loop(lambda state: state[3], coarsen, (rows, labels, nodes, jnp.array(True)))[
-        2
-    ]
+    start = rows, labels, nodes, jnp.array(True)
+    return bounded_while(lambda state: state[3], coarsen, start, len(nodes))[0][2]
 
 
 @row_wise()
 @compiled
-def predict(model: takes.Model, x: takes.NewAnyRows) -> Array:
-    """The community (m,) that has most weight among each new row's nearest training rows."""
+def predict(model: takes.Model[Leiden], x: takes.NewAnyRows) -> Array:
+    """The community (m,) that has most weight among each new row's nearest training rows, or -1."""
     return voted_labels(model, x, memberships)

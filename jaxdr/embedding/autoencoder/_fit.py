@@ -200,7 +200,7 @@ loss, finish = _AUTOENCODER.loss, _AUTOENCODER.finish
 
 @row_wise("embedding")
 @compiled
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model[Autoencoder], x: takes.NewRows) -> Array:
     """The encoder: the codes (m, d) of new rows (m, D)."""
     layers, scaling = model.params.encoder, model._scaling
     return map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
@@ -208,7 +208,7 @@ def transform(model: takes.Model, x: takes.NewRows) -> Array:
 
 @row_wise("embedding")
 @compiled
-def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
+def inverse_transform(model: takes.Model[Autoencoder], embedding: takes.Points) -> Array:
     """The decoder: rows (m, D) in the original units, from codes (m, d)."""
     layers, scaling = model.params.decoder, model._scaling
     return map_rows(

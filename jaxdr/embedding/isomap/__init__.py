@@ -23,6 +23,7 @@ from jaxdr._core.values.status import Status, Trouble, checked, status_of
 from jaxdr.embedding.isomap._bridges import connected
 from jaxdr.embedding.isomap._landmarks import farthest_first, on_principal_axes, residual_variance
 from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import find
 
@@ -104,17 +105,17 @@ def fit(
     remedy = "Lower n_landmarks" if n_landmarks else "Pass n_landmarks=200"
     check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
 
-    found = graph or find(metric, x, None, n_neighbors)
+    found, nodes = exact_graph(x, metric, n_neighbors, graph)
     lengths, n_parts, status = connected(metric, x, found)
     landmarks = farthest_first(metric, x, found.distances, m)
     geodesics = shortest_paths(lengths, landmarks)
     axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, n_components)
-    results = axes.embedding, axes.eigenvalues, residuals, axes.rank, n_parts, status
+    results = nodes.shared(axes.embedding), axes.eigenvalues, residuals, axes.rank, n_parts, status
     return Isomap(*results, geodesics, axes.projection, unit, metric, x, n_neighbors)
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def transform(model: takes.Model[Isomap], x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
     found = find(model._metric, model._rows, x, model._n_neighbors)
     return _placed(model, checked(found) if model._metric.name == "function" else found)

@@ -12,8 +12,10 @@ from jaxdr._core.arguments.given import Given, rows_check
 from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import block_rows
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_room
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.parts import parts_of
 from jaxdr._core.linalg.eigen import UNSOLVED
 from jaxdr._core.linalg.lowest import lowest_eigenpairs
@@ -29,6 +31,7 @@ from jaxdr.embedding.lle._factors import band_factors, band_order, dense_factors
 from jaxdr.embedding.lle._misfit import Misfit
 from jaxdr.embedding.lle._weights import mixture_weights
 from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import find
 
@@ -37,17 +40,17 @@ __all__ = ["LLE", "fit", "transform"]
 _DISCONNECTED = Trouble(
     "disconnected",
     "The neighbour graph has $n_parts parts, so the first axes only tell them apart. Raise "
-    "n_neighbors, drop duplicate rows, or fit each part alone.",
+    "n_neighbors, or fit each part alone.",
 )
 _COLLAPSED = Trouble(
     "collapsed",
     "The embedding has collapsed: a few rows hold most of an axis's variance. Raise n_neighbors "
-    "or reg, drop outliers and duplicate rows, or use isomap.",
+    "or reg, drop outliers, or use isomap.",
 )
 _DEGENERATE = Trouble(
     "degenerate",
     "Some groups of rows have no neighbours outside their own group, so an axis can be flat on "
-    "each at no cost. Raise n_neighbors, or drop duplicate rows.",
+    "each at no cost. Raise n_neighbors.",
 )
 _TINY_REG = Trouble(
     "tiny_reg",
@@ -128,14 +131,14 @@ def fit(
     n, k = len(x), n_neighbors
     n_numbers = 2 * min(n, block_rows(k * k)) * k * k + 4 * n * n_components
     check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
-    found = graph or find(EUCLIDEAN, x, None, k)
+    found, nodes = exact_graph(x, graph._metric if graph else EUCLIDEAN, k, graph)
     parts, n_parts = parts_of(found.indices, np.arange(n, dtype=np.int32)[:, None], n)
     places, sizes = _layout(x, found, parts, max_bytes / x.dtype.itemsize)
-    return _fit(x, found, reg, n_parts, places, sizes, n_components)
+    return _fit(x, found, nodes, reg, n_parts, places, sizes, n_components)
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def transform(model: takes.Model[LLE], x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) at the mixture of their k nearest training rows that rebuilds them."""
     return _placed(model, x, find(model._metric, model._rows, x, model._n_neighbors).indices)
 
@@ -170,7 +173,14 @@ def _layout(x: Any, found: Neighbors, parts: Array, most_numbers: float) -> tupl
 
 @compiled
 def _fit(
-    x: Array, found: Neighbors, reg: Array, n_parts: Array, places: Any, sizes: Any, d: int
+    x: Array,
+    found: Neighbors,
+    nodes: Nodes,
+    reg: Array,
+    n_parts: Array,
+    places: Any,
+    sizes: Any,
+    d: int,
 ) -> LLE:
     indices = found.indices
     weights = mixture_weights(None, x, indices, reg)
@@ -192,7 +202,7 @@ def _fit(
         UNSOLVED: ~pairs.converged,
     }
     error = jnp.square(misfit.residuals(pairs.vectors)).sum()
-    results = pairs.vectors, error, n_parts, status_of(flags, found.status)
+    results = nodes.shared(pairs.vectors), error, n_parts, status_of(flags, found.status)
     return LLE(*results, x, reg, indices.shape[1], found._metric or EUCLIDEAN)
 
 
@@ -216,7 +226,9 @@ def _least_reached(labels: Array, indices: Array) -> Array:
         lowered = jnp.minimum(state[0], take(state[0], indices).min(axis=1))
         return lowered, (lowered < state[0]).any()
 
-    return lax.while_loop(lambda state: state[1], spread, (labels, jnp.array(True)))[0]
+    return bounded_while(lambda state: state[1], spread, (labels, jnp.array(True)), len(labels))[0][
+        0
+    ]
 
 
 def _is_collapsed(embedding: Array) -> Array:

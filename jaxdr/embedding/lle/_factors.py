@@ -10,6 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import undirected
 from jaxdr._core.graph.paths import relaxed
+from jaxdr._core.graph.weights import in_own_unit
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
@@ -120,6 +121,7 @@ def band_order(indices: Array, distances: Array, parts: Array) -> tuple[Array, A
     Like Cuthill-McKee, it orders each connected part by the length of the way from one end.
     """
     rows = jnp.arange(len(indices), dtype=jnp.int32)
+    distances = in_own_unit(distances.T)[0].T
     graph = undirected(indices, 0.25 + safe_divide(distances, distances[:, -1:]))
 
     def depth_from_farthest(_: int, depth: Array) -> Array:

@@ -17,23 +17,31 @@ from jaxdr._core.values.numerics import matmul, power_of_two, take
 def mixture_weights(queries: Any, x: Any, indices: Array, reg: Array) -> Array:
     """(m, k): w ∝ (G / trace(G) + reg I)⁻¹ 1, for the Gram matrix G of the neighbours' offsets.
 
-    The queries are by default the rows themselves.
+    The queries are by default the rows themselves, and then a row that lists itself gives that
+    entry no weight.
     """
     k = indices.shape[1]
+    is_listed = (indices != jnp.arange(len(indices))[:, None]) | (queries is not None)
 
-    def solve(gram: Array) -> Array:
+    def solve(gram: Array, is_listed: Array) -> Array:
         trace = jnp.trace(gram, axis1=1, axis2=2)[:, None, None]
         gram = gram / jnp.where(trace > 0, trace, 1) + reg * jnp.eye(k, dtype=x.dtype)
-        weights = _solve_many(gram, jnp.ones_like(gram[..., 0]))
+        weights = _solve_many(gram, is_listed.astype(gram.dtype))
         return weights / weights.sum(axis=1, keepdims=True)
 
     if is_sparse(x) or is_sparse(queries):
         ruler: Any = ruler_for(EUCLIDEAN, x, queries)
         groups = jnp.c_[ruler.first + jnp.arange(len(indices), dtype=jnp.int32), indices]
-        return map_blocks(lambda some: solve(_sparse_grams(ruler.queries, some)), groups, 8)
-    rows = x if queries is None else queries.astype(x.dtype), indices
+        return map_blocks(
+            lambda some: solve(_sparse_grams(ruler.queries, some[0]), some[1]),
+            (groups, is_listed),
+            8,
+        )
+    rows = x if queries is None else queries.astype(x.dtype), indices, is_listed
     size = block_rows(k * max(k, x.shape[1]))
-    return map_blocks(lambda block: solve(_grams(block[0], take(x, block[1]))), rows, size)
+    return map_blocks(
+        lambda block: solve(_grams(block[0], take(x, block[1])), block[2]), rows, size
+    )
 
 
 def _grams(rows: Array, neighbors: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core import sparse
+from jaxdr._core.arguments.frames import names_of, places_of
 from jaxdr._core.arguments.given import Check, Given, rows_check
 from jaxdr._core.arguments.inputs import as_matrix, with_shape
 from jaxdr._core.arguments.settings import as_choice
@@ -64,7 +65,12 @@ def _inspected(values: Any) -> Status:
 
 
 def _mask(mask: Any, name: str, given: Given) -> Array:
-    mask = as_matrix(mask, name)
+    mask, own = as_matrix(mask, name), names_of(given.raw(name))
+    frame: Any = given.raw("x")
+    places = places_of(names_of(frame), given.names, "x")
+    if places is not None and own in (None, tuple(range(len(own or ())))):
+        # Without names of its own, a mask lies over the frame as that came.
+        mask = with_shape(mask, name, np.shape(frame))[:, np.array(places)]
     if is_concrete(mask) and not np.isin(mask, (0, 1)).all():
         raise ValueError(
             f"{name} must be true where an entry is known, and false elsewhere: no weights."

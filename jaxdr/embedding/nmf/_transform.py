@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxdr._core import sparse
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.settings import check_class
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.arguments.vocabulary import heaviest_words
 from jaxdr._core.execution.memory import check_room
@@ -58,7 +59,7 @@ def _updater(given: Any) -> Callable[[Array], Array]:
 
 
 @public
-def transform(model: takes.Model, x: Rows, *, mask: Mask = None) -> Array:
+def transform(model: takes.Model[NMF], x: Rows, *, mask: Mask = None) -> Array:
     """The amounts (m, k) of the parts that best rebuild new rows (m, D), or their known entries."""
     if mask is not None:
         return _transform(model._terms, model.components, x, mask)
@@ -73,7 +74,7 @@ def _transform(terms: Terms, components: Array, x: Any, mask: Any) -> Array:
 
 
 @public
-def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
+def inverse_transform(model: takes.Model[NMF], embedding: takes.Points) -> Array:
     """WH, (m, D), for amounts (m, k). It fills the gaps of rows that had a mask."""
     n_bytes = len(embedding) * model._n_columns * embedding.dtype.itemsize
     check_room(n_bytes, "A dense WH", "Take a few rows at a time")
@@ -82,4 +83,5 @@ def inverse_transform(model: takes.Model, embedding: takes.Points) -> Array:
 
 def top_words(model: NMF, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
     """The words that weigh most in each part, heaviest first. `vocabulary` names the columns."""
+    check_class(model, "model", NMF)
     return heaviest_words(model.components, vocabulary, n_words)

@@ -11,13 +11,14 @@ from jaxdr._core.geometry.distances import distance_table, squared_gap
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt, take, top_k
 from jaxdr.embedding.sammon._pairs import weights_of
+from jaxdr.embedding.sammon._records import Sammon
 
 _N_STARTS, _N_STEPS = 8, 100
 
 
 @row_wise()
 @compiled
-def transform(model: takes.Model, x: takes.NewRows) -> Array:
+def transform(model: takes.Model[Sammon], x: takes.NewRows) -> Array:
     """Place new rows (m, D), or their (m, n) distances to the training rows, on the fixed map.
 
     Each row minimises its own stress, Σ_j w(d_j) (d_j - |y - y_j|)², from the best of the

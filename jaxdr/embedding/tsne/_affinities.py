@@ -16,14 +16,15 @@ from jaxdr._core.arguments.sparse_metrics import n_stored
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, as_sparse_rows, degrees_of, reweighted, undirected
-from jaxdr._core.graph.weights import root_of
+from jaxdr._core.graph.nodes import Nodes
+from jaxdr._core.graph.weights import edge_ends, in_own_unit, root_of
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import are_real, power_of_two
-from jaxdr._core.values.status import refuse_failure
+from jaxdr._core.values.numerics import are_real
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._graph import neighbor_graph
 from jaxdr.neighbors._lists import Neighbors
-from jaxdr.neighbors._search import Recall, neighbors_of
+from jaxdr.neighbors._search import Recall
 
 
 def _most_neighbors(given: Given) -> float:
@@ -68,20 +69,21 @@ def affinities(
          [0.17 0.   0.17]
          [0.17 0.17 0.  ]]
     """
-    found = graph or neighbors_for(x, metric, perplexity, n_neighbors, recall)
+    found, _ = neighbors_for(x, metric, perplexity, n_neighbors, recall, graph)
     p = joint_probabilities(found.indices, found.distances, len(x), perplexity)
-    return concluded(as_sparse_rows(p), refuse_failure(found.status))
+    return concluded(as_sparse_rows(p), found.status)
 
 
 def neighbors_for(
-    x: Any, metric: Metric, perplexity: Array, k: int | None, recall: Any
-) -> Neighbors:
+    x: Any, metric: Metric, perplexity: Array, k: int | None, recall: Any, graph: Any
+) -> tuple[Neighbors, Nodes]:
+    k = graph.indices.shape[1] if graph else k
     if not (k or is_concrete(perplexity)):
         raise TypeError(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
     k = k or min(math.ceil(3 * np.asarray(perplexity)), len(x) - 1, _others(x, metric))
-    return neighbors_of(x, metric, k, recall)
+    return neighbor_graph(x, metric, k, recall, graph)
 
 
 @compiled
@@ -103,15 +105,15 @@ def conditionals(distances: Array, perplexity: Any) -> Array:
 
 def _conditionals(distances: Array, target: Array) -> Array:
     # Measured from the nearest neighbour and in the row's own units, outliers are like any row.
-    distances = distances / power_of_two(distances.max(axis=0))
+    distances, is_listed = in_own_unit(distances)
     nearest = distances.min(axis=0)
     excess = (distances - nearest) * (distances + nearest)
 
     def weigh(log_beta: Array) -> tuple[Array, Array, Array]:
         """The probabilities, their entropy's surplus, and how fast that falls."""
         energy = jnp.minimum(jnp.exp(log_beta) * excess, 80)
-        weights = jnp.exp(-energy)
-        total = weights.sum(axis=0)
+        weights = jnp.exp(-energy) * is_listed
+        total = jnp.maximum(weights.sum(axis=0), 0.5)  # at least 1, unless the list is empty
         mean = (weights * energy).sum(axis=0) / total
         variance = (weights * (energy - mean) ** 2).sum(axis=0) / total
         return weights / total, jnp.log(total) + mean - target, variance
@@ -121,10 +123,10 @@ def _conditionals(distances: Array, target: Array) -> Array:
 
 @compiled
 def joint_probabilities(indices: Array, distances: Array, n: Any, perplexity: Array) -> Graph:
-    """P of the first n rows. It has room for the most edges, so shapes alone decide its size."""
-    weights = (
-        conditionals(distances, perplexity)
-        * (are_real(distances, n, distances.dtype) / (2 * n))[:, None]
-    )
+    """P of the rows that `are_real`. It has room for the most edges, so shapes decide its size."""
+    has_list = (are_real(distances, n) & (distances[:, 0] != jnp.inf)).astype(distances.dtype)
+    weights = conditionals(distances, perplexity) / (2 * has_list.sum())
     # Products of the very least weights would be subnormal.
-    return undirected(indices, jnp.where(weights < 1e-25, 0, weights), jnp.add)
+    return undirected(
+        edge_ends(indices, distances, n), jnp.where(weights < 1e-25, 0, weights), jnp.add
+    )

@@ -1,5 +1,6 @@
 """t-SNE: its loss, its start, and `fit`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import jax
@@ -13,12 +14,13 @@ from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.arguments.sparse_input import is_sparse
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.starts import principal_start, spectral_start
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
 from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import fixed_noise
+from jaxdr._core.values.numerics import fixed_noise, n_real
 from jaxdr._core.values.status import all_clear, status_of
 from jaxdr.embedding.tsne._affinities import (
     Perplexity,
@@ -26,18 +28,19 @@ from jaxdr.embedding.tsne._affinities import (
     neighbors_for,
     normalized,
 )
-from jaxdr.embedding.tsne._forces import (
-    attraction,
-    entropy,
-    flags_of_map,
-    flags_of_tree,
-    normalizer,
-)
+from jaxdr.embedding.tsne._attraction import attraction, entropy, flags_of_kernel
 from jaxdr.embedding.tsne._kernel import as_map_kernel
-from jaxdr.embedding.tsne._mesh import Components, cells_for
+from jaxdr.embedding.tsne._mesh import Components
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
 from jaxdr.embedding.tsne._records import TSNE
-from jaxdr.embedding.tsne._tree import takes_tree
+from jaxdr.embedding.tsne._repulsion import (
+    Ladder,
+    flags_of_map,
+    from_rung,
+    ladder_for,
+    n_outgrown,
+    normalizer,
+)
 from jaxdr.neighbors import _ready as ready
 from jaxdr.neighbors._search import Recall
 
@@ -49,8 +52,19 @@ def _kl_divergence(problem: Bundle, y: Array) -> Array:
 
 
 def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
-    z = normalizer(y, problem.n, problem.kernel, problem.mesh_size, problem.is_tree)
+    z = normalizer(y, problem.nodes.among(problem.n), problem.kernel, _rungs(problem))
     return exaggeration * attraction(y, problem.p, problem.kernel) + jnp.log(z)
+
+
+def _stage(problem: Bundle, state: State) -> Array:
+    """The meshes that the map has outgrown. An eager fit compiles only those that it reaches."""
+    return n_outgrown(state.params, problem.nodes.among(problem.n), problem.kernel, problem.ladder)
+
+
+def _rungs(problem: Bundle) -> Ladder:
+    if problem.stage is None:
+        return problem.ladder
+    return from_rung(problem.ladder, problem.stage, problem.kernel)
 
 
 def _exaggerated(problem: Bundle, y: Array, state: State) -> Array:
@@ -73,7 +87,7 @@ def _exaggeration(problem: Bundle, state: State) -> Array:
 
 def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
     # The largest rate at which the attraction alone does not overshoot.
-    rate = problem.n / (4 * _exaggeration(problem, state))
+    rate = n_real(problem.nodes.among(problem.n)) / (4 * _exaggeration(problem, state))
     return momentum_with_gains(rate, problem.kernel.width)
 
 
@@ -86,19 +100,20 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     may_pad = given.may_pad and is_plain and metric.name != "precomputed" and not given.affinities
     x, n = padded(given.x, where=may_pad, per_octave=16)
     if given.affinities:
-        p, status = normalized(given.affinities, x.dtype), all_clear()
+        p, nodes, status = normalized(given.affinities, x.dtype), Nodes(), all_clear()
     else:
         search = metric, given.perplexity, given.n_neighbors, given.recall
-        found = given.graph or neighbors_for(given.x, *search)
-        found = trimmed(found, indices=len(x), distances=len(x))
-        p = joint_probabilities(found.indices, found.distances, n, given.perplexity)
+        found, nodes = neighbors_for(given.x, *search, given.graph)
+        found, nodes = trimmed(found, indices=len(x), distances=len(x)), nodes.padded(len(x))
+        p = joint_probabilities(found.indices, found.distances, nodes.among(n), given.perplexity)
         status = found.status
     return {
         "p": p,
         "n": n,
+        "nodes": nodes,
         "kernel": kernel,
-        "mesh_size": cells_for(given.method, given.mesh_size, n_rows, d),
-        "is_tree": takes_tree(given.method, n_rows, d),
+        "ladder": ladder_for(given.method, given.mesh_size, n_rows, d, kernel),
+        "stage": None,
         "init": init if isinstance(init, str) else resized(init, len(x)),
         "x": x,
         "graph": None,
@@ -114,7 +129,7 @@ def _init(problem: Bundle, key: Array | None) -> Array:
     if not isinstance(problem.init, str):
         return problem.init
     if problem.init == "pca" and problem.metric.name == "precomputed" and is_sparse(x):
-        y = spectral_start(problem.p, x, problem.n, problem.metric, d)
+        y = spectral_start(problem.p, x, problem.n, problem.nodes, problem.metric, d)
     elif problem.init == "pca":
         y = principal_start(x, problem.n, problem.metric, d)
     else:
@@ -123,10 +138,16 @@ def _init(problem: Bundle, key: Array | None) -> Array:
 
 
 def _result(problem: Bundle, state: State) -> TSNE:
-    y, kernel, size = state.params, problem.kernel, problem.mesh_size
-    flags = flags_of_map(y, problem.n, problem.p, kernel, size)
-    status = status_of(flags | (flags_of_tree(y, problem.n, kernel) if problem.is_tree else {}))
-    results = y, _kl_divergence(problem, y), state.n_iter, state.converged, status
+    y, kernel, size = state.params, problem.kernel, problem.ladder[0].mesh_size
+    flags = flags_of_map(y, problem.nodes.among(problem.n), kernel, _rungs(problem))
+    status = status_of(flags | flags_of_kernel(y, problem.p, kernel))
+    results = (
+        problem.nodes.placed(y),
+        _kl_divergence(problem, y),
+        state.n_iter,
+        state.converged,
+        status,
+    )
     return TSNE(*results, ready.kept_rows(problem.x, problem.metric), problem.metric, kernel, size)
 
 
@@ -167,7 +188,8 @@ def fit(
         perplexity: The effective number of neighbours, from 1 to n - 1.
         init: `"pca"`, `"random"`, or an (n, d) start, which is used as it is. Without rows or
             dense distances, `"pca"` stands for the eigenvectors of the graph's Laplacian.
-        method: `"exact"`, `"mesh"` (d of 1 or 2), `"tree"` (d up to 3), or `"auto"`.
+        method: `"exact"`, `"mesh"` (d of 1 or 2), `"tree"` (d up to 3), or `"auto"`, which
+            takes the cheapest that is accurate for the map as it grows.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
         n_neighbors: k; by default 3 · perplexity. With it, `perplexity` may be traced.
         recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
@@ -179,7 +201,8 @@ def fit(
             tails split clusters more finely.
         early_exaggeration: The factor on P in the first quarter of the steps, 100 at most.
         max_iter: The number of steps.
-        mesh_size: Cells along each axis of the mesh; by default chosen from n.
+        mesh_size: Cells along each axis of the mesh; by default chosen from n and the
+            width of the map.
         optimizer: Any optax optimiser; by default momentum with gains.
         penalty: A function of the (n, d) map that is added to the loss.
         max_time: Stop after this many seconds of steps.
@@ -206,5 +229,6 @@ _TSNE = gradient_method(
     settings=fit,
     name="t-SNE",
 )
+_TSNE = replace(_TSNE, _stage=_stage)
 prepare, init, step = _TSNE.prepare, _TSNE.init, _TSNE.step
 loss, finish = _TSNE.loss, _TSNE.finish

@@ -14,13 +14,11 @@ from jax import Array, lax
 from jaxdr._core.arguments.given import Check, Given
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.blocks import map_blocks, sum_blocks
-from jaxdr._core.values.numerics import are_real
+from jaxdr._core.values.numerics import are_real, n_real
 from jaxdr.embedding.tsne._convolution import convolved, used_cells
 from jaxdr.embedding.tsne._kernel import MapKernel
 
-FINEST_SPACING, COARSEST_SPACING = 0.1, 0.6
-
-_MOST_EXACT_ROWS = 2500
+_FINEST_SPACING, _COARSEST_SPACING = 0.1, 0.6
 
 
 class Potential(NamedTuple):
@@ -30,18 +28,18 @@ class Potential(NamedTuple):
     spacing: Array
 
 
-def spacing_of(y: Array, kernel: MapKernel, size: int) -> Array:
-    """The width of a cell, when `size` cells a side have to cover the map."""
-    return jnp.maximum(jnp.ptp(y, axis=0).max() / _room(size), FINEST_SPACING * kernel.width)
+def fits_mesh(y: Array, n: Any, size: int) -> Array:
+    """Whether `size` cells a side cover the map finely enough for the default kernel."""
+    low, high = _bounds(y, n)
+    return ~((high - low).max() > _COARSEST_SPACING * _room(size))
 
 
 def mesh_repulsion(y: Array, n: Any, kernel: MapKernel, size: int) -> tuple[Array, Array]:
-    """Z of the first n rows, and its gradient."""
+    """Z of the rows that `are_real`, and its gradient."""
     potential, density = _solve(y, n, kernel, size)
     slopes = map_blocks(lambda rows: sample(potential, rows)[1], y, len(y))
-    return (density * potential.values).sum() - n * kernel(
-        jnp.zeros((), y.dtype)
-    ), 2 * slopes * are_real(y, n)[:, None]
+    own = jnp.asarray(n_real(n), y.dtype) * kernel(jnp.zeros((), y.dtype))
+    return (density * potential.values).sum() - own, 2 * slopes * are_real(y, n)[:, None]
 
 
 def potential_of(y: Array, kernel: MapKernel, size: int) -> Potential:
@@ -70,11 +68,16 @@ def _room(size: int) -> int:
     return used_cells(size) - 4
 
 
+def _bounds(y: Array, n: Any) -> tuple[Array, Array]:
+    y, is_row = lax.stop_gradient(y), are_real(y, n)[:, None]
+    return jnp.where(is_row, y, jnp.inf).min(axis=0), jnp.where(is_row, y, -jnp.inf).max(axis=0)
+
+
 def _solve(y: Array, n: Any, kernel: MapKernel, size: int) -> tuple[Potential, Array]:
     d, is_row = y.shape[1], are_real(y, n)
-    fixed = lax.stop_gradient(jnp.where(is_row[:, None], y, y[0]))
-    spacing = spacing_of(fixed, kernel, size)
-    origin = (fixed.min(axis=0) + fixed.max(axis=0) - spacing * _room(size)) / 2
+    low, high = _bounds(y, n)
+    spacing = jnp.maximum((high - low).max() / _room(size), _FINEST_SPACING * kernel.width)
+    origin = (low + high - spacing * _room(size)) / 2
 
     def spread(block: tuple[Array, Array], is_new: Array) -> Array:
         corners, weights, _ = _stencil(block[0], origin, spacing, size)
@@ -109,12 +112,3 @@ def _components(d: Any, name: str, given: Given) -> int:
 
 
 Components = Annotated[int, Check("a whole number", _components)]
-
-
-def cells_for(method: str, size: int | None, n: int, d: int) -> int | None:
-    """The cells along one axis, or None for no mesh."""
-    if method in ("exact", "tree") or d > 2 or (method == "auto" and n <= _MOST_EXACT_ROWS):
-        return None
-    if size is not None:
-        return as_count(size, "mesh_size", 128, 2**13 if d == 2 else 2**22)
-    return 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768

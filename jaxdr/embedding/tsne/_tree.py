@@ -1,4 +1,4 @@
-"""Repulsion by a tree of three levels (after Barnes and Hut 1986), for maps in three dimensions.
+"""Repulsion by a tree of three levels (after Barnes and Hut 1986), for 3-D maps and very wide ones.
 
 Along a space-filling curve, rows form leaves, and leaves form branches. A block of rows meets most
 branches as single masses, the nearer ones leaf by leaf, and the nearest leaves row by row. It opens
@@ -17,12 +17,12 @@ from jaxdr._core.execution.blocks import map_blocks, map_small, stored
 from jaxdr._core.geometry.curves import curve_order
 from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.values.numerics import are_real, matmul, safe_divide, take, top_k
+from jaxdr.embedding.tsne._exact import is_wide
 from jaxdr.embedding.tsne._kernel import MapKernel, slope
 
 _FAN, _BLOCK = 16, 128
 _OPENED = 32, 64
-"""Branches, and then leaves."""
-_MOST_EXACT_ROWS = 5000
+"""Branches, and then leaves, at a breadth of 1."""
 
 
 class _Nodes(NamedTuple):
@@ -33,27 +33,23 @@ class _Nodes(NamedTuple):
     """The mean squared distance of a node's rows from its place."""
 
 
-def takes_tree(method: str, n: int, d: int) -> bool:
-    return method == "tree" or (method == "auto" and d == 3 and n > _MOST_EXACT_ROWS)
-
-
-def tree_repulsion(y: Array, n: Any, kernel: MapKernel) -> tuple[Array, Array]:
-    """Z of the first n rows, and its gradient."""
-    order = curve_order(lax.stop_gradient(y))
+def tree_repulsion(y: Array, n: Any, kernel: MapKernel, breadth: int = 1) -> tuple[Array, Array]:
+    """Z of the rows that `are_real`, and its gradient. `breadth` multiplies the opened nodes."""
+    is_wide_map, order = is_wide(y), curve_order(lax.stop_gradient(y))
     slots = jnp.pad(order, (0, -len(y) % _FAN**2), mode="edge")
     masses = take(are_real(y, n, y.dtype), slots) * are_real(slots, len(y))
     rows = stored(_Nodes(take(y, slots), masses, jnp.zeros_like(masses)))
     levels = _parents(leaves := _parents(rows)), leaves, rows
 
     def field(block: Array) -> tuple[Array, Array]:
-        places, masses = _sources(levels, block, kernel)
-        return _field(block, places, masses, kernel)
+        places, masses = _sources(levels, block, kernel, breadth)
+        return _field(block, places, masses, kernel, is_wide_map)
 
     blocks = rows.places.reshape(-1, _BLOCK, y.shape[1])
     potentials, slopes = map_blocks(
         lambda some: map_small(jax.checkpoint(field), some), blocks, len(blocks)
     )
-    z = (potentials.ravel() * masses).sum() - n * kernel(jnp.zeros((), y.dtype))
+    z = (potentials.ravel() * masses).sum() - masses.sum() * kernel(jnp.zeros((), y.dtype))
     slopes = slopes.reshape(rows.places.shape) * masses[:, None]
     return z, 2 * jnp.zeros_like(y).at[order].set(slopes[: len(y)], unique_indices=True)
 
@@ -70,7 +66,9 @@ def _parents(nodes: _Nodes) -> _Nodes:
     return stored(_Nodes(centers, masses.sum(axis=1), spreads))
 
 
-def _sources(levels: tuple[_Nodes, ...], block: Array, kernel: MapKernel) -> list[Array]:
+def _sources(
+    levels: tuple[_Nodes, ...], block: Array, kernel: MapKernel, breadth: int
+) -> list[Array]:
     """The places and masses that stand for all rows, as seen from this block."""
     nodes, kept = levels[0], []
     indices = jnp.arange(len(nodes.masses))
@@ -79,7 +77,7 @@ def _sources(levels: tuple[_Nodes, ...], block: Array, kernel: MapKernel) -> lis
         gaps = jnp.maximum(_least_down(_squares(block, nodes.places)) - nodes.spreads, 0)
         errors = nodes.masses * nodes.spreads / (kernel.width**2 + gaps) ** 2
         errors = lax.stop_gradient(errors).astype(jnp.float32)
-        opened = top_k(errors, min(n_opened, len(errors)))[1]
+        opened = top_k(errors, min(breadth * n_opened, len(errors)))[1]
         kept.append((nodes.places, nodes.masses.at[opened].set(0)))
         parents = take(indices, opened)
         indices = (parents[:, None] * _FAN + jnp.arange(_FAN)).ravel()
@@ -100,7 +98,9 @@ def _squares(a: Array, b: Array) -> Array:
     return jnp.asarray(sum((one[:, None] - other) ** 2 for one, other in axes))
 
 
-def _field(block: Array, places: Array, masses: Array, kernel: MapKernel) -> tuple[Array, Array]:
+def _field(
+    block: Array, places: Array, masses: Array, kernel: MapKernel, is_wide_map: Array
+) -> tuple[Array, Array]:
     """Σ mass · kernel(|y - place|²) at a block's rows y, and its slope."""
     center = lax.stop_gradient(block[_BLOCK // 2])
     y, places = block - center, places - center
@@ -112,6 +112,11 @@ def _field(block: Array, places: Array, masses: Array, kernel: MapKernel) -> tup
     sums = sums_of(lambda s: kernel(s) ** 2 if kernel.is_default else -slope(kernel, s))
     total, squares, moments = sums[:, :1], sums[:, 1], sums[:, 2:]
     slopes = 2 * (moments - y * total)
-    if kernel.is_default:  # q = q²(1 + s), whose sum follows from the same product
-        return total[:, 0] + squares + (y * (y * total - 2 * moments)).sum(axis=1), slopes
-    return sums_of(kernel)[:, 0], slopes
+
+    def summed() -> Array:
+        return sums_of(kernel)[:, 0]
+
+    def inferred() -> Array:  # q = q²(1 + s), whose sum follows from the same product
+        return total[:, 0] + squares + (y * (y * total - 2 * moments)).sum(axis=1)
+
+    return lax.cond(is_wide_map, summed, inferred) if kernel.is_default else summed(), slopes

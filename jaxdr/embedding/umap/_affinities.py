@@ -13,12 +13,13 @@ from jaxdr._core.arguments.labels import as_labels
 from jaxdr._core.arguments.public import concluded, public
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.graph.graph import Graph, as_sparse_rows, reweighted
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.weights import either, fuzzy_graph
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import safe_divide
-from jaxdr._core.values.status import refuse_failure
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, neighbors_of
+from jaxdr.neighbors._graph import neighbor_graph
+from jaxdr.neighbors._search import Recall
 
 _OTHER_CLASS, _UNKNOWN_CLASS = math.exp(-5), math.exp(-1)
 """The factors on an edge's weight, as in umap-learn."""
@@ -62,18 +63,23 @@ def affinities(
          [1.   0.   1.  ]
          [0.83 1.   0.  ]]
     """
-    found = graph or neighbors_of(x, metric, n_neighbors, recall)
+    found, nodes = neighbor_graph(x, metric, n_neighbors, recall, graph)
     weights = fuzzy_graph(found.indices, found.distances, len(x))
-    return concluded(as_sparse_rows(supervised(weights, labels)), refuse_failure(found.status))
+    return concluded(as_sparse_rows(supervised(weights, nodes, labels)), found.status)
 
 
-def supervised(graph: Graph, classes: Array | None) -> Graph:
+def supervised(graph: Graph, nodes: Nodes, classes: Array | None) -> Graph:
     """Weaken the edges between classes, then give each row an edge of weight 1 again."""
-    return graph if classes is None else _supervised(graph, classes)
+    return graph if classes is None else _supervised(graph, nodes, classes)
 
 
 @compiled
-def _supervised(graph: Graph, classes: Array) -> Graph:
+def _supervised(graph: Graph, nodes: Nodes, classes: Array) -> Graph:
+    if nodes.firsts is not None:  # a row has the class that its known copies agree on
+        highest = classes.at[nodes.firsts].max(classes)
+        known = jnp.where(classes < 0, nodes.shared(highest), classes)
+        classes = nodes.shared(jnp.where(known.at[nodes.firsts].min(known) == highest, highest, -1))
+
     def weakened(w: Array, own: Array, other: Array) -> Array:
         known = jnp.where(own == other, w, _OTHER_CLASS * w)
         return jnp.where((own < 0) | (other < 0), _UNKNOWN_CLASS * w, known)

@@ -14,6 +14,7 @@ from jaxdr._core.arguments.inputs import with_shape
 from jaxdr._core.arguments.settings import as_key
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.graph.nodes import Nodes
 from jaxdr._core.graph.starts import spectral_start
 from jaxdr._core.graph.weights import fuzzy_graph
 from jaxdr._core.method import loop
@@ -26,7 +27,8 @@ from jaxdr.embedding.umap._affinities import Labels, supervised
 from jaxdr.embedding.umap._forces import cross_entropy, sampled_cross_entropy, springs_of
 from jaxdr.embedding.umap._records import UMAP, curve_for
 from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall, neighbors_of
+from jaxdr.neighbors._graph import neighbor_graph
+from jaxdr.neighbors._search import Recall
 
 _START_RADIUS = 10
 
@@ -55,16 +57,21 @@ def _prepare(given: Bundle) -> dict[str, Any]:
     is_plain = not (given.optimizer or given.penalty or given.affinities) and can_pad(given)
     may_pad = given.may_pad and is_plain and metric.name != "precomputed"
     x, n = padded(given.x, where=may_pad, per_octave=16)
-    weights, twins, status = given.affinities, None, all_clear()
+    weights, twins, nodes, status = given.affinities, None, Nodes(), all_clear()
     if weights is None:
-        found = given.graph or neighbors_of(given.x, metric, given.n_neighbors, given.recall)
+        found, nodes = neighbor_graph(given.x, metric, given.n_neighbors, given.recall, given.graph)
         indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
-        weights, twins = fuzzy_graph(indices, distances, n), _first_twins(indices, distances)
-        status = found.status
+        status, nodes = found.status, nodes.padded(len(x))
+        weights, twins = (
+            fuzzy_graph(indices, distances, nodes.among(n)),
+            _first_twins(indices, distances),
+        )
     n_epochs = 500 if n_rows <= 10_000 else 250
     labels = None if given.labels is None else resized(given.labels, len(x))
     return dict.fromkeys(["graph", "affinities", "labels"]) | {
-        "springs": springs_of(supervised(weights, labels), n),
+        "springs": springs_of(supervised(weights, nodes, labels), nodes.among(n)),
+        "n": n,
+        "nodes": nodes,
         "curve": curve_for(given.min_dist, given.n_components),
         "twins": twins,
         "max_iter": jax.device_put(np.int32(n_epochs))
@@ -85,20 +92,26 @@ def _first_twins(indices: Array, distances: Array) -> Array:
 
 
 def _init(problem: Bundle, key: Array | None) -> State:
-    x, n, d = problem.x, problem.springs.n, problem.n_components
+    x, n, d = problem.x, problem.n, problem.n_components
     start_key, key = jax.random.split(as_key(key, "UMAP"))
     if not isinstance(problem.init, str):
         return State(problem.init, _key=key)
     if problem.init == "random":
         y = jax.random.uniform(start_key, (len(x), d), x.dtype, -1, 1)
     else:
-        y = spectral_start(problem.springs.graph, x, n, problem.metric, d)
+        y = spectral_start(problem.springs.graph, x, n, problem.nodes, problem.metric, d)
     return State(_START_RADIUS * y, _key=key)
 
 
 def _result(problem: Bundle, state: State) -> UMAP:
     y = state.params if problem.twins is None else take(state.params, problem.twins)
-    results = y, _loss(problem, state.params), state.n_iter, state.converged, all_clear()
+    results = (
+        problem.nodes.placed(y),
+        _loss(problem, state.params),
+        state.n_iter,
+        state.converged,
+        all_clear(),
+    )
     rows = ready.kept_rows(problem.x, problem.metric)
     return UMAP(*results, rows, problem.metric, problem.curve, problem.n_neighbors)
 

@@ -17,7 +17,7 @@ from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.graph.graph import Graph, degrees_of, edge_squares
-from jaxdr._core.values.numerics import are_real, fixed_noise, matmul, safe_divide, take
+from jaxdr._core.values.numerics import are_real, fixed_noise, matmul, n_real, safe_divide, take
 from jaxdr._core.values.records import record
 from jaxdr.embedding.umap._records import Curve
 
@@ -34,7 +34,8 @@ class Springs:
 
     graph: Graph
     n: Any
-    """The rows that are not padding."""
+    """How many rows take part."""
+    is_row: Array
     degrees: Array
     slots: Array
     """(phases, pulls, rows): neighbours, each as often as its weight says."""
@@ -46,11 +47,12 @@ class Springs:
 @compiled
 def springs_of(graph: Graph, n: Any) -> Springs:
     degrees, size = degrees_of(graph), graph.n_rows
-    lottery = jnp.where(are_real(degrees, n), fixed_noise((size,), jnp.float32), 2)
+    is_row, n = are_real(degrees, n), n_real(n)
+    lottery = jnp.where(is_row, fixed_noise((size,), jnp.float32), 2)
     turns = jnp.arange(2 * size + 64, dtype=jnp.int32) % n
     shuffled = take(jnp.argsort(lottery).astype(jnp.int32), turns)
     slots = _slots(*on_every_device(lax.stop_gradient((graph, degrees))))
-    return Springs(graph, jnp.asarray(n), degrees, slots, shuffled, take(degrees, shuffled))
+    return Springs(graph, jnp.asarray(n), is_row, degrees, slots, shuffled, take(degrees, shuffled))
 
 
 def _slots(graph: Graph, degrees: Array) -> Array:
@@ -100,7 +102,7 @@ def _sampled(y: Array, springs: Springs, curve: Curve, epoch: Array, key: Array)
     repelling = stored(take(y, springs.shuffled).T)
     offsets = jax.random.randint(key, (_N_PUSHES,), 0, springs.n, jnp.int32)
 
-    def of_block(block: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
+    def of_block(block: tuple[Array, ...]) -> tuple[Array, Array]:
         rows, slots, own, degrees = block[0], block[1].T, block[2].T, block[3]
 
         def with_pairs(sums: Any, others: Array, weights: Array, attracts: bool) -> Any:
@@ -128,13 +130,14 @@ def _sampled(y: Array, springs: Springs, curve: Curve, epoch: Array, key: Array)
 
         sums = fold_terms(pull, (jnp.zeros_like(degrees), jnp.zeros_like(own)), slots)
         costs, gradient = fold_terms(push, sums, offsets)
-        return costs * (rows < springs.n), (gradient * (rows < springs.n)).T
+        return costs * block[4], (gradient * block[4]).T
 
     rows = (
         jnp.arange(len(y), dtype=jnp.int32),
         springs.slots[epoch % _N_PHASES].T,
         axes.T,
         springs.degrees,
+        springs.is_row,
     )
     costs, gradient = map_blocks(of_block, rows, block_rows(y.shape[1]))
     return costs.sum(), gradient

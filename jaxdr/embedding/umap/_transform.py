@@ -11,8 +11,8 @@ from jaxdr._core.geometry.distances import squared_gap
 from jaxdr._core.graph.weights import memberships
 from jaxdr._core.method.new_rows import row_wise
 from jaxdr._core.values.numerics import take
-from jaxdr.embedding.umap._records import Curve
-from jaxdr.neighbors._search import nearest_training_rows
+from jaxdr.embedding.umap._records import UMAP, Curve
+from jaxdr.neighbors._new_rows import nearest_training_rows, or_outside
 
 _N_STEPS = 8
 _SOFTNESS = 0.1
@@ -20,7 +20,7 @@ _SOFTNESS = 0.1
 
 
 @row_wise()
-def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
+def transform(model: takes.Model[UMAP], x: takes.NewAnyRows) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.
 
     Each row descends its own attraction, -Σ w_j ln q_j over its k nearest training rows, from
@@ -31,7 +31,7 @@ def transform(model: takes.Model, x: takes.NewAnyRows) -> Array:
 
 
 @compiled
-def _placed(y: Array, curve: Curve, indices: Array, distances: Array) -> Array:
+def _placed(y: Array, curve: Curve, indices: Array, distances: Array, is_isolated: Array) -> Array:
     def settle(block: tuple[Array, Array]) -> Array:
         weights, anchors = memberships(block[0]), take(y, block[1])
 
@@ -49,4 +49,6 @@ def _placed(y: Array, curve: Curve, indices: Array, distances: Array) -> Array:
         return jnp.where(block[0][:, :1] == 0, anchors[:, 0], placed)
 
     width = indices.shape[1] ** 2 * y.shape[1]
-    return map_blocks(settle, (distances, indices), block_rows(width))
+    return or_outside(
+        map_blocks(settle, (distances, indices), block_rows(width)), distances, is_isolated, y
+    )

@@ -14,6 +14,7 @@ from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
 from jaxdr.text.lda._records import Params, beta_of, theta_of
 
 _DOCUMENT_STEPS = 3  # with the words' side held fixed, which is the costly one to read and write
+_UNDAMPED_PASSES = 50
 _BLOCK_NUMBERS = 2**16
 """Of φ. It decides which counts are updated together, so it is the same on all hardware."""
 
@@ -67,11 +68,16 @@ def full_pass(problem: Bundle, params: Params, phi: Array, n_iter: Array) -> tup
         return all_phi, upcoming, by_word, by_document, by_topic + (by_chunk - before).sum(axis=0)
 
     carry = phi, phi[0], params.word_counts, params.document_counts, params.word_counts.sum(axis=0)
-    phi, _, by_word, by_document, _ = lax.fori_loop(0, len(phi), visit, carry)
+    new, _, by_word, by_document, _ = lax.fori_loop(0, len(phi), visit, carry)
+    if len(phi) == 1:  # all tokens then move at once, and a handful can swing between two states
+        new, by_word, by_document = (
+            jnp.where(n_iter < _UNDAMPED_PASSES, after, (before + after) / 2)
+            for before, after in ((phi, new), (carry[2], by_word), (carry[3], by_document))
+        )
     by_word, by_document = jnp.maximum(by_word, 0), jnp.maximum(by_document, 0)  # from rounding
     if problem.learn_alpha:
         alpha = jnp.where(n_iter < WARM_UP, alpha, minka_step(alpha, by_document))
-    return Params(by_word, by_document, alpha), phi
+    return Params(by_word, by_document, alpha), new
 
 
 def log_likelihood(problem: Bundle, params: Params) -> Array:

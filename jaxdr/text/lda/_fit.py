@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.buckets import padded
 from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.execution.kinds import is_numpy_kind
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method import loop
@@ -207,4 +208,5 @@ def finish(problem: Problem, state: Passes) -> LDA:
 def _trimmed(model: LDA) -> LDA:
     if not is_concrete(model):
         return model
-    return replace(model, history=jax.device_put(np.asarray(model.history)[: int(model.n_iter)]))
+    history: Any = np.asarray(model.history)[: int(model.n_iter)]
+    return replace(model, history=history if is_numpy_kind(model) else jax.device_put(history))

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core.arguments import takes
 from jaxdr._core.arguments.public import public
+from jaxdr._core.arguments.settings import check_class
 from jaxdr._core.arguments.vocabulary import heaviest_words
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.method.new_rows import row_wise
@@ -23,7 +24,7 @@ from jaxdr.text.lda._records import LDA, theta_of
 
 
 @row_wise("document_topics", "history")
-def transform(model: takes.Model, counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
+def transform(model: takes.Model[LDA], counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
     """The topic mix θ of each new document, (documents, K). An empty one gets α / Σα.
 
     Every document takes `n_steps` updates with the topics held fixed, each in time
@@ -33,7 +34,7 @@ def transform(model: takes.Model, counts: NewCounts, *, n_steps: takes.Count = 5
 
 
 @public
-def perplexity(model: takes.Model, counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
+def perplexity(model: takes.Model[LDA], counts: NewCounts, *, n_steps: takes.Count = 50) -> Array:
     """How many words the model is in doubt between, by document completion. Lower is better.
 
     A document's tokens, in column order, are by turns seen and hidden. θ is inferred from the
@@ -54,7 +55,7 @@ _Words = Annotated[
 
 
 @public
-def coherence(model: takes.Model, counts: NewCounts, n_words: _Words = 10) -> Array:
+def coherence(model: takes.Model[LDA], counts: NewCounts, n_words: _Words = 10) -> Array:
     """How much each topic's top words go together, (K,), from -1 (never) to 1 (always).
 
     It is the mean over pairs of words of ln(p(a, b) / p(a) p(b)) / -ln p(a, b), where p is the
@@ -66,6 +67,7 @@ def coherence(model: takes.Model, counts: NewCounts, n_words: _Words = 10) -> Ar
 
 def top_words(model: LDA, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
     """Each topic's likeliest words, likeliest first. `vocabulary` names the columns."""
+    check_class(model, "model", LDA)
     return heaviest_words(model.topics, vocabulary, n_words)
 
 

@@ -82,7 +82,7 @@ def init_stream(
 
 
 @public
-def update(state: takes.Model, batch: Counts) -> Stream:
+def update(state: takes.Model[Stream], batch: Counts) -> Stream:
     """Learn from one batch of counts, (documents, V), sparse or dense. It scans.
 
     Batches of a few hundred documents in random order work best. Each new number of rows
@@ -93,7 +93,7 @@ def update(state: takes.Model, batch: Counts) -> Stream:
 
 @direct_method
 @compiled
-def finish_stream(state: takes.Model) -> LDA:
+def finish_stream(state: takes.Model[Stream]) -> LDA:
     """The model so far. The state can go on learning.
 
     A stream keeps no documents, so `document_topics` has no rows: use `transform`. `history` is

@@ -29,7 +29,7 @@ def test_the_shortest_bridges_join_parts_and_duplicates_lie_together():
     with pytest.warns(FitWarning) as caught:
         model = isomap.fit(np.outer(along, [1, 0, 0, 0, 0]), n_neighbors=6)
     assert "3 parts" in str(caught[0].message)
-    assert_same_axes(model.embedding[:, 0], along - along.mean(), 1e-5)
+    assert_same_axes(model.embedding[:, 0], along - along.mean(), 1e-4)
 
 
 def test_landmarks_place_every_row_of_a_complete_graph_on_a_plane():

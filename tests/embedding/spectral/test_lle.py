@@ -51,7 +51,7 @@ def test_graphs_that_leave_an_axis_free_are_named():
     x = cloud()
     with pytest.warns(FitWarning, match="2 parts"):
         lle.fit(x + 99 * (np.arange(60) % 2)[:, None], n_neighbors=6, reg=0.01)
-    x[:14] = np.repeat(x[:2], 7, axis=0)
+    x[:14] = np.repeat(x[:2], 7, axis=0) + 1e-2 * x[:14]
     with pytest.warns(FitWarning, match="no neighbours outside"):
         assert np.isfinite(lle.fit(x, n_neighbors=6, reg=0.01).embedding).all()
 

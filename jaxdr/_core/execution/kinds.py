@@ -1,0 +1,124 @@
+"""Results are the kind of array that came in: JAX for JAX rows and traces, and otherwise NumPy.
+
+Inside the library every array is a JAX array. `in_kind` converts at the boundary, both ways.
+"""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Iterator
+from typing import Any, TypeVar, cast
+
+import jax
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxdr._core.execution.contexts import Function
+from jaxdr._core.execution.programs import is_traced
+from jaxdr._core.values.records import is_record
+from jaxdr._core.values.tracing import is_on_host
+
+T = TypeVar("T")
+
+_ORIGINALS: dict[int, Array] = {}
+"""By the identity of a model's NumPy array, the JAX array that it shows, to be used again."""
+
+
+def in_kind(function: Function) -> Function:
+    """Give `function` its records with JAX arrays, and its caller results of the rows' kind.
+
+    The rows are the first argument that holds data. Without any, the model decides.
+    """
+    names = list(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(names, args, strict=False)) | kwargs
+        order = sorted(names, key=lambda name: name in ("model", "state"))
+        data = (given[name] for name in order if name != "key" and _is_data(given.get(name)))
+        wants_numpy = is_numpy_kind(rows) if (rows := next(data, None)) is not None else False
+        result = function(*map(to_jax, args), **{name: to_jax(kwargs[name]) for name in kwargs})
+        return to_numpy(result) if wants_numpy else result
+
+    return cast(Function, call)
+
+
+def is_numpy_kind(*values: Any) -> bool:
+    """Whether a call on these gives NumPy results: it is not traced, and none is JAX's own."""
+    return not (is_traced() or any(map(_is_jax, values)))
+
+
+def to_numpy(result: T) -> T:
+    """Bare arrays become the caller's own. Those in a record are read-only, and share memory."""
+
+    def convert(node: Any) -> Any:
+        if is_record(node):
+            return jax.tree.map_with_path(_in_record, node, is_leaf=_is_partial)
+        return (np.array(node) if node.ndim else shown(node)) if isinstance(node, Array) else node
+
+    return jax.tree.map(convert, result, is_leaf=is_record)
+
+
+def to_jax(value: T) -> T:
+    """A record with JAX arrays, or the original of one of its arrays. Anything else as it is."""
+    if not is_record(value):
+        return cast(T, _ORIGINALS.get(id(value), value))
+    leaves, structure = jax.tree.flatten(value, _is_partial)
+    if not any(map(_is_numpy, leaves)):
+        return value
+    leaves = [_ORIGINALS.get(id(leaf), leaf) for leaf in leaves]
+    with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
+        return jax.tree.unflatten(
+            structure, [jax.device_put(a) if _is_numpy(a) else a for a in leaves]
+        )
+
+
+def shown(array: Array) -> Any:
+    """`array` as NumPy sees it: a scalar, or a read-only array that remembers its original."""
+    values = np.asarray(array)
+    if not values.ndim:
+        return values[()]
+    view = values.view()  # JAX keeps `values` alive, and the entry below keeps JAX's array alive
+    _ORIGINALS[id(view)] = array
+    weakref.finalize(view, _ORIGINALS.pop, id(view))
+    return view
+
+
+def is_shown(array: Any) -> bool:
+    """Whether `shown` made this array."""
+    return id(array) in _ORIGINALS
+
+
+def _in_record(path: Any, leaf: Any) -> Any:
+    """Private matrices, such as the training rows, stay on an accelerator."""
+    if not isinstance(leaf, Array) or jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        return leaf
+    is_private = any(getattr(step, "name", "").startswith("_") for step in path)
+    return leaf if is_private and leaf.ndim > 1 and not is_on_host(leaf) else shown(leaf)
+
+
+def _is_data(value: Any) -> bool:
+    is_table = hasattr(value, "__len__") and not isinstance(value, str)
+    return is_record(value) or (bool(value.shape) if hasattr(value, "shape") else is_table)
+
+
+def _is_jax(value: Any) -> bool:
+    if is_record(value):
+        return not any(map(_is_numpy, jax.tree.leaves(value, _is_partial)))
+    return isinstance(next(_first_leaves(value), None), Array)
+
+
+def _first_leaves(value: Any) -> Iterator[Any]:
+    """The leaves, without flattening all of a long nested list."""
+    for part in value if isinstance(value, list | tuple) else jax.tree.leaves(value):
+        yield from _first_leaves(part) if isinstance(part, list | tuple) else jax.tree.leaves(part)
+
+
+def _is_numpy(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf"
+
+
+def _is_partial(node: Any) -> bool:
+    """The arguments of a user's function stay as the user gave them."""
+    return isinstance(node, Partial)

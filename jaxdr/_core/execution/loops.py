@@ -1,0 +1,42 @@
+"""Loops and branches that depend on values. Every such loop has a bound, so that it ends."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+from jaxdr._core.values.status import Trouble
+
+T = TypeVar("T")
+
+UNFINISHED = Trouble(
+    "unfinished",
+    "The tree was not complete after the most rounds that valid distances can need. Check that "
+    "the metric is symmetric, finite and never negative.",
+    fatal=True,
+)
+
+
+def bounded_while(
+    is_unfinished: Callable[[T], Any], step: Callable[[T], T], state: T, max_trips: int
+) -> tuple[T, Array]:
+    """`lax.while_loop` of at most `max_trips`, and whether that bound has cut it short."""
+    last = lax.while_loop(
+        lambda carry: is_unfinished(carry[0]) & (carry[1] < min(max_trips, 2**31 - 1)),
+        lambda carry: (step(carry[0]), carry[1] + 1),
+        (state, jnp.int32(0)),
+    )[0]
+    return last, is_unfinished(last)
+
+
+@custom_vmap
+def most_in_batch(choice: Array) -> Array:
+    """`choice`, or under `vmap` its largest value. A branch on it then still runs one side only."""
+    return choice
+
+
+@most_in_batch.def_vmap
+def _most(size: int, is_batched: Any, choices: Array) -> tuple[Array, bool]:
+    return most_in_batch(choices.max(axis=0) if is_batched[0] else choices), False

@@ -1,0 +1,248 @@
+"""A fit's neighbour graph, in which no arbitrary choice among tied rows decides a cluster.
+
+Two kinds of tie would. Copies of a row can fill its list, so where they are many, the graph is that
+of the distinct rows. And rows that share nothing are all equally far apart, so they are not
+neighbours. An absent neighbour is listed as the row itself, at an infinite distance.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.arguments.buckets import padded, placed_as, resized
+from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.geometry.duplicates import first_copies, reordered
+from jaxdr._core.geometry.rulers import ruler_for
+from jaxdr._core.graph.graph import Graph
+from jaxdr._core.graph.nodes import Nodes
+from jaxdr._core.graph.weights import gaussian_graph
+from jaxdr._core.sparse import add_at
+from jaxdr._core.values.numerics import safe_divide, take
+from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
+from jaxdr._core.values.tracing import is_concrete, is_on_host
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import neighbors_of
+
+_ISOLATED = Trouble(
+    "isolated_rows",
+    "Some rows have no neighbours, because they are equally far from most other rows, as a "
+    "document is that shares no word with another. They belong to no group, and their place on a "
+    "map means nothing. Drop them, or add columns that they share with other rows.",
+)
+_NO_NEIGHBORS = Trouble(
+    "no_neighbors",
+    "All rows are equally far apart, so none has neighbours. Add columns that rows share, or "
+    "choose another metric.",
+    fatal=True,
+)
+_CROWDED = Trouble(
+    "crowded_by_copies",
+    "The given distances list little but copies of some rows, which cuts those off from the rest. "
+    "Pass the rows without a graph, or build the graph on the distinct rows.",
+)
+_CLEAR = all_clear(_NO_NEIGHBORS, _ISOLATED)
+TIE = 2e-6
+"""Distances that differ by less than this share are equal, but for rounding."""
+_FEWEST_DISTINCT = 10
+"""Fewer distinct rows have no neighbourhoods: each is a cluster, with its copies."""
+_N_SAMPLED = 32
+
+
+def neighbor_graph(
+    x: Any, metric: Metric, k: int, recall: float | None, ready: Neighbors | None
+) -> tuple[Neighbors, Nodes]:
+    """For a method that weighs the edges: each row's neighbours, and which rows take part."""
+    found, firsts = _among_distinct(x, metric, k, recall, ready, may_be_short=True)
+    is_void = _are_void(x, metric, found, firsts)
+    if firsts is None and is_void is None and _are_full(found):
+        return replace(found, status=status_of({}, found.status, _CLEAR)), Nodes()
+    indices, distances, nodes, status = _pruned(found.indices, found.distances, firsts, is_void)
+    status = refuse_failure(status_of({}, found.status, status))
+    return replace(found, indices=indices, distances=distances, status=status), nodes
+
+
+def exact_graph(x: Any, metric: Metric, k: int, ready: Neighbors | None) -> tuple[Neighbors, Nodes]:
+    """For a method that measures along the edges. Every row takes part, and keeps k neighbours."""
+    found, firsts = _among_distinct(x, metric, k, 1, ready, may_be_short=False)
+    is_void = _are_void(x, metric, found, firsts)
+    is_isolated = np.False_ if is_void is None else is_void[:, 0].any()
+    return replace(found, status=status_of({_ISOLATED: is_isolated}, found.status)), Nodes(firsts)
+
+
+def gaussian_weights(
+    x: Any, metric: Metric, k: int, recall: float | None, ready: Any, affinities: Graph | None
+) -> tuple[Graph, Nodes, Status]:
+    """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
+    if affinities is not None:
+        return affinities, Nodes(), all_clear()
+    found, nodes = neighbor_graph(x, metric, k, recall, ready)
+    return gaussian_graph(found.indices, found.distances, nodes.is_linked), nodes, found.status
+
+
+def _among_distinct(
+    x: Any, metric: Metric, k: int, recall: float | None, ready: Any, may_be_short: bool
+) -> tuple[Neighbors, Array | None]:
+    """The lists, and each row's first copy if they name only those. A copy has its first's list."""
+    is_listed = metric.name == "precomputed" and is_sparse(x)
+    if ready is not None or is_listed:
+        found = ready or neighbors_of(x, metric, k, recall)
+        k, is_crowded = found.indices.shape[1], _is_crowded(found)
+        can_search = not is_listed and found._n_searched is not None and is_concrete(is_crowded)
+        if not (can_search and is_crowded):
+            status = refuse_failure(status_of({_CROWDED: is_crowded}, found.status))
+            return replace(found, status=status), None
+    rows, n = padded(x, where=metric.name != "precomputed", per_octave=16)
+    least = _FEWEST_DISTINCT if may_be_short else max(_FEWEST_DISTINCT, k + 1)
+    firsts = resized(_firsts(*lax.stop_gradient((metric, rows)), n, k, least), len(x))
+    if not is_concrete(firsts):
+        order, n_distinct = _distinct_first(firsts)
+        rows = reordered(x, order, metric.name == "precomputed")
+        found = neighbors_of(rows, metric, k, recall, n_distinct)
+    elif len(distinct := np.unique(firsts)) < len(x):
+        order, n_distinct = placed_as(distinct, firsts), placed_as(np.array(len(distinct)), firsts)
+        rows = x[distinct][:, distinct] if metric.name == "precomputed" else x[distinct]
+        found = neighbors_of(rows, metric, min(k, len(distinct) - 1), recall)
+    else:
+        found, firsts = ready or neighbors_of(x, metric, k, recall), None
+    status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
+    if firsts is not None:
+        lists = _for_all_rows(found.indices, found.distances, order, n_distinct, firsts, k)
+        found = Neighbors(*lists, status, ready and ready._metric)
+    return replace(found, status=status), firsts
+
+
+def _crowd_lists(n_copies: Any, k: int, n: Any) -> Any:
+    """Whether copies fill half of any list, or a tenth of all."""
+    return (2 * n_copies.max() > k) | (n_copies.clip(0, k).mean() * len(n_copies) >= 0.1 * k * n)
+
+
+def _is_crowded(found: Neighbors) -> Any:
+    """Whether ready lists are crowded by the copies of at least `_FEWEST_DISTINCT` rows."""
+    (n, k), distances, indices = found.indices.shape, *map(_readable, _lists_of(found))
+    has_earlier_copy = ((distances == 0) & (indices < np.arange(n)[:, None])).any(axis=1)
+    are_many = (~has_earlier_copy).sum() >= _FEWEST_DISTINCT
+    return are_many & _crowd_lists((distances == 0).sum(axis=1), k, n)
+
+
+def _lists_of(found: Neighbors) -> tuple[Array, Array]:
+    return lax.stop_gradient(found.distances), found.indices
+
+
+def _readable(array: Array) -> Any:
+    """On the host if it lies there, where reading it compiles nothing."""
+    return np.asarray(array) if is_on_host(array) else array
+
+
+def _are_full(found: Neighbors) -> bool:
+    return is_concrete(found) and bool(_readable(found.distances)[:, -1].max() < np.inf)
+
+
+@compiled
+def _firsts(metric: Metric, x: Any, n: Any, k: int, least: int) -> Array:
+    """Each row's first copy. If copies are few, each row stands for itself."""
+    firsts, rows = first_copies(metric, x, n), jnp.arange(len(x), dtype=jnp.int32)
+    n_copies = jnp.where(rows < n, take(_counts(firsts), firsts) - 1, 0)
+    is_worthwhile = _crowd_lists(n_copies, k, n) & (((firsts == rows) & (rows < n)).sum() >= least)
+    return jnp.where(is_worthwhile, firsts, rows)
+
+
+def _counts(firsts: Array) -> Array:
+    return add_at(jnp.zeros_like(firsts), firsts, jnp.ones_like(firsts))
+
+
+def _distinct_first(firsts: Array) -> tuple[Array, Array]:
+    is_copy = firsts != jnp.arange(len(firsts))
+    return jnp.argsort(is_copy, stable=True).astype(jnp.int32), (~is_copy).sum(dtype=jnp.int32)
+
+
+@compiled
+def _for_all_rows(
+    indices: Array, distances: Array, order: Array, n_distinct: Array, firsts: Array, k: int
+) -> tuple[Array, Array]:
+    rows = jnp.arange(len(firsts), dtype=jnp.int32)
+    ranks = take(rows.at[order].set(rows[: len(order)]), firsts)
+    indices, distances = (
+        jnp.pad(take(part, ranks), ((0, 0), (0, k - part.shape[1])))
+        for part in (take(order, indices), distances)
+    )
+    # Lists that held all the distinct rows would show no neighbourhood.
+    is_listed = jnp.arange(k) < jnp.where(n_distinct > k, k, (n_distinct - 1) // 3)
+    return jnp.where(is_listed, indices, rows[:, None]), jnp.where(is_listed, distances, jnp.inf)
+
+
+def _are_void(x: Any, metric: Metric, found: Neighbors, firsts: Array | None) -> Array | None:
+    """(n, k): the entries that tie with most of the rows. None if there are known to be none."""
+    distances, (n, k) = lax.stop_gradient(found.distances), found.indices.shape
+    is_cosine = (found._metric or metric).name == "cosine"
+    if k == n - 1 or not (is_cosine or n >= _N_SAMPLED):
+        return None
+    if not is_cosine and metric.name == "precomputed" and is_sparse(x):
+        is_void = _at_their_ceiling(distances)
+        return None if is_concrete(is_void) and not _readable(is_void).any() else is_void
+    if is_concrete(distances):
+        last, before = _readable(distances)[:, -1], _readable(distances)[:, max(k - 3, 0)]
+        is_tied = abs(last - 1) <= TIE if is_cosine else before >= last * (1 - TIE)
+        if not (is_tied & (last > 0)).any():
+            return None
+    is_void = (
+        _at_right_angles(distances)
+        if is_cosine
+        else _tied_with_most(*lax.stop_gradient((metric, x)), distances, firsts)
+    )
+    return None if is_concrete(is_void) and not _readable(is_void).any() else is_void
+
+
+@compiled
+def _at_right_angles(distances: Array) -> Array:
+    is_void = jnp.abs(distances - 1) <= TIE
+    return is_void & (is_void | jnp.isinf(distances))[:, -1:]
+
+
+@compiled
+def _at_their_ceiling(distances: Array) -> Array:
+    """Without the rows: distances of 1, where all others are fractions, as the cosine's are."""
+    is_fraction = (distances > 0) & (distances < 1 - TIE)
+    is_beyond = (distances > 1 + TIE) & jnp.isfinite(distances)
+    is_bounded = ~is_beyond.any() & (2 * is_fraction.sum() > jnp.isfinite(distances).sum())
+    return _at_right_angles(distances) & is_bounded
+
+
+@compiled
+def _tied_with_most(metric: Metric, x: Any, distances: Array, firsts: Array | None) -> Array:
+    """Measure every row against a sample of the distinct rows."""
+    order, n_distinct = _distinct_first(jnp.arange(len(x)) if firsts is None else firsts)
+    places = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
+    ruler = ruler_for(metric, x)
+    sampled = ruler.distances(take(order, places.astype(jnp.int32))) * ruler.unit
+    last = jnp.where(distances < jnp.inf, distances, 0).max(axis=1)
+    share = (jnp.abs(sampled - last) <= TIE * last).mean(axis=0)
+    is_tied = jnp.abs(distances - last[:, None]) <= TIE * last[:, None]
+    has_left_some_out = share * n_distinct > is_tied.sum(axis=1) + 1
+    return is_tied & ((share > 0.5) & has_left_some_out & (last > 0))[:, None]
+
+
+@compiled
+def _pruned(
+    indices: Array, distances: Array, firsts: Array | None, is_void: Array | None
+) -> tuple[Array, Array, Nodes, Status]:
+    n, k = indices.shape
+    rows = jnp.arange(n, dtype=jnp.int32)
+    firsts = rows if firsts is None else firsts
+    is_edge = (indices != rows[:, None]) & (True if is_void is None else ~is_void)
+    is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
+    # Far more copies than its neighbours have, and no row near it: that is a cluster in itself.
+    counts = _counts(firsts)
+    typical = safe_divide((take(counts, indices) * is_edge).sum(axis=1), is_edge.sum(axis=1))
+    is_clump = take((counts > k * jnp.maximum(typical, 1)) & ~is_listed, firsts)
+    is_edge &= ~is_clump[:, None]
+    is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
+    is_linked = (firsts == rows) & (is_listed | is_edge.any(axis=1))
+    is_isolated = ~take(is_linked, firsts) & ~is_clump
+    status = status_of({_NO_NEIGHBORS: ~is_linked.any(), _ISOLATED: is_isolated.any()})
+    lists = jnp.where(is_edge, indices, rows[:, None]), jnp.where(is_edge, distances, jnp.inf)
+    return *lists, Nodes(firsts, is_linked, is_isolated), status

@@ -1,0 +1,173 @@
+"""Each method on optimised XLA code, at a size at which it takes its fast form."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy.spatial.distance import pdist
+from scipy.stats import spearmanr
+from sklearn import cluster, feature_extraction, linear_model, manifold, mixture, preprocessing
+from sklearn.datasets import make_swiss_roll
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import KNeighborsClassifier
+
+import jaxdr
+from tests.method import all_methods
+
+KEY = jax.random.key(0)
+CHECKS = {}
+
+
+def checks(*names):
+    def register(check):
+        CHECKS.update({name: functools.partial(check, getattr(jaxdr, name)) for name in names})
+        return check
+
+    return register
+
+
+def blobs(n, width=16):
+    rng, classes = np.random.default_rng(0), np.arange(n) % 5
+    x = 4 * rng.normal(size=(5, width))[classes] + rng.normal(size=(n, width))
+    return np.float32(x), classes
+
+
+def documents(n=3000):
+    rng, topics = np.random.default_rng(0), np.arange(n) % 5
+    odds = 0.002 + 0.2 * (np.arange(1000) // 200 == topics[:, None])
+    return sp.csr_array(np.float32(rng.poisson(odds))), topics
+
+
+def assert_keeps_classes(y, classes):
+    assert KNeighborsClassifier().fit(y[::2], classes[::2]).score(y[1::2], classes[1::2]) > 0.99
+
+
+@checks("standardize")
+def scaling(module):
+    x = blobs(100_000)[0] + 1000
+    expected = preprocessing.scale(np.float64(x))
+    np.testing.assert_allclose(module.fit(x).data, expected, atol=1e-3)
+
+
+@checks("pca", "classical_scaling")
+def principal_axes(module):
+    x = blobs(2500, 2200)[0]
+    centered = np.float64(x) - x.mean(axis=0, dtype=float)
+    expected = np.linalg.eigvalsh(centered.T @ centered)[:-3:-1]
+    np.testing.assert_allclose(np.square(module.fit(x).embedding).sum(axis=0), expected, rtol=1e-4)
+
+
+@checks("kernel_pca")
+def kernel_axes(module):
+    x = blobs(3000)[0]
+    gram = preprocessing.KernelCenterer().fit_transform(rbf_kernel(np.float64(x), gamma=1 / 200))
+    got = np.square(module.fit(x, sigma=10.0).embedding).sum(axis=0)
+    np.testing.assert_allclose(got, np.linalg.eigvalsh(gram)[:-3:-1], rtol=1e-3)
+
+
+@checks("isomap", "lle", "diffusion_map", "spectral_embedding")
+def unrolling(module):
+    x, along = make_swiss_roll(6000, random_state=0)
+    y = module.fit(x, n_neighbors=12).embedding
+    assert max(abs(spearmanr(axis, along)[0]) for axis in y.T) > 0.99
+
+
+@checks("tsne", "umap")
+def maps(module):
+    x, classes = blobs(34_000)
+    model = module.fit(x, key=KEY, max_iter=200)
+    assert_keeps_classes(model.embedding, classes)
+    assert_keeps_classes(module.transform(model, x[:3000] + 0.01), classes[:3000])
+    assert manifold.trustworthiness(x[:2000], model.embedding[:2000]) > 0.9
+
+
+@checks("sammon")
+def distances(module):
+    x = blobs(2500)[0]
+    model = module.fit(x)
+    given, mapped = pdist(x), pdist(model.embedding)
+    assert model.loss == pytest.approx(((given - mapped) ** 2 / given).sum() / given.sum(), 1e-3)
+    assert model.loss < 0.1
+
+
+@checks("autoencoder", "som")
+def codes(module):
+    x, classes = blobs(20_000)
+    assert_keeps_classes(module.fit(x, key=KEY).embedding, classes)
+
+
+@checks("nmf", "lda")
+def topics(module):
+    counts, classes = documents()
+    model = module.fit(counts, 5, key=KEY)
+    shares = model.embedding if module is jaxdr.nmf else model.document_topics
+    assert adjusted_rand_score(classes, shares.argmax(axis=1)) > 0.99
+
+
+@checks("tfidf")
+def weighting(module):
+    counts = documents(20_000)[0]
+    expected = feature_extraction.text.TfidfTransformer().fit_transform(counts)
+    assert abs(module.fit(counts).weights.to_scipy() - expected).max() < 1e-5
+
+
+@checks("kmeans")
+def centers(module):
+    x = blobs(40_000)[0]
+    peer = cluster.KMeans(20, init=x[:20], tol=0, max_iter=1000).fit(np.float64(x))
+    model = module.fit(x, 20, init=x[:20], tol=0.0, max_iter=1000)
+    assert model.loss == pytest.approx(peer.inertia_, rel=1e-3)
+
+
+@checks("gaussian_mixture")
+def density(module):
+    x = blobs(40_000)[0]
+    peer = mixture.GaussianMixture(5, random_state=0).fit(np.float64(x))
+    logs = module.log_density(module.fit(x, 5, key=KEY), x)
+    np.testing.assert_allclose(logs, peer.score_samples(np.float64(x)), atol=0.01)
+
+
+@checks("dbscan")
+def cores(module):
+    x = np.round(100 * blobs(30_000, 3)[0])
+    peer, model = cluster.DBSCAN(20.5).fit(x), module.fit(x, 20.5)
+    inner = peer.core_sample_indices_
+    np.testing.assert_array_equal(model.labels < 0, peer.labels_ < 0)
+    assert adjusted_rand_score(peer.labels_[inner], model.labels[inner]) == 1
+
+
+@checks("hdbscan", "hierarchical", "leiden", "spectral_clustering")
+def partitions(module):
+    x, classes = blobs(12_000 if module is jaxdr.hierarchical else 34_000)
+    settings = {
+        jaxdr.hdbscan: {"min_cluster_size": 50, "min_samples": 10},
+        jaxdr.hierarchical: {"n_clusters": 5},
+        jaxdr.leiden: {"resolution": 0.2, "key": KEY},
+        jaxdr.spectral_clustering: {"n_clusters": 5, "key": KEY},
+    }
+    assert adjusted_rand_score(classes, module.fit(x, **settings[module]).labels) > 0.999
+
+
+@checks("lasso", "greedy")
+def selections(module):
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.normal(size=(5000, 600)))
+    y = np.float32(x[:, [3, 200, 511]] @ [2, -1, 3] + rng.normal(size=5000))
+    if module is jaxdr.greedy:
+        assert np.flatnonzero(module.fit(x, y, 3).coef).tolist() == [3, 200, 511]
+    else:
+        peer = linear_model.Lasso(0.02, tol=1e-8).fit(np.float64(x), y)
+        got = module.fit(x, y, 0.02, standardize=False).coef
+        np.testing.assert_allclose(got, peer.coef_, atol=1e-3)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.tuned
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in all_methods()]
+)
+def test_the_code_that_large_data_gets_is_right(name):
+    CHECKS[name]()
