@@ -20,8 +20,8 @@ from jaxdr._core.values.numerics import matmul, safe_divide, take
 from jaxdr.neighbors._cells import Cells, group_closeness, nearest_rows
 from jaxdr.neighbors._screening import directions_from
 
-PROBES_IN_A_ROUND = 12
-SLAB = 256
+PROBES_IN_A_ROUND = 10
+SLAB = 128
 """A tile of queries considers this many tiles at a time, the nearest first."""
 _EXACT = 1.001
 

@@ -22,12 +22,12 @@ from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.devices import splitting
 from jaxdr._core.execution.kinds import in_kind, to_jax
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled, is_traced
 from jaxdr._core.execution.progress import showing
 from jaxdr._core.method import loop
 from jaxdr._core.method.direct import as_model
 from jaxdr._core.method.states import Model, Problem, State, tol_of
-from jaxdr._core.values.bundles import bundle, rebundled
+from jaxdr._core.values.bundles import bundle
 from jaxdr._core.values.names import named
 from jaxdr._core.values.numerics import lengths
 from jaxdr._core.values.status import (
@@ -68,8 +68,8 @@ class IterativeMethod(Generic[Settings]):
     _declaration: Callable[Settings, Any] | None
     _defaults: dict[str, Any]
     _chunk: Callable[..., Any] = loop.steps_until
-    _stage: Callable[[Any, State], Array] | None = None
-    """Which of several programs a state needs. An eager run finds it in `problem.stage`."""
+    _revise: Callable[[Any, Callable[[Any], Status]], Any] | None = None
+    """For eager runs: `(problem, status_with) -> problem`, where that finishes a problem now."""
 
     def __post_init__(self) -> None:
         source = self._declaration or self._prepare
@@ -130,7 +130,7 @@ class IterativeMethod(Generic[Settings]):
         """The model at this state."""
         self._check(problem)
         check_class(state, "state", State)
-        model = concluded(self._result(self._staged(problem, state), state), problem.status)
+        model = concluded(self._result(self._revised(problem, state), state), problem.status)
         return checked(named(model, problem.feature_names))
 
     def _check(self, problem: Problem) -> None:
@@ -173,25 +173,25 @@ class IterativeMethod(Generic[Settings]):
         return self.finish(problem, state)
 
     def _run(self, problem: Problem, key: Any, **controls: Any) -> State:
-        state, controls["chunk"] = self.init(problem, key=key), self._chunk
-        if self._stage and is_concrete(problem, state):
-            controls |= {"chunk": self._steps_in_stage, "staged": self._staged}
-        return loop.run(self._advance, problem, state, name=self.name, **controls)
+        state, revised = self.init(problem, key=key), self._revised if self._revise else None
+        return loop.run(
+            self._advance,
+            problem,
+            state,
+            name=self.name,
+            chunk=self._chunk,
+            revised=revised,
+            **controls,
+        )
 
-    def _staged(self, problem: Problem, state: State) -> Problem:
-        if self._stage is None or not is_concrete(stage := self._stage_of(problem, state)):
+    def _revised(self, problem: Problem, state: State) -> Problem:
+        if self._revise is None or is_traced() or not is_concrete(problem, state):
             return problem
-        return replace(problem, _given=rebundled(problem._given, stage=int(stage)))
 
-    @compiled
-    def _stage_of(self, problem: Problem, state: State) -> Array:
-        return cast(Any, self._stage)(problem._given, state)
+        def status_with(given: Any) -> Status:
+            return self._result(replace(problem, _given=given), state).status
 
-    def _steps_in_stage(self, step: Any, problem: Problem, state: State, until: Any) -> State:
-        def holds(state: State) -> Array:
-            return self._stage_of(problem, state) == problem._given.stage
-
-        return loop.steps_until(step, problem, state, until, holds)
+        return replace(problem, _given=self._revise(problem._given, status_with))
 
     @compiled
     def _first_state(self, problem: Problem, key: Any) -> State:

@@ -20,18 +20,13 @@ Callback: TypeAlias = Callable[[Any], Any]
 
 _CHUNK_SECONDS = 0.25  # how long Ctrl-C and the progress bar may have to wait
 _SHARED_CHUNK = 10
+_REVISED_EVERY = 50
 
 
-def steps_until(
-    step: Callable[[Any, Carry], Carry],
-    problem: Any,
-    state: Any,
-    until: Any,
-    holds: Callable[[Any], Any] = lambda _: True,
-) -> Carry:
+def steps_until(step: Callable[[Any, Carry], Carry], problem: Any, state: Any, until: Any) -> Carry:
     """One compiled chunk. Its bound is traced, so one program serves chunks of every length."""
     return lax.while_loop(
-        lambda state: (state.n_iter < until) & ~state.converged & holds(state),
+        lambda state: (state.n_iter < until) & ~state.converged,
         lambda state: step(problem, state),
         state,
     )
@@ -47,13 +42,13 @@ def run(
     callback: Callback | None = None,
     progress: bool | None = None,
     chunk: Callable[..., Carry] = steps_until,
-    staged: Callable[[Any, Any], Any] = lambda problem, _: problem,
+    revised: Callable[[Any, Carry], Any] | None = None,
 ) -> Carry:
     """Apply `step` until `state.converged`, or until `state.n_iter` reaches `problem.max_iter`.
 
     Concrete runs go in compiled chunks, between which Python gets its turn. `callback` sees the
     state after every step, and stops the run by returning a true value. The identity of `step`
-    keys the compiled loop. Before each chunk, `staged` may cut the problem down to what it needs.
+    keys the compiled loop. Every so many steps, `revised` may replace the problem of such a run.
     """
     as_function(callback, "callback")
     if not is_concrete(problem, state):
@@ -74,9 +69,12 @@ def run(
     n_iter, length = int(current.n_iter), 1
     with showing(progress), progress_bar(name, max_iter, n_iter) as advance:
         while n_iter < max_iter and not current.converged:
-            started = time.monotonic()
-            until = np.asarray(min(n_iter + length, max_iter), np.int32)
-            current = _in_place(current, chunk, step, staged(problem, current), until)
+            if revised and n_iter % _REVISED_EVERY == 0:
+                problem = revised(problem, current)
+            started, room = time.monotonic(), _REVISED_EVERY - n_iter % _REVISED_EVERY
+            end = n_iter + (min(length, room) if revised else length)
+            until = np.asarray(min(end, max_iter), np.int32)
+            current = _in_place(current, chunk, step, problem, until)
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             advance(taken)

@@ -13,7 +13,6 @@ from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.loops import most_in_batch
 from jaxdr._core.execution.sums import label_totals, sum_by_label
 from jaxdr._core.geometry.distances import as_points, on_sphere, paired
-from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.bundles import Bundle
 from jaxdr._core.values.numerics import lengths, safe_divide, take, unit_rows
 from jaxdr.clustering.kmeans._costs import centers_at, uses_means
@@ -45,7 +44,7 @@ def means(problem: Bundle, centers: Array, labels: Array) -> Array:
     """The weighted means, summed about `centers` so that long sums keep their digits."""
     x, k, sizes = problem.x, problem.n_clusters, sizes_of(problem, labels)[:, None]
     if is_sparse(x):
-        return jnp.where(sizes > 0, _sparse_means(x, problem.sample_weight, labels, sizes), centers)
+        return jnp.where(sizes > 0, _sparse_means(problem, labels, sizes), centers)
 
     def offsets(block: tuple[Array, Array], labels: Array) -> Array:
         return block[1][:, None] * (block[0] - take(centers, labels))
@@ -55,8 +54,9 @@ def means(problem: Bundle, centers: Array, labels: Array) -> Array:
     )
 
 
-def _sparse_means(x: SparseRows, weights: Array, labels: Array, sizes: Array) -> Array:
+def _sparse_means(problem: Bundle, labels: Array, sizes: Array) -> Array:
     """Plain sums lose the digits of clusters that lie far from 0, so those are summed again."""
+    x, weights = problem.x, problem.sample_weight
     values, columns, rows = sparse.entries(x)
 
     def sums_of(values: Array, weights: Array) -> Array:
@@ -64,6 +64,8 @@ def _sparse_means(x: SparseRows, weights: Array, labels: Array, sizes: Array) ->
         return sparse.sums_by_label(weighted, labels, len(sizes))
 
     rough = safe_divide(sums_of(values, weights), sizes)
+    if not problem.may_cancel:
+        return rough
 
     def correction() -> Array:
         is_stored, counted = values != 0, (weights > 0).astype(jnp.int32)

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import sparse
@@ -15,7 +16,8 @@ from jaxdr._core.geometry.distances import distance_table, paired, squared_gap
 from jaxdr._core.geometry.nearest import absent, nearest_centers
 from jaxdr._core.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import take, unit_rows
+from jaxdr._core.values.numerics import spread_rows, take, unit_rows
+from jaxdr._core.values.tracing import is_concrete
 
 _LEAST_DIGITS = 4e4
 """A cost is kept if it is this many times its own rounding."""
@@ -40,29 +42,41 @@ def centers_at(metric: Metric, x: Any, indices: Array) -> Array:
     return sparse.dense_rows(x, indices) if is_sparse(x) else take(x, indices)
 
 
-def all_costs(metric: Metric, x: Any, centers: Array, n_rough: int = 0) -> Array:
-    """(n, k). Sparse rows under the cosine must have length 1.
-
-    Of sparse rows, `n_rough` for each centre may keep a cost that rounding has blurred.
-    """
+def all_costs(metric: Metric, x: Any, centers: Array, may_cancel: bool = True) -> Array:
+    """(n, k). Sparse rows under the cosine must have length 1."""
     if metric.name == "precomputed":
         return x[:, centers.argmax(axis=1)]
     if not is_sparse(x):
         distances = distance_table(metric, x, centers)
         return distances**2 if metric.name == "euclidean" else distances
     if metric.name == "cosine":
-        return _sparse_table(x, unit_rows(centers), n_rough) / 2
-    return _sparse_table(x, centers, n_rough)
+        return _sparse_table(x, unit_rows(centers), may_cancel) / 2
+    return _sparse_table(x, centers, may_cancel)
 
 
-def _sparse_table(x: SparseRows, centers: Array, n_rough: int) -> Array:
+def squares_may_cancel(x: Any) -> bool:
+    """Whether sparse rows lie far nearer to each other than to 0, as a sample of them shows.
+
+    Others need no second, careful measure, and their fit does not compile one.
+    """
+    if not (is_sparse(x) and is_concrete(x)):
+        return is_sparse(x)
+    rows = x.to_scipy().astype(float)
+    norms = rows.power(2).sum(axis=1)
+    sample = np.r_[spread_rows(len(x), min(len(x), 12)), np.argsort(norms)[-4:]]
+    squares = norms[:, None] + norms[sample] - 2 * (rows @ rows[sample].T).toarray()
+    shares = squares / np.maximum(norms[sample], np.finfo(float).tiny)
+    is_blurred = (shares > 1e-15) & (shares < _LEAST_DIGITS * np.finfo(x.dtype).eps)
+    return bool((is_blurred.sum(axis=0) > 1).any())
+
+
+def _sparse_table(x: SparseRows, centers: Array, may_cancel: bool) -> Array:
     """|x|² + |c|² - 2 x·c. Where that cancels, as it does far from 0, measure again with care."""
     norms = sparse.row_squares(x)[:, None]
     table = jnp.maximum(norms + (centers * centers).sum(axis=1) - x @ (2 * centers.T), 0)
+    if not may_cancel:
+        return table
     is_blurred = table < _LEAST_DIGITS * jnp.finfo(x.dtype).eps * norms
-
-    def needs_care(is_blurred: Array) -> Array:
-        return most_in_batch((is_blurred.sum(axis=0) > n_rough).any())
 
     def to_center(each: tuple[Array, Array, Array]) -> Array:
         center, costs, is_blurred = each
@@ -71,18 +85,16 @@ def _sparse_table(x: SparseRows, centers: Array, n_rough: int) -> Array:
             squares = _sparse_squares(x, center[None], jnp.zeros(len(x), jnp.int32), 1)
             return jnp.where(is_blurred, squares, costs)
 
-        return lax.cond(needs_care(is_blurred), measured, lambda: costs)
+        return lax.cond(most_in_batch(is_blurred.any()), measured, lambda: costs)
 
-    def mended() -> Array:
-        return lax.map(to_center, (centers, table.T, is_blurred.T)).T
-
-    return lax.cond(needs_care(is_blurred), mended, lambda: table)
+    return lax.map(to_center, (centers, table.T, is_blurred.T)).T
 
 
-def assign(metric: Metric, x: Any, centers: Array, k: Any = None) -> Array:
+def assign(metric: Metric, x: Any, centers: Array, k: Any = None, may_cancel: bool = True) -> Array:
     """Each row's cheapest among the first k centres."""
     if metric.name == "precomputed" or is_sparse(x):
-        return arg_min(lax.stop_gradient(all_costs(metric, x, centers)) + absent(centers, k))[1]
+        costs = lax.stop_gradient(all_costs(metric, x, centers, may_cancel))
+        return arg_min(costs + absent(centers, k))[1]
     return nearest_centers(metric, x, centers, k)
 
 
@@ -90,7 +102,9 @@ def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any =
     """(n,): each row's cost at the centre that `labels` names; over `unit`², if Euclidean."""
     if is_sparse(x) and metric.name == "euclidean":
         return _sparse_squares(x, centers, labels, 1 / unit)
-    if metric.name == "precomputed" or is_sparse(x):
+    if is_sparse(x):
+        return _sparse_squares(x, unit_rows(centers), labels, 1) / 2
+    if metric.name == "precomputed":
         return jnp.take_along_axis(all_costs(metric, x, centers), labels[:, None], axis=1)[:, 0]
 
     def block_costs(block: tuple[Array, Array]) -> Array:

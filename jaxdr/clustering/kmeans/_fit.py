@@ -61,7 +61,9 @@ from jaxdr.clustering.kmeans._seeding import first_centers
 def _loss(problem: Bundle, centers: Array) -> Array:
     """Σ_x w(x) min_c f(x, c)."""
     centers = with_shape(centers, "params", (problem.n_clusters, problem.x.shape[1]))
-    return _summed_costs(problem, centers, assign(problem.metric, problem.x, centers, problem.k))[0]
+    return _summed_costs(
+        problem, centers, assign(problem.metric, problem.x, centers, problem.k, problem.may_cancel)
+    )[0]
 
 
 def _lloyd_step(problem: Bundle, run: Run) -> Run:
@@ -125,7 +127,7 @@ def _prepare(given: Bundle) -> dict[str, Any]:
 
 
 def _result(problem: Bundle, state: State) -> KMeans:
-    labels = assign(problem.metric, problem.x, state.params, problem.k)
+    labels = assign(problem.metric, problem.x, state.params, problem.k, problem.may_cancel)
     centers = following_the_data(problem, state.params, labels)
     value, scaled = _summed_costs(problem, centers, labels)
     flags = {

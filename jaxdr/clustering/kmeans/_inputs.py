@@ -23,7 +23,7 @@ from jaxdr._core.values.status import (
     status_of,
 )
 from jaxdr._core.values.tracing import bucket, ceil_div
-from jaxdr.clustering.kmeans._costs import as_clustered, uses_means
+from jaxdr.clustering.kmeans._costs import as_clustered, squares_may_cancel, uses_means
 
 
 def _rows(x: Any, name: str, given: Given, n_columns: int | None = None) -> Any:
@@ -92,9 +92,10 @@ _inspect, _spread = compiled(status_for_squares), compiled(spread_of)
 
 
 def survey(x: Any, n: Any, weights: Array, metric: Metric) -> dict[str, Any]:
-    """The rows as they are clustered, and their spread."""
+    """The rows as they are clustered, their spread, and whether they lie far from 0."""
     x = compiled(as_clustered)(metric, x) if metric.name == "cosine" else x
-    return {"x": x, "sample_weight": weights, "spread": _spread(x, n, weights, metric)}
+    found = {"spread": _spread(x, n, weights, metric), "may_cancel": squares_may_cancel(x)}
+    return {"x": x, "sample_weight": weights} | found
 
 
 def check_room_for(x: Any, k: int, n_init: int = 1) -> None:

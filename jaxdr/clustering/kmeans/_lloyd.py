@@ -44,7 +44,9 @@ def best_of(problem: Bundle, runs: Run) -> tuple[Array, Array]:
 
     def scaled_loss(centers: Array) -> Array:
         return scaled_costs(
-            problem, centers, assign(problem.metric, problem.x, centers, problem.k)
+            problem,
+            centers,
+            assign(problem.metric, problem.x, centers, problem.k, problem.may_cancel),
         ).sum()
 
     best = lax.map(scaled_loss, runs.centers).argmin()
@@ -55,7 +57,7 @@ def nearest_labels(problem: Bundle, run: Run) -> tuple[Array, Any]:
     """Each row's nearest centre, and the run's memory after the search."""
     if isinstance(run.memory, _bounded.Bounds):
         return _bounded.reassign(problem, run)
-    return assign(problem.metric, problem.x, run.centers, problem.k), run.memory
+    return assign(problem.metric, problem.x, run.centers, problem.k, problem.may_cancel), run.memory
 
 
 def moved_centers(

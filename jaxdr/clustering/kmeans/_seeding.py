@@ -38,7 +38,9 @@ def _cost_function(problem: Bundle) -> Callable[[Array], Array]:
     """From a few row indices to their (few, n) costs, up to a common factor."""
     x, metric = problem.x, problem.metric
     if not uses_means(metric) or is_sparse(x):
-        return lambda trials: all_costs(metric, x, centers_at(metric, x, trials), n_rough=8).T
+        return lambda trials: (
+            all_costs(metric, x, centers_at(metric, x, trials), problem.may_cancel).T
+        )
     inverse = 1 / power_of_two(problem.spread)
     if x.shape[1] <= FEW_COLUMNS:
         return lambda trials: squared_gap(x[trials][:, None] * inverse, x * inverse)

@@ -103,7 +103,12 @@ def _update(state: Stream, x: Any, n: Any) -> Stream:
     weights = are_real(x, n, centers.dtype)
     spread = spread_of(x, n, weights, metric)
     batch = bundle(
-        x=x, sample_weight=weights, metric=metric, spread=spread, n_clusters=len(centers)
+        x=x,
+        sample_weight=weights,
+        metric=metric,
+        spread=spread,
+        n_clusters=len(centers),
+        may_cancel=True,
     )
     labels = assign(metric, x, centers)
     arrivals = sizes_of(batch, labels)

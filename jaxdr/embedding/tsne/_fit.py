@@ -1,5 +1,6 @@
 """t-SNE: its loss, its start, and `fit`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -19,9 +20,9 @@ from jaxdr._core.graph.starts import principal_start, spectral_start
 from jaxdr._core.method import loop
 from jaxdr._core.method.gradient import gradient_method
 from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
+from jaxdr._core.values.bundles import Bundle, rebundled
 from jaxdr._core.values.numerics import fixed_noise, n_real
-from jaxdr._core.values.status import all_clear, status_of
+from jaxdr._core.values.status import Status, all_clear, status_of
 from jaxdr.embedding.tsne._affinities import (
     Perplexity,
     joint_probabilities,
@@ -36,9 +37,7 @@ from jaxdr.embedding.tsne._records import TSNE
 from jaxdr.embedding.tsne._repulsion import (
     Ladder,
     flags_of_map,
-    from_rung,
     ladder_for,
-    n_outgrown,
     normalizer,
 )
 from jaxdr.neighbors import _ready as ready
@@ -56,15 +55,19 @@ def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
     return exaggeration * attraction(y, problem.p, problem.kernel) + jnp.log(z)
 
 
-def _stage(problem: Bundle, state: State) -> Array:
-    """The meshes that the map has outgrown. An eager fit compiles only those that it reaches."""
-    return n_outgrown(state.params, problem.nodes.among(problem.n), problem.kernel, problem.ladder)
-
-
 def _rungs(problem: Bundle) -> Ladder:
-    if problem.stage is None:
-        return problem.ladder
-    return from_rung(problem.ladder, problem.stage, problem.kernel)
+    return problem.ladder if problem.rung is None else (problem.ladder[problem.rung],)
+
+
+def _climbed(problem: Bundle, status_with: Callable[[Bundle], Status]) -> Bundle:
+    """An eager fit stands on one rung at a time, so that it compiles only those that it reaches."""
+    for rung in range(problem.rung or 0, len(problem.ladder)):
+        problem = rebundled(problem, rung=rung)
+        if rung == len(problem.ladder) - 1:
+            break
+        if not ((status := status_with(problem)).coarse_mesh or status.coarse_tree):
+            break
+    return problem
 
 
 def _exaggerated(problem: Bundle, y: Array, state: State) -> Array:
@@ -113,7 +116,7 @@ def _prepare(given: Bundle) -> dict[str, Any]:
         "nodes": nodes,
         "kernel": kernel,
         "ladder": ladder_for(given.method, given.mesh_size, n_rows, d, kernel),
-        "stage": None,
+        "rung": None,
         "init": init if isinstance(init, str) else resized(init, len(x)),
         "x": x,
         "graph": None,
@@ -229,6 +232,6 @@ _TSNE = gradient_method(
     settings=fit,
     name="t-SNE",
 )
-_TSNE = replace(_TSNE, _stage=_stage)
+_TSNE = replace(_TSNE, _revise=_climbed)
 prepare, init, step = _TSNE.prepare, _TSNE.init, _TSNE.step
 loss, finish = _TSNE.loss, _TSNE.finish

@@ -62,18 +62,6 @@ def normalizer(y: Array, n: Any, kernel: MapKernel, ladder: Ladder) -> Array:
     return with_quick_gradient(alone, both)(y, jnp.asarray(n), kernel)
 
 
-def n_outgrown(y: Array, n: Any, kernel: MapKernel, ladder: Ladder) -> Array:
-    """How many rungs the map's width alone rules out. The last is never one of them."""
-    sizes = [rung.mesh_size for rung in ladder[:-1] if rung.mesh_size and kernel.is_default]
-    return jnp.array([~fits_mesh(y, n, size) for size in sizes], bool).sum(dtype=jnp.int32)
-
-
-def from_rung(ladder: Ladder, first: int, kernel: MapKernel) -> Ladder:
-    """The rungs that a map needs, if it has outgrown exactly `first` of them."""
-    is_enough = ladder[first].mesh_size and kernel.is_default
-    return ladder[first : first + 1] if is_enough else ladder[first:]
-
-
 def flags_of_map(y: Array, n: Any, kernel: MapKernel, ladder: Ladder) -> dict[Trouble, Any]:
     """Whether even the last rung was inaccurate at the end."""
     (y, kernel), last = lax.stop_gradient((y, kernel)), ladder[-1]
