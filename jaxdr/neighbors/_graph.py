@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxdr._core.arguments.buckets import padded, placed_as, resized
 from jaxdr._core.arguments.metrics import Metric
 from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled, is_traced
 from jaxdr._core.geometry.duplicates import first_copies, reordered
 from jaxdr._core.geometry.rulers import ruler_for
 from jaxdr._core.graph.graph import Graph
@@ -51,6 +51,8 @@ TIE = 2e-6
 _FEWEST_DISTINCT = 10
 """Fewer distinct rows have no neighbourhoods: each is a cluster, with its copies."""
 _N_SAMPLED = 32
+_SEARCHED_FIRST = 2**14
+"""Up to here, a search that may be wasted costs less than compiling the hunt for copies."""
 
 
 def neighbor_graph(
@@ -95,6 +97,12 @@ def _among_distinct(
         can_search = not is_listed and found._n_searched is not None and is_concrete(is_crowded)
         if not (can_search and is_crowded):
             status = refuse_failure(status_of({_CROWDED: is_crowded}, found.status))
+            return replace(found, status=status), None
+    elif len(x) <= _SEARCHED_FIRST and is_concrete(x, metric) and not is_traced():
+        found = ready = neighbors_of(x, metric, k, recall)
+        distances = _readable(found.distances)
+        if not _crowd_lists((distances <= TIE * distances.max()).sum(axis=1), k, len(x)):
+            status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
             return replace(found, status=status), None
     rows, n = padded(x, where=metric.name != "precomputed", per_octave=16)
     least = _FEWEST_DISTINCT if may_be_short else max(_FEWEST_DISTINCT, k + 1)
@@ -185,7 +193,7 @@ def _are_void(x: Any, metric: Metric, found: Neighbors, firsts: Array | None) ->
         is_void = _at_their_ceiling(distances)
         return None if is_concrete(is_void) and not _readable(is_void).any() else is_void
     if is_concrete(distances):
-        last, before = _readable(distances)[:, -1], _readable(distances)[:, max(k - 3, 0)]
+        last, before = _readable(distances)[:, -1], _readable(distances)[:, max(k - 5, 0)]
         is_tied = abs(last - 1) <= TIE if is_cosine else before >= last * (1 - TIE)
         if not (is_tied & (last > 0)).any():
             return None
