@@ -43,18 +43,21 @@ class Effort(NamedTuple):
 def least_effort(recall: float, width: int, dtype: Any) -> Effort:
     """What a group needs that the sample has missed, if its rows spread in many directions."""
     quantile = max(statistics.NormalDist().inv_cdf(recall), 0)
-    share = min(quantile / min(max(width, 16), 50) ** 0.5, _EXACT)
+    share = min(quantile / min(max(2 * width, 16), 100) ** 0.5, _EXACT)
     n_probes = min(max(round(3 * quantile**2), 1), PROBES_IN_A_ROUND)
     return Effort(np.asarray(n_probes, np.int32), np.asarray(share, dtype))
 
 
-def gap_limits(effort: Effort, radii: Array, stray_norms: Array) -> Array:
-    """The gap under which a query reads a tile, given its k-th distance so far.
+def gap_limits(effort: Effort, radii: Array, stray_norms: Array, slab: Array) -> Array:
+    """(tiles, size): the gap under which a query reads a tile, given its k-th distance so far.
 
-    A query that is nearer to its neighbours than to its own tile's rows lies in a rare cluster.
-    Such queries are few, so they can afford more.
+    Two kinds of query need more, and are few enough to afford it. One is nearer to its neighbours
+    than to its own tile's rows, as in a rare cluster. The other lies where rows are sparse, and
+    reads more of the nearest slab.
     """
-    shares = effort.share * jnp.clip(safe_divide(stray_norms, radii**2), 1, 3)
+    is_sparse = radii > 1.3 * jnp.where(radii < jnp.inf, radii, 0).mean(axis=1, keepdims=True)
+    factors = jnp.clip(safe_divide(stray_norms, radii**2), 1, 3)
+    shares = effort.share * jnp.where(is_sparse & (slab == 0), 1.7 * factors, factors)
     return jnp.where(radii > 0, jnp.minimum(shares, _EXACT) * radii, -jnp.inf)
 
 

@@ -126,12 +126,13 @@ def _search_batch(
     queries, size = points.reshape(len(is_asked), -1), points.shape[1]
     reaches = Reaches(*(take(table, batch, "clip") for table in reaches))
     slabs, least_gaps = map_small(lambda each: slabs_for(cells, *each), (centers, reaches))
-    stray_norms = take(asked.stray_norms, batch, "clip").ravel()
-
-    def limits_of(best: _Best) -> Array:
-        return jnp.where(is_asked, gap_limits(effort, best.distances[:, -1], stray_norms), -jnp.inf)
+    stray_norms = take(asked.stray_norms, batch, "clip")
 
     def in_slab(slab: Array, best: _Best) -> _Best:
+        def limits_of(best: _Best) -> Array:
+            limits = gap_limits(effort, best.distances[:, -1].reshape(-1, size), stray_norms, slab)
+            return jnp.where(is_asked, limits.ravel(), -jnp.inf)
+
         tiles = slabs[:, slab]
         is_near = least_gaps[:, slab] < limits_of(best).reshape(-1, size).max(axis=1)
 
