@@ -191,7 +191,8 @@ def test_a_model_of_either_kind_takes_the_same_program(method):
 @for_methods(lambda method: method.new_rows)
 def test_another_methods_model_is_refused_by_name(method):
     other = "standardize" if method.name == "pca" else "pca"
-    with pytest.raises(TypeError, match=rf"must be a {method.name}\..*but is a {other}\."):
+    wanted = "Selection" if method.name in ("lasso", "greedy") else rf"{method.name}\."
+    with pytest.raises(TypeError, match=rf"must be a {wanted}.*but is a {other}\."):
         getattr(method.module, method.new_rows)(fitted(other), method.data(0)[0])
 
 

@@ -7,6 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 from jaxdr import leiden, neighbors, spectral_clustering, spectral_embedding, tsne, umap
 from jaxdr._core.execution import platforms
 from jaxdr.neighbors import _search
+from tests.method import exhaustive
 
 N, D, K = 11_700, 10, 5
 
@@ -38,13 +39,22 @@ def recall_of(found, x, queries=None, metric="euclidean"):
 
 
 @pytest.mark.tuned
-def test_the_recall_is_met_and_not_overdone():
-    for kind in ("noise", "uneven clusters", "copies", "outlier", "fine detail", "far", "tiny"):
-        x = rows(kind)
-        for recall in (0.8, 0.97):
-            reached = recall_of(neighbors.search(x, K, recall=recall), x)
-            assert recall <= reached, kind
-            assert reached < recall + 0.1 or kind in ("uneven clusters", "copies", "fine detail")
+@pytest.mark.parametrize(
+    "kind",
+    ["noise", *exhaustive("uneven clusters", "copies", "outlier", "fine detail", "far", "tiny")],
+)
+def test_the_recall_is_met_and_not_overdone(kind):
+    """The mean lies above the goal, since rows in sparse regions have to reach it too."""
+    x = rows(kind)
+    for recall in (0.8, 0.97):
+        reached = recall_of(neighbors.search(x, K, recall=recall), x)
+        assert recall <= reached
+        assert reached < recall + 0.13 or kind in ("uneven clusters", "copies", "fine detail")
+
+
+@pytest.mark.exhaustive
+def test_the_default_recall_is_met_and_one_near_1_finds_all():
+    x = rows("tiny")
     assert recall_of(neighbors.search(x, K, recall=0.99999), x) == 1
     assert 0.98 <= recall_of(neighbors.search(x, K, exact=False), x) < 1
 

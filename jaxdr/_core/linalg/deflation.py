@@ -12,7 +12,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 
 from jaxdr._core.execution.loops import most_in_batch
-from jaxdr._core.linalg.eigen import Eigenpairs, operator_eigenpairs
+from jaxdr._core.linalg.eigen import Eigenpairs, operator_eigenpairs, outside_span
 from jaxdr._core.values.numerics import fixed_noise, matmul, power_of_two, safe_divide
 
 _N_DEFLATIONS = 3
@@ -63,7 +63,7 @@ def by_deflation(
         n_done = is_done.sum(dtype=jnp.int32)
         later = jnp.maximum(ranks - n_done, 0)
         values = jnp.where(is_done, values, unit * rest.values[later])
-        axes = jnp.where(is_done, axes, _outside(axes, rest.vectors)[:, later])
+        axes = jnp.where(is_done, axes, outside_span(axes, rest.vectors)[:, later])
         return _Found(values, axes, converged & rest.converged, n_done)
 
     def stage(found: _Found, _: None) -> tuple[_Found, None]:
@@ -81,10 +81,4 @@ def by_deflation(
 
 
 def _deflated(covariance: Partial, axes: Array, unit: Any, block: Array) -> Array:
-    return _outside(axes, covariance(_outside(axes, block)) / unit)
-
-
-def _outside(axes: Array, block: Array) -> Array:
-    for _ in range(3):  # each pass leaves the rounding of the large columns, which is then smaller
-        block -= matmul(axes, matmul(axes.T, block))
-    return block
+    return outside_span(axes, covariance(outside_span(axes, block)) / unit)

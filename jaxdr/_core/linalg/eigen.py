@@ -14,6 +14,7 @@ from jaxdr._core.arguments.inputs import as_matrix, check_symmetric
 from jaxdr._core.arguments.settings import as_count
 from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.kinds import in_kind
+from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.linalg.linear import solve_or_spoil
@@ -126,9 +127,7 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
         is_real = strengths > 16 * eps * strengths[0]
         root = axes * safe_sqrt(jnp.where(is_real, strengths, 0)) * deviations[:, None]
         order = jnp.argsort(-deviations)
-        least = jnp.where(deviations > 0, deviations, jnp.inf).min()
-        is_graded = least < 1e3 * eps * deviations.max()
-        vectors, singular, _ = lax.cond(is_graded, _graded_svd, lax.linalg.svd, root[order])
+        vectors, singular = _graded_svd(root[order], jnp.minimum(is_real.sum(), k))
         return jnp.where(is_real, singular**2, 0), vectors[jnp.argsort(order)]
 
     values, vectors = _decompose(matrix, k)
@@ -136,10 +135,35 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
     return lax.cond(is_blurred, through_correlations, lambda: (values, vectors))
 
 
-def _graded_svd(matrix: Array) -> Any:
-    """Slower than the default, but it keeps the small values of rows that fall in size."""
-    by_qr = functools.partial(lax.linalg.svd, algorithm=lax.linalg.SvdAlgorithm.QR)
-    return lax.platform_dependent(matrix, tpu=lax.linalg.svd, default=by_qr)
+def _graded_svd(matrix: Array, k: Array) -> tuple[Array, Array]:
+    """Left singular vectors and values, of which the first k are right however small they are.
+
+    One SVD resolves values down to eps times the largest. Those that it has resolved are projected
+    out, and the rest is decomposed again on its own scale.
+    """
+    ranks, eps = jnp.arange(len(matrix)), jnp.finfo(matrix.dtype).eps
+
+    def resolve(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        rest, vectors, singular, n_done = state
+        left, values, right = lax.linalg.svd(rest)
+        is_new = values >= 1e4 * eps * values[0]
+        later = jnp.maximum(ranks - n_done, 0)
+        vectors = jnp.where(ranks < n_done, vectors, left[:, later])
+        singular = jnp.where(ranks < n_done, singular, values[later])
+        # One more product makes a vector right in its small entries too.
+        sharp = matmul(rest, right.T) * safe_divide(is_new, values)
+        rest = outside_span(sharp, rest)
+        return rest, vectors, singular, n_done + is_new.sum(dtype=jnp.int32)
+
+    start = matrix, jnp.zeros_like(matrix), jnp.zeros_like(matrix[0]), jnp.int32(0)
+    return bounded_while(lambda state: state[3] < k, resolve, start, 6)[0][1:3]
+
+
+def outside_span(axes: Array, block: Array) -> Array:
+    """`block` without its components along the orthonormal `axes`."""
+    for _ in range(3):  # each pass leaves the rounding of the large rows, which is then smaller
+        block -= matmul(axes, matmul(axes.T, block))
+    return block
 
 
 def signed_pairs(values: Array, vectors: Array, converged: Any) -> Eigenpairs:

@@ -65,8 +65,8 @@ def squares_may_cancel(x: Any) -> bool:
     norms = rows.power(2).sum(axis=1)
     sample = np.r_[spread_rows(len(x), min(len(x), 12)), np.argsort(norms)[-4:]]
     squares = norms[:, None] + norms[sample] - 2 * (rows @ rows[sample].T).toarray()
-    shares = squares / np.maximum(norms[sample], np.finfo(float).tiny)
-    is_blurred = (shares > 1e-15) & (shares < _LEAST_DIGITS * np.finfo(x.dtype).eps)
+    least, most = 1e-15 * norms[sample], _LEAST_DIGITS * np.finfo(x.dtype).eps * norms[sample]
+    is_blurred = (squares > least) & (squares < most)
     return bool((is_blurred.sum(axis=0) > 1).any())
 
 
