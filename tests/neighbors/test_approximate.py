@@ -28,6 +28,8 @@ def rows(kind, seed=0):
 def recall_of(found, x, queries=None, metric="euclidean"):
     """Also holds that the lists have distinct rows, nearest first, at their true distances."""
     x, asked = np.float64(x), np.float64(x if queries is None else queries)
+    if metric == "correlation":
+        x, asked, metric = x - x.mean(1)[:, None], asked - asked.mean(1)[:, None], "cosine"
     peer = NearestNeighbors(n_neighbors=K, metric=metric, algorithm="brute").fit(x)
     last = peer.kneighbors(None if queries is None else asked, return_distance=False)[:, -1]
     indices, distances = np.asarray(found.indices), np.asarray(found.distances)
