@@ -58,7 +58,7 @@ def accelerator():
 @pytest.fixture
 def kept_sparse(monkeypatch):
     """Small or full sparse matrices go to the sparse kernels too."""
-    monkeypatch.setattr("jaxdr._core.arguments.sparse_input._saves_memory", lambda *_, **__: True)
+    monkeypatch.setattr("jaxdr._core.checks.sparse_input._saves_memory", lambda *_, **__: True)
 
 
 @pytest.fixture(autouse=True)

@@ -11,10 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.settings import as_count, as_key, as_number
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.records import record
+from jaxdr._core import checks, compiled, record
 
 __all__ = [
     "Dataset",
@@ -86,14 +83,16 @@ def blobs(
     n: int, *, key: Array | None = None, noise: Any = 1.0, n_clusters: int = 3, n_columns: int = 2
 ) -> Dataset:
     """Gaussian clusters of equal size, about centres drawn uniformly from [-10, 10]."""
-    shape = as_count(n_clusters, "n_clusters"), as_count(n_columns, "n_columns")
+    shape = checks.as_count(n_clusters, "n_clusters"), checks.as_count(n_columns, "n_columns")
     return _blobs(*_checked(n, key, noise, shape[1]), shape)
 
 
 def _checked(n: int, key: Array | None, noise: Any, width: int = 3) -> tuple[int, Array, Array]:
-    n, dtype = as_count(n, "n"), jax.dtypes.canonicalize_dtype(float)
-    check_room(2 * n * width * dtype.itemsize, f"A data set of {n:,} rows", "Draw it in parts")
-    return n, as_key(key, "A data set"), as_number(noise, "noise", dtype)
+    n, dtype = checks.as_count(n, "n"), jax.dtypes.canonicalize_dtype(float)
+    checks.check_room(
+        2 * n * width * dtype.itemsize, f"A data set of {n:,} rows", "Draw it in parts"
+    )
+    return n, checks.as_key(key, "A data set"), checks.as_number(noise, "noise", dtype)
 
 
 def _noisy(columns: list[Array], key: Array, noise: Array) -> Array:

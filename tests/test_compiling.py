@@ -16,9 +16,10 @@ import pytest
 import scipy.sparse
 
 from jaxdr import kmeans, lasso, neighbors, pca, quality, standardize, toolkit, tsne
-from jaxdr._core.arguments.optimizers import as_optimizer
-from jaxdr._core.execution import programs
-from jaxdr._core.method import new_rows
+from jaxdr._core import ops
+from jaxdr._core.checks import new_rows
+from jaxdr._core.checks.optimizers import as_optimizer
+from jaxdr._core.execution import platforms, programs
 from tests.method import for_methods
 from tests.oracles import compilations, rows_for
 
@@ -128,11 +129,14 @@ def test_a_large_graphs_size_does_not_depend_on_its_values_and_its_spare_chunks_
     for x in np.arange(2800.0)[:, None] * np.ones(40), rng.normal(size=(2800, 40)):
         problem, y = tsne.prepare(x, method="exact", init="random"), np.float32(x[:, :2] % 7)
         shapes.add(tuple(leaf.shape for leaf in jax.tree.leaves(problem)))
-        p, kernel = problem._given.p, problem._given.kernel
-        quick, plain = (
-            programs.compiled(jax.grad(f))(y, p, kernel)
-            for f in (tsne._attraction.attraction, tsne._attraction._attraction)
-        )
+        p, kernel = problem.p, problem.kernel
+
+        def attraction(y, p, kernel):
+            return ops.edge_sum(lambda w, s: w * kernel.cost(s), p, y)
+
+        quick = programs.compiled(jax.grad(attraction))(y, p, kernel)
+        with platforms.tuned_as(platforms.CPU._replace(plain_work=np.inf)):
+            plain = programs.compiled(jax.grad(attraction))(y, p, kernel)
         np.testing.assert_allclose(quick, plain, atol=1e-4 * np.abs(plain).max())
     assert len(shapes) == 1
 

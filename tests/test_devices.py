@@ -15,7 +15,7 @@ from sklearn.cluster import DBSCAN, KMeans
 from examples import two_processes
 from jaxdr import dbscan, greedy, isomap, kernel_pca, kmeans, lda, neighbors, toolkit, tsne
 from jaxdr._core.execution import memory, platforms
-from jaxdr._core.geometry import roots
+from jaxdr._core.ops.geometry import roots
 from jaxdr._core.values.numerics import power_of_two
 from tests.method import all_methods, exhaustive, for_methods
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
@@ -65,8 +65,15 @@ def test_two_processes_give_one_processs_results(tmp_path):
             np.testing.assert_allclose(results[name], expected, atol=1e-2 * np.abs(expected).max())
 
 
+@pytest.fixture(params=[platforms.ACCELERATOR.plain_work, *exhaustive(0)], ids=["plain", "fast"])
+def either_form(request):
+    """An accelerator's plain forms, and the fast ones that it takes for millions of rows."""
+    with platforms.tuned_as(platforms.ACCELERATOR._replace(plain_work=request.param)):
+        yield
+
+
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="every other test then does this")
-def test_the_accelerators_kernels_are_right_on_a_cpu(accelerator):
+def test_the_accelerators_kernels_are_right_on_a_cpu(either_form):
     x = rows_for("euclidean", 4111)
     least = np.sort(distances(x[::50], x))[:, 1:6]
     np.testing.assert_allclose(neighbors.search(x, 5).distances[::50], least, rtol=1e-5)
@@ -82,7 +89,7 @@ def test_the_accelerators_kernels_are_right_on_a_cpu(accelerator):
 
 
 @pytest.mark.exhaustive
-def test_the_kernels_for_many_rows_lower_and_batch(accelerator):
+def test_the_kernels_for_many_rows_lower_and_batch(either_form):
     """The rules' tables are too small to reach them."""
 
     def analysis(x):

@@ -1,14 +1,18 @@
 import ast
+import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jaxdr
+from tests.method import for_methods
 
 PACKAGE = Path(jaxdr.__file__).parent
 LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "plot": 3, "storage": 3, "estimators": 3}
 FAMILIES = {"embedding", "clustering", "text", "selection"}
-GROUPS = ["values", "execution", "sparse", "arguments", "linalg", "geometry", "graph", "method"]
+GROUPS = ["values", "execution", "sparse", "checks", "ops", "loop"]
+OPS = ["linalg", "geometry", "graph", "pairs", "radius"]
 FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
 
@@ -34,13 +38,33 @@ def test_imports_run_one_way():
 
 
 def test_each_group_of_the_core_imports_only_those_below_it():
-    in_core = [path for path in FILES if path.parts[-3] == "_core"]
+    in_core = [
+        path for path in FILES if place_of(path)[0] == "_core" and path.parent.name != "_core"
+    ]
     assert {place_of(path)[1] for path in in_core} == set(GROUPS)
     assert list(PACKAGE.glob("_core/*.py")) == [PACKAGE / "_core/__init__.py"]
     for path in in_core:
         for name in imports_of(path):
             if name[0] == "jaxdr":
                 assert GROUPS.index(name[2]) <= GROUPS.index(place_of(path)[1]), (path, name)
+            if name[2:3] == ["ops"] == place_of(path)[1:2] and path.parent.name != "ops":
+                assert OPS.index(name[3]) <= OPS.index(place_of(path)[2]), (path, name)
+
+
+def test_a_method_imports_the_core_through_its_front_door():
+    for path in FILES:
+        if place_of(path)[0] in FAMILIES | {"quality", "standardize"}:
+            assert [name for name in imports_of(path) if "_core" in name and len(name) > 3] == []
+
+
+@for_methods()
+def test_a_methods_functions_are_plain_and_its_page_holds_no_machinery(method):
+    pieces = ["prepare", "init", "step", "loss", "finish"] * method.is_iterative
+    functions = [inspect.unwrap(getattr(method.module, name)) for name in ["fit", *pieces]]
+    assert [each.__qualname__ for each in functions] == ["fit", *pieces]
+    (page,) = {Path(inspect.getfile(each)) for each in functions}
+    machinery = r"is_concrete|is_traced|tuning|materialize|barrier|can_pad|resized|trimmed|locals"
+    assert re.findall(rf"\w*(?:{machinery})\(", page.read_text("utf-8")) == []
 
 
 def test_a_method_reaches_another_only_by_its_public_names():

@@ -49,8 +49,8 @@ def test_a_state_of_another_optimizer_is_refused():
 def test_an_optimizers_state_is_matched_by_name_not_by_order():
     problem = tsne.prepare(X, perplexity=5.0)
     state = tsne.step(problem, tsne.init(problem))
-    old = state._memory
-    turned = replace(state, _memory=replace(old, leaves=old.leaves[::-1], names=old.names[::-1]))
+    old = state.opt_state
+    turned = replace(state, opt_state=replace(old, leaves=old.leaves[::-1], names=old.names[::-1]))
     np.testing.assert_array_equal(
         tsne.step(problem, turned).params, tsne.step(problem, state).params
     )

@@ -18,7 +18,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import jaxdr
 from jaxdr import neighbors, pca, toolkit
-from jaxdr._core.arguments import inputs
+from jaxdr._core.checks import inputs
 from jaxdr._core.values.records import SAVED
 from tests.oracles import METRICS, assert_derivative, compilations, distances, rows_for
 

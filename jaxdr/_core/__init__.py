@@ -1,1 +1,13 @@
-"""The mechanisms that methods share. Private: nothing here names a method."""
+"""What every method imports: `checks`, `loop` and `ops`, and the types that pass among them."""
+
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import Metric, MetricLike
+from jaxdr._core.checks.sparse_input import is_sparse
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.ops.graph.graph import Graph
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.names import Named
+from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.records import kept, outcome, per_row, record, static
+from jaxdr._core.values.status import Flag, Status, status_of

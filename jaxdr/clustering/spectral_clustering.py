@@ -6,33 +6,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.derivatives import no_derivative
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.eigenmaps import parts_by_weight
-from jaxdr._core.graph.forests import largest_first, numbered
-from jaxdr._core.graph.graph import Graph, degrees_of
-from jaxdr._core.graph.laplacian import lowest_among, with_faint_loops
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.weights import closeness
-from jaxdr._core.linalg.eigen import UNSOLVED
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import are_real, matmul
-from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, status_of
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Graph,
+    Metric,
+    MetricLike,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    kept,
+    ops,
+    record,
+    static,
+    status_of,
+)
 from jaxdr.clustering import kmeans
-from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._graph import gaussian_weights
+from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import voted_labels
-from jaxdr.neighbors._search import Recall
+from jaxdr.neighbors._ready import gaussian_weights, graph_inputs, kept_rows
 
 __all__ = ["SpectralClustering", "fit", "predict"]
 
-_TOO_MANY_PARTS = Trouble(
+_TOO_MANY_COMPONENTS = Flag(
     "disconnected",
     "The graph has $n_parts parts, more than n_clusters, so the smallest were put into one "
     "cluster. Raise n_neighbors or n_clusters.",
@@ -63,19 +61,19 @@ class SpectralClustering(Named):
     _n_neighbors: int = static()
 
 
-@direct_method
-@no_derivative("spectral_clustering.fit")
+@checks.public
+@checks.no_derivative("spectral_clustering.fit")
 def fit(
-    x: ready.Rows,
-    n_clusters: takes.UpToRows,
+    x: ArrayLike | None,
+    n_clusters: int,
     *,
-    key: takes.Key = None,
-    n_neighbors: ready.AtMost = 15,
-    metric: ready.Measure = "euclidean",
-    recall: Recall = None,
-    graph: ready.Lists = None,
-    affinities: ready.Affinities = None,
-    n_init: takes.Count = 10,
+    key: Array | None = None,
+    n_neighbors: int = 15,
+    metric: MetricLike = "euclidean",
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    n_init: int = 10,
 ) -> SpectralClustering:
     """Cut the neighbour graph where few edges cross (Shi and Malik 2000).
 
@@ -102,41 +100,61 @@ def fit(
         >>> spectral_clustering.fit(x, 2, key=jax.random.key(0), n_neighbors=2).labels.tolist()
         [0, 0, 0, 1, 1, 1]
     """
-    check_room(8 * len(x) * n_clusters * x.dtype.itemsize, "This embedding", "Lower n_clusters")
-    weights, nodes, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
-    is_node = nodes.is_clustered
-    embedding, values, n_parts, status = _embedded(weights, nodes, status, n_clusters)
-    groups = kmeans.fit(embedding, n_clusters, key=key, n_init=n_init, sample_weight=is_node)
-    labels, rows = _numbered(groups.labels, nodes, n_clusters), ready.kept_rows(x, metric)
-    return SpectralClustering(labels, embedding, values, n_parts, status, rows, metric, n_neighbors)
+    inputs = checks.Inputs()
+    data = graph_inputs(
+        inputs,
+        x,
+        n_neighbors=n_neighbors,
+        at_most=True,
+        metric=metric,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+    )
+    k, n_init = (
+        checks.count_up_to_rows(n_clusters, "n_clusters", data.x),
+        checks.as_count(n_init, "n_init"),
+    )
+    key = checks.as_key(key, "Spectral clustering")
+    checks.check_room(
+        8 * len(data.x) * k * data.x.dtype.itemsize, "This embedding", "Lower n_clusters"
+    )
+
+    weights, nodes = gaussian_weights(inputs, data)
+    embedding, values, n_parts, status = _embedded(weights, nodes, k)
+    groups = kmeans.fit(embedding, k, key=key, n_init=n_init, sample_weight=nodes.is_clustered)
+    results = _numbered(groups.labels, nodes, k), embedding, values, n_parts, status
+    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors
+    return inputs.fitted(SpectralClustering(*results, *training))
 
 
 @compiled
-def _numbered(labels: Array, nodes: Nodes, k: int) -> Array:
-    return numbered(
+def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
+    return ops.numbered(
         labels if nodes.is_isolated is None else jnp.where(nodes.is_isolated, k, labels), k
     )
 
 
 @compiled
-def _embedded(
-    weights: Graph, nodes: Nodes, status: Status, k: int
-) -> tuple[Array, Array, Array, Status]:
-    (parts, n_parts), degrees = parts_by_weight(weights), with_faint_loops(degrees_of(weights))
-    is_node = are_real(degrees, nodes.is_clustered)
+def _embedded(weights: Graph, nodes: ops.Nodes, k: int) -> tuple[Array, Array, Array, Status]:
+    (parts, n_parts), degrees = (
+        ops.weighted_components(weights),
+        ops.with_faint_loops(ops.degrees_of(weights)),
+    )
+    is_node = ops.valid_mask(degrees, nodes.is_clustered)
     n_parts -= (~is_node).sum(dtype=n_parts.dtype)
 
     def of_parts() -> tuple[Array, Array, Array]:
-        groups = jnp.minimum(largest_first(parts, is_node), k - 1)
+        groups = jnp.minimum(ops.largest_first(parts, is_node), k - 1)
         members = jax.nn.one_hot(groups, k, dtype=degrees.dtype) * is_node[:, None]
         return (
-            members * lax.rsqrt(matmul(degrees, members)),
+            members * lax.rsqrt(ops.matmul(degrees, members)),
             jnp.zeros(k, degrees.dtype),
             jnp.array(True),
         )
 
     def solved() -> tuple[Array, Array, Array]:
-        pairs = lowest_among(weights, k - 1, nodes.is_clustered)
+        pairs = ops.lowest_among(weights, k - 1, nodes.is_clustered)
         vectors = (
             jnp.c_[jnp.sqrt(degrees / degrees.sum(where=is_node)), pairs.vectors] * is_node[:, None]
         )
@@ -145,12 +163,18 @@ def _embedded(
     embedding, values, converged = (
         of_parts() if k == 1 else lax.cond(n_parts >= k, of_parts, solved)
     )
-    flags = {_TOO_MANY_PARTS: (n_parts > k) & (k > 1), UNSOLVED: ~converged}
-    return nodes.shared(embedding), values, n_parts, status_of(flags, status)
+    flags = {_TOO_MANY_COMPONENTS: (n_parts > k) & (k > 1), ops.UNSOLVED: ~converged}
+    return nodes.shared(embedding), values, n_parts, status_of(flags)
 
 
-@row_wise("embedding")
-@compiled
-def predict(model: takes.Model[SpectralClustering], x: takes.NewAnyRows) -> Array:
+@checks.public
+def predict(model: SpectralClustering, x: ArrayLike) -> Array:
     """The cluster (m,) that has most weight among each new row's nearest training rows, or -1."""
-    return voted_labels(model, x, closeness)
+    inputs = checks.Inputs(model, SpectralClustering)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    return inputs.by_row(_predict, model, x, unused=["embedding"])
+
+
+@compiled
+def _predict(model: SpectralClustering, x: Rows) -> Array:
+    return voted_labels(model, x, ops.closeness)

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from jaxdr import quality
-from jaxdr._core.arguments.frames import names_of
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
-from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.settings import as_count, as_key
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.checks.frames import names_of
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.checks.labels import as_labels
+from jaxdr._core.checks.settings import as_count, as_key
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.compare._methods import FITS
@@ -23,7 +23,7 @@ _Scorers: TypeAlias = dict[str, Callable[[Array], Array]]
 
 
 @in_kind
-@framed
+@at_full_precision
 def embeddings(
     x: ArrayLike,
     methods: Methods,

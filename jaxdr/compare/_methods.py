@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.settings import as_key
+from jaxdr._core.checks.settings import as_key
 from jaxdr.clustering import (
     dbscan,
     gaussian_mixture,
@@ -77,6 +76,9 @@ CLUSTERINGS: dict[str, Callable[..., Any]] = {
 }
 
 
+_ALWAYS_RANDOM = autoencoder.fit, umap.fit, leiden.fit, spectral_clustering.fit
+
+
 def by_title(methods: Any, fits: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         raise TypeError(f"methods must be a list or a dict, but is {methods!r}. Put it in a list.")
@@ -103,9 +105,14 @@ def by_title(methods: Any, fits: dict[str, Callable[..., Any]]) -> dict[str, Cal
     return functions
 
 
-def _name(method: Any) -> str:
+def _unwrapped(method: Any) -> Any:
     while isinstance(method, functools.partial):
         method = method.func
+    return method
+
+
+def _name(method: Any) -> str:
+    method = _unwrapped(method)
     if isinstance(method, str):
         return method
     if inspect.ismethod(method):
@@ -143,6 +150,7 @@ def bound(
     if None in options.values():
         raise ValueError(f"The method {title!r} needs a number of clusters. Pass n_clusters.")
     slot = parameters.get("key")
-    if slot and (key is not None or slot.default is slot.empty or slot.annotation is takes.Key):
+    is_random = _unwrapped(function) in _ALWAYS_RANDOM
+    if slot and (key is not None or slot.default is slot.empty or is_random):
         options["key"] = as_key(key, f"The method {title!r}")
     return lambda x: function(x, *list(sizes.values()) * takes_size, **options)

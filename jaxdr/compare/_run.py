@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 from jax import Array
 
-from jaxdr._core.arguments.frames import Names
-from jaxdr._core.arguments.inputs import trusting
+from jaxdr._core.checks.frames import Names
+from jaxdr._core.checks.inputs import trusting
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import Status, check
 from jaxdr.compare._methods import bound, by_title

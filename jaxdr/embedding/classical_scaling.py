@@ -5,20 +5,19 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import distance_table
-from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
-from jaxdr._core.linalg.principal import principal_axes
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import power_of_two
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, status_of
+from jaxdr._core import (
+    ArrayLike,
+    Metric,
+    MetricLike,
+    Named,
+    Status,
+    checks,
+    compiled,
+    ops,
+    record,
+    static,
+    status_of,
+)
 
 __all__ = ["ClassicalScaling", "fit", "transform"]
 
@@ -39,7 +38,7 @@ class ClassicalScaling(Named):
     eigenvalues: Array
     rank: Array
     status: Status
-    _projection: Projection
+    _projection: ops.Projection
     _metric: Metric
     _rows: Any
     """The training rows, if new rows are measured against them."""
@@ -47,14 +46,13 @@ class ClassicalScaling(Named):
     _n_columns: int = static()
 
 
-@direct_method
-@compiled
+@checks.public
 def fit(
-    x: takes.SeveralRows,
-    n_components: takes.UnderRows = 2,
+    x: ArrayLike,
+    n_components: int = 2,
     *,
-    metric: takes.Metric = "euclidean",
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    metric: MetricLike = "euclidean",
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
 ) -> ClassicalScaling:
     """Place rows so that they keep their distances Δ (Torgerson 1952; Gower 1966).
 
@@ -75,39 +73,61 @@ def fit(
         >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
+    inputs = checks.Inputs()
+    x, measure = inputs.rows_and_metric(x, metric, min_rows=2)
+    d = checks.count_under_rows(n_components, "n_components", x)
+    if measure.name != "euclidean":
+        what = f"Classical scaling of {len(x):,} rows"
+        remedy = "Fit a sample and transform the rest, use isomap.fit with n_landmarks"
+        checks.check_memory(3 * len(x) ** 2 * x.dtype.itemsize, max_bytes, what, remedy)
+    return inputs.fitted(scaled(x, measure, d))
+
+
+@compiled
+def scaled(x: Array, metric: Metric, n_components: int) -> ClassicalScaling:
+    """`fit`, for checked input."""
     if metric.name == "euclidean":
         axes, unit, flags = _principal_coordinates(x, n_components), jnp.ones((), x.dtype), {}
     else:
-        what = f"Classical scaling of {len(x):,} rows"
-        remedy = "Fit a sample and transform the rest, use isomap.fit with n_landmarks"
-        check_memory(3 * len(x) ** 2 * x.dtype.itemsize, max_bytes, what, remedy)
-        distances = distance_table(metric, x, x)
-        unit, flags = power_of_two(distances.max()), {BAD_METRIC: jnp.isnan(distances).any()}
-        axes = gram_axes(products_of((distances + distances.T) / 2, unit), n_components).times(unit)
+        distances = ops.distance_table(metric, x, x)
+        unit, flags = (
+            ops.power_of_two(distances.max()),
+            {checks.BAD_METRIC: jnp.isnan(distances).any()},
+        )
+        axes = ops.gram_axes(
+            ops.products_of((distances + distances.T) / 2, unit), n_components
+        ).times(unit)
     results = axes.embedding, axes.eigenvalues, axes.rank, status_of(flags | axes.flags)
     rows = None if metric.name in ("euclidean", "precomputed") else x
     return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1])
 
 
-@row_wise("embedding")
-@compiled
-def transform(model: takes.Model[ClassicalScaling], x: takes.NewRows) -> Array:
+@checks.public
+def transform(model: ClassicalScaling, x: ArrayLike) -> Array:
     """Place new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""
+    inputs = checks.Inputs(model, ClassicalScaling)
+    x = inputs.new_rows(x, model._n_columns, model._metric)
+    return inputs.by_row(placed, model, x, unused=["embedding"])
+
+
+@compiled
+def placed(model: ClassicalScaling, x: Array) -> Array:
+    """`transform`, for checked input."""
 
     def place(rows: Array) -> Array:
         if model._metric.name == "euclidean":
             return model._projection(rows)
-        distances = distance_table(model._metric, rows, model._rows)
-        return model._projection(products_of(distances, model._unit))
+        distances = ops.distance_table(model._metric, rows, model._rows)
+        return model._projection(ops.products_of(distances, model._unit))
 
-    return map_blocks(place, x, block_rows(len(model._projection.means)))
+    return ops.map_blocks(place, x, ops.block_rows(len(model._projection.means)))
 
 
-def _principal_coordinates(x: Array, k: int) -> Axes:
-    axes = principal_axes(x, min(k, x.shape[1]), deflates=True)
+def _principal_coordinates(x: Array, k: int) -> ops.Axes:
+    axes = ops.principal_axes(x, min(k, x.shape[1]), deflates=True)
     beyond = 0, k - len(axes.components)
-    projection = Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
+    projection = ops.Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
     deviations = jnp.pad(axes.deviations, beyond)
-    embedding = map_blocks(projection, x, block_rows(x.shape[1]))
+    embedding = ops.map_blocks(projection, x, ops.block_rows(x.shape[1]))
     eigenvalues = deviations**2 * (len(x) - 1)
-    return Axes(embedding, eigenvalues, projection, (deviations > 0).sum(), axes.converged)
+    return ops.Axes(embedding, eigenvalues, projection, (deviations > 0).sum(), axes.converged)

@@ -2,39 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric
-from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import map_blocks
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import distances_to_within
-from jaxdr._core.geometry.kernels import kernel_block, log_gaussian
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.graph.graph import Graph, degrees_of, reweighted, undirected
-from jaxdr._core.graph.laplacian import laplacian_eigenpairs
-from jaxdr._core.linalg.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import matmul, safe_divide, take
-from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, status_of
-from jaxdr.neighbors import _ready as ready
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Graph,
+    Metric,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    is_sparse,
+    kept,
+    ops,
+    record,
+    static,
+    status_of,
+)
 from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._ready import graph_inputs
 from jaxdr.neighbors._search import find
 
 __all__ = ["DiffusionMap", "fit", "transform", "distances"]
 
-_DISCONNECTED = Trouble(
+_DISCONNECTED = Flag(
     "disconnected",
     "The walk never passes between some groups of rows, so the first axes only tell those groups "
     "apart. Raise sigma (now $sigma) or n_neighbors, or drop outliers.",
@@ -70,20 +68,20 @@ class DiffusionMap(Named):
 
     @property
     def _metric(self) -> Metric:
-        return (self._graph and self._graph._metric) or EUCLIDEAN
+        return (self._graph and self._graph._metric) or checks.EUCLIDEAN
 
 
-@direct_method
+@checks.public
 def fit(
-    x: ready.Rows,
-    n_components: takes.UnderRows = 2,
+    x: ArrayLike | None,
+    n_components: int = 2,
     *,
-    sigma: takes.Positive = None,
-    t: Annotated[int, takes.count(0)] = 1,
-    alpha: takes.Share = 0.0,
-    n_neighbors: takes.UnderRows | None = None,
-    graph: ready.Lists = None,
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    sigma: float | Array | None = None,
+    t: int = 1,
+    alpha: float | Array = 0.0,
+    n_neighbors: int | None = None,
+    graph: Neighbors | None = None,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
 ) -> DiffusionMap:
     """Embed rows by the slowest modes of a random walk over them (Coifman and Lafon 2006).
 
@@ -109,46 +107,62 @@ def fit(
         >>> print(model.eigenvalues.round(3))  # tanh(1/4)
         [0.245]
     """
-    n = len(x)
-    check_room(4 * n * n_components * x.dtype.itemsize, "This map", "Lower n_components")
-    if graph or n_neighbors:
-        metric = graph._metric if graph else EUCLIDEAN
-        found, nodes = exact_graph(x, metric, cast(int, n_neighbors), graph)
-        lengths = undirected(found.indices, found.distances)
-        model = _fit_sparse(x, found, lengths, sigma, alpha, n_components, t)
-        return replace(model, embedding=nodes.shared(model.embedding))
+    inputs = checks.Inputs()
+    data = graph_inputs(inputs, x, n_neighbors=n_neighbors, graph=graph)
+    x, n, d = data.x, len(data.x), checks.count_under_rows(n_components, "n_components", data.x)
+    sigma = inputs.optional_number(sigma, "sigma", positive=True)
+    t, alpha = checks.as_count(t, "t", 0), inputs.number(alpha, "alpha", 0, 1)
+    checks.check_room(4 * n * d * x.dtype.itemsize, "This map", "Lower n_components")
+    if data.graph or data.n_neighbors:
+        found, nodes = exact_graph(x, data.metric, data.n_neighbors, data.graph)
+        model = _fit_sparse(
+            x, found, ops.undirected(found.indices, found.distances), sigma, alpha, d, t
+        )
+        return inputs.fitted(replace(model, embedding=nodes.shared(model.embedding)))
     what = f"A dense diffusion map of {n:,} rows"
-    check_memory(3 * n**2 * x.dtype.itemsize, max_bytes, what, "Pass n_neighbors=15")
+    checks.check_memory(3 * n**2 * x.dtype.itemsize, max_bytes, what, "Pass n_neighbors=15")
     if sigma is None:
-        sigma = _local_scale(exact_graph(x, EUCLIDEAN, min(_SCALE_NEIGHBORS, n - 1), None)[0])
-    return _fit_dense(x, sigma, alpha, n_components, t)
+        sigma = _local_scale(
+            exact_graph(x, checks.EUCLIDEAN, min(_SCALE_NEIGHBORS, n - 1), None)[0]
+        )
+    return inputs.fitted(_fit_dense(x, sigma, alpha, d, t))
 
 
-@row_wise()
-def transform(model: takes.Model[DiffusionMap], x: takes.NewAnyRows) -> Array:
+@checks.public
+def transform(model: DiffusionMap, x: ArrayLike) -> Array:
     """Place new rows (m, D) by the walk's first step from them to the training rows (Nyström).
 
     In a sparse model, a new row steps to its k + 1 nearest rows, and to those of its 10k nearest
     that would count it among their own k. So a training row returns to its place, but for a hub.
     """
+    inputs = checks.Inputs(model, DiffusionMap)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    return inputs.by_row(_transform, model, x)
+
+
+def _transform(model: DiffusionMap, x: Rows) -> Array:
     if model._graph is None:
         return _transform_dense(model, x)
     n, k = model._graph.indices.shape
     return _transform_sparse(model, find(model._metric, model._rows, x, min(10 * k, n)))
 
 
-@public
-@compiled
-def distances(
-    model: takes.Model[DiffusionMap], *, max_bytes: takes.Bytes = DEFAULT_MAX_BYTES
-) -> Array:
+@checks.public
+def distances(model: DiffusionMap, *, max_bytes: float = checks.DEFAULT_MAX_BYTES) -> Array:
     """The (n, n) diffusion distances between the training rows, whatever `n_components` was.
 
     D(i, j)² = Σk (Pᵗik - Pᵗjk)² / ψk, with ψ the stationary distribution. This takes O(n³) time.
     """
+    inputs = checks.Inputs(model, DiffusionMap)
     n, remedy = len(model._rows), "Measure between rows of the embedding, which comes close"
     what = f"The matrix of distances between {n:,} rows"
-    check_memory(4 * n**2 * model._rows.dtype.itemsize, max_bytes, what, remedy)
+    checks.check_memory(4 * n**2 * model._rows.dtype.itemsize, max_bytes, what, remedy)
+    return inputs.result(_distances(model))
+
+
+@compiled
+def _distances(model: DiffusionMap) -> Array:
+    n = len(model._rows)
     if model._graph is None:
         weights = _dense_weights(model._rows, model.sigma)
     else:
@@ -166,9 +180,9 @@ def distances(
         def typical(distances: Array) -> Array:
             return distances.mean(axis=1)
 
-        return distances_to_within(EUCLIDEAN, block[0], spread, typical) * ~is_self
+        return ops.distances_to_within(checks.EUCLIDEAN, block[0], spread, typical) * ~is_self
 
-    return map_blocks(measure, (spread, jnp.arange(n)), kernel_block(n))
+    return ops.map_blocks(measure, (spread, jnp.arange(n)), ops.kernel_block(n))
 
 
 @compiled
@@ -188,10 +202,10 @@ def _from_logits(work: Callable[[Array], Array], queries: Any, x: Any, sigma: Ar
     """`work` on the logarithms of the weights, for a block of the queries at a time."""
     if not (is_sparse(x) or is_sparse(queries)):
         rows = queries.astype(x.dtype)
-        return map_blocks(
-            lambda some: work(log_gaussian(some, x, sigma)), rows, kernel_block(len(x))
+        return ops.map_blocks(
+            lambda some: work(ops.log_gaussian(some, x, sigma)), rows, ops.kernel_block(len(x))
         )
-    ruler = ruler_for(EUCLIDEAN, x, queries)
+    ruler = ops.ruler_for(checks.EUCLIDEAN, x, queries)
 
     def of_block(chosen: Array) -> Array:
         width = sigma / ruler.unit
@@ -199,7 +213,7 @@ def _from_logits(work: Callable[[Array], Array], queries: Any, x: Any, sigma: Ar
             -jnp.square(ruler.distances(chosen, lambda _: lax.stop_gradient(width)) / width) / 2
         )
 
-    return map_blocks(of_block, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)
+    return ops.map_blocks(of_block, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)
 
 
 @compiled
@@ -209,10 +223,12 @@ def _fit_dense(x: Array, sigma: Array, alpha: Array, d: int, t: int) -> Diffusio
     degrees = factors * (weights * factors).sum(axis=1)
     scale, trivial = factors / jnp.sqrt(degrees), jnp.sqrt(degrees / degrees.sum())
     # The trivial eigenvalue moves from 1 to -1/8, below the rest, which are not negative.
-    symmetric = weights * scale * scale[:, None] + matmul(-1.125 * trivial[:, None], trivial[None])
-    pairs = top_eigenpairs(symmetric, d)
+    symmetric = weights * scale * scale[:, None] + ops.matmul(
+        -1.125 * trivial[:, None], trivial[None]
+    )
+    pairs = ops.top_eigenpairs(symmetric, d)
     is_split = 1 - pairs.values[0] < 16 * jnp.finfo(x.dtype).eps
-    status = status_of({_DISCONNECTED: is_split, UNSOLVED: ~pairs.converged})
+    status = status_of({_DISCONNECTED: is_split, ops.UNSOLVED: ~pairs.converged})
     walk = _walk(pairs, lambda values: values, degrees, t)
     return DiffusionMap(*walk[:3], sigma, status, x, factors, walk[3], None, t)
 
@@ -222,19 +238,19 @@ def _fit_sparse(
     x: Array, found: Neighbors, lengths: Graph, sigma: Any, alpha: Array, d: int, t: int
 ) -> DiffusionMap:
     sigma = _local_scale(found) if sigma is None else sigma
-    graph = reweighted(lengths, lambda length: jnp.exp(-jnp.square(length / sigma) / 2))
-    factors = (1 + degrees_of(graph)) ** -alpha
-    graph = reweighted(graph, lambda weight, own, other: weight * own * other, factors)
-    pairs = laplacian_eigenpairs(graph, d, loops=factors**2)
+    graph = ops.reweighted(lengths, lambda length: jnp.exp(-jnp.square(length / sigma) / 2))
+    factors = (1 + ops.degrees_of(graph)) ** -alpha
+    graph = ops.reweighted(graph, lambda weight, own, other: weight * own * other, factors)
+    pairs = ops.laplacian_eigenpairs(graph, d, loops=factors**2)
     # A Laplacian resolves its eigenvalues near 0 better than S does near 1.
     is_split = (graph.parts()[1] > 1) | (pairs.values[0] < jnp.finfo(x.dtype).eps)
-    status = status_of({_DISCONNECTED: is_split, UNSOLVED: ~pairs.converged}, found.status)
-    walk = _walk(pairs, lambda values: 1 - values, factors**2 + degrees_of(graph), t)
+    status = status_of({_DISCONNECTED: is_split, ops.UNSOLVED: ~pairs.converged}, found.status)
+    walk = _walk(pairs, lambda values: 1 - values, factors**2 + ops.degrees_of(graph), t)
     return DiffusionMap(*walk[:3], sigma, status, x, factors, walk[3], found, t)
 
 
 def _walk(
-    pairs: Eigenpairs, as_lambda: Callable[[Array], Array], degrees: Array, t: int
+    pairs: ops.Eigenpairs, as_lambda: Callable[[Array], Array], degrees: Array, t: int
 ) -> tuple[Array, Array, Array, Array]:
     """The coordinates λᵗu / √ψ, then λ and ψ, and the coordinates one step earlier."""
     stationary, eps = degrees / degrees.sum(), jnp.finfo(degrees.dtype).eps
@@ -242,7 +258,7 @@ def _walk(
     def coordinates(steps: int) -> Array:
         def power(values: Array) -> Array:
             values = as_lambda(values) * (jnp.abs(as_lambda(values)) > 4 * eps)
-            return values**steps if steps >= 0 else safe_divide(1, values)
+            return values**steps if steps >= 0 else ops.safe_divide(1, values)
 
         return pairs.scaled_by(power) / jnp.sqrt(stationary)[:, None]
 
@@ -253,7 +269,7 @@ def _walk(
 def _transform_dense(model: DiffusionMap, x: Any) -> Array:
     def place(logits: Array) -> Array:
         # A softmax, since all the weights of a distant row underflow.
-        return matmul(jax.nn.softmax(logits + jnp.log(model._factors)), model._extension)
+        return ops.matmul(jax.nn.softmax(logits + jnp.log(model._factors)), model._extension)
 
     return _from_logits(place, x, model._rows, model.sigma)
 
@@ -263,8 +279,10 @@ def _transform_sparse(model: DiffusionMap, found: Neighbors) -> Array:
     own: Any = model._graph
     indices, k = found.indices, own.indices.shape[1]
     longest = jnp.where(own.distances == jnp.inf, 0, own.distances).max(axis=1)
-    is_within = found.distances <= take(longest, indices) * (1 + 1e-5)
+    is_within = found.distances <= ops.take(longest, indices) * (1 + 1e-5)
     is_edge = is_within | (jnp.arange(indices.shape[1]) <= k)
-    logits = -jnp.square(found.distances / model.sigma) / 2 + jnp.log(take(model._factors, indices))
+    logits = -jnp.square(found.distances / model.sigma) / 2 + jnp.log(
+        ops.take(model._factors, indices)
+    )
     steps = jax.nn.softmax(logits, where=is_edge)
-    return (steps[..., None] * take(model._extension, indices)).sum(axis=1)
+    return (steps[..., None] * ops.take(model._extension, indices)).sum(axis=1)

@@ -1,49 +1,41 @@
 """Kernel PCA: principal components in the feature space of a kernel."""
 
+import functools
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import cast
 
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import map_blocks, sum_blocks
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.sums import column_mean
-from jaxdr._core.geometry.kernels import (
-    Kernel,
-    KernelLike,
-    as_kernel,
-    default_width,
-    kernel_block,
-    kernel_values,
-    metric_for,
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Metric,
+    Named,
+    Status,
+    checks,
+    compiled,
+    kept,
+    ops,
+    record,
+    static,
+    status_of,
 )
-from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
-from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, square_roots
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_divide, spread_rows
-from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, status_of
 
 __all__ = ["KernelPCA", "fit", "transform", "inverse_transform"]
 
-_BAD_KERNEL = Trouble(
+_BAD_KERNEL = Flag(
     "bad_kernel",
     "The kernel returned NaN or infinity. Make it defined for every pair of rows, or scale x down.",
     fatal=True,
 )
-_NOT_SYMMETRIC = Trouble(
+_NOT_SYMMETRIC = Flag(
     "not_symmetric",
     "The kernel is not symmetric. Average it with its transpose.",
     fatal=True,
 )
-_TOO_NARROW = Trouble(
+_TOO_NARROW = Flag(
     "too_narrow",
     "sigma=$sigma is so small that no row sees another, so the axes are arbitrary. Raise sigma.",
 )
@@ -68,8 +60,8 @@ class KernelPCA(Named):
     rank: Array
     sigma: Array | None = kept()
     status: Status
-    _kernel: Kernel
-    _projection: Projection
+    _kernel: ops.Kernel
+    _projection: ops.Projection
     _landmarks: Array
     """Rows, or their indices if the kernel is precomputed."""
     _rows: Array | None
@@ -77,21 +69,20 @@ class KernelPCA(Named):
 
     @property
     def _metric(self) -> Metric:
-        return metric_for(self._kernel.name)
+        return ops.metric_for(self._kernel.name)
 
 
-@direct_method
-@compiled
+@checks.public
 def fit(
-    x: Annotated[Any, takes.rows(2, metric=lambda given: metric_for(given["kernel"]))],
-    n_components: takes.UnderRows = 2,
+    x: ArrayLike,
+    n_components: int = 2,
     *,
-    kernel: KernelLike = "gaussian",
-    sigma: takes.Positive = None,
-    degree: takes.Count = 3,
-    coef0: takes.Number = 1.0,
-    n_landmarks: takes.Landmarks | None = None,
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    kernel: ops.KernelLike = "gaussian",
+    sigma: float | Array | None = None,
+    degree: int = 3,
+    coef0: float | Array = 1.0,
+    n_landmarks: int | None = None,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
 ) -> KernelPCA:
     """Embed rows by the top eigenpairs of their centred kernel matrix (Schölkopf et al. 1998).
 
@@ -117,20 +108,31 @@ def fit(
         >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
-    n, m, k = len(x), n_landmarks or len(x), as_kernel(kernel, x, sigma, degree, coef0)
+    inputs = checks.Inputs()
+    x = inputs.rows(x, metric=ops.metric_for(kernel), min_rows=2)
+    n, d = len(x), checks.count_under_rows(n_components, "n_components", x)
+    k, m = (
+        ops.as_kernel(inputs, kernel, x, sigma, degree, coef0),
+        checks.as_n_landmarks(n_landmarks, d, x),
+    )
     if k.name == "precomputed" and x.shape[1] != n:
         raise ValueError(f'kernel="precomputed" takes a square matrix, but x is {x.shape}.')
     n_matrices, remedy = (3, "Pass n_landmarks=500") if m == n else (8, "Lower n_landmarks")
     n_bytes = n_matrices * m**2 * x.dtype.itemsize
-    check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
+    checks.check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
+    return inputs.fitted(_fit(x, k, m, d))
 
-    k = replace(k, origin=rough_center(x)) if k.name == "linear" else k
-    chosen = spread_rows(n, m)
+
+@compiled
+def _fit(x: Array, k: ops.Kernel, m: int, d: int) -> KernelPCA:
+    n, k = len(x), ops.with_width(k, x)
+    k = replace(k, origin=ops.rough_center(x)) if k.name == "linear" else k
+    chosen = ops.spread_rows(n, m)
     landmarks = jnp.asarray(chosen) if k.name == "precomputed" else x[chosen]
-    gram = map_blocks(lambda rows: _values(k, rows, landmarks, n), x[chosen], kernel_block(m))
-    axes = (
-        gram_axes(gram, n_components) if m == n else _nystrom(k, x, landmarks, gram, n_components)
+    gram = ops.map_blocks(
+        lambda rows: _values(k, rows, landmarks, n), x[chosen], ops.kernel_block(m)
     )
+    axes = ops.gram_axes(gram, d) if m == n else _nystrom(k, x, landmarks, gram, d)
     results = axes.embedding, axes.eigenvalues, axes.rank, k.sigma
     status, rows = (
         status_of(_flags(k, gram, n) | axes.flags),
@@ -139,17 +141,22 @@ def fit(
     return KernelPCA(*results, status, k, axes.projection, landmarks, rows, x.shape[1])
 
 
-@row_wise()
-@compiled
-def transform(model: takes.Model[KernelPCA], x: takes.NewRows) -> Array:
+@checks.public
+def transform(model: KernelPCA, x: ArrayLike) -> Array:
     """Place new rows (m, D), or their (m, n) kernel values with the training rows."""
+    inputs = checks.Inputs(model, KernelPCA)
+    x = inputs.new_rows(x, model._n_columns, model._metric)
+    return inputs.by_row(_transform, model, x)
+
+
+@compiled
+def _transform(model: KernelPCA, x: Array) -> Array:
     return _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
 
 
-@row_wise()
-@compiled
+@checks.public
 def inverse_transform(
-    model: takes.Model[KernelPCA], embedding: takes.Points, *, reg: takes.Positive = 1e-3
+    model: KernelPCA, embedding: ArrayLike, *, reg: float | Array = 1e-3
 ) -> Array:
     """Rows (m, D) that would lie near these points (m, d).
 
@@ -158,12 +165,17 @@ def inverse_transform(
     of the rows, with the ridge `reg`. Each call solves that regression, in time linear in n. For
     the linear kernel, this is PCA's inverse.
     """
+    inputs = checks.Inputs(model, KernelPCA)
+    points, ridge = (
+        inputs.coordinates(embedding, model.embedding),
+        inputs.number(reg, "reg", positive=True),
+    )
     if model._rows is None:
         raise ValueError("A precomputed kernel has no rows to return to. Fit the rows themselves.")
-    return _preimages(model.embedding, model._rows, embedding, reg, model._kernel.name == "linear")
+    return inputs.by_row(functools.partial(_preimages, ridge), model, points)
 
 
-def _flags(kernel: Kernel, gram: Array, n: int) -> dict[Trouble, Array]:
+def _flags(kernel: ops.Kernel, gram: Array, n: int) -> dict[Flag, Array]:
     flags = {}
     if kernel.name == "gaussian":
         flags[_TOO_NARROW] = gram.sum(axis=1).max() + (n if len(gram) == n else 0) < 1 + 1e-3
@@ -172,67 +184,75 @@ def _flags(kernel: Kernel, gram: Array, n: int) -> dict[Trouble, Array]:
     return flags | {_BAD_KERNEL: ~jnp.isfinite(gram.sum(axis=1)).all()}
 
 
-def _values(kernel: Kernel, rows: Array, landmarks: Array, n: int) -> Array:
-    return kernel_values(kernel, rows, landmarks, less_constant=len(landmarks) == n)
+def _values(kernel: ops.Kernel, rows: Array, landmarks: Array, n: int) -> Array:
+    return ops.kernel_values(kernel, rows, landmarks, less_constant=len(landmarks) == n)
 
 
 def _whitening(gram: Array) -> Array:
     """W for which k(x, landmarks) W are features whose inner products approximate the kernel."""
-    unit = power_of_two(jnp.abs(gram).max())
-    pairs = top_eigenpairs(gram / unit, len(gram))
-    return square_roots(pairs, 4 * jnp.finfo(gram.dtype).eps * pairs.values[0])[1] / jnp.sqrt(unit)
+    unit = ops.power_of_two(jnp.abs(gram).max())
+    pairs = ops.top_eigenpairs(gram / unit, len(gram))
+    return ops.square_roots(pairs, 4 * jnp.finfo(gram.dtype).eps * pairs.values[0])[1] / jnp.sqrt(
+        unit
+    )
 
 
-def _nystrom(kernel: Kernel, x: Array, landmarks: Array, gram: Array, d: int) -> Axes:
+def _nystrom(kernel: ops.Kernel, x: Array, landmarks: Array, gram: Array, d: int) -> ops.Axes:
     """PCA of the landmarks' features, a block of rows at a time."""
     n, whitening, origin = len(x), _whitening(gram), gram.mean(axis=0)
 
     def block_sums(rows: Array, is_new: Array) -> tuple[Array, Array]:
-        values = (kernel_values(kernel, rows, landmarks) - origin) * is_new[:, None]
-        features = matmul(values, whitening)
-        return values.sum(axis=0), matmul(features.T, features)
+        values = (ops.kernel_values(kernel, rows, landmarks) - origin) * is_new[:, None]
+        features = ops.matmul(values, whitening)
+        return values.sum(axis=0), ops.matmul(features.T, features)
 
-    total, products = sum_blocks(block_sums, x, kernel_block(len(gram)))
-    center = matmul(total / n, whitening)
-    pairs = top_eigenpairs(products - n * jnp.outer(center, center), d)
+    total, products = ops.sum_blocks(block_sums, x, ops.kernel_block(len(gram)))
+    center = ops.matmul(total / n, whitening)
+    pairs = ops.top_eigenpairs(products - n * jnp.outer(center, center), d)
     size = jnp.maximum(16 * pairs.values[0], n * jnp.finfo(x.dtype).eps * jnp.abs(gram).max())
     is_real = pairs.values > jnp.finfo(x.dtype).eps * size
-    unsigned = Projection(origin + total / n, matmul(whitening, pairs.vectors * is_real))
+    unsigned = ops.Projection(origin + total / n, ops.matmul(whitening, pairs.vectors * is_real))
     embedding = _placed(kernel, landmarks, unsigned, x, n)
-    signs = leading_signs(embedding)
-    projection = Projection(unsigned.means, unsigned.weights * signs)
-    return Axes(
+    signs = ops.leading_signs(embedding)
+    projection = ops.Projection(unsigned.means, unsigned.weights * signs)
+    return ops.Axes(
         embedding * signs, pairs.values * is_real, projection, is_real.sum(), pairs.converged
     )
 
 
-def _placed(kernel: Kernel, landmarks: Array, projection: Projection, x: Array, n: int) -> Array:
-    size = kernel_block(len(landmarks))
-    return map_blocks(lambda rows: projection(_values(kernel, rows, landmarks, n)), x, size)
+def _placed(
+    kernel: ops.Kernel, landmarks: Array, projection: ops.Projection, x: Array, n: int
+) -> Array:
+    size = ops.kernel_block(len(landmarks))
+    return ops.map_blocks(lambda rows: projection(_values(kernel, rows, landmarks, n)), x, size)
 
 
-def _preimages(embedding: Array, x: Array, points: Array, reg: Array, is_linear: bool) -> Array:
-    mean, squares = column_mean(x), jnp.square(embedding).sum(axis=0)
-    slopes = matmul(safe_divide(embedding, squares).T, x - mean)  # the columns are orthogonal
-    linear = mean + matmul(points, slopes)
-    if is_linear:
+@compiled
+def _preimages(reg: Array, model: KernelPCA, points: Array) -> Array:
+    embedding, x = model.embedding, cast(Array, model._rows)
+    mean, squares = ops.column_mean(x), jnp.square(embedding).sum(axis=0)
+    slopes = ops.matmul(
+        ops.safe_divide(embedding, squares).T, x - mean
+    )  # the columns are orthogonal
+    linear = mean + ops.matmul(points, slopes)
+    if model._kernel.name == "linear":
         return linear
-    centers = embedding[spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
+    centers = embedding[ops.spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
     kernel, size = (
-        Kernel("gaussian", sigma=default_width(embedding) / 2),
-        kernel_block(len(centers)),
+        ops.Kernel("gaussian", sigma=ops.default_width(embedding) / 2),
+        ops.kernel_block(len(centers)),
     )
-    whitening = _whitening(kernel_values(kernel, centers, centers))
+    whitening = _whitening(ops.kernel_values(kernel, centers, centers))
 
     def features(points: Array) -> Array:
-        return matmul(kernel_values(kernel, points, centers), whitening)
+        return ops.matmul(ops.kernel_values(kernel, points, centers), whitening)
 
     def block_sums(block: tuple[Array, Array], is_new: Array) -> tuple[Array, Array]:
         inputs = features(block[0]) * is_new[:, None]
-        left = block[1] - mean - matmul(block[0], slopes)
-        return matmul(inputs.T, inputs), matmul(inputs.T, left)
+        left = block[1] - mean - ops.matmul(block[0], slopes)
+        return ops.matmul(inputs.T, inputs), ops.matmul(inputs.T, left)
 
-    products, targets = sum_blocks(block_sums, (embedding, x), size)
+    products, targets = ops.sum_blocks(block_sums, (embedding, x), size)
     ridge = reg + jnp.finfo(x.dtype).eps * products.trace()
     weights = solve(products + ridge * jnp.eye(len(centers), dtype=x.dtype), targets)
-    return linear + map_blocks(lambda block: matmul(features(block), weights), points, size)
+    return linear + ops.map_blocks(lambda block: ops.matmul(features(block), weights), points, size)

@@ -1,40 +1,31 @@
 """Principal component analysis: the directions of largest variance."""
 
 import dataclasses
-from typing import Annotated, Any
+import functools
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded, resized, trimmed
-from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.public import public, unchecked
-from jaxdr._core.arguments.settings import as_count, check_class
-from jaxdr._core.arguments.sparse_input import is_sparse, status_for_squares
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
-from jaxdr._core.execution.programs import compiled, is_traced
-from jaxdr._core.linalg import principal
-from jaxdr._core.linalg.eigen import UNSOLVED
-from jaxdr._core.linalg.moments import Moments, merged, moments_of
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import matmul, safe_divide
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import (
-    NON_FINITE,
-    OVERFLOW,
-    UNDERFLOW,
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    Flag,
+    Named,
+    Rows,
+    SparseRows,
     Status,
-    Trouble,
-    all_clear,
-    any_non_finite,
+    checks,
+    compiled,
+    is_sparse,
+    ops,
+    per_row,
+    record,
+    sparse,
+    static,
     status_of,
 )
-from jaxdr._core.values.tracing import is_concrete
 
 __all__ = [
     "PCA",
@@ -47,12 +38,12 @@ __all__ = [
     "finish_stream",
 ]
 
-_LOW_RANK = Trouble(
+_LOW_RANK = Flag(
     "low_rank",
     "The data has rank $rank as far as its precision can tell, so the further components are 0. "
     "Lower n_components, or pass standardize=True if the columns differ widely in scale.",
 )
-_ONE_ROW = Trouble("one_row", "One row has no variance. Pass more batches to update.", fatal=True)
+_ONE_ROW = Flag("one_row", "One row has no variance. Pass more batches to update.", fatal=True)
 
 
 @record(saved_as="pca.PCA")
@@ -72,7 +63,7 @@ class PCA(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    embedding: Array
+    embedding: Array = per_row()
     components: Array
     mean: Array
     scale: Array
@@ -95,7 +86,7 @@ class Stream(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    _moments: Moments
+    _moments: ops.Moments
     _n_components: int = static()
     _standardize: bool = static()
     _whiten: bool = static()
@@ -105,26 +96,9 @@ class Stream(Named):
         return len(self._moments.origin)
 
 
-def _components(value: Any, name: str, given: Given) -> int | float:
-    if not isinstance(value, float | np.floating):
-        return as_count(value, name, 1, min(given.rows.shape), "the shorter side of x")
-    if not 0 < value < 1:
-        raise TypeError(f"{name} must be a whole number, or a share between 0 and 1, not {value}.")
-    if not is_concrete(given.rows) or is_traced():
-        raise TypeError(f"A share as {name} sets a shape, so under a trace pass a whole number.")
-    return float(value)
-
-
-_Components = Annotated[int | float, Check("a whole number, or a share", _components)]
-
-
-@direct_method
+@checks.public
 def fit(
-    x: takes.SeveralAnyRows,
-    n_components: _Components = 2,
-    *,
-    standardize: bool = False,
-    whiten: bool = False,
+    x: ArrayLike, n_components: float = 2, *, standardize: bool = False, whiten: bool = False
 ) -> PCA:
     """Project rows on the top eigenvectors of their covariance (Pearson 1901; Hotelling 1933).
 
@@ -145,13 +119,22 @@ def fit(
         >>> print(model.components.round(3), f"{model.explained_variance[0]:.1f}")
         [[0.6 0.8]] 25.0
     """
-    if isinstance(n_components, float):
-        return _with_share(x, n_components, standardize, whiten)
-    given, is_eager = _prepared(x, n_components), is_concrete(x) and not is_traced()
-    model, is_blurred = _fit(*given, standardize, whiten, deflates=not is_eager)
-    if is_eager and is_blurred:  # few fits need this, so the others do not compile it
-        model, _ = _fit(*given, standardize, whiten, deflates=True)
-    return trimmed(model, embedding=len(x))
+    inputs = checks.Inputs()
+    x = inputs.rows(x, min_rows=2, sparse=True)
+    d = checks.as_count_or_share(
+        n_components, "n_components", min(x.shape), "the shorter side of x"
+    )
+    standardize, whiten, rank = bool(standardize), bool(whiten), min(x.shape)
+    _check_room(x, d if isinstance(d, int) else 1)
+    x, n = inputs.padded(x)
+    transposed = sparse.transpose(x) if is_sparse(x) else None
+    if isinstance(d, int):
+        model = ops.careful_if_needed(
+            functools.partial(_fit, x, n, transposed, d, standardize, whiten)
+        )
+    else:
+        model = _scored(x, *_axes_for_share(x, n, transposed, d, rank, standardize), whiten)
+    return inputs.fitted(model)
 
 
 def loadings(model: PCA) -> dict[Any, np.ndarray]:
@@ -164,36 +147,48 @@ def loadings(model: PCA) -> dict[Any, np.ndarray]:
         >>> print(pca.loadings(model)["height"].round(2))
         [0.8]
     """
-    check_class(model, "model", PCA)
+    checks.check_class(model, "model", PCA)
     names = model.feature_names or range(model._n_columns)
     if len(set(names)) < len(names):
         raise ValueError("Several columns share a name. Read model.components by position.")
     return dict(zip(names, np.array(model.components).T, strict=True))
 
 
-@row_wise("embedding")
-@compiled
-def transform(model: takes.Model[PCA], x: takes.NewAnyRows) -> Array:
+@checks.public
+def transform(model: PCA, x: ArrayLike) -> Array:
     """The scores (m, d) of new rows (m, D), dense or sparse."""
-    scores = principal.project(x, model.mean, (model.components / model.scale).T)
-    return scores * safe_divide(1, model._score_scale)
+    inputs = checks.Inputs(model, PCA)
+    x = inputs.new_rows(x, len(model.mean), sparse=True)
+    return inputs.by_row(_scores, model, x, unused=["embedding"])
 
 
-@row_wise("embedding")
 @compiled
-def inverse_transform(model: takes.Model[PCA], embedding: takes.Points) -> Array:
+def _scores(model: PCA, x: Rows) -> Array:
+    scores = ops.project(x, model.mean, (model.components / model.scale).T)
+    return scores * ops.safe_divide(1, model._score_scale)
+
+
+@checks.public
+def inverse_transform(model: PCA, embedding: ArrayLike) -> Array:
     """The rows (m, D) in the fitted subspace that have these scores (m, d)."""
-    return matmul(embedding * model._score_scale, model.components) * model.scale + model.mean
+    inputs = checks.Inputs(model, PCA)
+    embedding = inputs.coordinates(embedding, model.embedding)
+    return inputs.by_row(_reconstruction, model, embedding, unused=["embedding"])
 
 
-@public
+@compiled
+def _reconstruction(model: PCA, embedding: Array) -> Array:
+    return ops.matmul(embedding * model._score_scale, model.components) * model.scale + model.mean
+
+
+@checks.public
 def init_stream(
-    batch: takes.Rows,
-    n_components: takes.UpToColumns = 2,
+    batch: ArrayLike,
+    n_components: int = 2,
     *,
     standardize: bool = False,
     whiten: bool = False,
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
 ) -> Stream:
     """Start a fit that sees its dense rows a batch at a time, and learn from the first batch.
 
@@ -206,35 +201,46 @@ def init_stream(
         >>> print(f"{pca.finish_stream(state).explained_variance[0]:.1f}")
         25.0
     """
+    inputs = checks.Inputs()
+    batch = inputs.rows(batch, "batch")
+    d = checks.as_count(n_components, "n_components", 1, batch.shape[1], "the number of columns")
     n_bytes = 6 * batch.shape[1] ** 2 * batch.dtype.itemsize
-    check_memory(n_bytes, max_bytes, f"Streaming PCA of {batch.shape[1]} columns", "Use pca.fit")
-    return Stream(_moments_of(*padded(batch)), n_components, standardize, whiten)
+    checks.check_memory(
+        n_bytes, max_bytes, f"Streaming PCA of {batch.shape[1]} columns", "Use pca.fit"
+    )
+    return inputs.result(
+        Stream(_moments_of(*inputs.padded(batch)), d, bool(standardize), bool(whiten))
+    )
 
 
-@public
-def update(state: takes.Model[Stream], batch: takes.NewRows) -> Stream:
+@checks.public
+def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch of rows."""
-    moments = _merged(state._moments, _moments_of(*padded(batch)))
-    return dataclasses.replace(state, _moments=moments)
+    inputs = checks.Inputs(state, Stream, "state")
+    batch = inputs.new_rows(batch, state._n_columns, name="batch")
+    moments = _merged(state._moments, _moments_of(*inputs.padded(batch)))
+    return inputs.result(dataclasses.replace(state, _moments=moments))
 
 
-@direct_method
-@compiled
-def finish_stream(state: takes.Model[Stream]) -> PCA:
+@checks.public
+def finish_stream(state: Stream) -> PCA:
     """The model of all the batches. Its `embedding` has no rows: `transform` gives the scores."""
-    axes = principal.axes_of_moments(state._moments, state._n_components, state._standardize)
+    return checks.Inputs(state, Stream, "state").fitted(_model_of_stream(state))
+
+
+@compiled
+def _model_of_stream(state: Stream) -> PCA:
+    axes = ops.axes_of_moments(state._moments, state._n_components, state._standardize)
     return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
 
 
-_moments_of, _merged = compiled(moments_of), compiled(merged)
+_moments_of, _merged = compiled(ops.moments_of), compiled(ops.merged)
 
 
-def _prepared(x: Any, k: int) -> tuple[Any, Any, Any, int]:
-    n_numbers = 2 * sum(x.shape) * k + 10 * x.shape[1]
+def _check_room(x: Rows, d: int) -> None:
+    n_numbers = 2 * sum(x.shape) * d + 10 * x.shape[1]
     remedy = "Lower n_components, or drop the columns that are unused"
-    check_room(n_numbers * x.dtype.itemsize, "This PCA", remedy)
-    rows, n = padded(x)
-    return rows, n, sparse.transpose(rows) if is_sparse(x) else None, k
+    checks.check_room(n_numbers * x.dtype.itemsize, "This PCA", remedy)
 
 
 @compiled
@@ -242,8 +248,8 @@ def _axes(
     x: Any, n: Any, transposed: Any, k: int, standardize: bool, deflates: bool = False
 ) -> Any:
     if transposed is None:
-        return principal.principal_axes(x, k, standardize, n, deflates), all_clear()
-    return principal.sparse_axes(x, transposed, k, standardize, n, deflates), status_for_squares(x)
+        return ops.principal_axes(x, k, standardize, n, deflates), checks.all_clear()
+    return ops.sparse_axes(x, transposed, k, standardize, n, deflates), checks.status_for_squares(x)
 
 
 @compiled
@@ -255,34 +261,38 @@ def _fit(
 
 
 @compiled
-def _scored(x: Any, axes: principal.PrincipalAxes, status: Status, whiten: bool) -> PCA:
+def _scored(x: Any, axes: ops.PrincipalAxes, status: Status, whiten: bool) -> PCA:
     model = _model(axes, whiten, status)
-    return dataclasses.replace(model, embedding=unchecked(transform)(model, x))
+    return dataclasses.replace(model, embedding=_scores(model, x))
 
 
-def _with_share(x: Any, share: float, standardize: bool, whiten: bool) -> PCA:
+def _axes_for_share(
+    x: Rows, n: Count, transposed: SparseRows | None, share: float, most: int, standardize: bool
+) -> tuple[ops.PrincipalAxes, Status]:
     """A dense solver finds all axes at once. A matrix-free one is asked for ever more."""
-    most = min(x.shape)
-    k = most if most <= (64 if is_sparse(x) else principal.MOST_DENSE) else 64
+    k = most if most <= (64 if is_sparse(x) else ops.MOST_DENSE) else 64
     while True:
-        axes, status = _axes(*(prepared := _prepared(x, k)), standardize)
+        _check_room(x, k)
+        axes, status = _axes(x, n, transposed, k, standardize)
+        if axes.is_blurred:
+            axes, status = _axes(x, n, transposed, k, standardize, deflates=True)
         shares = np.asarray(axes.shares, float)
         if k == most or not (shares.sum() <= share and shares[-1] > 0):
             break
         k = min(3 * k, most)
-    d = max(int(np.sum((np.cumsum(shares) - shares <= share) & (shares > 0))), 1)
-    cut = {name: resized(getattr(axes, name), d) for name in ("components", "deviations", "shares")}
-    return trimmed(_scored(prepared[0], axes._replace(**cut), status, whiten), embedding=len(x))
+    return axes.first(
+        max(int(np.sum((np.cumsum(shares) - shares <= share) & (shares > 0))), 1)
+    ), status
 
 
-def _model(axes: principal.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA:
+def _model(axes: ops.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA:
     variance, rank = axes.deviations**2, (axes.deviations > 0).sum()
     flags = {
-        NON_FINITE: any_non_finite(axes.mean),
-        OVERFLOW: any_non_finite(variance),
-        UNDERFLOW: ((variance == 0) & (axes.deviations > 0)).any(),
+        checks.NON_FINITE: checks.any_non_finite(axes.mean),
+        checks.OVERFLOW: checks.any_non_finite(variance),
+        checks.UNDERFLOW: ((variance == 0) & (axes.deviations > 0)).any(),
         _LOW_RANK: rank < len(variance),
-        UNSOLVED: ~axes.converged,
+        ops.UNSOLVED: ~axes.converged,
     }
     fields = axes.components, axes.mean, axes.scale, variance, axes.shares, rank
     score_scale = axes.deviations if whiten else jnp.ones_like(variance)

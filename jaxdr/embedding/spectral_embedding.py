@@ -5,37 +5,35 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.derivatives import without_derivative_if
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.eigenmaps import eigenmaps_of_parts, parts_by_weight
-from jaxdr._core.graph.graph import Graph, degrees_of
-from jaxdr._core.graph.laplacian import lowest_among, with_faint_loops
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.weights import closeness
-from jaxdr._core.linalg.eigen import UNSOLVED
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import are_real, fixed_noise, take
-from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, status_of
-from jaxdr._core.values.tracing import is_concrete
-from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._graph import gaussian_weights
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Graph,
+    Metric,
+    MetricLike,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    kept,
+    ops,
+    record,
+    static,
+    status_of,
+)
+from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import nearest_training_rows, or_outside
-from jaxdr.neighbors._search import Recall
+from jaxdr.neighbors._ready import gaussian_weights, graph_inputs, kept_rows
 
 __all__ = ["SpectralEmbedding", "fit", "transform"]
 
-_DISCONNECTED = Trouble(
+_DISCONNECTED = Flag(
     "disconnected",
     "The graph has $n_parts parts, so each was mapped alone, and where they lie means nothing. "
     "Raise n_neighbors.",
 )
-_ROUNDS_IN_PARTS = 40
+_ROUNDS_IN_COMPONENTS = 40
 
 
 @record(saved_as="spectral_embedding.SpectralEmbedding")
@@ -60,16 +58,16 @@ class SpectralEmbedding(Named):
     _n_neighbors: int = static()
 
 
-@direct_method
+@checks.public
 def fit(
-    x: ready.Rows,
-    n_components: takes.UnderRows = 2,
+    x: ArrayLike | None,
+    n_components: int = 2,
     *,
-    n_neighbors: ready.AtMost = 15,
-    metric: ready.Measure = "euclidean",
-    recall: Recall = None,
-    graph: ready.Lists = None,
-    affinities: ready.Affinities = None,
+    n_neighbors: int = 15,
+    metric: MetricLike = "euclidean",
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
 ) -> SpectralEmbedding:
     """Embed rows by the smoothest functions on their neighbour graph (Belkin and Niyogi 2003).
 
@@ -94,24 +92,42 @@ def fit(
         >>> print(model.eigenvalues.round(2), abs(model.embedding.T).round(2))
         [1.] [[0.71 0.   0.71]]
     """
-    check_room(8 * len(x) * n_components * x.dtype.itemsize, "This map", "Lower n_components")
-    weights, nodes, status = gaussian_weights(x, metric, n_neighbors, recall, graph, affinities)
-    n_parts = _n_parts(weights, nodes)
-    is_split = bool(n_parts > 1) if is_concrete(n_parts) else None
-    embedding, values, status = _fit(weights, nodes, n_parts, status, is_split, n_components)
-    rows = ready.kept_rows(x, metric)
-    return SpectralEmbedding(embedding, values, n_parts, status, rows, metric, n_neighbors)
+    inputs = checks.Inputs()
+    data = graph_inputs(
+        inputs,
+        x,
+        n_neighbors=n_neighbors,
+        at_most=True,
+        metric=metric,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+    )
+    d = checks.count_under_rows(n_components, "n_components", data.x)
+    checks.check_room(8 * len(data.x) * d * data.x.dtype.itemsize, "This map", "Lower n_components")
+
+    weights, nodes = gaussian_weights(inputs, data)
+    n_parts, is_split = _n_parts(weights, nodes)
+    embedding, values, status = _fit(weights, nodes, n_parts, ops.static_if_known(is_split), d)
+    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors
+    return inputs.fitted(SpectralEmbedding(embedding, values, n_parts, status, *training))
 
 
-@row_wise()
-@compiled
-def transform(model: takes.Model[SpectralEmbedding], x: takes.NewAnyRows) -> Array:
+@checks.public
+def transform(model: SpectralEmbedding, x: ArrayLike) -> Array:
     """Place new rows (m, D) at the weighted mean of their k nearest, over 1 - λ (Nyström).
 
     A copy of a training row lands on it.
     """
+    inputs = checks.Inputs(model, SpectralEmbedding)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    return inputs.by_row(_transform, model, x)
+
+
+@compiled
+def _transform(model: SpectralEmbedding, x: Rows) -> Array:
     indices, distances, is_isolated = nearest_training_rows(model, x, model._n_neighbors)
-    weights, anchors = closeness(distances)[..., None], take(model.embedding, indices)
+    weights, anchors = ops.closeness(distances)[..., None], ops.take(model.embedding, indices)
     means = (weights * anchors).sum(axis=1) / weights.sum(axis=1)
     placed = means / jnp.maximum(1 - model.eigenvalues, 0.1)
     placed = jnp.where(distances[:, :1] == 0, anchors[:, 0], placed)
@@ -119,34 +135,32 @@ def transform(model: takes.Model[SpectralEmbedding], x: takes.NewAnyRows) -> Arr
 
 
 @compiled
-def _n_parts(weights: Graph, nodes: Nodes) -> Array:
-    parts, n_parts = parts_by_weight(weights)
-    return n_parts - (~are_real(parts, nodes.is_linked)).sum(dtype=n_parts.dtype)
+def _n_parts(weights: Graph, nodes: ops.Nodes) -> tuple[Array, Array]:
+    parts, n_parts = ops.weighted_components(weights)
+    n_parts -= (~ops.valid_mask(parts, nodes.is_linked)).sum(dtype=n_parts.dtype)
+    return n_parts, n_parts > 1
 
 
 @compiled
 def _fit(
-    weights: Graph, nodes: Nodes, n_parts: Array, status: Status, is_split: bool | None, d: int
+    weights: Graph, nodes: ops.Nodes, n_parts: Array, is_split: Array | int, d: int
 ) -> tuple[Array, Array, Status]:
     def whole() -> tuple[Array, Array, Array]:
-        pairs = lowest_among(weights, d, nodes.is_linked)
+        pairs = ops.lowest_among(weights, d, nodes.is_linked)
         return (
-            pairs.vectors * lax.rsqrt(with_faint_loops(degrees_of(weights)))[:, None],
+            pairs.vectors * lax.rsqrt(ops.with_faint_loops(ops.degrees_of(weights)))[:, None],
             pairs.values,
             pairs.converged,
         )
 
     def in_parts() -> tuple[Array, Array, Array]:
-        guess = fixed_noise((weights.n_rows, d), weights._weights.dtype)
-        maps = eigenmaps_of_parts(
-            lax.stop_gradient(weights), guess, _ROUNDS_IN_PARTS, nodes.is_linked
+        guess = ops.fixed_noise((weights.n_rows, d), weights._weights.dtype)
+        maps = ops.eigenmaps_of_components(
+            lax.stop_gradient(weights), guess, _ROUNDS_IN_COMPONENTS, nodes.is_linked
         )
         return maps, jnp.zeros(d, maps.dtype), jnp.array(True)
 
-    if is_split is None:
-        embedding, values, converged = lax.cond(n_parts > 1, in_parts, whole)
-    else:
-        embedding, values, converged = in_parts() if is_split else whole()
-    status = status_of({_DISCONNECTED: n_parts > 1, UNSOLVED: ~converged}, status)
-    unknown = 0 * without_derivative_if(weights._weights.max(), n_parts > 1)
-    return nodes.placed(embedding) + unknown, values + unknown, status
+    embedding, values, converged = ops.branch(is_split, whole, in_parts)
+    status = status_of({_DISCONNECTED: n_parts > 1, ops.UNSOLVED: ~converged})
+    unknown = 0 * ops.without_derivative_if(weights._weights.max(), n_parts > 1)
+    return nodes.coordinates(embedding) + unknown, values + unknown, status

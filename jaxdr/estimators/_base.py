@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxdr._core.arguments.frames import Names, is_frame, matched, names_of, refuse_container
-from jaxdr._core.arguments.inputs import ArrayLike, with_nan_for_missing
-from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.checks.frames import Names, is_frame, matched, names_of, refuse_container
+from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
+from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.sparse import SparseRows
 
 T = TypeVar("T")

@@ -15,9 +15,9 @@ from jaxdr import (
     leiden,
     spectral_clustering,
 )
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import MetricLike
-from jaxdr._core.arguments.weights import as_weights
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import MetricLike
+from jaxdr._core.checks.weights import as_weights
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import (
     Iterative,

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import Tags
 
 from jaxdr import nmf
-from jaxdr._core.arguments.frames import is_frame
-from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.checks.frames import is_frame
+from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr.estimators._base import Embedder, Invertible, Iterative, on_host, settings
 
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import neighbors
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import MetricLike, as_metric
-from jaxdr._core.arguments.sparse_metrics import as_any_rows
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import MetricLike, as_metric
+from jaxdr._core.checks.sparse_metrics import as_any_rows
 from jaxdr.estimators._base import Estimator, on_host, settings
 
 

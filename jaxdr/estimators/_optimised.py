@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 from jaxdr import autoencoder, sammon, som, tsne, umap
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import MetricLike
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Embedder, Invertible, Iterative, Predictor, settings
 

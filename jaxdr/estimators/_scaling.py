@@ -7,7 +7,7 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
 from jaxdr import standardize
-from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr.estimators._base import Invertible, on_host, settings
 
 

@@ -13,9 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from jaxdr import greedy, lasso
-from jaxdr._core.arguments.frames import is_frame, matched
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.checks.frames import is_frame, matched
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import (
     Predictor,

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, pca, spectral_embedding
-from jaxdr._core.arguments.metrics import MetricLike
+from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Embedder, Invertible, settings
 

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import corpus, lda, tfidf
-from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import Iterative, Transformer, on_host, settings
 

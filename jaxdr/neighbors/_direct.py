@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import distance_table
-from jaxdr._core.values.numerics import are_real, take, top_k
+from jaxdr._core.ops.geometry.distances import distance_table
+from jaxdr._core.values.numerics import take, top_k, valid_mask
 from jaxdr._core.values.tracing import ceil_div
 
 
@@ -22,7 +22,7 @@ def direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> tup
     """Indices and distances (m, k) among the first n rows. A NaN spreads to its query's others."""
 
     def nearest(block: Array) -> tuple[Array, Array]:
-        distances = jnp.where(are_real(x, n), distance_table(metric, block, x), jnp.inf)
+        distances = jnp.where(valid_mask(x, n), distance_table(metric, block, x), jnp.inf)
         # top_k would tell -0 from 0.
         closeness, indices = top_k(-jnp.where(distances == 0, 0, distances), k)
         return indices, jnp.where(jnp.isnan(distances).any(1, keepdims=True), jnp.nan, -closeness)

@@ -12,35 +12,33 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.buckets import padded, placed_as, resized
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.checks.buckets import padded, placed_as, resized
+from jaxdr._core.checks.metrics import Metric
+from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled, is_traced
-from jaxdr._core.geometry.duplicates import first_copies, reordered
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.graph.graph import Graph
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.weights import gaussian_graph
+from jaxdr._core.ops.geometry.duplicates import first_copies, reordered
+from jaxdr._core.ops.geometry.rulers import ruler_for
+from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import safe_divide, take
-from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
+from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete, is_on_host
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import neighbors_of
 
-_ISOLATED = Trouble(
+_ISOLATED = Flag(
     "isolated_rows",
     "Some rows have no neighbours, because they are equally far from most other rows, as a "
     "document is that shares no word with another. They belong to no group, and their place on a "
     "map means nothing. Drop them, or add columns that they share with other rows.",
 )
-_NO_NEIGHBORS = Trouble(
+_NO_NEIGHBORS = Flag(
     "no_neighbors",
     "All rows are equally far apart, so none has neighbours. Add columns that rows share, or "
     "choose another metric.",
     fatal=True,
 )
-_CROWDED = Trouble(
+_CROWDED = Flag(
     "crowded_by_copies",
     "The given distances list little but copies of some rows, which cuts those off from the rest. "
     "Pass the rows without a graph, or build the graph on the distinct rows.",
@@ -74,16 +72,6 @@ def exact_graph(x: Any, metric: Metric, k: int, ready: Neighbors | None) -> tupl
     is_void = _are_void(x, metric, found, firsts)
     is_isolated = np.False_ if is_void is None else is_void[:, 0].any()
     return replace(found, status=status_of({_ISOLATED: is_isolated}, found.status)), Nodes(firsts)
-
-
-def gaussian_weights(
-    x: Any, metric: Metric, k: int, recall: float | None, ready: Any, affinities: Graph | None
-) -> tuple[Graph, Nodes, Status]:
-    """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
-    if affinities is not None:
-        return affinities, Nodes(), all_clear()
-    found, nodes = neighbor_graph(x, metric, k, recall, ready)
-    return gaussian_graph(found.indices, found.distances, nodes.is_linked), nodes, found.status
 
 
 def _among_distinct(

@@ -6,12 +6,12 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.frames import refuse_container
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.arguments.metrics import BAD_METRIC, SLACK, Metric, MetricLike, as_metric
-from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.arguments.sparse_metrics import stored_distances
+from jaxdr._core.checks.frames import refuse_container
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.metrics import BAD_METRIC, SLACK, Metric, MetricLike, as_metric
+from jaxdr._core.checks.settings import as_count, check_single
+from jaxdr._core.checks.sparse_input import is_sparse
+from jaxdr._core.checks.sparse_metrics import stored_distances
 from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status, listing, refuse_failure, status_of, warn
@@ -46,8 +46,7 @@ class Neighbors:
         """
         import scipy.sparse  # here, to keep `import jaxdr` quick
 
-        if not is_concrete(self) or self.indices.ndim != 2:
-            raise TypeError("to_scipy takes one graph, outside jit and vmap.")
+        check_single(self, self.indices.ndim == 2, "to_scipy takes one graph")
         refuse_failure(self.status)
         (m, k), is_listed = self.indices.shape, np.asarray(self.indices) >= 0
         indices, distances = (

@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import paired
-from jaxdr._core.geometry.index import Index
+from jaxdr._core.ops.geometry.distances import paired
+from jaxdr._core.ops.geometry.index import Index
 from jaxdr._core.values.numerics import take, top_k
 from jaxdr.neighbors._direct import direct_search
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.checks.metrics import Metric
+from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.graph.nodes import on_rim
+from jaxdr._core.ops.graph.nodes import on_rim
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import refuse_failure
 from jaxdr.neighbors._graph import TIE

@@ -1,80 +1,151 @@
-"""The arguments of a method that takes a ready graph: `graph=` or `affinities=`, and their rows."""
+"""The input of a method on a neighbour graph: its rows, and any `graph=` or `affinities=`."""
 
 from dataclasses import replace
-from typing import Annotated, Any, cast
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.given import Check, Given, rows_check
-from jaxdr._core.arguments.metrics import EUCLIDEAN, PRECOMPUTED, Metric, as_metric
-from jaxdr._core.arguments.neighbor_lists import as_neighbor_lists
-from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.arguments.sparse_input import is_sparse
+from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import PRECOMPUTED, Metric, MetricLike, as_metric
+from jaxdr._core.checks.neighbor_lists import as_neighbor_lists
+from jaxdr._core.checks.settings import as_count, count_under_rows
+from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.geometry.distances import paired
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.graph.graph import Graph, graph_of
-from jaxdr._core.sparse._rows import from_csr
+from jaxdr._core.ops.geometry.distances import paired
+from jaxdr._core.ops.geometry.rulers import ruler_for
+from jaxdr._core.ops.graph.graph import Graph, graph_of
+from jaxdr._core.ops.graph.nodes import Nodes
+from jaxdr._core.ops.graph.weights import gaussian_graph
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.sparse._rows import Rows, from_csr
 from jaxdr._core.values.numerics import spread_rows
-from jaxdr._core.values.status import Trouble, refuse_failure, status_of
+from jaxdr._core.values.status import Flag, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
+from jaxdr.neighbors._graph import neighbor_graph
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import as_recall
 
-_OTHER_ROWS = Trouble(
+_OTHER_ROWS = Flag(
     "graph_of_other_rows",
     "The graph's distances are not those of x: it was built on other rows, in another order, or "
     "by another metric. Pass the rows that it was built on, or None in place of x. A graph from "
     "another tool needs its own metric=, and distances that are not squared.",
     fatal=True,
 )
-_NOT_AFFINITIES = Trouble(
+
+
+_NOT_AFFINITIES = Flag(
     "bad_affinities",
     "affinities must be finite, with none negative and some above 0. Pass the weights of edges, "
     "which are largest for the nearest rows.",
     fatal=True,
 )
+
+
 _N_SAMPLED = 32
 
 
-def metric_with_graph(given: Given) -> Metric:
+class GraphInputs(NamedTuple):
+    """The checked arguments. Without rows, `x` holds sparse distances of which all are absent."""
+
+    x: Any
+    metric: Metric
+    n_neighbors: int
+    """0 if the method is to choose."""
+    recall: float | None
+    graph: Neighbors | None
+    affinities: Graph | None
+
+
+def graph_inputs(
+    inputs: Inputs,
+    x: ArrayLike,
+    *,
+    n_neighbors: int | None,
+    metric: MetricLike = "euclidean",
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    at_most: bool = False,
+) -> GraphInputs:
+    """With `at_most`, a ready graph that has fewer than `n_neighbors` is taken as it is."""
+    measure, has_rows = _metric(x, metric, graph), x is not None
+    if has_rows:
+        x = inputs.rows(x, metric=measure, min_rows=2, sparse=True)
+    weights = None if affinities is None else _affinities(inputs, affinities, x, graph)
+    if not has_rows:
+        x = inputs.as_data(_no_rows(graph, weights))
+    k = 0
+    if at_most and (graph is not None or weights is not None):
+        most = graph.indices.shape[1] if isinstance(graph, Neighbors) else len(x) - 1
+        k = min(as_count(n_neighbors, "n_neighbors"), most)
+    elif at_most or n_neighbors is not None:
+        k = count_under_rows(n_neighbors, "n_neighbors", x)
+    measure = inputs.metric(measure, x)
+    graph = None if graph is None else _graph(inputs, graph, x, measure, k, has_rows)
+    return GraphInputs(x, measure, k, as_recall(recall), graph, weights)
+
+
+def padded_neighbors(
+    inputs: Inputs, data: GraphInputs, k: int, *, with_rows: bool = True
+) -> tuple[Neighbors, Nodes]:
+    """`neighbor_graph` in a bucket of sizes, if the method can pad its rows too or needs none."""
+    found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph)
+    inputs.noted(found, found.status)
+    may_pad = not (with_rows and data.metric.name == "precomputed")
+    indices, n = inputs.padded(found.indices, where=may_pad, per_octave=16)
+    masks = nodes.firsts, nodes.is_linked, nodes.is_isolated
+    firsts, is_linked, is_isolated = (inputs.as_long(each, fill=0) for each in masks)
+    found = replace(found, indices=indices, distances=inputs.as_long(found.distances))
+    return found, Nodes(firsts, is_linked, is_isolated, n)
+
+
+def gaussian_weights(inputs: Inputs, data: GraphInputs) -> tuple[Graph, Nodes]:
+    """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
+    if data.affinities is not None:
+        return data.affinities, Nodes()
+    found, nodes = neighbor_graph(data.x, data.metric, data.n_neighbors, data.recall, data.graph)
+    inputs.noted(found, found.status)
+    return gaussian_graph(found.indices, found.distances, nodes.is_linked), nodes
+
+
+def kept_rows(x: Any, metric: Metric) -> Any:
+    """What a model keeps for `transform`: of distances, only their number."""
+    return jnp.zeros((0, len(x)), x.dtype) if metric.name == "precomputed" else x
+
+
+def _metric(x: ArrayLike | None, metric: MetricLike, graph: Neighbors | None) -> Metric:
     """The call's own metric, or in place of the default, the graph's."""
-    x, graph = given.raw("x"), given.raw("graph")
     if x is None:
         return PRECOMPUTED
-    metric, own = as_metric(given.raw("metric", EUCLIDEAN)), getattr(graph, "_metric", None)
-    if own is None or metric.name != "euclidean":
-        return metric
-    is_square = getattr(x, "shape", None) == (len(cast(Neighbors, graph).indices),) * 2
-    return metric if own.name == "precomputed" and not is_square else own
+    measure = as_metric(metric)
+    if not isinstance(graph, Neighbors) or graph._metric is None or measure.name != "euclidean":
+        return measure
+    is_square = getattr(x, "shape", None) == (len(graph.indices),) * 2
+    return measure if graph._metric.name == "precomputed" and not is_square else graph._metric
 
 
-def _metric(_: Any, name: str, given: Given) -> Metric:
-    return metric_with_graph(given)
-
-
-def _rows(x: Any, name: str, given: Given) -> Any:
-    """Without rows, sparse distances of which all are absent."""
+def _no_rows(graph: Neighbors | None, affinities: Graph | None) -> SparseRows:
     import scipy.sparse  # here, to keep `import jaxdr` quick
 
-    if x is not None:
-        return takes.rows(2, sparse=True, metric=metric_with_graph).run(x, name, given)
-    if given.raw("affinities") is not None:
-        n, dtype = given["affinities"].n_rows, given["affinities"]._weights.dtype
-    elif given.raw("graph") is not None:
-        distances = as_neighbor_lists(given.raw("graph"), "graph").distances
+    if affinities is not None:
+        n, dtype = affinities.n_rows, affinities._weights.dtype
+    elif graph is not None:
+        distances = as_neighbor_lists(graph, "graph").distances
         n, dtype = len(distances), distances.dtype
     else:
-        raise TypeError(f"{name} is None. Pass the rows, or a ready graph.")
+        raise TypeError("x is None. Pass the rows, or a ready graph.")
     return from_csr(scipy.sparse.csr_array((n, n), dtype=dtype))
 
 
-def _graph(graph: Any, name: str, given: Given) -> Neighbors:
-    x, wanted, metric = given.rows, given["n_neighbors"], metric_with_graph(given)
-    found = as_neighbor_lists(graph, name, wanted, x.dtype)
+def _graph(
+    inputs: Inputs, graph: Neighbors, x: Rows, metric: Metric, wanted: int, has_rows: bool
+) -> Neighbors:
+    found = as_neighbor_lists(graph, "graph", wanted or None, x.dtype)
     n, k = found.indices.shape
     if n != len(x) or k < (wanted or 1):
         other = f", or pass n_neighbors={k}" * (n == len(x))
@@ -84,14 +155,13 @@ def _graph(graph: Any, name: str, given: Given) -> Neighbors:
         )
     own = graph._metric
     is_known = own is not None and (own.name != "precomputed" or metric.name == own.name)
-    status, is_measured = found.status, is_known and given.raw("x") is not None
+    status, is_measured = found.status, is_known and has_rows
     if is_measured:
         differs = _differs(*lax.stop_gradient((metric, x, found.indices, found.distances)))
         status = refuse_failure(status_of({_OTHER_ROWS: differs}, status))
     # Only lists that a search of these rows would give may be searched again.
-    return given.noting(
-        replace(found, _metric=metric, _n_searched=n if is_measured else None), status
-    )
+    found = replace(found, _metric=metric, _n_searched=n if is_measured else None)
+    return inputs.noted(found, status)
 
 
 @compiled
@@ -113,36 +183,16 @@ def _differs(metric: Metric, x: Any, indices: Array, distances: Array) -> Array:
     return ((jnp.abs(measured - claimed[rows]) > slack) & (n_listed[rows] > 0)).any()
 
 
-def _at_most(k: Any, name: str, given: Given) -> int:
-    """A ready graph with fewer neighbours is taken as it is."""
-    graph, n_others = given.raw("graph"), len(given.rows) - 1
-    if graph is None and given.raw("affinities") is None:
-        return as_count(k, name, 1, n_others, "one less than the rows of x")
-    return min(
-        as_count(k, name), graph.indices.shape[1] if isinstance(graph, Neighbors) else n_others
-    )
-
-
-def kept_rows(x: Any, metric: Metric) -> Any:
-    """What a model keeps for `transform`: of distances, only their number."""
-    return jnp.zeros((0, len(x)), x.dtype) if metric.name == "precomputed" else x
-
-
-def _affinities(matrix: Any, name: str, given: Given) -> Graph:
-    if given.raw("graph") is not None:
+def _affinities(
+    inputs: Inputs, matrix: ArrayLike, x: Rows | None, graph: Neighbors | None
+) -> Graph:
+    if graph is not None:
         raise ValueError("graph and affinities both say which rows are neighbours. Pass one.")
     if isinstance(matrix, Neighbors):
         raise TypeError("affinities takes the weights of edges. Pass neighbours as graph=.")
-    graph = matrix if isinstance(matrix, Graph) else graph_of(matrix, name)
-    if given.raw("x") is not None and graph.n_rows != len(given.rows):
-        raise ValueError(f"affinities has {graph.n_rows} rows, but x has {len(given.rows)}.")
-    weights = np.asarray(graph._weights) if is_concrete(graph) else graph._weights
+    edges = matrix if isinstance(matrix, Graph) else graph_of(matrix, "affinities")
+    if x is not None and edges.n_rows != len(x):
+        raise ValueError(f"affinities has {edges.n_rows} rows, but x has {len(x)}.")
+    weights = np.asarray(edges._weights) if is_concrete(edges) else edges._weights
     are_fine = (weights.min() >= 0) & (weights.max() > 0) & (weights.max() < np.inf)
-    return given.noting(graph, refuse_failure(status_of({_NOT_AFFINITIES: ~are_fine})))
-
-
-Rows = Annotated[Any, rows_check("dense or sparse rows, or None beside a ready graph", _rows)]
-Measure = Annotated[Any, takes.metric_check(_metric)]
-AtMost = Annotated[int, Check("a whole number", _at_most)]
-Lists = Annotated[Any, Check("a Neighbors", _graph)]
-Affinities = Annotated[Any, Check("a symmetric sparse matrix, or a Graph", _affinities)]
+    return inputs.noted(edges, refuse_failure(status_of({_NOT_AFFINITIES: ~are_fine})))

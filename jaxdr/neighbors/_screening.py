@@ -5,12 +5,17 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks, top_few
 from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.geometry.distances import FEW_COLUMNS, as_points, expansion_error, squared_gap
-from jaxdr._core.geometry.index import Index, index_of
+from jaxdr._core.ops.geometry.distances import (
+    FEW_COLUMNS,
+    as_points,
+    expansion_error,
+    squared_distance,
+)
+from jaxdr._core.ops.geometry.index import Index, index_of
 from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
@@ -45,12 +50,14 @@ def tiled(metric: Metric, x: Array, is_compact: bool) -> Tiles:
     index = index_of(metric, x, size, is_compact=is_compact)
     points = index.gather(as_points(metric, x))
     centers = points.mean(axis=1)
-    return Tiles(index, points, centers, jnp.sqrt(squared_gap(points, centers[:, None]).max(1)))
+    return Tiles(
+        index, points, centers, jnp.sqrt(squared_distance(points, centers[:, None]).max(1))
+    )
 
 
 def directions_from(center: Array, others: Array) -> tuple[Array, Array]:
     """Unit vectors from one centre to the others, and the gaps between them."""
-    gaps = jnp.sqrt(squared_gap(others, center))
+    gaps = jnp.sqrt(squared_distance(others, center))
     return (others - center) * safe_divide(1, gaps)[:, None], gaps
 
 
@@ -77,7 +84,7 @@ def lower_bounds(tile: Tiles, data: Tiles, reach: Array) -> Array:
 def screening_error(tile: Tiles, radius: Array) -> Array:
     """How wrong a screened squared distance can be, for a row within `radius` of each query."""
     is_expanded = tile.points.shape[1] > FEW_COLUMNS
-    offsets = jnp.sqrt(squared_gap(tile.points, tile.centers)) if is_expanded else 0
+    offsets = jnp.sqrt(squared_distance(tile.points, tile.centers)) if is_expanded else 0
     return expansion_error(tile.points) * (2 * offsets + radius) ** 2
 
 
@@ -93,14 +100,14 @@ def screen(
     n_chunks = min(
         ceil_div(n_tiles, chunk), 1 if width <= FEW_COLUMNS and bounds is not None else 12
     )
-    gaps = squared_gap(data.centers, tile.centers)
+    gaps = squared_distance(data.centers, tile.centers)
     far = jnp.finfo(gaps.dtype).max / 4
 
     def group_closeness(tiles: Array) -> Array:
         points = take(data.points, tiles, "clip").reshape(-1, width)
         is_row = take(data.index.places, tiles, "fill", data.index.n_rows).reshape(-1, 1) < n
         if width <= FEW_COLUMNS:
-            squares = jnp.where(is_row, squared_gap(points[:, None], tile.points), far)
+            squares = jnp.where(is_row, squared_distance(points[:, None], tile.points), far)
             return -squares.reshape(-1, group_size, n_queries).min(axis=1)
         # Expanding about the queries' own centre keeps the error small where it matters.
         points, queries = points - tile.centers, tile.points - tile.centers

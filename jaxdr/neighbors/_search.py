@@ -1,71 +1,58 @@
 """The public search: its checks, its choice of kernel, and its derivative."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, trimmed
-from jaxdr._core.arguments.given import Check, Given, rows_check
-from jaxdr._core.arguments.metrics import BAD_METRIC, EUCLIDEAN, Metric
-from jaxdr._core.arguments.settings import as_key, as_number
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.arguments.sparse_metrics import as_any_rows
+from jaxdr._core.checks.boundary import public
+from jaxdr._core.checks.buckets import can_pad, padded, trimmed
+from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
+from jaxdr._core.checks.settings import as_count, as_number
+from jaxdr._core.checks.sparse_input import is_sparse
+from jaxdr._core.checks.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import showing
-from jaxdr._core.geometry.distances import common_unit, paired
-from jaxdr._core.method.direct import direct_method
+from jaxdr._core.ops.geometry.distances import common_unit, paired
 from jaxdr._core.values.numerics import take, unit_rows
 from jaxdr._core.values.status import status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._direct import direct_search, long_direct_search
+from jaxdr.neighbors._ivf import is_worth_ivf, ivf_search
 from jaxdr.neighbors._lists import Neighbors
-from jaxdr.neighbors._probing import is_worth_probing, probing_search
 from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
 
 _MOST_EXACT_ROWS, _RECALL = 2**15, 0.98
 
 
-def _recall(recall: Any, name: str, given: Given) -> float:
+def as_recall(recall: float | None) -> float | None:
+    """The checked share of the true neighbours that a search is to find."""
+    if recall is None:
+        return None
     if not is_concrete(recall):
-        raise TypeError(f"{name} chooses the kind of search, so it cannot be traced.")
-    return float(as_number(recall, name, np.float32, 0, 1, "all neighbours", positive=True))
+        raise TypeError("recall chooses the kind of search, so it cannot be traced.")
+    return float(as_number(recall, "recall", np.float32, 0, 1, "all neighbours", positive=True))
 
 
-Recall = Annotated[float | None, Check("a share", _recall)]
-
-
-def _searched(x: Any, name: str, given: Given) -> Array:
-    return takes.rows(1 + (given.raw("queries") is None), sparse=True).run(x, name, given)
-
-
-def _queries(x: Any, name: str, given: Given) -> Any:
-    return given.noting(*as_any_rows(x, given["metric"], name, n_columns=given.rows.shape[1]))
-
-
-def _most_neighbors(given: Given) -> int:
-    return len(given.rows) - (given["queries"] is None)
-
-
-@direct_method
+@public
 def search(
-    x: Annotated[Any, rows_check("rows", _searched)],
-    n_neighbors: Annotated[int, takes.count(1, _most_neighbors, "the other rows of x")],
+    x: ArrayLike,
+    n_neighbors: int,
     *,
-    queries: Annotated[Any, rows_check("rows with the same columns", _queries)] = None,
-    metric: takes.Metric = "euclidean",
+    queries: ArrayLike | None = None,
+    metric: MetricLike = "euclidean",
     exact: bool = True,
-    recall: Recall = None,
+    recall: float | None = None,
     progress: bool | None = None,
-    key: Annotated[Any, Check("a key", lambda key, *_: as_key(key, "search"))] = None,
 ) -> Neighbors:
     """Find the nearest rows of `x`, for each query or for each row of `x` itself.
 
@@ -86,7 +73,6 @@ def search(
         recall: The share of the true neighbours to find, at least. Under 1, a large Euclidean or
             cosine search reads only the tiles of rows that a sample of the queries shows it needs.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
-        key: Optional. The search draws no random numbers, so the key changes nothing.
 
     Examples:
         >>> from jaxdr import neighbors
@@ -94,9 +80,15 @@ def search(
         >>> found.indices.tolist(), found.distances.tolist()
         ([[1], [0], [1]], [[1.0], [1.0], [4.0]])
     """
+    inputs, is_self = Inputs(), queries is None
+    x, measure = inputs.rows_and_metric(x, metric, min_rows=1 + is_self, sparse=True)
+    if not is_self:
+        queries = inputs.by_name(queries, "queries")
+        queries = inputs.noted(*as_any_rows(queries, measure, "queries", n_columns=x.shape[1]))
+    k = as_count(n_neighbors, "n_neighbors", 1, len(x) - is_self, "the other rows of x")
     with showing(progress):
-        found = find(metric, x, queries, n_neighbors, recall=recall or (1 if exact else _RECALL))
-    return replace(found, _metric=metric, _n_searched=len(x))
+        found = find(measure, x, queries, k, recall=as_recall(recall) or (1 if exact else _RECALL))
+    return inputs.fitted(replace(found, _metric=measure, _n_searched=len(x)))
 
 
 def find(
@@ -107,9 +99,9 @@ def find(
     n_bytes = 2 * m * k * (4 + x.dtype.itemsize)
     check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
     is_dense = not (is_sparse(x) or is_sparse(queries))
-    if recall < 1 and is_dense and is_worth_probing(metric, x, queries, k):
+    if recall < 1 and is_dense and is_worth_ivf(metric, x, queries, k):
         settings = len(x) if n is None else n, recall  # without padding, which would change it
-        return _found(probing_search, metric, x, queries, k, settings)
+        return _found(ivf_search, metric, x, queries, k, settings)
     if n is None:
         may_pad = metric.name != "precomputed" and can_pad(metric, queries)
         x, n = padded(x, where=may_pad, per_octave=16)
@@ -172,7 +164,7 @@ def _measured(distances: Array, metric: Metric, x: Array, queries: Array, indice
 
 
 @_measured.defjvp
-@framed
+@at_full_precision
 def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     indices = primals[4]
 

@@ -7,19 +7,19 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
-from jaxdr._core.arguments.sparse_metrics import distances_in
+from jaxdr._core.checks.metrics import BAD_METRIC, Metric
+from jaxdr._core.checks.sparse_metrics import distances_in
 from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.rulers import Ruler, ruler_for
+from jaxdr._core.ops.geometry.rulers import Ruler, ruler_for
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import take, top_k
-from jaxdr._core.values.status import Trouble, status_of
+from jaxdr._core.values.status import Flag, status_of
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.neighbors._direct import joined
 from jaxdr.neighbors._lists import Neighbors
 
-_TOO_FEW = Trouble(
+_TOO_FEW = Flag(
     "too_few_distances",
     "Some rows hold fewer distances than the neighbours that are asked for, and an absent entry "
     "means far. Ask for fewer, or store more.",

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from jaxdr._core.arguments.metrics import Metric
+from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.execution.cores import map_on_cores
+from jaxdr._core.execution.platforms import takes_plain_form
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import FEW_COLUMNS, longest_chord
+from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, longest_chord
 from jaxdr.neighbors._measuring import collected, nearest_in_groups
 from jaxdr.neighbors._screening import (
     SPARE_GROUPS,
@@ -50,7 +51,8 @@ def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
     """Whether the tiled search saves more time than it takes to compile."""
     n_pairs = len(x) * len(x if queries is None else queries)
     has_groups = 2 * (k + SPARE_GROUPS) * _group_size(x, k) <= len(x) < 2**24
-    return has_groups and n_pairs * (x.shape[1] + 30) > 2e8 and n_pairs >= 8 * len(x)
+    is_large = not takes_plain_form(n_pairs * (x.shape[1] + 30), 2e8)
+    return has_groups and is_large and n_pairs >= 8 * len(x)
 
 
 def tiled_search(

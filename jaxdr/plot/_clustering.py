@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.frames import matched
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.checks.frames import matched
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix, as_vector
 from jaxdr.clustering import gaussian_mixture
 from jaxdr.plot._axes import Axes, axes, check_model, column_names
 from jaxdr.plot._colors import by_labels

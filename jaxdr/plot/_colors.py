@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_vector
-from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.checks.inputs import ArrayLike, as_vector
+from jaxdr._core.checks.labels import as_labels
 from jaxdr._core.values.printing import printable
 from jaxdr._core.values.status import listing
 from jaxdr.plot._axes import literal, literal_lines, pyplot

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.checks.settings import as_count
 from jaxdr.embedding.isomap import Isomap
 from jaxdr.embedding.pca import PCA
 from jaxdr.plot._axes import Axes, axes, column_names, pyplot

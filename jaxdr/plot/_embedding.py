@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxdr._core.arguments.frames import at_places, columns_of, is_frame, names_of, refuse_container
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.arguments.sparse_input import as_scipy, is_sparse
+from jaxdr._core.checks.frames import at_places, columns_of, is_frame, names_of, refuse_container
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import listing
 from jaxdr.compare import Report, Result

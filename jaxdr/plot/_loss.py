@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr.plot._axes import Axes, add_legend, axes, literal, pyplot
 from jaxdr.text.lda import LDA
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from jaxdr._core.arguments.inputs import as_vector
+from jaxdr._core.checks.inputs import as_vector
 from jaxdr.plot._axes import BESIDE, Axes, add_legend
 from jaxdr.plot._colors import GREY, Coloring, Entry, marks_for, shown
 

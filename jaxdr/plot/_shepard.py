@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import Metric, MetricLike, as_metric, as_rows, surveyed
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import Metric, MetricLike, as_metric, as_rows, surveyed
+from jaxdr._core.checks.settings import as_count
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import paired
+from jaxdr._core.ops.geometry.distances import paired
 from jaxdr.plot._axes import Axes, axes
 from jaxdr.plot._embedding import points_of
 

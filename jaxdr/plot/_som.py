@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.settings import as_count
 from jaxdr.embedding import som
 from jaxdr.plot._axes import Axes, axes, column_names, panels_for, pyplot
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.checks.settings import as_count
 from jaxdr.embedding import nmf
 from jaxdr.plot._axes import Axes, axes, literal
 from jaxdr.text import lda

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core.checks.settings import as_count
 from jaxdr.clustering.hdbscan import HDBSCAN
 from jaxdr.clustering.hdbscan._condense import condensed
 from jaxdr.clustering.hierarchical import Hierarchical

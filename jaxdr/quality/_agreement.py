@@ -5,15 +5,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.execution.contexts import framed
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.numerics import are_real
+from jaxdr._core import ArrayLike, checks, compiled, ops
 
 
-@framed
+@ops.at_full_precision
 def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
     """The share of pairs on which two labellings agree, with 1 for all and 0 for chance.
 
@@ -27,7 +22,7 @@ def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
     return _rand(*_codes(labels, other))
 
 
-@framed
+@ops.at_full_precision
 def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
     """The mutual information over the mean of the two entropies, from 0 to 1.
 
@@ -40,11 +35,15 @@ def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
 
 
 def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Any]:
-    first = as_labels(labels, "labels")[0]
-    second = as_labels(other, "other", len(first))[0]
-    rows, n = padded(first, where=can_pad(second))
+    first = checks.as_labels(labels, "labels")[0]
+    second = checks.as_labels(other, "other", len(first))[0]
+    rows, n = checks.padded(first, where=checks.can_pad(second))
     last = len(rows) - 1  # a label that only padding can have, which sorts to the end
-    return resized(first, len(rows), fill=last), resized(second, len(rows), fill=last), n
+    return (
+        checks.resized(first, len(rows), fill=last),
+        checks.resized(second, len(rows), fill=last),
+        n,
+    )
 
 
 def _group_sizes(a: Array, b: Array) -> list[Array]:
@@ -60,7 +59,7 @@ def _rand(a: Array, b: Array, n: Any) -> Array:
     first, second, both = _group_sizes(a, b)
     counts = both - 1, first - both, second - both, n - first - second + both
     together, only_a, only_b, apart = (
-        count.mean(dtype=float, where=are_real(a, n)) for count in counts
+        count.mean(dtype=float, where=ops.valid_mask(a, n)) for count in counts
     )
     spread = (together + only_a) * (only_a + apart) + (together + only_b) * (only_b + apart)
     return jnp.where(only_a + only_b == 0, 1, 2 * (together * apart - only_a * only_b) / spread)
@@ -69,5 +68,5 @@ def _rand(a: Array, b: Array, n: Any) -> Array:
 @compiled
 def _information(a: Array, b: Array, n: Any) -> Array:
     surprises = (jnp.log1p((n - size) / size) for size in _group_sizes(a, b))
-    first, second, joint = (each.mean(where=are_real(a, n)) for each in surprises)
+    first, second, joint = (each.mean(where=ops.valid_mask(a, n)) for each in surprises)
     return jnp.where(first + second == 0, 1, jnp.clip(2 - 2 * joint / (first + second), 0, 1))

@@ -6,11 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.buckets import can_pad, padded
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.values.numerics import are_real, spread_rows
-from jaxdr._core.values.records import record, static
+from jaxdr._core import Metric, checks, is_sparse, ops, record, static
 
 
 @record
@@ -22,14 +18,14 @@ class Anchors:
     is_all: bool = static()
 
     def mean(self, scores: Array) -> Array:
-        return jnp.where(are_real(scores, self.count), scores, 0).sum() / self.count
+        return jnp.where(ops.valid_mask(scores, self.count), scores, 0).sum() / self.count
 
 
 def anchor_rows(n: int, max_rows: int | None, size: int) -> Anchors:
     """All n rows, which are padded to `size`, or `max_rows` spread over them."""
-    m = min(max_rows or n, n)
+    m = n if max_rows is None else min(checks.as_count(max_rows, "max_rows"), n)
     return Anchors(
-        np.resize(spread_rows(n, m), size if m == n else m), np.asarray(m, np.int32), m == n
+        np.resize(ops.spread_rows(n, m), size if m == n else m), np.asarray(m, np.int32), m == n
     )
 
 
@@ -40,4 +36,6 @@ def padded_for(metric: Metric, x: Any, *others: Any) -> tuple[Array, Any]:
             "A score needs the distance of every pair, but sparse distances leave the far ones "
             "out. Pass the rows, or a dense matrix of all distances."
         )
-    return padded(x, where=metric.name != "precomputed" and can_pad(metric, others), per_octave=16)
+    return checks.padded(
+        x, where=metric.name != "precomputed" and checks.can_pad(metric, others), per_octave=16
+    )

@@ -5,15 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import EUCLIDEAN
-from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.execution.sums import label_totals
-from jaxdr._core.geometry.distances import common_unit, squared_gap
-from jaxdr._core.values.numerics import safe_divide, safe_sqrt, take
+from jaxdr._core import ArrayLike, checks, compiled, ops
 from jaxdr.quality._silhouette import clustered_rows
 
 
@@ -24,8 +16,8 @@ class _Clusters(NamedTuple):
     """(n,): each row's squared distance from its own mean."""
 
 
-@public
-def davies_bouldin(x: takes.SeveralRows, labels: ArrayLike) -> Array:
+@checks.public
+def davies_bouldin(x: ArrayLike, labels: ArrayLike) -> Array:
     """The mean of each cluster's worst (s_i + s_j) / d_ij (Davies and Bouldin 1979).
 
     s is the mean distance of a cluster's rows from their mean, and d that between two means. Less
@@ -37,11 +29,13 @@ def davies_bouldin(x: takes.SeveralRows, labels: ArrayLike) -> Array:
         >>> float(quality.davies_bouldin([[0], [2], [8], [10]], [0, 0, 1, 1]))
         0.25
     """
-    return _davies_bouldin(*clustered_rows(EUCLIDEAN, x, labels))
+    inputs = checks.Inputs()
+    x = inputs.rows(x, min_rows=2)
+    return inputs.result(_davies_bouldin(*clustered_rows(checks.EUCLIDEAN, x, labels)))
 
 
-@public
-def calinski_harabasz(x: takes.SeveralRows, labels: ArrayLike) -> Array:
+@checks.public
+def calinski_harabasz(x: ArrayLike, labels: ArrayLike) -> Array:
     """The variance between clusters over that within; more is better (Caliński and Harabasz 1974).
 
     Each sum of squares is over its degrees of freedom, k - 1 and n - k. It is infinite if no
@@ -52,21 +46,23 @@ def calinski_harabasz(x: takes.SeveralRows, labels: ArrayLike) -> Array:
         >>> float(quality.calinski_harabasz([[0], [2], [8], [10]], [0, 0, 1, 1]))
         32.0
     """
-    return _calinski_harabasz(*clustered_rows(EUCLIDEAN, x, labels))
+    inputs = checks.Inputs()
+    x = inputs.rows(x, min_rows=2)
+    return inputs.result(_calinski_harabasz(*clustered_rows(checks.EUCLIDEAN, x, labels)))
 
 
 def _clusters_of(x: Array, codes: Array, n_codes: int) -> _Clusters:
     """In a safe unit. Rows are summed as offsets from one of their own cluster."""
-    x, is_row = x / common_unit(EUCLIDEAN, x, 20), codes < n_codes
+    x, is_row = x / ops.common_unit(checks.EUCLIDEAN, x, 20), codes < n_codes
     members = (
         jnp.zeros(n_codes, jnp.int32)
         .at[codes]
         .max(jnp.arange(len(x), dtype=jnp.int32), mode="drop")
     )
-    anchors, sizes = take(x, members), label_totals(is_row.astype(x.dtype), codes, n_codes)
-    offsets = x - take(anchors, codes, "clip")
-    means = safe_divide(label_totals(offsets, codes, n_codes), sizes[:, None])
-    squares = jnp.where(is_row, squared_gap(offsets, take(means, codes, "clip")), 0)
+    anchors, sizes = ops.take(x, members), ops.label_totals(is_row.astype(x.dtype), codes, n_codes)
+    offsets = x - ops.take(anchors, codes, "clip")
+    means = ops.safe_divide(ops.label_totals(offsets, codes, n_codes), sizes[:, None])
+    squares = jnp.where(is_row, ops.squared_distance(offsets, ops.take(means, codes, "clip")), 0)
     return _Clusters(sizes, anchors - x[0] + means, squares)
 
 
@@ -74,16 +70,16 @@ def _clusters_of(x: Array, codes: Array, n_codes: int) -> _Clusters:
 def _davies_bouldin(x: Array, codes: Array, n_codes: int) -> Array:
     sizes, means, squares = _clusters_of(x, codes, n_codes)
     spreads, slots = (
-        safe_divide(label_totals(safe_sqrt(squares), codes, n_codes), sizes),
+        ops.safe_divide(ops.label_totals(ops.safe_sqrt(squares), codes, n_codes), sizes),
         jnp.arange(n_codes),
     )
 
     def worst(slot: Array, mean: Array, spread: Array) -> Array:
-        gaps, sums = safe_sqrt(squared_gap(means, mean)), spread + spreads
-        ratios = jnp.where((gaps == 0) & (sums > 0), jnp.inf, safe_divide(sums, gaps))
+        gaps, sums = ops.safe_sqrt(ops.squared_distance(means, mean)), spread + spreads
+        ratios = jnp.where((gaps == 0) & (sums > 0), jnp.inf, ops.safe_divide(sums, gaps))
         return jnp.where((sizes > 0) & (slots != slot), ratios, 0).max()
 
-    score = map_rows(worst, slots, means, spreads).mean(where=sizes > 0)
+    score = ops.map_rows(worst, slots, means, spreads).mean(where=sizes > 0)
     return jnp.where((sizes > 0).sum() > 1, score, jnp.nan)
 
 
@@ -91,5 +87,5 @@ def _davies_bouldin(x: Array, codes: Array, n_codes: int) -> Array:
 def _calinski_harabasz(x: Array, codes: Array, n_codes: int) -> Array:
     sizes, means, squares = _clusters_of(x, codes, n_codes)
     n, k = sizes.sum(), (sizes > 0).sum().astype(x.dtype)
-    between = (sizes * squared_gap(means, (sizes[:, None] * means).sum(axis=0) / n)).sum()
+    between = (sizes * ops.squared_distance(means, (sizes[:, None] * means).sum(axis=0) / n)).sum()
     return jnp.where(k > 1, between / squares.sum() * (n - k) / (k - 1), jnp.nan)

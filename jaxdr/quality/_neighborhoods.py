@@ -1,51 +1,27 @@
 """How well an embedding keeps each row's neighbours."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import resized
-from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.metrics import EUCLIDEAN, Metric, as_rows
-from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import map_blocks
-from jaxdr._core.execution.derivatives import no_derivative
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.values.numerics import take
+from jaxdr._core import ArrayLike, Count, Metric, MetricLike, checks, compiled, is_sparse, ops
 from jaxdr.neighbors._search import find, without_self
 from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
 
-
-def _same_rows(embedding: Any, name: str, given: Given) -> Array:
-    n, embedding = len(given.rows), given.noting(*as_rows(embedding, EUCLIDEAN, name))
-    if len(embedding) != n:
-        raise ValueError(f"x has {n} rows, but embedding has {len(embedding)}. They must match.")
-    return embedding
-
-
-_Ranked = Annotated[Any, takes.rows(3, sparse=True)]
-_Embedding = Annotated[Any, Check("the same rows, embedded", _same_rows)]
-_UnderHalf = Annotated[
-    int, takes.count(1, lambda given: (len(given.rows) - 1) // 2, "under half the rows")
-]
 _Space = tuple[Metric, Any]
 
 
-@public
-@no_derivative("A score made of ranks")
+@checks.public
+@checks.no_derivative("A score made of ranks")
 def trustworthiness(
-    x: _Ranked,
-    embedding: _Embedding,
-    n_neighbors: _UnderHalf = 12,
+    x: ArrayLike,
+    embedding: ArrayLike,
+    n_neighbors: int = 12,
     *,
-    metric: takes.Metric = "euclidean",
-    max_rows: takes.Count | None = None,
+    metric: MetricLike = "euclidean",
+    max_rows: int | None = None,
 ) -> Array:
     """How far the embedding's neighbours are true ones: 1 is best, and 0.5 is chance.
 
@@ -64,47 +40,71 @@ def trustworthiness(
         >>> float(quality.trustworthiness([[0, 0], [1, 0], [5, 0]], [[0], [1], [5]], 1))
         1.0
     """
-    data, picture, n, anchors = _spaces(metric, x, embedding, max_rows)
-    return _rank_score(picture, data, n, anchors, n_neighbors)
+    inputs = checks.Inputs()
+    data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
+    return inputs.result(_rank_score(picture, data, n, anchors, _under_half(n_neighbors, n)))
 
 
-@public
-@no_derivative("A score made of ranks")
+@checks.public
+@checks.no_derivative("A score made of ranks")
 def continuity(
-    x: _Ranked,
-    embedding: _Embedding,
-    n_neighbors: _UnderHalf = 12,
+    x: ArrayLike,
+    embedding: ArrayLike,
+    n_neighbors: int = 12,
     *,
-    metric: takes.Metric = "euclidean",
-    max_rows: takes.Count | None = None,
+    metric: MetricLike = "euclidean",
+    max_rows: int | None = None,
 ) -> Array:
     """How far true neighbours stay near in the embedding: `trustworthiness` the other way round."""
-    return _rank_score(*_spaces(metric, x, embedding, max_rows), n_neighbors)
+    inputs = checks.Inputs()
+    data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
+    return inputs.result(_rank_score(data, picture, n, anchors, _under_half(n_neighbors, n)))
 
 
-@public
-@no_derivative("A score made of ranks")
+@checks.public
+@checks.no_derivative("A score made of ranks")
 def neighbor_recall(
-    x: takes.SeveralAnyRows,
-    embedding: _Embedding,
-    n_neighbors: takes.UnderRows = 12,
+    x: ArrayLike,
+    embedding: ArrayLike,
+    n_neighbors: int = 12,
     *,
-    metric: takes.Metric = "euclidean",
-    max_rows: takes.Count | None = None,
+    metric: MetricLike = "euclidean",
+    max_rows: int | None = None,
 ) -> Array:
     """The share of each row's k nearest in `x` that are among its k nearest in the embedding.
 
     The arguments are those of `trustworthiness`. It costs two neighbour searches.
     """
-    return _recall(*_spaces(metric, x, embedding, max_rows), n_neighbors)
+    inputs = checks.Inputs()
+    data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=2)
+    k = checks.as_count(n_neighbors, "n_neighbors", 1, int(n) - 1, "one less than the rows of x")
+    return inputs.result(_recall(data, picture, n, anchors, k))
 
 
 def _spaces(
-    metric: Metric, x: Array, embedding: Array, max_rows: int | None
-) -> tuple[_Space, _Space, Any, Anchors]:
-    rows, n = padded_for(metric, x, embedding)
-    picture = EUCLIDEAN, resized(embedding, len(rows))
-    return (metric, rows), picture, n, anchor_rows(len(x), max_rows, len(rows))
+    inputs: checks.Inputs,
+    x: ArrayLike,
+    embedding: ArrayLike,
+    metric: MetricLike,
+    max_rows: int | None,
+    min_rows: int,
+) -> tuple[_Space, _Space, Count, Anchors]:
+    """The checked and padded rows and embedding, their number, and the rows to score."""
+    x, measure = inputs.rows_and_metric(x, metric, min_rows=min_rows, sparse=True)
+    y = inputs.noted(*checks.as_rows(embedding, checks.EUCLIDEAN, "embedding"))
+    if len(y) != len(x):
+        raise ValueError(f"x has {len(x)} rows, but embedding has {len(y)}. They must match.")
+    rows, n = padded_for(measure, x, y)
+    return (
+        (measure, rows),
+        (checks.EUCLIDEAN, checks.resized(y, len(rows))),
+        n,
+        anchor_rows(len(x), max_rows, len(rows)),
+    )
+
+
+def _under_half(n_neighbors: int, n: Count) -> int:
+    return checks.as_count(n_neighbors, "n_neighbors", 1, (int(n) - 1) // 2, "under half the rows")
 
 
 def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
@@ -113,14 +113,14 @@ def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
         return find(metric, rows, None, k, n).indices
     if is_sparse(rows):
         return sparse_search(metric, rows, n, None, k, anchors.rows).indices
-    found = find(metric, rows, take(rows, anchors.rows), k + 1, n)
+    found = find(metric, rows, ops.take(rows, anchors.rows), k + 1, n)
     return without_self(anchors.rows, found.indices, found.distances)[0]
 
 
 @compiled
 def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, k: int) -> Array:
     metric, rows = ranked_in
-    ruler = ruler_for(metric, rows)
+    ruler = ops.ruler_for(metric, rows)
 
     def excess_ranks(block: tuple[Array, Array]) -> Array:
         own, chosen = block
@@ -138,7 +138,7 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, 
         return jnp.maximum(is_before.sum(axis=2, dtype=rows.dtype) + 1 - k, 0).sum(axis=1)
 
     chosen = _neighbors_of(chosen_in, n, anchors, k)
-    excess = map_blocks(excess_ranks, (anchors.rows, chosen), ruler.block_size)
+    excess = ops.map_blocks(excess_ranks, (anchors.rows, chosen), ruler.block_size)
     return 1 - anchors.mean(excess) * (2 / k) / (2 * n - 3 * k - 1)
 
 
@@ -148,4 +148,4 @@ def _recall(data: _Space, picture: _Space, n: Any, anchors: Anchors, k: int) -> 
         return (true[:, None] == kept).sum(dtype=data[1].dtype) / k
 
     lists = [_neighbors_of(space, n, anchors, k) for space in (data, picture)]
-    return anchors.mean(map_rows(share, *lists))
+    return anchors.mean(ops.map_rows(share, *lists))

@@ -6,13 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import block_rows, sum_blocks
-from jaxdr._core.execution.sums import column_mean
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import matmul, safe_sqrt, take
-from jaxdr._core.values.records import record
+from jaxdr._core import SparseRows, is_sparse, ops, record, sparse
 
 _FARTHEST = 1e12
 """In deviations. Only a row of no weight gets there, and its squares must not overflow."""
@@ -42,7 +36,7 @@ def with_intercept(x: Any, shares: Array) -> tuple[Any, Array, Array]:
     center, spread = sparse.column_moments(*lax.stop_gradient((x, shares)))
     offsets = sparse.offsets_of(x, shares > 0) * (abs(center) > 16 * spread)
     scale = jnp.where(spread > 0, spread, 1)
-    x = sparse.scale_columns(sparse.shifted(x, take(offsets, sparse.entries(x)[1])), 1 / scale)
+    x = sparse.scale_columns(sparse.shifted(x, ops.take(offsets, sparse.entries(x)[1])), 1 / scale)
     x = sparse.with_values(x, sparse.entries(x)[0].clip(-_FARTHEST, _FARTHEST))
     return SparseColumns(x, (center - offsets) / scale), center, scale
 
@@ -54,9 +48,9 @@ def standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
     fixed = jnp.where(shares[:, None] > 0, fixed, one_row)
     reach = abs(fixed - one_row).max(axis=0)
     is_constant = reach == 0
-    center = jnp.where(is_constant, one_row, column_mean(fixed, shares))
+    center = jnp.where(is_constant, one_row, ops.column_mean(fixed, shares))
     reach = jnp.where(is_constant, 1, reach)  # dividing by it keeps the squares in range
-    spread = reach * jnp.sqrt(matmul(shares, ((fixed - center) / reach) ** 2))
+    spread = reach * jnp.sqrt(ops.matmul(shares, ((fixed - center) / reach) ** 2))
     scale = jnp.where(is_constant, 1, spread)
     return ((x - center) / scale).clip(-_FARTHEST, _FARTHEST), center, scale
 
@@ -65,14 +59,14 @@ def deviations_of(z: Any, shares: Array) -> Array:
     """Without the intercept's. They are 1 or 0, but unlike the scales they carry a derivative."""
     if isinstance(z, SparseColumns):
         return sparse.column_moments(z.x, shares)[1]
-    return safe_sqrt(matmul(shares, (z[:, 1:] - column_mean(z[:, 1:], shares)) ** 2))
+    return ops.safe_sqrt(ops.matmul(shares, (z[:, 1:] - ops.column_mean(z[:, 1:], shares)) ** 2))
 
 
 def times(z: Any, w: Array) -> Array:
     """`z @ w`."""
     if isinstance(z, SparseColumns):
-        return z.x @ w[1:] + (w[0] - matmul(z.centers, w[1:]))
-    return matmul(z, w)
+        return z.x @ w[1:] + (w[0] - ops.matmul(z.centers, w[1:]))
+    return ops.matmul(z, w)
 
 
 def transposed_times(z: Any, pulls: Array) -> Array:
@@ -83,9 +77,9 @@ def transposed_times(z: Any, pulls: Array) -> Array:
         return jnp.vstack([totals, sums - jnp.outer(z.centers, totals)])
 
     def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
-        return matmul(block[1].T * is_new, block[0]).T
+        return ops.matmul(block[1].T * is_new, block[0]).T
 
-    return sum_blocks(block_sum, (z, pulls), 2**13)
+    return ops.sum_blocks(block_sum, (z, pulls), 2**13)
 
 
 def reader_of(z: Any, columns: Array, are_all: bool) -> tuple[Array, Callable[[Array], Array]]:
@@ -120,7 +114,7 @@ def is_copy(x: Any, counts: Array) -> Array:
         def block_hash(block: tuple[Array, Array], is_new: Array) -> Array:
             return mixed(block[0], block[1] * is_new).sum(axis=0, dtype=jnp.uint32)
 
-        return sum_blocks(block_hash, (x, salts), block_rows(4 * x.shape[1]))
+        return ops.sum_blocks(block_hash, (x, salts), ops.block_rows(4 * x.shape[1]))
 
     def are_equal() -> Array:
         if is_sparse(x):  # by a second hash, which makes 64 bits

@@ -1,37 +1,21 @@
 """Splitting rows for cross-validation."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.buckets import resized
-from jaxdr._core.arguments.given import Check
-from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.settings import as_count, as_key
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Trouble
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import Flag, checks, compiled, is_sparse, record, static
 from jaxdr.selection._target import Target
 
-RARE_CLASS = Trouble(
+RARE_CLASS = Flag(
     "rare_class",
     "All rows of some class lie in one fold, so the model that is tested on them has never seen "
     "that class, and the losses are too high. Drop or merge rare classes, or choose other folds.",
 )
-
-
-def _listed(cv: Any, *_: Any) -> Any:
-    return list(cv) if isinstance(cv, Iterator) else cv
-
-
-Splits = Annotated[Any, Check("a number of folds, each row's fold, a splitter or splits", _listed)]
 
 
 @record
@@ -46,36 +30,39 @@ class Folds:
 
 def as_folds(cv: Any, groups: Any, key: Any, x: Any, target: Target) -> Folds:
     """The folds of the rows `x`. The target may be longer, by padding."""
+    cv = list(cv) if isinstance(cv, Iterator) else cv
     size, n_rows, is_count = len(target.values), len(x), _is_count(cv)
     if key is not None and not (is_count and groups is None):
         raise ValueError("key shuffles a number of folds, but cv or groups fixes them. Drop one.")
     if groups is not None and not (is_count or hasattr(cv, "split")):
         raise ValueError("cv already gives each row's fold, so groups would be ignored. Drop one.")
     if is_count and groups is None:
-        n_folds = _fitting(as_count(cv, "cv", 2, n_rows, "the number of rows"), size)
+        n_folds = _fitting(checks.as_count(cv, "cv", 2, n_rows, "the number of rows"), size)
         order: Any = np.arange(size, dtype=np.int32)
         if key is not None:
-            order = compiled(jax.random.permutation)(as_key(key, "Shuffling"), n_rows)
-            order = resized(order, size, fill=size - 1)
+            order = compiled(jax.random.permutation)(checks.as_key(key, "Shuffling"), n_rows)
+            order = checks.resized(order, size, fill=size - 1)
         return _deal(target, order, np.asarray(n_rows, np.int32), n_folds)
-    if not is_concrete(cv, groups):
+    if not checks.is_concrete(cv, groups):
         raise TypeError("cv and groups set a shape, so they cannot be traced. Pass NumPy arrays.")
-    groups = None if groups is None else np.asarray(as_labels(groups, "groups", n_rows)[0])
+    groups = None if groups is None else np.asarray(checks.as_labels(groups, "groups", n_rows)[0])
     if is_count:
         cv = _by_groups(groups, cv)
     elif hasattr(cv, "split") and not isinstance(cv, str):
         # Most splitters only count the rows, so they can do without traced ones.
-        rows = np.asarray(x) if is_concrete(x) and not is_sparse(x) else np.zeros((n_rows, 1))
-        y = np.asarray(target.values)[:n_rows] if is_concrete(target) else None
+        rows = (
+            np.asarray(x) if checks.is_concrete(x) and not is_sparse(x) else np.zeros((n_rows, 1))
+        )
+        y = np.asarray(target.values)[:n_rows] if checks.is_concrete(target) else None
         if hasattr(cv, "get_n_splits"):
             _fitting(cv.get_n_splits(rows, y, groups), size)
         return _of_splits(list(cv.split(rows, y, groups)), n_rows, size)
     if isinstance(cv, list | tuple) and all(isinstance(each, list | tuple) for each in cv):
         return _of_splits(cv, n_rows, size)
-    folds, names = as_labels(cv, "cv", n_rows)
+    folds, names = checks.as_labels(cv, "cv", n_rows)
     if len(names) < 2:
         raise ValueError("cv puts every row in one fold, but cross-validation needs at least two.")
-    return _partition(resized(folds, size, fill=-1), _fitting(len(names), size))
+    return _partition(checks.resized(folds, size, fill=-1), _fitting(len(names), size))
 
 
 def _is_count(cv: Any) -> bool:
@@ -84,14 +71,16 @@ def _is_count(cv: Any) -> bool:
 
 
 def _fitting(n_folds: int, size: int) -> int:
-    check_room(14 * n_folds * size, f"Cross-validation in {n_folds:,} folds", "Use fewer folds")
+    checks.check_room(
+        14 * n_folds * size, f"Cross-validation in {n_folds:,} folds", "Use fewer folds"
+    )
     return n_folds
 
 
 def _by_groups(groups: np.ndarray, cv: Any) -> np.ndarray:
     """Each row's fold. From the largest down, each group joins the fold with the fewest rows."""
     sizes = np.bincount(groups)
-    loads = np.zeros(as_count(cv, "cv", 2, len(sizes), "the number of groups"), int)
+    loads = np.zeros(checks.as_count(cv, "cv", 2, len(sizes), "the number of groups"), int)
     fold_of = np.zeros_like(sizes)
     for group in np.argsort(sizes, kind="stable")[::-1]:
         fold_of[group] = loads.argmin()

@@ -11,12 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.execution.blocks import block_rows, sum_blocks
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.linalg.moments import sums_and_products
-from jaxdr._core.sparse import product
-from jaxdr._core.values.numerics import matmul, safe_sqrt
-from jaxdr._core.values.records import record, static
+from jaxdr._core import checks, ops, record, sparse, static
 from jaxdr.selection._columns import (
     reader_of,
     standardized,
@@ -55,7 +50,7 @@ class Units:
         if w.shape[1] > 1:
             w = w - jnp.where(is_penalized, 0, w.mean(axis=1, keepdims=True))
         coef = w[1:].T / self.scale * self.y_scale
-        intercept = self.y_center + w[0] * self.y_scale - matmul(coef, self.center)
+        intercept = self.y_center + w[0] * self.y_scale - ops.matmul(coef, self.center)
         if len(coef) == 1:
             return coef[0], intercept[0]
         return coef, intercept - intercept.mean()
@@ -91,7 +86,7 @@ def probabilities(scores: Array) -> tuple[Array, Array]:
     if n_outputs == 1:
         return jax.nn.sigmoid(scores), jax.nn.sigmoid(-scores)
     p = jax.nn.softmax(scores)
-    return p, matmul(p, 1 - jnp.eye(n_outputs, dtype=p.dtype))
+    return p, ops.matmul(p, 1 - jnp.eye(n_outputs, dtype=p.dtype))
 
 
 def row_errors(design: Design, scores: Array) -> Array:
@@ -106,7 +101,7 @@ def row_errors(design: Design, scores: Array) -> Array:
 def errors_of(x: Any, target: Target, coef: Array, intercept: Array) -> Array:
     """`row_errors` of a model in the user's units."""
     raw = Design(x, _as_columns(target, x.dtype), jnp.ones(len(x)), target.n_classes > 0)
-    return row_errors(raw, product(x, jnp.atleast_2d(coef).T) + intercept)
+    return row_errors(raw, sparse.product(x, jnp.atleast_2d(coef).T) + intercept)
 
 
 def mean_loss(design: Design, scores: Array) -> Array:
@@ -138,19 +133,22 @@ def hessian(design: Design, scores: Array, entries: Array | None = None) -> Arra
     def weighted(block: tuple[Array, Array, Array]) -> Array:
         z, scores, shares = block
         bend = math.prod(probabilities(scores)) if design.is_logistic else 1
-        return read(z) * safe_sqrt(shares[:, None] * bend)
+        return read(z) * ops.safe_sqrt(shares[:, None] * bend)
 
     def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
         z, shares = read(block[0]), (block[2] * is_new)[:, None]
         p, rest = probabilities(block[1])
         zp = z * p[:, outputs]
-        within, between = matmul(z.T, shares * rest[:, outputs] * zp), matmul(zp.T, shares * zp)
+        within, between = (
+            ops.matmul(z.T, shares * rest[:, outputs] * zp),
+            ops.matmul(zp.T, shares * zp),
+        )
         return jnp.where(outputs[:, None] == outputs, within, -between)
 
     rows = source, scores, design.shares
     if n_outputs == 1:
-        return sums_and_products(weighted, rows, len(entries))[1]
-    return sum_blocks(block_sum, rows, max(block_rows(len(entries)), 2**12))
+        return ops.sums_and_products(weighted, rows, len(entries))[1]
+    return ops.sum_blocks(block_sum, rows, max(ops.block_rows(len(entries)), 2**12))
 
 
 def null_weights(design: Design) -> Array:
@@ -160,7 +158,7 @@ def null_weights(design: Design) -> Array:
         return w
 
     def log_share(indicators: Array) -> Array:
-        return jnp.log(jnp.maximum(matmul(design.shares, indicators), 1e-20))
+        return jnp.log(jnp.maximum(ops.matmul(design.shares, indicators), 1e-20))
 
     return w.at[0].set(log_share(design.y) - (log_share(1 - design.y) if w.shape[1] == 1 else 0))
 
@@ -184,4 +182,4 @@ def check_room_for(x: Any, target: Target, n_models: int, remedy: str) -> None:
     n_numbers = k * (6 * n_rows + k + (8 + n_models) * n_columns)
     what = f"A model of {k:,} classes" if k > 1 else "This fit"
     remedy = "Merge rare classes, or if y holds amounts, use loss='squared'" if k > 1 else remedy
-    check_room(n_numbers * x.dtype.itemsize, what, remedy)
+    checks.check_room(n_numbers * x.dtype.itemsize, what, remedy)

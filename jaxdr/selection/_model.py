@@ -1,37 +1,24 @@
 """What the selectors' models share: applying them to new rows."""
 
 import functools
-from typing import Annotated, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.frames import columns_of, is_frame
-from jaxdr._core.arguments.given import rows_check
-from jaxdr._core.arguments.inputs import ArrayLike, as_matrix
-from jaxdr._core.arguments.public import public, unchecked
-from jaxdr._core.arguments.sparse_input import as_sparse, is_sparse
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.new_rows import in_blocks
-from jaxdr._core.sparse import product
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Trouble
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import ArrayLike, Flag, Named, checks, compiled, is_sparse, record, sparse
 from jaxdr.selection._linear import probabilities
 from jaxdr.selection._target import Classes
 
-SEPARABLE = Trouble(
+SEPARABLE = Flag(
     "separable",
     "The chosen features separate a class perfectly, so the unpenalised logistic model has no "
     "finite optimum. Its predicted labels hold, but the size of its coefficients is arbitrary and "
     "its probabilities are too sure. For those, use lasso.fit with alpha above 0 and no refit.",
 )
-OUT_OF_RANGE = Trouble(
+OUT_OF_RANGE = Flag(
     "overflow",
     "The values of x or y are so large or so small that the coefficients or the losses overflow. "
     "Rescale them, for example with standardize.fit.",
@@ -60,7 +47,7 @@ class Selection(Named):
         return tuple(names[column] for column in _chosen(self))
 
     def _shown(self, fields: list[str]) -> list[str]:
-        is_readable = is_concrete(self.support) and np.ndim(self.support) == 1
+        is_readable = checks.is_concrete(self.support) and np.ndim(self.support) == 1
         return super()._shown(fields) + ["selected"] * bool(self.feature_names and is_readable)
 
     @property
@@ -68,51 +55,59 @@ class Selection(Named):
         return len(self.support)
 
 
-_AsGiven = Annotated[Any, rows_check("rows with the model's columns", lambda x, *_: x)]
-
-
-@public
-def transform(model: takes.Model[Selection], x: _AsGiven) -> Any:
+@checks.public
+def transform(model: Selection, x: ArrayLike) -> Any:
     """The chosen columns of `x`, in their original order: (m, D) to (m, number chosen).
 
     Whole numbers keep their values: where a JAX array could not hold them, as for long
     identifiers, the result is a NumPy array. Sparse rows stay sparse. The width depends on the
     model's values, so the model cannot be traced; `x` can.
     """
+    inputs = checks.Inputs(model, Selection)
+    return inputs.result(_chosen_columns(model, inputs.by_name(x)))
+
+
+def _chosen_columns(model: Selection, x: ArrayLike) -> Any:
     chosen, width = _chosen(model), model._n_columns
     if is_sparse(x):
-        return sparse.at_columns(as_sparse(x, "x", width), chosen)
-    rows = as_matrix(x, n_columns=width, is_narrowed=False)
+        return sparse.at_columns(checks.as_sparse(x, "x", width), chosen)
+    rows = checks.as_matrix(x, n_columns=width, is_narrowed=False)
     if isinstance(x, Array):
         rows = x if x.dtype.kind in "iu" else rows
-    elif is_concrete(x) and (whole := _with_whole_numbers(x, chosen)) is not None:
+    elif checks.is_concrete(x) and (whole := _with_whole_numbers(x, chosen)) is not None:
         return whole
     elif getattr(x, "dtype", None) != rows.dtype:
-        rows = as_matrix(x)  # which warns if float32 loses a column's detail
-    return in_blocks(functools.partial(_columns, chosen), rows, model)
+        rows = checks.as_matrix(x)  # which warns if float32 loses a column's detail
+    return checks.in_blocks(functools.partial(_columns, chosen), rows, model)
 
 
-@public
-def predict(model: takes.Model[Selection], x: takes.NewAnyRows) -> Any:
+@checks.public
+def predict(model: Selection, x: ArrayLike) -> Any:
     """The prediction for each row of `x`: `x·coef + intercept`, or the likeliest class's label.
 
     Labels that JAX cannot hold, such as strings, come back as a NumPy array, and not under a trace.
     """
-    if model._classes is None:
-        return in_blocks(functools.partial(_scores, *_line(model)), x, model)
-    return model._classes.of_rows(unchecked(predict_proba)(model, x))
+    inputs = checks.Inputs(model, Selection)
+    x = inputs.new_rows(x, model._n_columns, sparse=True)
+    apply = _scores if model._classes is None else _probabilities
+    values = checks.in_blocks(functools.partial(apply, *_line(model)), x, model)
+    return inputs.result(values if model._classes is None else model._classes.of_rows(values))
 
 
-@public
-def predict_proba(model: takes.Model[Selection], x: takes.NewAnyRows) -> Array:
+@checks.public
+def predict_proba(model: Selection, x: ArrayLike) -> Array:
     """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
+    inputs = checks.Inputs(model, Selection)
+    x = inputs.new_rows(x, model._n_columns, sparse=True)
     if model._classes is None:
         raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")
-    return in_blocks(functools.partial(_probabilities, *_line(model)), x, model)
+    return inputs.result(
+        checks.in_blocks(functools.partial(_probabilities, *_line(model)), x, model)
+    )
 
 
 def _chosen(model: Selection) -> np.ndarray:
-    if not is_concrete(model.support):
+    if not checks.is_concrete(model.support):
         raise TypeError(
             "The width of the choice depends on the model's values, so the model cannot be "
             "traced. Use x * model.support, which keeps the shape, or predict."
@@ -124,7 +119,7 @@ def _chosen(model: Selection) -> np.ndarray:
 
 def _with_whole_numbers(x: ArrayLike, chosen: np.ndarray) -> Any:
     """The chosen columns in the first type that holds their whole numbers, if there are any."""
-    columns = columns_of(x) if is_frame(x) else np.asarray(x).T
+    columns = checks.columns_of(x) if checks.is_frame(x) else np.asarray(x).T
     parts = [np.asarray(columns[column]) for column in chosen]
     whole = [part for part in parts if part.dtype.kind in "iu"]
     if not whole:
@@ -151,7 +146,7 @@ def _columns(chosen: Any, x: Array) -> Array:
 
 @compiled
 def _scores(coef: Array, intercept: Array, x: Array) -> Array:
-    return product(x, coef.T) + intercept
+    return sparse.product(x, coef.T) + intercept
 
 
 @compiled

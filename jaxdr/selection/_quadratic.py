@@ -7,31 +7,30 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jaxdr._core.execution.loops import bounded_while
-from jaxdr._core.values.numerics import matmul
+from jaxdr._core import ops
 
 
 class Quadratic(NamedTuple):
-    """q(v) = slope·(v - start) + (v - start)'·curvature·(v - start)/2 + penalty·|v|."""
+    """q(v) = gradient·(v - start) + (v - start)'·curvature·(v - start)/2 + penalty·|v|."""
 
     start: Array
-    slope: Array
+    gradient: Array
     curvature: Array
     penalty: Array
 
-    def slope_at(self, v: Array) -> Array:
-        return self.slope + matmul(self.curvature, v - self.start)
+    def gradient_at(self, v: Array) -> Array:
+        return self.gradient + ops.matmul(self.curvature, v - self.start)
 
-    def change(self, v: Array, slope: Array, others: Array) -> Array:
-        """q(others) - q(v), where `slope` is the slope at v. No large terms cancel."""
+    def change(self, v: Array, gradient: Array, others: Array) -> Array:
+        """q(others) - q(v), where `gradient` is the gradient at v. No large terms cancel."""
         moves = others - v
-        smooth = moves * (slope + matmul(moves, self.curvature) / 2)
+        smooth = moves * (gradient + ops.matmul(moves, self.curvature) / 2)
         return (smooth + self.penalty * (abs(others) - abs(v))).sum(axis=-1)
 
 
-def violations(w: Array, slope: Array, penalty: Array) -> Array:
+def violations(w: Array, gradient: Array, penalty: Array) -> Array:
     """How far each weight is from optimal: negative for a zero with room to spare."""
-    return jnp.where(w == 0, abs(slope) - penalty, abs(slope + penalty * jnp.sign(w)))
+    return jnp.where(w == 0, abs(gradient) - penalty, abs(gradient + penalty * jnp.sign(w)))
 
 
 def minimize(q: Quadratic, allowed: Array, must_solve: Array) -> Array:
@@ -74,9 +73,9 @@ def solver_for(matrix: Array, free: Array, damping: float = 4) -> Callable[[Arra
 
 class _Momentum(NamedTuple):
     v: Array
-    slope: Array
+    gradient: Array
     ahead: Array
-    slope_ahead: Array
+    gradient_ahead: Array
     bound: Array
     run: Array
     n_steps: Array
@@ -87,46 +86,48 @@ def _gradient_steps(q: Quadratic, allowed: Array) -> Array:
     diagonal = jnp.maximum(jnp.diagonal(q.curvature), jnp.finfo(q.start.dtype).eps)
 
     def is_useful(s: _Momentum) -> Array:
-        return (s.n_steps < len(s.v) // 24) & (violations(s.v, s.slope, q.penalty) > allowed).any()
+        return (s.n_steps < len(s.v) // 24) & (
+            violations(s.v, s.gradient, q.penalty) > allowed
+        ).any()
 
     def step(s: _Momentum) -> _Momentum:
         rate = 1 / (s.bound * diagonal)
-        moved = s.ahead - rate * s.slope_ahead
+        moved = s.ahead - rate * s.gradient_ahead
         v = jnp.sign(moved) * jnp.maximum(abs(moved) - rate * q.penalty, 0)
-        slope, move = q.slope_at(v), v - s.ahead
+        gradient, move = q.gradient_at(v), v - s.ahead
         # The bound on the curvature rises whenever a step meets more than it allows.
-        is_safe = (move * (slope - s.slope_ahead - move / rate)).sum() <= 0
-        v, slope = jnp.where(is_safe, v, s.v), jnp.where(is_safe, slope, s.slope)
+        is_safe = (move * (gradient - s.gradient_ahead - move / rate)).sum() <= 0
+        v, gradient = jnp.where(is_safe, v, s.v), jnp.where(is_safe, gradient, s.gradient)
         run = jnp.where(is_safe & ((move * diagonal * (v - s.v)).sum() > 0), s.run + 1, 0)
         push = run / (run + 3)
-        ahead, slope_ahead = v + push * (v - s.v), slope + push * (slope - s.slope)
+        ahead, gradient_ahead = v + push * (v - s.v), gradient + push * (gradient - s.gradient)
         bound = jnp.where(is_safe, 0.9, 2.0).astype(v.dtype) * s.bound
-        return _Momentum(v, slope, ahead, slope_ahead, bound, run, s.n_steps + 1)
+        return _Momentum(v, gradient, ahead, gradient_ahead, bound, run, s.n_steps + 1)
 
     zero = jnp.zeros((), q.start.dtype)
-    first = _Momentum(q.start, q.slope, q.start, q.slope, zero + 2, zero, jnp.int32(0))
+    first = _Momentum(q.start, q.gradient, q.start, q.gradient, zero + 2, zero, jnp.int32(0))
     v = lax.while_loop(is_useful, step, first).v
-    return jnp.where(q.change(q.start, q.slope, v) <= 0, v, q.start)
+    return jnp.where(q.change(q.start, q.gradient, v) <= 0, v, q.start)
 
 
 def _solve_on_signs(q: Quadratic, v: Array, allowed: Array, must_solve: Array) -> Array:
     """With the signs fixed, q is a plain quadratic: solve, drop what changes sign, and repeat."""
-    slope = q.slope_at(v)
-    is_violated = violations(v, slope, q.penalty) > allowed
-    signs = jnp.where(v == 0, -jnp.sign(slope), jnp.sign(v))
+    gradient = q.gradient_at(v)
+    is_violated = violations(v, gradient, q.penalty) > allowed
+    signs = jnp.where(v == 0, -jnp.sign(gradient), jnp.sign(v))
     halvings = 0.5 ** jnp.arange(7, dtype=v.dtype)
 
     def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         v, free, _ = state
-        slope = q.slope_at(v)
-        move = -solver_for(q.curvature, free)(slope + q.penalty * signs)
+        gradient = q.gradient_at(v)
+        move = -solver_for(q.curvature, free)(gradient + q.penalty * signs)
         hits_zero_at = jnp.where((move * signs < 0) & (q.penalty > 0), -v / move, jnp.inf)
         # Going as far as the first zero cannot raise q. A longer step may drop many at once.
         first = jnp.minimum(hits_zero_at.min(), 1)
         lengths = jnp.append(first, jnp.maximum(halvings, first))[:, None]
         trials = jnp.where(hits_zero_at <= lengths, 0, v + lengths * move)
-        best = q.change(v, slope, trials).argmin()
+        best = q.change(v, gradient, trials).argmin()
         return trials[best], free & (hits_zero_at > lengths[best]), first < 1
 
     first = (v, (v != 0) | is_violated, must_solve | is_violated.any())
-    return bounded_while(lambda state: state[2], step, first, len(v) + 1)[0][0]
+    return ops.bounded_while(lambda state: state[2], step, first, len(v) + 1)[0][0]

@@ -8,16 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.inputs import ArrayLike, as_vector
-from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.settings import as_choice, as_count
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.new_rows import in_blocks
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Trouble, spoil
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import ArrayLike, Flag, checks, compiled, record, static
 
-WRONG_CLASSES = Trouble(
+WRONG_CLASSES = Flag(
     "wrong_classes",
     "y does not hold exactly n_classes classes among the rows that have weight. Traced labels "
     "cannot be counted in advance: pass n_classes= (2 by default), and keep a row of each class.",
@@ -42,10 +35,10 @@ class Classes:
         """The likeliest label of each row."""
         labels = self.labels
         if self.names is None or _fits_in_jax(labels):
-            return in_blocks(
+            return checks.in_blocks(
                 functools.partial(_likeliest, jax.device_put(labels)), probabilities, self
             )
-        if not is_concrete(probabilities):
+        if not checks.is_concrete(probabilities):
             raise TypeError(
                 f"A JAX array cannot hold labels such as {labels[-1].item()!r}, so predict cannot "
                 "be traced. Use predict_proba, whose columns follow model.classes."
@@ -68,17 +61,17 @@ def as_target(
     y: ArrayLike, n_rows: int, loss: str, n_classes: int | None
 ) -> tuple[Target, Classes | None]:
     """Check `y`. The labels come apart from it, so that new labels compile nothing."""
-    if as_choice(loss, "loss", ("squared", "logistic")) == "squared":
+    if checks.as_choice(loss, "loss", ("squared", "logistic")) == "squared":
         if n_classes is not None:
             raise ValueError("n_classes is for classification. Pass loss='logistic' with it.")
         try:
-            return Target(as_vector(y, "y", n_rows), False, 0), None
+            return Target(checks.as_vector(y, "y", n_rows), False, 0), None
         except TypeError as error:
             raise TypeError(f"{error} If y holds classes, pass loss='logistic'.") from None
 
-    codes, names = as_labels(y, "y", n_rows)
+    codes, names = checks.as_labels(y, "y", n_rows)
     if n_classes is not None:
-        n_classes = as_count(n_classes, "n_classes", 2, n_rows, "the number of rows")
+        n_classes = checks.as_count(n_classes, "n_classes", 2, n_rows, "the number of rows")
     if names is None:
         return _traced_target(jnp.asarray(y).ravel(), n_classes or 2)
     if names.dtype.kind not in "biufU":
@@ -114,7 +107,9 @@ def _fits_in_jax(labels: np.ndarray) -> bool:
 
 @compiled
 def _likeliest(labels: Array, probabilities: Array) -> Array:
-    return spoil(labels[probabilities.argmax(axis=1)], jnp.isnan(probabilities).any(axis=1))
+    return checks.nan_where(
+        labels[probabilities.argmax(axis=1)], jnp.isnan(probabilities).any(axis=1)
+    )
 
 
 def loses_squares(target: Target) -> Array:

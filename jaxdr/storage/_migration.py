@@ -33,9 +33,18 @@ def _to_version_3(node: Any, as_numpy: bool | None) -> Any:
     if as_numpy is None and _is_record(node):
         name, is_model = node["record"], "status" in node["fields"]
         as_numpy = is_model if name.startswith("user.") else name not in _STAY_JAX
+    if _is_record(node) and node["record"] in ("jaxdr.State", "lda.State"):
+        node = _record(node["record"], **_with_opt_state(**node["fields"]))
     if as_numpy and isinstance(node.get("array"), str):
         return node | {"as_numpy": True}
     return {key: _to_version_3(item, as_numpy) for key, item in node.items()}
+
+
+def _with_opt_state(_memory: Any = None, **fields: Any) -> dict[str, Any]:
+    """A state's memory became `opt_state`, in which a descent notes whether it has settled."""
+    if isinstance(_memory, dict) and (progress := _memory.get("fields", {}).get("progress")):
+        progress["fields"]["has_settled"] = fields["converged"]
+    return fields | {"opt_state": _memory}
 
 
 def _is_record(node: dict[str, Any]) -> bool:

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxdr._core.arguments.settings import as_function
+from jaxdr._core.checks.settings import as_function
 from jaxdr._core.execution.kinds import is_shown, shown
 from jaxdr._core.sparse._rows import is_scipy
 from jaxdr._core.values.records import SAVED, is_record
-from jaxdr._core.values.status import Trouble
+from jaxdr._core.values.status import Flag
 from jaxdr._core.values.tracing import is_x64
 
 
@@ -43,7 +43,7 @@ class Writer:
             rows = node.tocsr()
             parts = rows.data, rows.indices, rows.indptr
             return {"csr": list(map(self._kept, parts)), "shape": list(map(int, rows.shape))}
-        if isinstance(node, Trouble):
+        if isinstance(node, Flag):
             return {"trouble": list(node)}
         if isinstance(node, Partial):
             arguments = self.encode((node.args, node.keywords), place, role)
@@ -123,7 +123,7 @@ class Reader:
             case {"key": name, "impl": impl}:
                 return jax.random.wrap_key_data(jax.device_put(self.arrays[name]), impl=impl)
             case {"trouble": fields}:
-                return Trouble(*fields)
+                return Flag(*fields)
             case {"function": role, "arguments": arguments}:
                 self.wanted.setdefault(role, node.get("at", "model"))
                 return self._function(role, *self.decode(arguments))

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import Any
 
-from jaxdr._core.values.records import record, static
+from jaxdr._core import record, static
 
 _ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
 _FOLLOWS = r"""

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from jaxdr._core.arguments.frames import refuse_container
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import checks
 from jaxdr.text._spelling import Spelling
 
 Tokenizer: TypeAlias = Callable[[str], Iterable[str]]
@@ -64,13 +63,13 @@ def _check_collection(texts: Any) -> None:
     if isinstance(texts, str | bytes):
         raise TypeError("texts is one string, but must hold many documents. Pass [text].")
     if not isinstance(texts, Mapping):
-        refuse_container(texts, "texts")
+        checks.refuse_container(texts, "texts")
     if hasattr(texts, "columns") or isinstance(texts, Mapping):
         raise TypeError(
             f"texts is a {type(texts).__name__}, but must hold only the documents. Pass one "
             "column of a table, or the values() of a dict."
         )
-    if hasattr(texts, "dtype") and not is_concrete(texts):
+    if hasattr(texts, "dtype") and not checks.is_concrete(texts):
         raise TypeError("Text cannot be traced. Build the corpus outside jit, and pass its counts.")
     if not isinstance(texts, Iterable):
         raise TypeError(f"texts must be an iterable of documents, but is {texts!r:.60}.")

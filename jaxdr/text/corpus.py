@@ -10,9 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from jaxdr._core.arguments.settings import as_count, as_function, check_class
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.records import record, static
+from jaxdr._core import SparseRows, checks, record, static
 from jaxdr.text._spelling import Spelling
 from jaxdr.text._stop_words import ENGLISH
 from jaxdr.text._words import Tokenizer, as_tokens, terms_of
@@ -88,8 +86,8 @@ def fit(
     """
     _check_limit(min_df, "min_df")
     _check_limit(max_df, "max_df")
-    max_features = None if max_features is None else as_count(max_features, "max_features")
-    tokenizer = as_function(tokenizer, "tokenizer")
+    max_features = None if max_features is None else checks.as_count(max_features, "max_features")
+    tokenizer = checks.as_function(tokenizer, "tokenizer")
     spelling = Spelling(bool(lowercase), _as_language(language))
     steps = tokenizer, spelling, _as_stop_words(stop_words), _as_range(ngram_range)
 
@@ -123,7 +121,7 @@ def fit(
 
 def transform(model: Corpus, texts: Texts) -> SparseRows:
     """Count new documents, (documents, words). Words outside the vocabulary are left out."""
-    check_class(model, "model", Corpus)
+    checks.check_class(model, "model", Corpus)
     column_of = model._column_of
     steps = model._tokenizer, model._spelling, model._stop_words, model._ngram_range
     documents = (map(model._spelling.key, terms) for terms in terms_of(texts, *steps))
@@ -178,8 +176,8 @@ def _as_stop_words(stop_words: Any) -> tuple[str, ...]:
 def _as_range(sizes: Any) -> tuple[int, int]:
     if np.shape(sizes) != (2,):
         raise TypeError(f"ngram_range must be a pair, such as (1, 2), but is {sizes!r}.")
-    least = as_count(sizes[0], "ngram_range[0]")
-    return least, as_count(sizes[1], "ngram_range[1]", least)
+    least = checks.as_count(sizes[0], "ngram_range[0]")
+    return least, checks.as_count(sizes[1], "ngram_range[1]", least)
 
 
 def _as_language(code: Any) -> str | None:

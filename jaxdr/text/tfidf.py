@@ -5,20 +5,20 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded, trimmed
-from jaxdr._core.execution.derivatives import no_derivative
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, all_clear
-from jaxdr.text._counts import Counts, NewCounts, nan_if_invalid
+from jaxdr._core import (
+    ArrayLike,
+    Named,
+    SparseRows,
+    Status,
+    checks,
+    compiled,
+    ops,
+    per_row,
+    record,
+    sparse,
+    static,
+)
+from jaxdr.text._counts import nan_if_invalid, new_counts, training_counts
 
 __all__ = ["TFIDF", "fit", "transform"]
 
@@ -34,7 +34,7 @@ class TFIDF(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    weights: SparseRows
+    weights: SparseRows = per_row()
     idf: Array
     status: Status
     _largest_counts: Array
@@ -46,10 +46,10 @@ class TFIDF(Named):
         return self.weights.shape[1]
 
 
-@direct_method
-@no_derivative("tfidf.fit")
+@checks.public
+@checks.no_derivative("tfidf.fit")
 def fit(
-    counts: Counts,
+    counts: ArrayLike,
     *,
     tf: Literal["count", "binary", "log", "document_max", "corpus_max"] = "count",
     idf: Literal["smooth", "plain", None] = "smooth",
@@ -77,8 +77,15 @@ def fit(
         [[0.    0.   ]
          [0.    0.693]]
     """
-    check_room(4 * counts.shape[1] * counts.dtype.itemsize, "TF-IDF", "Drop the unused columns")
-    return trimmed(_fit(*padded(counts), tf, idf, norm), weights=len(counts))
+    inputs = checks.Inputs()
+    counts = training_counts(inputs, counts)
+    checks.as_choice(tf, "tf", ("count", "binary", "log", "document_max", "corpus_max"))
+    checks.as_choice(idf, "idf", ("smooth", "plain", None))
+    checks.as_choice(norm, "norm", ("l2", "l1", None))
+    checks.check_room(
+        4 * counts.shape[1] * counts.dtype.itemsize, "TF-IDF", "Drop the unused columns"
+    )
+    return inputs.fitted(_fit(*inputs.padded(counts), tf, idf, norm))
 
 
 @compiled
@@ -89,13 +96,19 @@ def _fit(counts: SparseRows, n: Any, tf: str, idf: str | None, norm: str | None)
     largest = largest.at[words].max(values) if tf == "corpus_max" else largest
     factors = _inverse_frequency(frequency, n, idf, counts.dtype)
     return TFIDF(
-        _weigh(counts, factors, largest, tf, norm), factors, all_clear(), largest, tf, norm
+        _weigh(counts, factors, largest, tf, norm), factors, checks.all_clear(), largest, tf, norm
     )
 
 
-@row_wise("weights")
-def transform(model: takes.Model[TFIDF], counts: NewCounts) -> SparseRows:
+@checks.public
+def transform(model: TFIDF, counts: ArrayLike) -> SparseRows:
     """Weigh new documents by the training documents' statistics, (documents, words)."""
+    inputs = checks.Inputs(model, TFIDF)
+    counts = new_counts(inputs, counts, model._n_columns)
+    return inputs.by_row(_transform, model, counts, unused=["weights"])
+
+
+def _transform(model: TFIDF, counts: SparseRows) -> SparseRows:
     return _weigh(counts, model.idf, model._largest_counts, model._tf, model._norm)
 
 
@@ -103,9 +116,11 @@ def transform(model: takes.Model[TFIDF], counts: NewCounts) -> SparseRows:
 def _weigh(counts: SparseRows, idf: Array, largest: Array, tf: str, norm: str | None) -> SparseRows:
     weights = sparse.scale_columns(_term_frequency(counts, largest, tf), idf)
     if norm is not None:
-        weights = sparse.scale_rows(weights, 1 / power_of_two(sparse.row_sizes(weights)))
-        sizes = safe_sqrt(sparse.row_squares(weights)) if norm == "l2" else sparse.row_sums(weights)
-        weights = sparse.scale_rows(weights, safe_divide(1, sizes))
+        weights = sparse.scale_rows(weights, 1 / ops.power_of_two(sparse.row_sizes(weights)))
+        sizes = (
+            ops.safe_sqrt(sparse.row_squares(weights)) if norm == "l2" else sparse.row_sums(weights)
+        )
+        weights = sparse.scale_rows(weights, ops.safe_divide(1, sizes))
     return sparse.scale_rows(weights, nan_if_invalid(counts))
 
 
@@ -118,9 +133,9 @@ def _term_frequency(counts: SparseRows, largest: Array, tf: str) -> SparseRows:
             logs = 1 + jnp.log(jnp.where(values > 1, values, 1))
             return sparse.with_values(counts, jnp.where(values > 1, logs, values))
         case "document_max":
-            return sparse.scale_rows(counts, safe_divide(1, sparse.row_sizes(counts)))
+            return sparse.scale_rows(counts, ops.safe_divide(1, sparse.row_sizes(counts)))
         case "corpus_max":
-            return sparse.scale_columns(counts, safe_divide(1, largest))
+            return sparse.scale_columns(counts, ops.safe_divide(1, largest))
     return counts
 
 
@@ -128,7 +143,7 @@ def _inverse_frequency(frequency: Array, n: Any, idf: str | None, dtype: jnp.dty
     # As ln(1 + without / with), which stays accurate for a word that nearly every document holds.
     n_with, n_without = frequency.astype(dtype), (n - frequency).astype(dtype)
     factors = {
-        "plain": jnp.log1p(safe_divide(n_without, n_with)),
+        "plain": jnp.log1p(ops.safe_divide(n_without, n_with)),
         "smooth": jnp.log1p(n_without / (1 + n_with)) + 1,
         None: jnp.ones_like(n_with),
     }

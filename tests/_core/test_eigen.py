@@ -5,8 +5,8 @@ import pytest
 from jax.tree_util import Partial
 from scipy.linalg import subspace_angles
 
-from jaxdr._core.execution.contexts import framed
-from jaxdr._core.linalg.eigen import operator_eigenpairs, top_eigenpairs
+from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.ops.linalg.eigen import operator_eigenpairs, top_eigenpairs
 from tests.oracles import assert_derivative
 
 AXES = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 200)))[0]
@@ -17,7 +17,7 @@ def with_spectrum(leading, rest):
 
 
 @jax.jit
-@framed
+@at_full_precision
 def iterative(matrix):
     return operator_eigenpairs(Partial(jnp.matmul, matrix), len(matrix), 3, matrix.dtype)
 
@@ -58,5 +58,7 @@ def test_derivatives_are_right_where_kept_and_discarded_eigenvalues_repeat(float
 def test_more_copies_than_a_block_holds_are_found_or_flagged():
     expected = np.r_[[5.0] * 11, 4.95]
     matrix = np.float32(with_spectrum(expected, (4.9, 0)))
-    pairs = framed(operator_eigenpairs)(Partial(jnp.matmul, matrix), 200, 12, matrix.dtype)
+    pairs = at_full_precision(operator_eigenpairs)(
+        Partial(jnp.matmul, matrix), 200, 12, matrix.dtype
+    )
     assert not pairs.converged or np.allclose(pairs.values, expected, atol=1e-4)

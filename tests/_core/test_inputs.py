@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from jaxdr import FitWarning
-from jaxdr._core.arguments.inputs import as_matrix
-from jaxdr._core.arguments.labels import as_labels
+from jaxdr._core.checks.inputs import as_matrix
+from jaxdr._core.checks.labels import as_labels
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from jaxdr._core.method import loop
+from jaxdr._core import loop
 
 
 class Problem(NamedTuple):
     max_iter: int
     goal: int
+    name = "count"
 
 
 class State(NamedTuple):
@@ -24,7 +25,7 @@ def step(problem, state):
 
 
 def count(problem, **options):
-    return loop.run(step, problem, State(jnp.int32(0), jnp.array(False)), name="count", **options)
+    return loop.run(step, problem, State(jnp.int32(0), jnp.array(False)), loop.Controls(**options))
 
 
 def test_a_run_ends_at_convergence_or_max_iter_traced_or_not():

@@ -9,10 +9,10 @@ import pytest
 from scipy.stats import kstest
 
 from jaxdr._core.execution.blocks import order_of
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry import nearest
-from jaxdr._core.geometry.curves import _hilbert_digits
+from jaxdr._core.ops.geometry import nearest
+from jaxdr._core.ops.geometry.curves import _hilbert_digits
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.lle import _factors as factors
 from tests.oracles import distances
@@ -58,9 +58,9 @@ def test_sweeps_narrow_a_band(monkeypatch):
     np.testing.assert_array_equal(np.sort(places), np.arange(2000))
     assert span == np.abs(places[indices] - places[:, None]).max()
     monkeypatch.setattr(factors, "_MOST_SWEEPS", 0)
-    assert 100 * span < 95 * jax.jit(lambda *a: framed(inspect.unwrap(factors.band_order))(*a)[1])(
-        *graph
-    )
+    assert 100 * span < 95 * jax.jit(
+        lambda *a: at_full_precision(inspect.unwrap(factors.band_order))(*a)[1]
+    )(*graph)
 
 
 def test_one_draw_gives_a_fair_batch_and_normal_noise():

@@ -9,8 +9,8 @@ from jax.experimental.sparse import BCOO, BCSR
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxdr._core import sparse
-from jaxdr._core.arguments.sparse_input import as_sparse
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.checks.sparse_input import as_sparse
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.sparse import SparseRows
 
 
@@ -42,7 +42,7 @@ def test_duplicates_are_summed_without_wrapping_or_changing_the_input():
     assert csr.indices.tolist() == columns
 
 
-@framed
+@at_full_precision
 def arithmetic(x, left, right, center):
     x = as_sparse(x)
     return [
@@ -52,7 +52,7 @@ def arithmetic(x, left, right, center):
         sparse.row_squares(sparse.scale_rows(x, left[:, 0])),
         sparse.row_sums(sparse.scale_columns(x, center)),
         sparse.row_sizes(x),
-        sparse.column_squares(x, center),
+        9 * sparse.column_moments(x, jnp.ones(9))[1] ** 2,
         sparse.sums_by_label(x, jnp.arange(9) % 2, 2),
         sparse.dense_rows(x, jnp.array([8, 2, 2, 0, 1, 3, 4, 5, 6, 7])),
         sparse.dense_rows(x[2:7], jnp.arange(5)),
@@ -68,7 +68,7 @@ def dense_arithmetic(x, left, right, center):
         ((x * left[:, :1]) ** 2).sum(1),
         x @ center,
         abs(x).max(1),
-        ((x - center[None]) ** 2).sum(0),
+        9 * x.var(axis=0),
         jnp.stack([x[::2].sum(0), x[1::2].sum(0)]),
         x[np.array([8, 2, 2, 0, 1, 3, 4, 5, 6, 7])],
         x[2:7],

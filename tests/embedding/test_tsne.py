@@ -14,11 +14,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.programs import compiled
-from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel
-from jaxdr.embedding.tsne._repulsion import Rung, ladder_for, normalizer
-from jaxdr.embedding.tsne._tree import tree_repulsion
+from jaxdr._core.ops.pairs.all_pairs import Summation, Summations, pair_sum, summations_for
+from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
+from jaxdr.embedding.tsne._kernel import MapKernel
 from tests.method import exhaustive
 from tests.oracles import assert_derivative, reference_affinities, rows_for
 
@@ -41,6 +41,10 @@ def of_the_distance(rate, s):
 
 def heavy_tailed(dof, s):
     return (1 + s / dof) ** -dof
+
+
+def normalizer(y, n, kernel, methods):
+    return pair_sum(kernel, y, n, Summations(methods))
 
 
 @functools.cache
@@ -85,8 +89,8 @@ def test_mesh_forces_are_within_three_percent_of_exact_ones(d):
     for span in (0.1, 10, 60, 150):
         y = np.float32(shape * span / np.ptp(shape, axis=0).max())
         (z, force), (exact_z, exact) = (
-            both(y, 3000, MapKernel(), (Rung(384),)),
-            both(y, 3000, MapKernel(), (Rung(),)),
+            both(y, 3000, MapKernel(), (Summation(384),)),
+            both(y, 3000, MapKernel(), (Summation(),)),
         )
         assert abs(z / exact_z - 1) < 0.005
         assert np.linalg.norm(force - exact) < 0.03 * np.linalg.norm(exact)
@@ -255,7 +259,7 @@ def test_another_kernels_forces_on_the_mesh_are_within_three_percent(d, settings
 
 
 def normalizer_of(y, problem):
-    return normalizer(y, len(y), problem._given.kernel, problem._given.ladder)
+    return normalizer(y, len(y), problem.kernel, problem.repulsion.methods)
 
 
 def wider(width, s):
@@ -309,8 +313,10 @@ def test_what_is_no_kernel_is_refused(settings, message):
 def test_the_trees_loss_and_gradient_are_near_the_exact_ones(dof):
     rng, n = np.random.default_rng(0), 9000
     y = 20 * rng.normal(size=(30, 3))[np.arange(n) % 30] + 4 * rng.normal(size=(n, 3))
-    kernel = as_map_kernel(None, jnp.float32(dof))[0]
-    z, gradient = jax.jit(framed(tree_repulsion))(np.float32(np.r_[y, y[:50]]), n, kernel)
+    kernel = MapKernel(dof=jnp.float32(dof))
+    z, gradient = jax.jit(at_full_precision(tree_sum_and_gradient))(
+        np.float32(np.r_[y, y[:50]]), n, kernel
+    )
     s = cdist(y[::9], y, "sqeuclidean")
     slopes = -4 * (1 + s / dof) ** (-dof - 1)
     expected = y[::9] * slopes.sum(axis=1)[:, None] - slopes @ y
@@ -342,7 +348,7 @@ def exact_terms(y):
     return q.sum() - len(y), -4 * (y * (q**2).sum(axis=1)[:, None] - q**2 @ y)
 
 
-@pytest.mark.parametrize("rung", [Rung(), *exhaustive(Rung(tree_breadth=1))])
+@pytest.mark.parametrize("rung", [Summation(), *exhaustive(Summation(tree_breadth=1))])
 def test_a_wide_maps_normalizer_keeps_its_digits(rung):
     y = wide_map(3, 600, 3000)
     z, _ = compiled(jax.value_and_grad(normalizer))(y, 600, MapKernel(), (rung,))
@@ -352,8 +358,10 @@ def test_a_wide_maps_normalizer_keeps_its_digits(rung):
 @pytest.mark.exhaustive
 def test_auto_stays_accurate_however_wide_the_map_is_also_in_a_batch():
     maps = np.stack([wide_map(2, 3000, spread) for spread in (10, 100, 3000)])
-    ladder = ladder_for("auto", None, 3000, 2, MapKernel())
-    both = jax.jit(framed(jax.value_and_grad(lambda y: normalizer(y, 3000, MapKernel(), ladder))))
+    ladder = summations_for("auto", 3000, 2).methods
+    both = jax.jit(
+        at_full_precision(jax.value_and_grad(lambda y: normalizer(y, 3000, MapKernel(), ladder)))
+    )
     for y, *in_batch in zip(maps, *jax.vmap(both)(maps), strict=True):
         exact_z, exact = exact_terms(y)
         for z, gradient in (both(y), in_batch):

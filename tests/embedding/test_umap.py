@@ -13,7 +13,8 @@ from sklearn.datasets import load_digits, make_swiss_roll
 from sklearn.manifold import trustworthiness
 
 from jaxdr import neighbors, umap
-from jaxdr.embedding.umap._forces import sampled_cross_entropy
+from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr.embedding.umap._fit import sampled_loss
 from jaxdr.embedding.umap._records import curve_for
 from tests.method import exhaustive
 from tests.oracles import assert_derivative, distances, rows_for
@@ -70,8 +71,9 @@ def test_the_loss_is_its_formula_and_epochs_follow_its_gradient():
     np.testing.assert_allclose(value, expected, rtol=1e-3)
 
     def estimate(epoch):
-        given = problem._given.springs, problem._given.curve, epoch, jax.random.key(epoch)
-        return jax.grad(sampled_cross_entropy)(y, *given)
+        return jax.grad(at_full_precision(sampled_loss), 1)(
+            problem, y, epoch, jax.random.key(epoch)
+        )
 
     mean = jax.jit(lambda: jax.lax.map(estimate, jnp.arange(16_000)).mean(axis=0))()
     assert np.linalg.norm(mean - gradient) < 0.05 * np.linalg.norm(gradient)

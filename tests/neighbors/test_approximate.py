@@ -74,7 +74,7 @@ def test_queries_from_elsewhere_reach_the_recall(metric):
 def test_jit_and_the_hardwares_sizes_change_no_neighbour(hardware):
     x = rows("noise")
     expected = neighbors.search(x, K, recall=0.9).indices
-    with platforms.tuned_as(hardware):
+    with platforms.tuned_as(hardware._replace(plain_work=0)):
         found = jax.jit(lambda x: neighbors.search(x, K, recall=0.9))(x)
     assert np.mean(found.indices == expected) > 0.999
 

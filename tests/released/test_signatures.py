@@ -8,6 +8,12 @@ import pytest
 from tests.released.write import offered
 
 RELEASES = sorted(Path(__file__).parent.glob("*.json"))
+REMOVED = {
+    "neighbors.search": "key",
+    "toolkit.gradient_method": "settings",
+    "toolkit.iterative_method": "settings",
+}
+"""The changelog gives the upgrade step for each of these arguments."""
 
 
 def breaks(old, new):
@@ -31,4 +37,5 @@ def test_every_name_and_signature_of_a_release_holds(release):
     assert len(promised) > 300
     assert [name for name in promised if name not in today] == []
     for name, old in promised.items():
+        old = [each for each in old if each[0] != REMOVED[name]] if name in REMOVED else old
         assert not breaks(old, today[name]) if isinstance(old, list) else old == today[name], name

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 import jaxdr
-from jaxdr import compare, corpus, datasets, kmeans, lasso, lda, neighbors, pca, toolkit
+from jaxdr import compare, corpus, datasets, kmeans, lasso, lda, neighbors, pca, toolkit, umap
 from tests.method import all_methods, table
 from tests.selection.cases import regression
 from tests.text.cases import counts
@@ -25,6 +25,7 @@ OTHERS = {
     "dataset": lambda: datasets.helix(20, key=KEY),
     "report": lambda: compare.embeddings(*table(0), ["pca"]),
     "graph": lambda: toolkit.Graph.from_neighbors(neighbors.search(*table(0), 5)),
+    "affinities": lambda: umap.affinities(*table(0), 5),
     "toolkit": lambda: toolkit.gradient_method(
         lambda x: x, lambda x, key: x[0], lambda x, center: ((x - center) ** 2).mean()
     ).fit(*table(0)),

@@ -214,8 +214,8 @@ def test_transform_step_and_loss_have_the_derivatives_of_finite_differences():
 
 
 def test_the_method_follows_the_memory_limit():
-    assert lda.prepare(documents(), 4)._given.method == "collapsed"
-    assert lda.prepare(documents(), 4, max_bytes=1e5)._given.method == "variational"
+    assert lda.prepare(documents(), 4).method == "collapsed"
+    assert lda.prepare(documents(), 4, max_bytes=1e5).method == "variational"
     with pytest.raises(ValueError, match=r"max_bytes.*online"):
         lda.prepare(documents(), 4, method="collapsed", max_bytes=1e5)
 

@@ -91,7 +91,7 @@ def fold_terms(add: Callable[[T, Any], T], total: T, terms: Any) -> T:
     return lax.scan(lambda total, term: (add(total, term), None), total, terms, unroll=unrolls)[0]
 
 
-def stored(tree: T) -> T:
+def materialize(tree: T) -> T:
     """`tree`, computed once and held in memory.
 
     XLA's CPU compiler would fuse its recipe into every reader, even across an optimization
@@ -105,7 +105,7 @@ def stored(tree: T) -> T:
 
 def positions_of(mask: Array) -> tuple[Array, Array]:
     """The indices of the true entries, padded with `len(mask)`, and their number."""
-    size, mask = len(mask), stored(mask)
+    size, mask = len(mask), materialize(mask)
     counts = running_count(mask)
     slots = jnp.where(mask, counts - 1, size)
     indices = jnp.arange(size, dtype=jnp.int32)
@@ -156,7 +156,7 @@ def arg_min(values: Array) -> tuple[Array, Array, Array]:
     if not tuning().is_serial:
         return values.min(-1), values.argmin(-1).astype(jnp.int32), values
     # Computed anew for each minimum, the values could round otherwise, and none equal the least.
-    size, values = values.shape[-1], stored(values)
+    size, values = values.shape[-1], materialize(values)
     least = values.min(-1, keepdims=True)
     positions = lax.broadcasted_iota(
         values.dtype if size <= 2**24 else jnp.int32, values.shape, values.ndim - 1
@@ -186,7 +186,7 @@ def order_of(keys: Array, n_bits: int = 31) -> Array:
 
 def across(combine: Callable[[Array, Array], Array], values: Array) -> Array:
     """Reduce a short last axis. Written out, that is several times as quick on a CPU."""
-    return stored(functools.reduce(combine, list(jnp.moveaxis(values, -1, 0))))
+    return materialize(functools.reduce(combine, list(jnp.moveaxis(values, -1, 0))))
 
 
 def top_few(values: Array, k: int) -> tuple[Array, Array]:
@@ -201,6 +201,6 @@ def top_few(values: Array, k: int) -> tuple[Array, Array]:
     largest = functools.reduce(jnp.maximum, [values[:, at : at + n_groups] for at in starts])
     groups, rest = top_k(largest, k)[1], jnp.arange(8 * n_groups, values.shape[1], dtype=jnp.int32)
     members = (groups[:, None] + jnp.array(starts, jnp.int32)[:, None]).reshape(len(values), -1)
-    members = stored(jnp.hstack([members, jnp.broadcast_to(rest, (len(values), len(rest)))]))
+    members = materialize(jnp.hstack([members, jnp.broadcast_to(rest, (len(values), len(rest)))]))
     largest, places = top_k(jnp.take_along_axis(values, members, 1, mode="promise_in_bounds"), k)
     return largest, jnp.take_along_axis(members, places, 1, mode="promise_in_bounds")

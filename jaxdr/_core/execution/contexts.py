@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _CONTEXTS = [each for each in vars(jax).values() if isinstance(each, type(jax.debug_nans))]
 
 
-def framed(function: Function) -> Function:
+def at_full_precision(function: Function) -> Function:
     """Run `function` by NumPy's rules, at full precision, and on the device of its arguments.
 
     A derivative rule needs this too, since JAX traces it after the call has returned.

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdr._core.execution.contexts import Function, framed
-from jaxdr._core.values.status import spoil
+from jaxdr._core.execution.contexts import Function, at_full_precision
+from jaxdr._core.values.status import nan_where
 from jaxdr._core.values.tracing import is_concrete
 
 T = TypeVar("T")
@@ -62,18 +62,18 @@ def without_derivative_if(values: Array, where: Array) -> Array:
 
 
 @without_derivative_if.defjvp
-@framed
-def _spoiled_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    return primals[0], spoil(tangents[0], primals[1])
+@at_full_precision
+def _nan_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return primals[0], nan_where(tangents[0], primals[1])
 
 
-def with_quick_gradient(plain: Callable[..., Array], quick: Callable[..., Any]) -> Any:
+def with_gradient(plain: Callable[..., Array], quick: Callable[..., Any]) -> Any:
     """The scalar `plain(y, *rest)`, whose value and gradient in y `quick` gives in fewer passes.
 
     Any derivative in the rest is left to autodiff of `plain`.
     """
 
-    @framed
+    @at_full_precision
     def rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
         (value, gradient), (leaves, structure) = quick(*primals), jax.tree.flatten(primals)
         moves = {

@@ -93,7 +93,12 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
                 is_leaf=lambda node: isinstance(node, list),
             )
             result = function(*args, **kwargs)
-        return jax.sharding.reshard(result, PartitionSpec())
+        return jax.tree.map(
+            lambda leaf: (
+                jax.sharding.reshard(leaf, PartitionSpec()) if isinstance(leaf, Array) else leaf
+            ),
+            result,
+        )
 
     return call
 

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxdr._core.values.status import Trouble
+from jaxdr._core.values.status import Flag
+from jaxdr._core.values.tracing import is_concrete
 
 T = TypeVar("T")
 
-UNFINISHED = Trouble(
+UNFINISHED = Flag(
     "unfinished",
     "The tree was not complete after the most rounds that valid distances can need. Check that "
     "the metric is symmetric, finite and never negative.",
@@ -40,3 +41,15 @@ def most_in_batch(choice: Array) -> Array:
 @most_in_batch.def_vmap
 def _most(size: int, is_batched: Any, choices: Array) -> tuple[Array, bool]:
     return most_in_batch(choices.max(axis=0) if is_batched[0] else choices), False
+
+
+def static_if_known(choice: Array) -> Array | int:
+    """A concrete choice as a Python number, so that a program compiles only that `branch`."""
+    return int(choice) if is_concrete(choice) else choice
+
+
+def branch(choice: Array | int, *branches: Callable[[], T]) -> T:
+    """`lax.switch`. A Python number traces only its own branch."""
+    if isinstance(choice, int):
+        return branches[choice]()
+    return lax.switch(choice.astype(jnp.int32), branches)

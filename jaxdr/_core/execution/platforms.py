@@ -20,6 +20,8 @@ class Tuning(NamedTuple):
     """Whether scatters and long loops of small steps are cheap, and sorts dear."""
     has_exact_root: bool
     """Whether a square root is the nearest float to the true one."""
+    plain_work: float
+    """Up to this much arithmetic, every operation takes its plain form."""
 
 
 # A CPU wants blocks that stay in cache. An accelerator wants few, large ones; its row has been
@@ -32,6 +34,7 @@ CPU = Tuning(
     density_tile=32,
     is_serial=True,
     has_exact_root=True,
+    plain_work=0,
 )
 ACCELERATOR = Tuning(
     tile_elements=2**26,
@@ -41,6 +44,7 @@ ACCELERATOR = Tuning(
     density_tile=128,
     is_serial=False,
     has_exact_root=False,
+    plain_work=2e13,
 )
 
 tuned_as = jax.make_user_context(default_value=None)
@@ -56,3 +60,12 @@ def platform() -> str:
 def tuning() -> Tuning:
     """The default device's row. `lax.platform_dependent` would trace every kernel once a row."""
     return tuned_as.value or (CPU if platform() == "cpu" else ACCELERATOR)
+
+
+def takes_plain_form(work: float, least_for_fast: float) -> bool:
+    """Whether an operation with this much arithmetic does all of it, in dense blocks.
+
+    On a CPU its fast form repays compiling from `least_for_fast` on. An accelerator keeps to the
+    plain form until that would take many seconds.
+    """
+    return work <= max(least_for_fast, tuning().plain_work)

@@ -1,19 +1,24 @@
 """Compiled programs: quickly made for small data, and freed once they fall out of use."""
 
 import functools
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import jax
 import jaxlib
 import numpy as np
+from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 
-from jaxdr._core.execution.contexts import Function, framed
+from jaxdr._core.execution.contexts import Function, at_full_precision
+from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.platforms import platform
-from jaxdr._core.values.bundles import Bundle, bundle
 from jaxdr._core.values.names import named
+from jaxdr._core.values.split import Split, split
+
+T = TypeVar("T")
 
 MOST_PROGRAMS = 128
 """Each holds memory maps, of which Linux allows a process 65,530."""
@@ -31,16 +36,16 @@ with jax.ensure_compile_time_eval():
 def compiled(
     function: Function, *, donates: bool = False, is_fine_grained: bool = False
 ) -> Function:
-    """`jax.jit`, with the arguments split as in a `Bundle`. It `donates` the first, if asked.
+    """`jax.jit`, with the arguments split as in a `Split`. It `donates` the first, if asked.
 
     A program `is_fine_grained` if its steps are so short that waking a second core slows them.
     """
 
-    @framed
+    @at_full_precision
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         args = tuple(named(each, None) for each in args)  # other names compile nothing
-        given = bundle(args=args[:donates]), bundle(args=args[donates:], kwargs=kwargs)
+        given = split(args[:donates]), split((args[donates:], kwargs))
         leaves, structure = jax.tree.flatten(given)
         shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
         if is_traced():
@@ -69,8 +74,8 @@ def _jitted(
 ) -> Any:
     """A jitted function for one shape alone, so that dropping it frees that shape's code."""
 
-    def run(first: Bundle, rest: Bundle) -> Any:
-        return function(*first.args, *rest.args, **rest.kwargs)
+    def run(first: Split, rest: Split) -> Any:
+        return function(*first.tree, *rest.tree[0], **rest.tree[1])
 
     run.__name__ = function.__name__
     return jax.jit(run, donate_argnums=(0,) * donates, compiler_options=dict(options))
@@ -93,13 +98,23 @@ def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
 
 
 def in_turn(function: Function, *, is_fine_grained: bool = False) -> Function:
-    """`compiled`, but `vmap` takes the members of a batch one by one.
+    """`compiled`, for a loop of many small updates, which is neither batched nor split.
 
-    Run together, a loop of many small updates would copy its whole state on every trip.
+    `vmap` takes a batch's members one by one, or the loop would copy its whole state on every trip.
+    Each device of a mesh gets a whole copy of the arguments.
     """
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        return sequential_vmap(lambda given: function(*given.args))(bundle(args=args))
+        return sequential_vmap(lambda given: function(*given.tree))(on_every_device(split(args)))
 
     return cast(Function, compiled(call, is_fine_grained=is_fine_grained))
+
+
+def careful_if_needed(program: Callable[[bool], tuple[T, Array | bool]]) -> T:
+    """The result of `program(is_careful)`, which also says whether it needed more care.
+
+    Few inputs do, so an eager call compiles the careful form only after the quick one has failed.
+    """
+    result, needs_care = program(is_traced())
+    return program(True)[0] if not is_traced() and needs_care else result

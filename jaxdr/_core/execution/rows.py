@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_batching import custom_vmap
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.devices import without_explicit_split
 from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.platforms import tuning
@@ -19,7 +20,7 @@ _MANY = 1024
 
 
 @in_kind
-@framed
+@at_full_precision
 def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
     """`jax.vmap(function)(*rows)`, a block of rows at a time, and split over any devices.
 
@@ -37,7 +38,7 @@ def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
 
 
 @in_kind
-@framed
+@at_full_precision
 def sum_rows(function: Callable[..., Any], *rows: Any) -> Any:
     """The sum of `map_rows` over the rows, which is never held whole."""
 
@@ -90,3 +91,10 @@ def _largest_array(program: Any) -> int:
     sizes = [math.prod(getattr(each.aval, "shape", ())) for step in steps for each in step.outvars]
     inner = [each for step in steps for each in jax.tree.leaves(list(step.params.values()))]
     return max([1, *sizes, *(_largest_array(each) for each in inner if hasattr(each, "eqns"))])
+
+
+def vmapped_as(of_block: Callable[..., Array]) -> Callable[..., Array]:
+    """A function `(row, *shared)`, whose `vmap` over rows runs `of_block(rows, *shared)`."""
+    of_row = custom_vmap(lambda row, *shared: of_block(row[None], *shared)[0])
+    of_row.def_vmap(lambda size, is_batched, rows, *shared: (of_block(rows, *shared), True))
+    return of_row

@@ -3,7 +3,6 @@
 from jaxdr._core.sparse._arithmetic import (
     at_columns,
     column_moments,
-    column_squares,
     column_sums,
     offsets_of,
     product,
@@ -24,6 +23,13 @@ from jaxdr._core.sparse._arithmetic import (
 )
 from jaxdr._core.sparse._blocks import dense_rows, in_slots, over_used_columns
 from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
+from jaxdr._core.sparse.tokens import (
+    Chunks,
+    count_by_document,
+    count_by_word,
+    log_likelihoods,
+    over_topics,
+)
 
 __all__ = [
     "SparseRows",
@@ -48,10 +54,14 @@ __all__ = [
     "row_squares",
     "row_sizes",
     "column_sums",
-    "column_squares",
     "column_moments",
     "sums_by_label",
     "transpose",
     "unit_rows",
     "without_zeros",
+    "Chunks",
+    "count_by_document",
+    "count_by_word",
+    "log_likelihoods",
+    "over_topics",
 ]

@@ -1,6 +1,5 @@
 """Scaling, sums and transposes of sparse rows."""
 
-import dataclasses
 from typing import Any, cast
 
 import jax
@@ -25,7 +24,7 @@ from jaxdr._core.values.tracing import is_concrete
 
 def with_values(x: SparseRows, values: Array) -> SparseRows:
     """The same places with other values, which must leave the padding at 0."""
-    return dataclasses.replace(x, _values=values)
+    return SparseRows(values, x._columns, x._rows, x.shape)
 
 
 def scale_rows(x: SparseRows, factors: Array) -> SparseRows:
@@ -56,21 +55,6 @@ def row_sizes(x: SparseRows) -> Array:
 def column_sums(x: SparseRows) -> Array:
     """`x.sum(axis=0)`."""
     return sums_by_label(x, jnp.zeros(len(x), jnp.int32), 1)[0]
-
-
-def column_squares(x: SparseRows, center: Array | None = None, n: Any = None) -> Array:
-    """`((x[:n] - center) ** 2).sum(axis=0)`, for rows that are empty past n. Subtracts first."""
-    if center is None:
-        return column_sums(with_values(x, jnp.square(x._values)))
-    is_nonzero = x._values != 0
-    offsets = jnp.where(is_nonzero, x._values - take(center, x._columns), 0)
-    n_zeros = (len(x) if n is None else n) - column_sums(
-        with_values(x, is_nonzero.astype(jnp.int32))
-    )
-    # The last term is 0, but it holds the derivative with respect to the stored zeros.
-    zeros = column_sums(with_values(x, jnp.where(is_nonzero, 0, x._values)))
-    stored = column_squares(with_values(x, offsets))
-    return stored + n_zeros.astype(x.dtype) * jnp.square(center) - 2 * center * zeros
 
 
 def sums_by_label(x: SparseRows, labels: Array, n_labels: int) -> Array:
@@ -204,5 +188,7 @@ def column_moments(x: SparseRows, weights: Array) -> tuple[Array, Array]:
     mean = mean_of(values)
     is_full = column_sums(with_values(x, is_stored.astype(jnp.int32))) == n_rows
     absent = jnp.where(is_full, 0, jnp.maximum(1 - mean_of(is_stored.astype(x.dtype)), 0))
-    squares = mean_of(jnp.where(is_stored, values - take(mean, x._columns), 0) ** 2)
+    means = take(mean, x._columns)
+    # For a stored zero the term is 0, but it holds that entry's derivative.
+    squares = mean_of(jnp.where(is_stored, (values - means) ** 2, -2 * values * means))
     return offsets + unit * mean, unit * safe_sqrt(squares + absent * mean**2)

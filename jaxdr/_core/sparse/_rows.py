@@ -7,15 +7,15 @@ value 0: it ends a row's last chunk, and whole chunks of it end the last row.
 
 import operator
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import stored
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.blocks import materialize
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.numerics import float_for, take
@@ -67,7 +67,7 @@ class SparseRows:
         return scipy.sparse.csr_array((values[is_kept], columns[is_kept], starts), self.shape)
 
     @in_kind
-    @framed
+    @at_full_precision
     def todense(self) -> Array:
         """The same matrix as a dense array."""
         dense = jnp.zeros(self.shape, self.dtype)
@@ -82,7 +82,7 @@ class SparseRows:
         return self.shape[0]
 
     @in_kind
-    @framed
+    @at_full_precision
     def __getitem__(self, rows: Any) -> "SparseRows":
         if isinstance(rows, tuple):
             raise TypeError("SparseRows selects rows only. For columns, use x.to_scipy()[:, ...].")
@@ -92,7 +92,7 @@ class SparseRows:
             raise TypeError("Under jit or vmap, SparseRows takes only a slice such as x[2:5].")
         return _slice(self, range(len(self))[rows])
 
-    @framed
+    @at_full_precision
     def __matmul__(self, dense: Any) -> Array:
         wants_numpy, dense = is_numpy_kind(self, dense), jnp.asarray(dense)
         if dense.ndim not in (1, 2) or len(dense) != self.shape[1]:
@@ -110,6 +110,10 @@ class SparseRows:
         if self._rows.ndim != 1:
             raise ValueError("This is a batch of matrices. Pick one with jax.tree.map first.")
         return np.asarray(self._values), np.asarray(self._columns), np.asarray(self._rows)
+
+
+Rows: TypeAlias = Array | SparseRows
+"""Checked rows, dense or sparse."""
 
 
 def entries(x: SparseRows) -> tuple[Array, Array, Array]:
@@ -138,7 +142,7 @@ def weighted_rows(values: Array, columns: Array, dense: Array) -> Array:
 
 @compiled
 def _product(x: SparseRows, dense: Array) -> Array:
-    factor = stored(dense.reshape(len(dense), -1))
+    factor = materialize(dense.reshape(len(dense), -1))
     product = sum_chunks(x, weighted_rows(x._values, x._columns, factor))
     return product.reshape(len(x), *dense.shape[1:])
 

@@ -1,12 +1,19 @@
 """Arithmetic that stays right in float32, and quick on a CPU."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Sized
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
+
+Count: TypeAlias = int | np.ndarray | Array
+"""A whole number that may be traced."""
+Valid: TypeAlias = Count | None
+"""The rows that are not padding: the first so many, those where a mask is true, or for None all."""
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -102,15 +109,25 @@ def float_for(dtype: Any) -> Any:
     return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
 
 
-def are_real(rows: Any, n: Any, dtype: Any = bool) -> Array:
-    """Which rows are not padding: the first n, those where n is a true mask, or for None all."""
-    if np.ndim(n):
-        return n.astype(dtype)
+def valid_mask(rows: Sized, n: Valid, dtype: DTypeLike = bool) -> Array:
+    """The mask of the valid rows."""
     if n is None or (isinstance(n, int) and n == len(rows)):
         return jnp.ones(len(rows), dtype)
+    if np.ndim(n):
+        return jnp.asarray(n, dtype)
     return (jnp.arange(len(rows)) < n).astype(dtype)
 
 
-def n_real(n: Any) -> Any:
-    """How many rows `are_real`."""
-    return n.sum(dtype=jnp.int32) if np.ndim(n) else n
+def n_valid(n: Count) -> Count:
+    """How many rows are valid."""
+    return jnp.sum(n, dtype=jnp.int32) if np.ndim(n) else n
+
+
+def derivative(function: Callable[[Array], Array], at: Array) -> Array:
+    """The derivative of an elementwise function at each entry, by autodiff."""
+    return jax.jvp(function, (at,), (jnp.ones_like(at),))[1]
+
+
+def times_square(value: Array, unit: Array | int) -> Array:
+    """value · unit², in an order that stays in range where unit² alone would not."""
+    return lax.optimization_barrier(value * unit) * unit

@@ -26,7 +26,14 @@ def outcome() -> Any:
     return dataclasses.field(metadata={"is_result": True})
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, kept, outcome))
+def per_row() -> Any:
+    """Mark a model's field as having an entry for each row, so that padding is cut off it."""
+    return dataclasses.field(metadata={"is_per_row": True})
+
+
+@dataclass_transform(
+    frozen_default=True, field_specifiers=(dataclasses.field, static, kept, outcome, per_row)
+)
 def record(cls: Any = None, *, saved_as: str | None = None) -> Any:
     """Make a class a frozen dataclass and a pytree, with a short repr, that `jaxdr.save` takes.
 

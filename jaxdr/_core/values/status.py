@@ -23,7 +23,7 @@ class FitWarning(UserWarning):
     """A result is usable, but something about it needs a look."""
 
 
-class Trouble(NamedTuple):
+class Flag(NamedTuple):
     """A flag's name and its message, in which `$field` stands for that field of the model."""
 
     name: str
@@ -31,28 +31,28 @@ class Trouble(NamedTuple):
     fatal: bool = False
 
 
-NON_FINITE = Trouble(
+NON_FINITE = Flag(
     "non_finite",
     "The input holds NaN or infinity. Drop those rows, or fill the gaps with "
     "standardize.fit(x, fill_missing=True).",
     fatal=True,
 )
-OVERFLOW = Trouble(
+OVERFLOW = Flag(
     "overflow",
     "The input's values are so large that their squares overflow. Divide the input by a "
     "constant, or pass it through standardize.fit first.",
     fatal=True,
 )
-UNDERFLOW = Trouble(
+UNDERFLOW = Flag(
     "underflow",
     "The input's values are so small that their squares underflow, so a loss or a variance shows "
     "as 0, though it is not. Multiply the input by a constant, or pass it through standardize.fit.",
 )
-NOT_CONVERGED = Trouble(
+NOT_CONVERGED = Flag(
     "not_converged",
     "The fit stopped after $n_iter steps, before it converged. Raise max_iter or max_time.",
 )
-DIVERGED = Trouble(
+DIVERGED = Flag(
     "diverged",
     "The optimisation diverged. Lower the optimizer's learning rate, and check any penalty.",
     fatal=True,
@@ -68,7 +68,7 @@ class Status:
     """
 
     flags: dict[str, Any]
-    _troubles: tuple[Trouble, ...] = static()
+    _troubles: tuple[Flag, ...] = static()
 
     @property
     def ok(self) -> Array:
@@ -90,9 +90,9 @@ class Status:
         return f"Status({', '.join(raised) or 'ok'})"
 
 
-def status_of(flags: dict[Trouble, Any], *earlier: Status) -> Status:
+def status_of(flags: dict[Flag, Any], *earlier: Status) -> Status:
     """Join new flags to those of earlier stages. Causes go first: `check` raises on the first."""
-    troubles: dict[str, Trouble] = {}
+    troubles: dict[str, Flag] = {}
     raised: dict[str, list[Any]] = {}
     for trouble, flag in [
         *(p for stage in earlier for p in flags_of(stage).items()),
@@ -104,12 +104,12 @@ def status_of(flags: dict[Trouble, Any], *earlier: Status) -> Status:
     return Status(joined, tuple(troubles.values()))
 
 
-def flags_of(status: Status) -> dict[Trouble, Any]:
+def flags_of(status: Status) -> dict[Flag, Any]:
     """The inverse of `status_of`."""
     return {trouble: status.flags[trouble.name] for trouble in status._troubles}
 
 
-def all_clear(*troubles: Trouble) -> Status:
+def all_clear(*troubles: Flag) -> Status:
     """An earlier stage whose flags are known to be down, which costs nothing to join."""
     return Status(dict.fromkeys((each.name for each in troubles), np.False_), troubles)
 
@@ -124,20 +124,22 @@ def failed(*stages: Status) -> Any:
     return _any([flag for stage in stages for each, flag in flags_of(stage).items() if each.fatal])
 
 
-def spoil(tree: T, where: Any) -> T:
+def nan_where(tree: T, where: Any) -> T:
     """Turn floats into NaN and signed integers into -1, so that no failure looks like a result."""
 
-    def spoil_node(node: Any) -> Any:
+    def of_node(node: Any) -> Any:
         if is_record(node):
             is_status = isinstance(node, Status)
             return (
-                node if is_status else dataclasses.replace(node, **spoil(results_of(node), where))
+                node
+                if is_status
+                else dataclasses.replace(node, **nan_where(results_of(node), where))
             )
         if jnp.issubdtype(jnp.result_type(node), jnp.floating):
             return node * jnp.where(where, jnp.nan, 1).astype(node.dtype)  # spoils gradients too
         return jnp.where(where, -1 if node.dtype.kind == "i" else False, node)
 
-    return jax.tree.map(spoil_node, tree, is_leaf=is_record)
+    return jax.tree.map(of_node, tree, is_leaf=is_record)
 
 
 def check(model: T) -> T:
@@ -203,7 +205,7 @@ def _any(flags: list[Any]) -> Any:
     return functools.reduce(operator.or_, flags)
 
 
-def _explain(trouble: Trouble, flag: np.ndarray, model: Any) -> str:
+def _explain(trouble: Flag, flag: np.ndarray, model: Any) -> str:
     members = [tuple(map(int, index)) for index in np.argwhere(flag)]
     template = string.Template(trouble.message)
     fields = {name: getattr(model, name, None) for name in template.get_identifiers()}

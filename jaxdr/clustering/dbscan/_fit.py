@@ -1,28 +1,26 @@
-"""DBSCAN's public functions."""
+"""DBSCAN: count each row's neighbours, connect the core rows, and attach the border rows."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded, resized, trimmed
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric, MetricLike
-from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.arguments.weights import with_slack
-from jaxdr._core.execution.derivatives import no_derivative
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import are_real
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, checked, status_of
-from jaxdr.clustering.dbscan._passes import Tiled
-from jaxdr.clustering.dbscan._space import is_blunt, space_of
-from jaxdr.clustering.dbscan._sparse import sparse_pairs
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    Metric,
+    MetricLike,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    ops,
+    per_row,
+    record,
+    status_of,
+)
 from jaxdr.neighbors._search import find
 
 
@@ -39,12 +37,12 @@ class DBSCAN(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    labels: Array
-    is_core: Array
-    is_border: Array
+    labels: Array = per_row()
+    is_core: Array = per_row()
+    is_border: Array = per_row()
     n_clusters: Array
     status: Status
-    _rows: Array
+    _rows: Rows = per_row()
     """The training rows, for `predict`; no columns of them if the distances were precomputed."""
     _eps: Array
     _metric: Metric
@@ -54,18 +52,29 @@ class DBSCAN(Named):
         return self._rows.shape[1] or len(self._rows)
 
 
-_Rows = Annotated[Any, takes.rows(sparse=True, most=takes.MOST_NUMBERED)]
+def count_neighbors(
+    distances: Callable[[Array], Array], eps: Array, rows: Array, weights: Array
+) -> Array:
+    """The weight within `eps` of each of a block's rows. `distances(row)` measures the others.
+
+    The operation that calls this chooses the blocks, and may square both the distances and `eps`.
+    """
+
+    def count(row: Array) -> Array:
+        return jnp.where(distances(row) <= eps, weights, 0).sum()
+
+    return jax.vmap(count)(rows)
 
 
-@direct_method
-@no_derivative("dbscan.fit")
+@checks.public
+@checks.no_derivative("dbscan.fit")
 def fit(
-    x: _Rows,
-    eps: takes.NotNegative,
+    x: ArrayLike,
+    eps: float | Array,
     *,
-    min_samples: takes.Positive = 5,
-    metric: takes.SymmetricMetric = "euclidean",
-    sample_weight: takes.Weights = None,
+    min_samples: float | Array = 5,
+    metric: MetricLike = "euclidean",
+    sample_weight: ArrayLike | None = None,
 ) -> DBSCAN:
     """Cluster rows by density (Ester, Kriegel, Sander and Xu 1996).
 
@@ -89,43 +98,59 @@ def fit(
         >>> dbscan.fit([[0], [1], [2], [9]], 1.0, min_samples=3).labels.tolist()
         [0, 0, 0, -1]
     """
-    rows, n = padded(x, where=metric.name != "precomputed")
-    model = _fit(rows, n, eps, min_samples, metric, resized(sample_weight, len(rows), fill=0))
-    return trimmed(model, **dict.fromkeys(["labels", "is_core", "is_border", "_rows"], len(x)))
+    inputs = checks.Inputs()
+    x, measure = inputs.rows_and_metric(
+        x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True
+    )
+    eps, min_samples = (
+        inputs.number(eps, "eps"),
+        inputs.number(min_samples, "min_samples", positive=True),
+    )
+    weights = inputs.weights(sample_weight)
+    x, n = inputs.padded(x)
+    return inputs.fitted(_fit(x, n, eps, min_samples, measure, inputs.as_long(weights, fill=0)))
 
 
 @compiled
-def _fit(x: Any, n: Any, eps: Array, min_samples: Array, metric: Metric, weights: Array) -> DBSCAN:
-    rows = jnp.zeros((len(x), 0), x.dtype) if metric.name == "precomputed" else x
-    pairs = _pairs(metric, eps, x)
-    enough = with_slack(min_samples)
-    counts = pairs.count_neighbors(weights, enough)
-    is_core = (counts >= enough) & are_real(x, n)
-    if not is_sparse(x) and is_blunt(rows):  # the next passes can then skip tiles by their kind
-        pairs = Tiled(space_of(metric, eps, x, is_apart=is_core), x)
+def _fit(
+    x: Rows, n: Count, eps: Array, min_samples: Array, metric: Metric, weights: Array
+) -> DBSCAN:
+    pairs, enough = ops.pairs_within(metric, eps, x), checks.with_slack(min_samples)
+    counts = pairs.count(count_neighbors, weights, enough)
+    is_core = (counts >= enough) & ops.valid_mask(x, n)
+    pairs = ops.regrouped(pairs, metric, eps, is_core)
     core_labels = pairs.connect(is_core)
-    borders = pairs.attach(core_labels, ~is_core & are_real(x, n))
-    results = jnp.maximum(core_labels, borders), is_core, borders >= 0, core_labels.max() + 1
-    return DBSCAN(*results, status_of({BAD_METRIC: jnp.isnan(counts).any()}), rows, eps, metric)
+    border_labels = pairs.attach(core_labels, ~is_core & ops.valid_mask(x, n))
+    return DBSCAN(
+        labels=jnp.maximum(core_labels, border_labels),
+        is_core=is_core,
+        is_border=border_labels >= 0,
+        n_clusters=core_labels.max() + 1,
+        status=status_of({checks.BAD_METRIC: jnp.isnan(counts).any()}),
+        _rows=jnp.zeros((len(x), 0), x.dtype) if metric.name == "precomputed" else x,
+        _eps=eps,
+        _metric=metric,
+    )
 
 
-def _pairs(metric: Metric, eps: Array, x: Any, queries: Any = None) -> Any:
-    """What takes the three passes over the pairs of a query, by default a row, and a row."""
-    if is_sparse(x) or is_sparse(queries):
-        return sparse_pairs(metric, eps, x, queries)
-    return Tiled(space_of(metric, eps, x, queries), x)
-
-
-@row_wise()
-@compiled
-def predict(model: takes.Model[DBSCAN], x: takes.FarRows) -> Array:
+@checks.public
+def predict(model: DBSCAN, x: ArrayLike) -> Array:
     """The cluster (m,) of each new row's nearest core row within eps, or -1."""
+    inputs = checks.Inputs(model, DBSCAN)
+    x = inputs.new_rows(x, model._n_columns, model._metric, sparse=True, may_be_far=True)
+    return inputs.by_row(_predict, model, x)
+
+
+@compiled
+def _predict(model: DBSCAN, x: Rows) -> Array:
     model, x = lax.stop_gradient((model, x))
-    pairs = _pairs(model._metric, model._eps, model._rows, x)
+    pairs = ops.pairs_within(model._metric, model._eps, model._rows, x)
     core_labels = jnp.where(model.is_core, model.labels, -1)
     return pairs.attach(core_labels, jnp.ones(len(x), bool))
 
 
+@checks.public
+@checks.no_derivative("neighbor_counts")
 def neighbor_counts(
     x: ArrayLike,
     eps: float,
@@ -137,13 +162,20 @@ def neighbor_counts(
 
     Unlike `fit`, it counts to the end, so its time grows with the number of neighbours.
     """
-    return _counts(x, eps, metric, sample_weight, sample_weight is None)
+    inputs = checks.Inputs()
+    x, measure = inputs.rows_and_metric(x, metric, max_rows=checks.MOST_NUMBERED, sparse=True)
+    radius, weights = inputs.number(eps, "eps"), inputs.weights(sample_weight)
+    return inputs.result(_counts(x, radius, measure, weights, sample_weight is None))
 
 
-@public
-def k_distances(
-    x: takes.SeveralAnyRows, min_samples: takes.UpToRows = 5, *, metric: takes.Metric = "euclidean"
-) -> Array:
+@compiled
+def _counts(x: Rows, eps: Array, metric: Metric, weights: Array, is_whole: bool) -> Array:
+    counts = ops.pairs_within(metric, eps, x).count(count_neighbors, weights, jnp.inf)
+    return jnp.nan_to_num(counts, nan=-1).astype(jnp.int32) if is_whole else counts
+
+
+@checks.public
+def k_distances(x: ArrayLike, min_samples: int = 5, *, metric: MetricLike = "euclidean") -> Array:
     """For each row (n,), the least `eps` that makes it core. `plot.k_distances` shows them sorted.
 
     Examples:
@@ -151,19 +183,8 @@ def k_distances(
         >>> dbscan.k_distances([[0], [1], [2], [9]], 3).tolist()
         [2.0, 1.0, 2.0, 8.0]
     """
-    found = checked(find(metric, x, None, max(min_samples - 1, 1)))
-    return found.distances[:, -1] * (min_samples > 1)
-
-
-@public
-@no_derivative("neighbor_counts")
-@compiled
-def _counts(
-    x: _Rows,
-    eps: takes.NotNegative,
-    metric: takes.Metric,
-    sample_weight: takes.Weights,
-    is_whole: bool,
-) -> Array:
-    counts = _pairs(metric, eps, x).count_neighbors(sample_weight, jnp.inf)
-    return jnp.nan_to_num(counts, nan=-1).astype(jnp.int32) if is_whole else counts
+    inputs = checks.Inputs()
+    x, measure = inputs.rows_and_metric(x, metric, min_rows=2, sparse=True)
+    k = checks.count_up_to_rows(min_samples, "min_samples", x) - 1
+    found = checks.checked(find(measure, x, None, max(k, 1)))
+    return inputs.result(found.distances[:, -1] * (k > 0))

@@ -9,20 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, positions_of, stored, sum_blocks
-from jaxdr._core.execution.sums import down
-from jaxdr._core.geometry.distances import FEW_COLUMNS
-from jaxdr._core.linalg.linear import lower_inverses
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import matmul, take
-from jaxdr.clustering.gaussian_mixture._records import Components
+from jaxdr._core import ops
+from jaxdr.clustering.gaussian_mixture._records import Components, Problem
 
 _ROUNDING = 64
 """In epsilons of a variance: a ridge that keeps Cholesky's rounding from making it negative."""
 
 
 def block_size(x: Array) -> int:
-    return block_rows(4 * max(x.shape[1], 16))
+    return ops.block_rows(4 * max(x.shape[1], 16))
 
 
 def in_units(mixture: Components, units: Array) -> Array:
@@ -40,13 +35,13 @@ def scorer(mixture: Components, units: Array) -> Callable[[Array], Array]:
     factors, d = in_units(mixture, units), mixture.means.shape[1]
     logs = jnp.log(jnp.where(mixture.weights > 0, mixture.weights, 1))
     levels = logs - jnp.log(pivots_of(factors)).sum(axis=1) - d / 2 * math.log(2 * math.pi)
-    whiteners = lower_inverses(factors) / units if factors.ndim == 3 else 1 / mixture.factors
+    whiteners = ops.lower_inverses(factors) / units if factors.ndim == 3 else 1 / mixture.factors
 
     def score(columns: Array) -> Array:
         def of_one(mean: Array, whitener: Array, level: Array) -> Array:
             gaps = columns - mean[:, None]
-            white = matmul(whitener, gaps) if whitener.ndim == 2 else whitener[:, None] * gaps
-            return level - jnp.minimum(down(white * white), jnp.finfo(level.dtype).max) / 2
+            white = ops.matmul(whitener, gaps) if whitener.ndim == 2 else whitener[:, None] * gaps
+            return level - jnp.minimum(ops.down(white * white), jnp.finfo(level.dtype).max) / 2
 
         return _for_each(of_one, mixture, (mixture.means, whiteners, levels), -jnp.inf)
 
@@ -56,39 +51,41 @@ def scorer(mixture: Components, units: Array) -> Callable[[Array], Array]:
 def shares_of(scores: Array) -> tuple[Array, Array]:
     """The softmax over the components (k, m), and ln Σ exp (m,)."""
     top = lax.stop_gradient(
-        stored(functools.reduce(jnp.maximum, scores) if len(scores) <= 32 else scores.max(axis=0))
+        ops.materialize(
+            functools.reduce(jnp.maximum, scores) if len(scores) <= 32 else scores.max(axis=0)
+        )
     )
-    odds = stored(jnp.exp(scores - top))
-    totals = stored(down(odds))
+    odds = ops.materialize(jnp.exp(scores - top))
+    totals = ops.materialize(ops.down(odds))
     return odds / totals, top + jnp.log(totals)
 
 
 def over_rows(mixture: Components, units: Array, x: Array, result: Callable[[Array], Any]) -> Any:
     """`result(scores)` of each block of rows, joined."""
     score = scorer(mixture, units)
-    return map_blocks(lambda rows: result(score(stored(rows.T))), x, block_size(x))
+    return ops.map_blocks(lambda rows: result(score(ops.materialize(rows.T))), x, block_size(x))
 
 
-def em_step(problem: Bundle, mixture: Components) -> tuple[Components, Array]:
+def em_step(problem: Problem, mixture: Components) -> tuple[Components, Array]:
     """The next mixture, and the loss of this one per the problem's units."""
-    score = scorer(mixture, problem.units)
+    score = scorer(mixture, problem.columns.units)
     return refitted(problem, mixture, lambda columns: shares_of(score(columns)))
 
 
 def refitted(
-    problem: Bundle, old: Components, expect: Callable[[Array], tuple[Array, Array]]
+    problem: Problem, old: Components, expect: Callable[[Array], tuple[Array, Array]]
 ) -> tuple[Components, Array]:
     """The best mixture for the shares that `expect(columns)` gives, and minus its mean log."""
-    units, is_dense = problem.units, old.factors.ndim == 3
+    units, is_dense = problem.columns.units, old.factors.ndim == 3
     # Where the old component is round, float32 sums keep even its thinnest direction.
     frames = in_units(old, units) if is_dense else jnp.ones_like(old.factors)
     frames = jnp.broadcast_to(frames[0], frames.shape) if problem.covariance == "tied" else frames
-    whiteners = lower_inverses(frames) if is_dense else frames
+    whiteners = ops.lower_inverses(frames) if is_dense else frames
 
     def sums_of(block: tuple[Array, Array], is_new: Array) -> Any:
         weights = block[1] * is_new
-        rows = jnp.where(weights[:, None] > 0, block[0], problem.origin)
-        columns = stored(rows.T)
+        rows = jnp.where(weights[:, None] > 0, block[0], problem.columns.origin)
+        columns = ops.materialize(rows.T)
         shares, logs = expect(columns)
 
         def moments(mean: Array, whitener: Array, shares: Array) -> Any:
@@ -96,13 +93,13 @@ def refitted(
             if is_dense:
                 return _dense_moments(rows, mean, (whitener / units).T, shares)
             gaps = (columns - mean[:, None]) * (1 / units)[:, None]
-            return shares.sum(), matmul(gaps, shares), matmul(gaps * gaps, shares)
+            return shares.sum(), ops.matmul(gaps, shares), ops.matmul(gaps * gaps, shares)
 
-        sums = _for_each(moments, old, (old.means, whiteners, stored(shares * weights)), 0)
-        return sums, matmul(weights, logs)
+        sums = _for_each(moments, old, (old.means, whiteners, ops.materialize(shares * weights)), 0)
+        return sums, ops.matmul(weights, logs)
 
     rows = problem.x, problem.shares
-    (sizes, firsts, seconds), total = sum_blocks(sums_of, rows, block_size(problem.x))
+    (sizes, firsts, seconds), total = ops.sum_blocks(sums_of, rows, block_size(problem.x))
     sizes = sizes + jnp.finfo(sizes.dtype).eps ** 3  # an emptied component stays, and is flagged
     moves = firsts / sizes[:, None]
     squares = moves[:, None] * moves[..., None] if is_dense else moves * moves
@@ -115,10 +112,10 @@ def refitted(
     if problem.covariance == "spherical":
         spreads = jnp.broadcast_to(spreads.mean(axis=1, keepdims=True), spreads.shape)
     if is_dense:
-        spreads += matmul(whiteners * ridge_of(problem), whiteners.mT)
+        spreads += ops.matmul(whiteners * ridge_of(problem), whiteners.mT)
         rounding = jax.vmap(jnp.diag)(rounding_of(pivots_of(spreads) + moves * moves))
-        factors = units[:, None] * matmul(frames, jnp.linalg.cholesky(spreads + rounding))
-        moves = matmul(frames, moves[..., None])[..., 0]
+        factors = units[:, None] * ops.matmul(frames, jnp.linalg.cholesky(spreads + rounding))
+        moves = ops.matmul(frames, moves[..., None])[..., 0]
     else:
         ridges = ridge_of(problem) + rounding_of(spreads + moves * moves)
         factors = units * jnp.sqrt(jnp.maximum(spreads, 0) + ridges)
@@ -129,17 +126,20 @@ def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> 
     """In many columns, most rows have no share in a component that rounding would keep."""
 
     def of(rows: Array, shares: Array) -> Any:
-        gaps = matmul(rows - mean, to_frame)
-        weighted = stored((gaps * shares[:, None]).T)
-        return shares.sum(), matmul(shares, gaps), matmul(weighted, gaps)
+        gaps = ops.matmul(rows - mean, to_frame)
+        weighted = ops.materialize((gaps * shares[:, None]).T)
+        return shares.sum(), ops.matmul(shares, gaps), ops.matmul(weighted, gaps)
 
-    if min(rows.shape[1] / FEW_COLUMNS, len(rows) / 1024) <= 1:
+    if min(rows.shape[1] / ops.FEW_COLUMNS, len(rows) / 1024) <= 1:
         return of(rows, shares)
-    chosen, count = positions_of(shares > shares.max() * jnp.finfo(shares.dtype).eps / 64)
+    chosen, count = ops.positions_of(shares > shares.max() * jnp.finfo(shares.dtype).eps / 64)
     sizes = [len(rows) // 6, len(rows) // 3]
 
     def of_first(size: int) -> Any:
-        return of(stored(take(rows, chosen[:size], "clip")), take(shares, chosen[:size], "fill", 0))
+        return of(
+            ops.materialize(ops.take(rows, chosen[:size], "clip")),
+            ops.take(shares, chosen[:size], "fill", 0),
+        )
 
     branches: Any = [
         *(functools.partial(of_first, size) for size in sizes),
@@ -148,19 +148,19 @@ def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> 
     return lax.switch(sum((count > size).astype(jnp.int32) for size in sizes), branches)
 
 
-def ridge_of(problem: Bundle) -> Array:
+def ridge_of(problem: Problem) -> Array:
     """What `reg` adds to the (D,) variances, in the problem's units."""
-    spreads = jnp.minimum(problem.deviations, problem.widths)
-    return jnp.maximum(problem.reg * (spreads / problem.units) ** 2, 1e-30)
+    spreads = jnp.minimum(problem.columns.deviations, problem.columns.widths)
+    return jnp.maximum(problem.reg * (spreads / problem.columns.units) ** 2, 1e-30)
 
 
-def are_thin(problem: Bundle, mixture: Components) -> Array:
+def are_thin(problem: Problem, mixture: Components) -> Array:
     """(k,): whether the ridge sets a component's width in some direction."""
-    scaled = in_units(mixture, problem.units)
+    scaled = in_units(mixture, problem.columns.units)
     variances = (scaled**2).sum(axis=2) if scaled.ndim == 3 else scaled**2
     ridges = ridge_of(problem) + rounding_of(rounding_of(variances))
     # A column that repeats another is left with both of their ridges, and rounding.
-    return ((pivots_of(scaled) ** 2 <= 4 * ridges) & ~problem.is_constant).any(axis=1)
+    return ((pivots_of(scaled) ** 2 <= 4 * ridges) & ~problem.columns.is_constant).any(axis=1)
 
 
 def rounding_of(variances: Array) -> Array:

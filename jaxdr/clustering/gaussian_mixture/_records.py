@@ -1,10 +1,42 @@
-"""The parameters of a mixture, and the fitted model."""
+"""The problem, the parameters of a mixture, and the fitted model."""
 
 from jax import Array
 
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import outcome, record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core import Count, Named, Status, loop, outcome, per_row, record, static
+
+
+@record
+class Columns:
+    """The columns' middles and spreads, each (D,)."""
+
+    origin: Array
+    deviations: Array
+    widths: Array
+    """The spreads without the gaps between groups."""
+    units: Array
+    """Powers of two near the deviations."""
+    is_constant: Array
+
+
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "the mixture"
+
+    x: Array
+    shares: Array
+    """(n,): the rows' weights, which sum to 1."""
+    columns: Columns
+    reg: Array
+    start: Array | None
+    """The first means, if the user gave them."""
+    k: Count
+    """The number of components."""
+    n_components: int = static()
+    """The length of their arrays, which may have spare ones after the first k."""
+    covariance: str = static()
+    n_init: int = static()
 
 
 @record(saved_as="gaussian_mixture.Components")
@@ -45,7 +77,7 @@ class GaussianMixture(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    labels: Array
+    labels: Array = per_row()
     weights: Array
     means: Array
     covariances: Array

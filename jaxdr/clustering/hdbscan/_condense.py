@@ -5,14 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.weights import with_slack
-from jaxdr._core.execution.blocks import running_count
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.dendrogram import Dendrogram
-from jaxdr._core.graph.forests import cut_at, min_at, nearest_marked, numbered, over_subtrees
-from jaxdr._core.sparse import add_at
-from jaxdr._core.values.numerics import power_of_two, take
-from jaxdr._core.values.tracing import bucket, is_concrete
+from jaxdr._core import checks, compiled, ops, sparse
 
 _MOST_DENSITY = 1e25
 """Stands for λ = 1/0, beside a λ of 1 at the top."""
@@ -44,40 +37,40 @@ class Choice(NamedTuple):
 
 
 @compiled
-def condensed(tree: Dendrogram, min_cluster_size: Array) -> Condensed:
+def condensed(tree: ops.Dendrogram, min_cluster_size: Array) -> Condensed:
     """A split into two or more large parts ends a cluster. Small parts only fall out of it."""
     heights, eps = tree.heights, jnp.finfo(tree.heights.dtype).eps
     is_root = jnp.arange(len(heights)) == len(heights) - 1
     # Merges at one height are one merge of many parts, so that no order among them matters.
-    is_apart = is_root | (take(heights, tree.parents) > heights * (1 + 8 * eps))
-    above = take(nearest_marked(is_apart, tree.parents), tree.parents)
-    is_large = is_apart & (tree.sizes >= with_slack(min_cluster_size)) & ~is_root
-    n_large = add_at(jnp.zeros_like(above), above, is_large.astype(jnp.int32))
-    is_birth = is_root | (is_large & (take(n_large, above) > 1))
-    counts = running_count(is_birth)
-    clusters = take(counts[-1] - counts, nearest_marked(is_birth, tree.parents))
-    exits = nearest_marked(is_large, tree.parents)[: tree.n_rows]
+    is_apart = is_root | (ops.take(heights, tree.parents) > heights * (1 + 8 * eps))
+    above = ops.take(ops.nearest_marked(is_apart, tree.parents), tree.parents)
+    is_large = is_apart & (tree.sizes >= checks.with_slack(min_cluster_size)) & ~is_root
+    n_large = sparse.add_at(jnp.zeros_like(above), above, is_large.astype(jnp.int32))
+    is_birth = is_root | (is_large & (ops.take(n_large, above) > 1))
+    counts = ops.running_count(is_birth)
+    clusters = ops.take(counts[-1] - counts, ops.nearest_marked(is_birth, tree.parents))
+    exits = ops.nearest_marked(is_large, tree.parents)[: tree.n_rows]
 
-    unit = power_of_two(jnp.where(heights < jnp.inf, heights, 0).max())
+    unit = ops.power_of_two(jnp.where(heights < jnp.inf, heights, 0).max())
     densities = jnp.minimum(unit / heights, _MOST_DENSITY)
-    masses = jnp.where(is_large, tree.sizes * (densities - take(densities, above)), 0)
+    masses = jnp.where(is_large, tree.sizes * (densities - ops.take(densities, above)), 0)
     none, places = jnp.full_like(heights, jnp.inf), jnp.where(is_birth, clusters, len(heights))
     return Condensed(
-        parents=jnp.zeros_like(above).at[places].set(take(clusters, above), mode="drop"),
-        births=none.at[places].set(take(heights, above), mode="drop"),
-        ends=min_at(
+        parents=jnp.zeros_like(above).at[places].set(ops.take(clusters, above), mode="drop"),
+        births=none.at[places].set(ops.take(heights, above), mode="drop"),
+        ends=ops.min_at(
             none, clusters, jnp.where((is_large | is_root) & (heights > 0), heights, jnp.inf)
         ),
-        stabilities=add_at(jnp.zeros_like(heights), clusters, masses),
+        stabilities=sparse.add_at(jnp.zeros_like(heights), clusters, masses),
         n_clusters=counts[-1],
-        clusters=take(clusters, exits),
-        exits=take(heights, exits),
+        clusters=ops.take(clusters, exits),
+        exits=ops.take(heights, exits),
     )
 
 
 def chosen(tree: Condensed, selection: str, epsilon: Array) -> Choice:
     """The flat clustering, and each row's two scores."""
-    n_slots = max(bucket(int(tree.n_clusters), 1), 2**15) if is_concrete(tree) else None
+    n_slots = max(ops.bucket(int(tree.n_clusters), 1), 2**15) if checks.is_concrete(tree) else None
     return _chosen(tree, selection, epsilon, n_slots and min(n_slots, len(tree.parents)))
 
 
@@ -88,20 +81,20 @@ def _chosen(tree: Condensed, selection: str, epsilon: Array, n_slots: int | None
     is_kept = is_cluster.at[parents].set(False)
     if selection == "eom":
         is_kept = _by_excess_of_mass(parents, stabilities, is_cluster, is_kept)
-    lifted = nearest_marked((births >= epsilon) | (parents == 0), parents)
+    lifted = ops.nearest_marked((births >= epsilon) | (parents == 0), parents)
     is_kept = jnp.zeros_like(is_kept).at[lifted].max(is_kept)
-    is_kept &= take(nearest_marked(is_kept, parents), parents) == 0
+    is_kept &= ops.take(ops.nearest_marked(is_kept, parents), parents) == 0
 
-    own = take(nearest_marked(is_kept, parents), tree.clusters)
-    labels = numbered(jnp.where(own > 0, own, len(parents)), len(parents))
+    own = ops.take(ops.nearest_marked(is_kept, parents), tree.clusters)
+    labels = ops.numbered(jnp.where(own > 0, own, len(parents)), len(parents))
 
     def share(distances: Array) -> Array:
         """Each row's λ over that of a distance."""
         return jnp.where(tree.exits == jnp.inf, 0, jnp.minimum(distances / tree.exits, 1))
 
-    densest = take(over_subtrees(ends, parents, min_at), tree.clusters)
+    densest = ops.take(ops.over_subtrees(ends, parents, ops.min_at), tree.clusters)
     probabilities, reaches = (
-        jnp.where(own > 0, each, 0) for each in (share(take(ends, own)), take(births, own))
+        jnp.where(own > 0, each, 0) for each in (share(ops.take(ends, own)), ops.take(births, own))
     )
     return Choice(labels, probabilities, 1 - share(densest), labels.max() + 1, reaches)
 
@@ -116,8 +109,10 @@ def _by_excess_of_mass(
 
     def improve(state: tuple[Array, Array, Array]) -> Any:
         is_kept, n_rounds = state[0], state[2]
-        worths = over_subtrees(stabilities * is_kept, cut_at(take(is_kept, parents), parents))
-        below = add_at(jnp.zeros_like(worths), parents, worths)
+        worths = ops.over_subtrees(
+            stabilities * is_kept, ops.cut_at(ops.take(is_kept, parents), parents)
+        )
+        below = sparse.add_at(jnp.zeros_like(worths), parents, worths)
         return is_cluster & (stabilities * (1 + 1e-5) >= below), is_kept, n_rounds + 1
 
     def is_changing(state: tuple[Array, Array, Array]) -> Array:

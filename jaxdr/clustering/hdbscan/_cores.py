@@ -6,20 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import over_selected
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.graph.spanning import useful_neighbors
-from jaxdr._core.values.numerics import take
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import Metric, checks, ops
 
 
-def n_listed(x: Any, min_samples: int, weights: Array | None) -> int:
+def n_listed(x: Any, min_samples: int, weights: Array) -> int:
     """How many neighbours to list. Spare ones show edges of the tree, and so save it searches."""
-    if weights is not None and is_concrete(weights):
+    if checks.is_concrete(weights):
         min_samples *= 2 ** int(np.clip(np.ceil(-np.log2(np.mean(np.asarray(weights)))), 0, 3))
-    return max(min_samples, useful_neighbors(x))
+    return max(min_samples, ops.useful_neighbors(x))
 
 
 def listed_cores(distances: Array, weights: Array, missing: Array) -> Array:
@@ -32,14 +26,14 @@ def completed(
     metric: Metric, x: Any, queries: Any, weights: Array, missing: Array, cores: Array
 ) -> Array:
     """`cores`, with those whose lists weighed too little taken from all rows."""
-    ruler, rows = ruler_for(metric, x, queries), jnp.arange(len(weights))
+    ruler, rows = ops.ruler_for(metric, x, queries), jnp.arange(len(weights))
 
     def visit(cores: Array, batch: Array) -> Array:
         distances = ruler.distances(batch) * ruler.unit
         others = jnp.where((rows == batch[:, None]) & (queries is None), 0, weights)
         distances, others = lax.sort((distances, others))
-        found = listed_cores(distances, others, take(missing, batch, "clip"))
+        found = listed_cores(distances, others, ops.take(missing, batch, "clip"))
         return cores.at[batch].set(found, mode="drop")
 
     is_short = jnp.isinf(cores) & (weights > 0 if queries is None else True)
-    return over_selected(is_short, tuning().min_block_rows // 8, visit, cores)
+    return ops.over_selected(is_short, ops.tuning().min_block_rows // 8, visit, cores)

@@ -1,36 +1,37 @@
-"""HDBSCAN's public functions."""
+"""HDBSCAN: a spanning tree under the mutual reachability distance, condensed and then cut."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded, resized
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
-from jaxdr._core.arguments.weights import with_slack
-from jaxdr._core.execution.derivatives import no_derivative
-from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.loops import UNFINISHED
-from jaxdr._core.execution.programs import compiled, in_turn
-from jaxdr._core.graph.dendrogram import Dendrogram, dendrogram_of
-from jaxdr._core.graph.spanning import spanning_tree
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import are_real, take
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, Trouble, status_of
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Metric,
+    MetricLike,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    ops,
+    per_row,
+    record,
+    static,
+    status_of,
+)
 from jaxdr.clustering.hdbscan._condense import chosen, condensed
 from jaxdr.clustering.hdbscan._cores import completed, listed_cores, n_listed
-from jaxdr.neighbors import _ready as ready
+from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import training_rows
+from jaxdr.neighbors._ready import kept_rows
 from jaxdr.neighbors._search import find
 
-_LIGHT = Trouble(
+_LIGHT = Flag(
     "too_few_rows",
     "x has too few rows, or too little sample_weight in all, for any to have min_samples around "
     "it, or its sparse distances list too few. Lower min_samples, which by default is "
@@ -39,7 +40,6 @@ _LIGHT = Trouble(
 )
 
 _Selection = Literal["eom", "leaf"]
-_Size = Annotated[int, takes.count(2)]
 
 
 @record(saved_as="hdbscan.HDBSCAN")
@@ -57,15 +57,16 @@ class HDBSCAN(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    labels: Array
-    probabilities: Array
-    outlier_scores: Array
+    labels: Array = per_row()
+    probabilities: Array = per_row()
+    outlier_scores: Array = per_row()
     n_clusters: Array
     status: Status
-    _reaches: Array
+    _reaches: Array = per_row()
+    """The distance at which each row's cluster is born; 0 for noise."""
     _min_cluster_size: Array
     _epsilon: Array
-    _tree: Dendrogram
+    _tree: ops.Dendrogram
     """Its rows' heights are their core distances. Padding has no weight."""
     _rows: Any
     _metric: Metric
@@ -75,23 +76,24 @@ class HDBSCAN(Named):
     _is_weighted: bool = static()
 
 
-@direct_method
-@no_derivative("hdbscan.fit")
+@checks.public
+@checks.no_derivative("hdbscan.fit")
 def fit(
-    x: Annotated[Any, takes.rows(2, sparse=True, most=takes.MOST_NUMBERED)],
-    min_cluster_size: _Size = 5,
+    x: ArrayLike,
+    min_cluster_size: int = 5,
     *,
-    min_samples: takes.Count | None = None,
-    metric: takes.SymmetricMetric = "euclidean",
+    min_samples: int | None = None,
+    metric: MetricLike = "euclidean",
     selection: _Selection = "eom",
-    epsilon: takes.NotNegative = 0.0,
-    sample_weight: takes.Weights | None = None,
+    epsilon: float | Array = 0.0,
+    sample_weight: ArrayLike | None = None,
 ) -> HDBSCAN:
     """Cluster rows by density, at every radius at once (Campello, Moulavi and Sander 2013).
 
     A row's core distance is that to its `min_samples`-th nearest, itself included. Rows are joined
-    by single linkage under max(core_i, core_j, d_ij), and parts of fewer than `min_cluster_size`
-    rows count as noise. Equal edges merge at once, so row order never changes the partition.
+    by single linkage under the mutual reachability distance, max(core_i, core_j, d_ij), and groups
+    of fewer than `min_cluster_size` rows count as noise. Equal edges merge at once, so row order
+    never changes the partition.
 
     Memory is O(n(D + min_samples)). Time is near O(n log n) in few dimensions, and otherwise
     O(n²D), or O(n · nonzeros) for sparse rows.
@@ -113,69 +115,73 @@ def fit(
         >>> hdbscan.fit([[0], [1], [2], [20], [23], [26], [99]], 3).labels.tolist()
         [0, 0, 0, 1, 1, 1, -1]
     """
-    min_samples, is_weighted = min_samples or min_cluster_size, sample_weight is not None
-    k = min(n_listed(x, min_samples, sample_weight), len(x) - 1)
-    rows, n = padded(x, where=metric.name != "precomputed", per_octave=16)
-    weights = resized(sample_weight, len(rows), fill=0) if is_weighted else None
-    found = find(metric, rows, None, k, n)
-    tree, status = _tree(metric, rows, n, weights, min_samples, found.indices, found.distances)
-    cut = _cut(tree, len(x), min_cluster_size, selection, epsilon)
-    return HDBSCAN(
-        **cut,
+    inputs = checks.Inputs()
+    x, measure = inputs.rows_and_metric(
+        x, metric, min_rows=2, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True
+    )
+    size = checks.as_count(min_cluster_size, "min_cluster_size", 2)
+    min_samples = size if min_samples is None else checks.as_count(min_samples, "min_samples")
+    selection, epsilon = (
+        checks.as_choice(selection, "selection", get_args(_Selection)),
+        inputs.number(epsilon, "epsilon"),
+    )
+    weights, is_weighted = inputs.weights(sample_weight), sample_weight is not None
+    k = min(n_listed(x, min_samples, weights), len(x) - 1)
+
+    rows, n = inputs.padded(x, per_octave=16)
+    found = find(measure, rows, None, k, n)
+    tree, status = _single_linkage(
+        measure, rows, inputs.as_long(weights, fill=0), is_weighted, min_samples, found
+    )
+    least = jax.device_put(np.asarray(size, x.dtype))
+    choice = chosen(condensed(tree, least), selection, epsilon)
+    model = HDBSCAN(
+        labels=choice.labels,
+        probabilities=choice.probabilities,
+        outlier_scores=choice.outlier_scores,
+        n_clusters=choice.n_clusters,
         status=status,
+        _reaches=choice.reaches,
+        _min_cluster_size=least,
+        _epsilon=epsilon,
         _tree=tree,
-        _rows=ready.kept_rows(x, metric),
-        _metric=metric,
+        _rows=kept_rows(x, measure),
+        _metric=measure,
+        _selection=selection,
         _min_samples=min_samples,
         _n_listed=k,
         _is_weighted=is_weighted,
     )
+    return inputs.fitted(model)
 
 
-@in_turn
-def _tree(
-    metric: Metric, x: Any, n: Any, weights: Any, min_samples: int, indices: Array, distances: Array
-) -> tuple[Dendrogram, Status]:
-    x, indices, distances = on_every_device((x, indices, distances))
-    if weights is None:
-        weights = are_real(x, n, x.dtype)
+@ops.in_turn
+def _single_linkage(
+    metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: int, found: Neighbors
+) -> tuple[ops.Dendrogram, Status]:
+    """The hierarchy of the minimum spanning tree under the mutual reachability distance."""
+    indices, distances = found.indices, found.distances
+    if is_weighted:
+        missing = checks.with_slack(jnp.asarray(min_samples, x.dtype)) - weights
+        cores = listed_cores(distances, ops.take(weights, indices), missing)
+        cores = completed(metric, x, None, weights, missing, cores)
+    else:  # a row is its own nearest, at distance 0
         cores = jnp.pad(distances, ((0, 0), (1, 1)), constant_values=(0, jnp.inf))
         cores = cores[:, min(min_samples, cores.shape[1]) - 1]
-    else:
-        missing = with_slack(jnp.asarray(min_samples, x.dtype)) - weights
-        cores = listed_cores(distances, take(weights, indices), missing)
-        cores = completed(metric, x, None, weights, missing, cores)
     cores = jnp.where(weights > 0, cores, jnp.inf)
-    tree, is_broken = dendrogram_of(
-        *spanning_tree(metric, x, cores, indices, distances), cores, weights
-    )
+    ends, lengths = ops.spanning_tree(metric, x, cores, indices, distances)
+    tree, is_broken = ops.dendrogram_of(ends, lengths, cores, weights)
     is_nan, is_light = jnp.isnan(distances).any(), jnp.isinf(cores).all()
-    return tree, status_of({BAD_METRIC: is_nan, _LIGHT: is_light, UNFINISHED: is_broken})
+    return tree, status_of({checks.BAD_METRIC: is_nan, _LIGHT: is_light, ops.UNFINISHED: is_broken})
 
 
-def _cut(tree: Dendrogram, n: int, min_cluster_size: int, selection: str, epsilon: Array) -> Any:
-    """The fields of a model that follow from its tree."""
-    size = jax.device_put(np.asarray(min_cluster_size, tree.sizes.dtype))
-    choice = chosen(condensed(tree, size), selection, epsilon)
-    return {
-        "labels": resized(choice.labels, n),
-        "probabilities": resized(choice.probabilities, n),
-        "outlier_scores": resized(choice.outlier_scores, n),
-        "n_clusters": choice.n_clusters,
-        "_reaches": resized(choice.reaches, n),
-        "_min_cluster_size": size,
-        "_epsilon": epsilon,
-        "_selection": selection,
-    }
-
-
-@direct_method
+@checks.public
 def recut(
-    model: takes.Model[HDBSCAN],
-    min_cluster_size: _Size,
+    model: HDBSCAN,
+    min_cluster_size: int,
     *,
     selection: _Selection | None = None,
-    epsilon: takes.NotNegative | None = None,
+    epsilon: float | Array | None = None,
 ) -> HDBSCAN:
     """The model for another `min_cluster_size`, from the same tree, in O(n log n) time.
 
@@ -188,33 +194,51 @@ def recut(
         >>> int(model.n_clusters), int(hdbscan.recut(model, 3).n_clusters)
         (4, 2)
     """
-    selection, epsilon = (
-        selection or model._selection,
-        model._epsilon if epsilon is None else epsilon,
+    inputs = checks.Inputs(model, HDBSCAN)
+    inputs.as_data(model.probabilities)
+    size = checks.as_count(min_cluster_size, "min_cluster_size", 2)
+    selection = checks.as_choice(selection or model._selection, "selection", get_args(_Selection))
+    epsilon = inputs.number(model._epsilon if epsilon is None else epsilon, "epsilon")
+    least = jax.device_put(np.asarray(size, epsilon.dtype))
+    choice = chosen(condensed(model._tree, least), selection, epsilon)
+    model = replace(
+        model,
+        labels=choice.labels,
+        probabilities=choice.probabilities,
+        outlier_scores=choice.outlier_scores,
+        n_clusters=choice.n_clusters,
+        _reaches=choice.reaches,
+        _min_cluster_size=least,
+        _epsilon=epsilon,
+        _selection=selection,
     )
-    return replace(
-        model, **_cut(model._tree, len(model.labels), min_cluster_size, selection, epsilon)
-    )
+    return inputs.fitted(model)
 
 
-@row_wise("probabilities", "outlier_scores")
-@compiled
-def predict(model: takes.Model[HDBSCAN], x: takes.FarRows) -> Array:
+@checks.public
+def predict(model: HDBSCAN, x: ArrayLike) -> Array:
     """The cluster (m,) that each new row would join, or -1. Training rows get their own labels.
 
-    Among its nearest training rows, a new row picks the nearest by max(core_i, core_j, d_ij). It
+    Among its nearest training rows, a new row picks the nearest by mutual reachability. It
     joins that row's cluster if the edge is shorter than the one that parts it from other clusters.
     """
+    inputs = checks.Inputs(model, HDBSCAN)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True, may_be_far=True)
+    return inputs.by_row(_predict, model, x, unused=["probabilities", "outlier_scores"])
+
+
+@compiled
+def _predict(model: HDBSCAN, x: Rows) -> Array:
     (model, x), n = lax.stop_gradient((model, x)), len(model.labels)
     rows, cores, weights = training_rows(model), model._tree.heights[:n], model._tree.sizes[:n]
     near = find(model._metric, rows, x, min(model._n_listed + 1, n))
-    missing = jnp.full(len(x), with_slack(jnp.asarray(model._min_samples, weights.dtype)))
-    own = listed_cores(near.distances, take(weights, near.indices), missing)
+    missing = jnp.full(len(x), checks.with_slack(jnp.asarray(model._min_samples, weights.dtype)))
+    own = listed_cores(near.distances, ops.take(weights, near.indices), missing)
     if model._is_weighted:
         own = completed(model._metric, rows, x, weights, missing, own)
-    lengths = jnp.maximum(jnp.maximum(near.distances, own[:, None]), take(cores, near.indices))
+    lengths = jnp.maximum(jnp.maximum(near.distances, own[:, None]), ops.take(cores, near.indices))
     least, rounding = lengths.min(axis=1, keepdims=True), 1 + 8 * jnp.finfo(lengths.dtype).eps
     first = (lengths <= least * rounding).argmax(axis=1, keepdims=True)
     nearest = jnp.take_along_axis(near.indices, first, axis=1)[:, 0]
-    is_inside = least[:, 0] * rounding < take(model._reaches, nearest)
-    return jnp.where(is_inside, take(model.labels, nearest), -1)
+    is_inside = least[:, 0] * rounding < ops.take(model._reaches, nearest)
+    return jnp.where(is_inside, ops.take(model.labels, nearest), -1)

@@ -1,16 +1,7 @@
 """k-means: k centres that minimise the rows' summed cost, under any distance."""
 
-from jaxdr.clustering.kmeans._fit import (
-    finish,
-    fit,
-    init,
-    loss,
-    predict,
-    prepare,
-    step,
-    top_words,
-    transform,
-)
+from jaxdr.clustering.kmeans._fit import finish, fit, init, loss, prepare, step
+from jaxdr.clustering.kmeans._predict import predict, top_words, transform
 from jaxdr.clustering.kmeans._records import KMeans
 from jaxdr.clustering.kmeans._stream import finish_stream, init_stream, update
 

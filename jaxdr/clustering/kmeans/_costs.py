@@ -7,17 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
-from jaxdr._core.execution.loops import most_in_batch
-from jaxdr._core.geometry.distances import distance_table, paired, squared_gap
-from jaxdr._core.geometry.nearest import absent, nearest_centers
-from jaxdr._core.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import spread_rows, take, unit_rows
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import Metric, SparseRows, checks, is_sparse, ops, sparse
 
 _LEAST_DIGITS = 4e4
 """A cost is kept if it is this many times its own rounding."""
@@ -32,14 +22,14 @@ def as_clustered(metric: Metric, x: Any) -> Any:
     """Dense or sparse rows, which under the cosine are scaled to length 1."""
     if metric.name != "cosine":
         return x
-    return sparse.unit_rows(x) if is_sparse(x) else unit_rows(x)
+    return sparse.unit_rows(x) if is_sparse(x) else ops.unit_rows(x)
 
 
 def centers_at(metric: Metric, x: Any, indices: Array) -> Array:
     """Centres that sit on the given rows."""
     if metric.name == "precomputed":
         return jax.nn.one_hot(indices, len(x), dtype=x.dtype)
-    return sparse.dense_rows(x, indices) if is_sparse(x) else take(x, indices)
+    return sparse.dense_rows(x, indices) if is_sparse(x) else ops.take(x, indices)
 
 
 def all_costs(metric: Metric, x: Any, centers: Array, may_cancel: bool = True) -> Array:
@@ -47,10 +37,10 @@ def all_costs(metric: Metric, x: Any, centers: Array, may_cancel: bool = True) -
     if metric.name == "precomputed":
         return x[:, centers.argmax(axis=1)]
     if not is_sparse(x):
-        distances = distance_table(metric, x, centers)
+        distances = ops.distance_table(metric, x, centers)
         return distances**2 if metric.name == "euclidean" else distances
     if metric.name == "cosine":
-        return _sparse_table(x, unit_rows(centers), may_cancel) / 2
+        return _sparse_table(x, ops.unit_rows(centers), may_cancel) / 2
     return _sparse_table(x, centers, may_cancel)
 
 
@@ -59,11 +49,11 @@ def squares_may_cancel(x: Any) -> bool:
 
     Others need no second, careful measure, and their fit does not compile one.
     """
-    if not (is_sparse(x) and is_concrete(x)):
+    if not (is_sparse(x) and checks.is_concrete(x)):
         return is_sparse(x)
     rows = x.to_scipy().astype(float)
     norms = rows.power(2).sum(axis=1)
-    sample = np.r_[spread_rows(len(x), min(len(x), 12)), np.argsort(norms)[-4:]]
+    sample = np.r_[ops.spread_rows(len(x), min(len(x), 12)), np.argsort(norms)[-4:]]
     squares = norms[:, None] + norms[sample] - 2 * (rows @ rows[sample].T).toarray()
     least, most = 1e-15 * norms[sample], _LEAST_DIGITS * np.finfo(x.dtype).eps * norms[sample]
     is_blurred = (squares > least) & (squares < most)
@@ -85,7 +75,7 @@ def _sparse_table(x: SparseRows, centers: Array, may_cancel: bool) -> Array:
             squares = _sparse_squares(x, center[None], jnp.zeros(len(x), jnp.int32), 1)
             return jnp.where(is_blurred, squares, costs)
 
-        return lax.cond(most_in_batch(is_blurred.any()), measured, lambda: costs)
+        return lax.cond(ops.most_in_batch(is_blurred.any()), measured, lambda: costs)
 
     return lax.map(to_center, (centers, table.T, is_blurred.T)).T
 
@@ -94,8 +84,8 @@ def assign(metric: Metric, x: Any, centers: Array, k: Any = None, may_cancel: bo
     """Each row's cheapest among the first k centres."""
     if metric.name == "precomputed" or is_sparse(x):
         costs = lax.stop_gradient(all_costs(metric, x, centers, may_cancel))
-        return arg_min(costs + absent(centers, k))[1]
-    return nearest_centers(metric, x, centers, k)
+        return ops.arg_min(costs + ops.absent(centers, k))[1]
+    return ops.nearest_centers(metric, x, centers, k)
 
 
 def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any = 1) -> Array:
@@ -103,23 +93,26 @@ def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any =
     if is_sparse(x) and metric.name == "euclidean":
         return _sparse_squares(x, centers, labels, 1 / unit)
     if is_sparse(x):
-        return _sparse_squares(x, unit_rows(centers), labels, 1) / 2
+        return _sparse_squares(x, ops.unit_rows(centers), labels, 1) / 2
     if metric.name == "precomputed":
         return jnp.take_along_axis(all_costs(metric, x, centers), labels[:, None], axis=1)[:, 0]
 
     def block_costs(block: tuple[Array, Array]) -> Array:
-        rows, own = block[0], take(centers, block[1], "clip")
+        rows, own = block[0], ops.take(centers, block[1], "clip")
         if metric.name == "euclidean":
-            return squared_gap(rows * (1 / unit), own * (1 / unit))
-        return paired(metric, rows, own)
+            return ops.squared_distance(rows * (1 / unit), own * (1 / unit))
+        return ops.paired(metric, rows, own)
 
-    return map_blocks(block_costs, (x, labels), block_rows(x.shape[1]))
+    return ops.map_blocks(block_costs, (x, labels), ops.block_rows(x.shape[1]))
 
 
 def _sparse_squares(x: SparseRows, centers: Array, labels: Array, factor: Any) -> Array:
     (values, columns, rows), centers = sparse.entries(x), centers * factor
-    quanta, own = quantum_for(jnp.square(centers).sum(axis=1, keepdims=True)), take(labels, rows)
-    theirs = take(centers, (own[:, None], columns), "clip")
-    parts = stored_parts(jnp.square, values * factor, theirs, take(quanta, own, "clip"))
-    whole = [part.sum(axis=1)[labels] for part in whole_parts(jnp.square, centers, quanta)]
-    return gap_of([sparse.sum_chunks(x, part.sum(axis=1)) for part in parts], whole)
+    quanta, own = (
+        ops.quantum_for(jnp.square(centers).sum(axis=1, keepdims=True)),
+        ops.take(labels, rows),
+    )
+    theirs = ops.take(centers, (own[:, None], columns), "clip")
+    parts = ops.stored_parts(jnp.square, values * factor, theirs, ops.take(quanta, own, "clip"))
+    whole = [part.sum(axis=1)[labels] for part in ops.whole_parts(jnp.square, centers, quanta)]
+    return ops.gap_of([sparse.sum_chunks(x, part.sum(axis=1)) for part in parts], whole)

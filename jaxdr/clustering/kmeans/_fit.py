@@ -1,52 +1,26 @@
-"""k-means: its loss, Lloyd's step, and `fit`."""
+"""k-means: Lloyd's steps, from one or several initialisations."""
 
-import functools
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
-from jaxdr._core.arguments.inputs import with_shape
-from jaxdr._core.arguments.metrics import BAD_METRIC, Metric
-from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.settings import as_key, check_class
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.arguments.vocabulary import heaviest_words
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import common_unit, distance_table
-from jaxdr._core.geometry.nearest import where_defined
-from jaxdr._core.method import loop
-from jaxdr._core.method.iterative import iterative_method
-from jaxdr._core.method.new_rows import in_blocks, row_wise
-from jaxdr._core.method.states import Problem, State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import are_real, power_of_two, safe_sqrt
-from jaxdr._core.values.status import OVERFLOW, UNDERFLOW, status_of
-from jaxdr.clustering.kmeans._bounded import after_shift
+from jaxdr._core import ArrayLike, Count, MetricLike, checks, compiled, loop, ops
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
-from jaxdr.clustering.kmeans._costs import (
-    all_costs,
-    as_clustered,
-    assign,
-    own_costs,
-)
+from jaxdr.clustering.kmeans._costs import assign, own_costs, squares_may_cancel
 from jaxdr.clustering.kmeans._inputs import (
-    Restarts,
-    Rows,
-    Start,
+    as_initialization,
+    as_n_init,
     check_room_for,
-    slots_for,
-    survey,
+    checked_rows,
+    surveyed,
+    with_spare_centers,
 )
 from jaxdr.clustering.kmeans._lloyd import (
     advanced,
+    after_move,
     best_of,
     first_run,
     is_settled,
@@ -54,53 +28,51 @@ from jaxdr.clustering.kmeans._lloyd import (
     nearest_labels,
     refill,
 )
-from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Run
+from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Problem, Run
 from jaxdr.clustering.kmeans._seeding import first_centers
 
-
-def _loss(problem: Bundle, centers: Array) -> Array:
-    """Σ_x w(x) min_c f(x, c)."""
-    centers = with_shape(centers, "params", (problem.n_clusters, problem.x.shape[1]))
-    return _summed_costs(
-        problem, centers, assign(problem.metric, problem.x, centers, problem.k, problem.may_cancel)
-    )[0]
+State: TypeAlias = loop.State[Array, Run]
+"""Its `params` are the centres of the best restart, and it carries all the restarts."""
 
 
-def _lloyd_step(problem: Bundle, run: Run) -> Run:
+@compiled
+def loss(problem: Problem, params: Array) -> Array:
+    """Σ_x w(x) min_c f(x, c), for the (k, D) centres `params`."""
+    Problem.check(problem)
+    centers = checks.with_shape(params, "params", (problem.n_clusters, problem.x.shape[1]))
+    labels = assign(problem.metric, problem.x, centers, problem.k, problem.may_cancel)
+    return _summed_costs(problem, centers, labels)[0]
+
+
+@compiled
+def lloyd_step(problem: Problem, run: Run) -> Run:
     """Give each row to its nearest centre, then move each centre to the middle of its rows."""
     labels, memory = nearest_labels(problem, run)
     sizes = sizes_of(problem, labels)
     centers, memory = moved_centers(problem, run, labels, sizes, memory)
+    # An empty cluster starts again at the row that costs most.
     centers, is_refilled = refill(
         problem, centers, labels, _is_empty(problem, sizes) & ~run.converged
     )
     centers = jnp.where(run.converged, run.centers, centers)
     shift = centers - run.centers
     converged = (is_settled(problem, run, labels, shift) & ~is_refilled) | jnp.isnan(shift).any()
-    return Run(centers, labels, converged, after_shift(memory, shift, sizes))
+    return Run(centers, labels, converged, after_move(memory, shift, sizes))
 
 
-def _step(problem: Bundle, state: State) -> State:
-    """One Lloyd step of every restart. The parameters are the centres of the best."""
-    fixed, runs = lax.stop_gradient((problem, state._memory))
-    runs = advanced(_lloyd_step, fixed, runs)
-    centers = following_the_data(problem, *best_of(fixed, runs))
-    return replace(state, params=centers, converged=runs.converged.all(), _memory=runs)
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One `lloyd_step` of every restart. A run that has settled stays as it is, so this scans."""
+    Problem.check(problem, state)
+    return loop.unless_converged(_ranked_step, problem, state)
 
 
-def _many_steps(step: Any, problem: Problem, state: State, until: Any) -> State:
-    """Ranking the restarts costs more than a step of them all, so only the last step does it."""
-
-    def unranked(problem: Problem, state: State) -> State:
-        return replace(step(problem, state), params=state.params)
-
-    state = loop.steps_until(unranked, problem, state, until)
-    return replace(state, params=best_of(problem._given, state._memory)[0])
-
-
-def _init(problem: Bundle, key: Array | None) -> State:
-    fixed, is_given = lax.stop_gradient(problem), not isinstance(problem.init, str)
-    key = jax.random.key(0) if is_given else as_key(key, f'init="{problem.init}"')
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first step."""
+    Problem.check(problem)
+    fixed, is_given = lax.stop_gradient(problem), problem.start is not None
+    key = jax.random.key(0) if is_given else checks.as_key(key, f'init="{problem.init}"')
 
     def start(key: Array) -> Run:
         return first_run(fixed, first_centers(fixed, key), jax.random.fold_in(key, 1))
@@ -108,60 +80,22 @@ def _init(problem: Bundle, key: Array | None) -> State:
     runs = (
         start(key) if problem.n_init == 1 else lax.map(start, jax.random.split(key, problem.n_init))
     )
-    return State(problem.init if is_given else best_of(fixed, runs)[0], _memory=runs)
+    centers = best_of(fixed, runs)[0] if problem.start is None else problem.start
+    return loop.first_state(problem, centers, runs)
 
 
-def _prepare(given: Bundle) -> dict[str, Any]:
-    x, k = given.x, given.n_clusters
-    check_room_for(x, k, given.n_init)
-    may_pad = given.may_pad and given.metric.name != "precomputed" and can_pad(given)
-    (rows, n), n_slots = padded(x, where=may_pad), slots_for(k, x, given.metric) if may_pad else k
-    init = given.init if isinstance(given.init, str) else resized(given.init, n_slots)
-    return survey(rows, n, resized(given.sample_weight, len(rows), fill=0), given.metric) | {
-        "init": init,
-        "n": n,
-        "k": np.asarray(k, np.int32) if may_pad else k,
-        "n_clusters": n_slots,
-        "sizes": {"labels": len(x), "centers": k},
-    }
-
-
-def _result(problem: Bundle, state: State) -> KMeans:
-    labels = assign(problem.metric, problem.x, state.params, problem.k, problem.may_cancel)
-    centers = following_the_data(problem, state.params, labels)
-    value, scaled = _summed_costs(problem, centers, labels)
-    flags = {
-        BAD_METRIC if problem.metric.name == "function" else OVERFLOW: ~jnp.isfinite(value),
-        EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
-        UNDERFLOW: (value == 0) & (scaled > 0),
-    }
-    results = labels, centers, value, state.n_iter, state.converged
-    return KMeans(*results, status_of(flags), problem.metric)
-
-
-def _is_empty(problem: Bundle, sizes: Array) -> Array:
-    return (sizes == 0) & are_real(sizes, problem.k)
-
-
-def _summed_costs(problem: Bundle, centers: Array, labels: Array) -> tuple[Array, Array]:
-    """The loss, and the same in a unit in which it cannot underflow."""
-    unit = jnp.minimum(power_of_two(problem.spread), 1) if problem.metric.name == "euclidean" else 1
-    costs = own_costs(problem.metric, problem.x, centers, labels, unit)
-    scaled = (problem.sample_weight * costs).sum()
-    return lax.optimization_barrier(scaled * unit) * unit, scaled
-
-
+@checks.public
 def fit(
-    x: Rows,
-    n_clusters: takes.UpToRows,
+    x: ArrayLike,
+    n_clusters: int,
     *,
     key: Array | None = None,
-    metric: takes.Metric = "euclidean",
-    init: Start = "k-means++",
-    n_init: Restarts = "auto",
-    max_iter: takes.Steps = 300,
-    tol: takes.NotNegative = 1e-4,
-    sample_weight: takes.Weights = None,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "k-means++",
+    n_init: int | str = "auto",
+    max_iter: int = 300,
+    tol: float | Array = 1e-4,
+    sample_weight: ArrayLike | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -196,62 +130,116 @@ def fit(
         >>> sorted(model.centers[:, 0].tolist()), float(model.loss)
         ([1.0, 11.0], 4.0)
     """
-    return KMEANS.fit(**locals())
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            n_clusters,
+            metric=metric,
+            init=init,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            sample_weight=sample_weight,
+        )
+    fixed = lax.stop_gradient(problem)  # `finish` gives the centres their derivative
+    return finish(problem, loop.run_chunks(lloyd_steps, fixed, _init(fixed, key=key), controls))
 
 
-KMEANS = iterative_method(
-    _prepare,
-    _init,
-    _step,
-    _loss,
-    finish=_result,
-    derivative=lambda problem, state: state.params,  # `_result` gives them the fixed point's
-    settings=fit,
-    name="k-means",
-)
-KMEANS = replace(KMEANS, _chunk=_many_steps)
-prepare, init, step = KMEANS.prepare, KMEANS.init, KMEANS.step
-loss, finish = KMEANS.loss, KMEANS.finish
+def lloyd_steps(problem: Problem, state: State, until: Count) -> State:
+    """`step` up to number `until`. Ranking the restarts is slow, so it happens only once."""
+    state = loop.steps_until(_unranked_step, problem, state, until)
+    return replace(state, params=best_of(problem, state.opt_state)[0])
 
 
-@row_wise("labels")
+@loop.piece
+def prepare(
+    x: ArrayLike,
+    n_clusters: int,
+    *,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "k-means++",
+    n_init: int | str = "auto",
+    max_iter: int = 300,
+    tol: float | Array = 1e-4,
+    sample_weight: ArrayLike | None = None,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs, measure = loop.inputs(), checks.as_metric(metric)
+    x = inputs.as_data(checked_rows(inputs, x, measure))
+    measure, k = inputs.metric(measure, x), checks.count_up_to_rows(n_clusters, "n_clusters", x)
+    init, start = as_initialization(inputs, init, x, measure, k)
+    n_init, weights = as_n_init(n_init, init), inputs.weights(sample_weight)
+    check_room_for(x, k, n_init)
+
+    x, n = inputs.padded(x, where=measure.name != "precomputed")
+    weights = inputs.as_long(weights, fill=0)
+    x, spread = surveyed(x, n, weights, measure)
+    count, n_centers, start = with_spare_centers(inputs, k, start, measure)
+    problem = Problem(
+        x=x,
+        sample_weight=weights,
+        metric=measure,
+        spread=spread,
+        k=count,
+        n_clusters=n_centers,
+        may_cancel=squares_may_cancel(x),
+        start=start,
+        init=init,
+        n_init=n_init,
+        max_iter=checks.as_max_iter(max_iter),
+        tol=inputs.number(tol, "tol"),
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> KMeans:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state), centers=problem.k)
+
+
+_init = init  # inside `fit`, that name is an argument's
+
+
+def _unranked_step(problem: Problem, state: State) -> State:
+    runs = advanced(lloyd_step, *lax.stop_gradient((problem, state.opt_state)))
+    return loop.next_state(problem, state, state.params, runs, runs.converged.all())
+
+
+def _ranked_step(problem: Problem, state: State) -> State:
+    state = _unranked_step(problem, state)
+    centers, labels = best_of(lax.stop_gradient(problem), state.opt_state)
+    return replace(state, params=following_the_data(problem, centers, labels))
+
+
 @compiled
-def predict(model: takes.Model[KMeans], x: Rows) -> Array:
-    """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
-    check_room_for(x, len(model.centers))
-    labels = assign(model._metric, as_clustered(model._metric, x), model.centers)
-    return where_defined(labels, model._metric, x, model.centers)
+def _model(problem: Problem, state: State) -> KMeans:
+    labels = assign(problem.metric, problem.x, state.params, problem.k, problem.may_cancel)
+    centers = following_the_data(problem, state.params, labels)
+    value, scaled = _summed_costs(problem, centers, labels)
+    flags = {
+        checks.BAD_METRIC if problem.metric.name == "function" else checks.OVERFLOW: ~jnp.isfinite(
+            value
+        ),
+        EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
+        checks.UNDERFLOW: (value == 0) & (scaled > 0),
+    }
+    results = labels, centers, value, state.n_iter, state.converged
+    return KMeans(*results, loop.final_status(state, flags), problem.metric)
 
 
-@public
-def transform(model: takes.Model[KMeans], x: Rows) -> Array:
-    """The distances (m, k), never squared, from new rows (m, D) to the centres."""
-    n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
-    check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
-    return in_blocks(functools.partial(_distances, model._metric, model.centers), x, model)
+def _is_empty(problem: Problem, sizes: Array) -> Array:
+    return (sizes == 0) & ops.valid_mask(sizes, problem.k)
 
 
-def top_words(model: KMeans, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
-    """The words that weigh most in each centre, heaviest first. `vocabulary` names the columns.
-
-    Examples:
-        >>> from jaxdr import kmeans
-        >>> model = kmeans.fit([[3, 1, 0], [0, 0, 2]], 2, init=[[1, 0, 0], [0, 0, 1]])
-        >>> kmeans.top_words(model, ["sail", "sea", "tax"], 2)
-        [['sail', 'sea'], ['tax']]
-    """
-    check_class(model, "model", KMeans)
-    if model._metric.name == "precomputed":
-        raise ValueError("Clusters of precomputed distances have no words. Fit the counts.")
-    return heaviest_words(model.centers, vocabulary, n_words)
-
-
-@compiled
-def _distances(metric: Metric, centers: Array, x: Any) -> Array:
-    x = as_clustered(metric, x)
-    if metric.name != "euclidean":
-        return all_costs(metric, x, centers)
-    if is_sparse(x):
-        return safe_sqrt(all_costs(metric, x, centers))
-    unit = common_unit(metric, centers, 20)
-    return distance_table(metric, x / unit, centers / unit) * unit
+def _summed_costs(problem: Problem, centers: Array, labels: Array) -> tuple[Array, Array]:
+    """The loss, and the same in a unit in which it cannot underflow."""
+    unit = (
+        jnp.minimum(ops.power_of_two(problem.spread), 1)
+        if problem.metric.name == "euclidean"
+        else 1
+    )
+    costs = own_costs(problem.metric, problem.x, centers, labels, unit)
+    scaled = (problem.sample_weight * costs).sum()
+    return ops.times_square(scaled, unit), scaled

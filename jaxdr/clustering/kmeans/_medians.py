@@ -3,14 +3,13 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.sums import label_totals, sum_by_label
-from jaxdr._core.values.numerics import safe_divide, take
+from jaxdr._core import ops
 
 
 def label_medians(x: Array, weights: Array, labels: Array, k: int) -> Array:
     """(k, D). Where the weight splits exactly in half, the middle of the gap."""
     rows = x, lax.stop_gradient(weights)
-    half = label_totals(rows[1], labels, k)[:, None] / 2
+    half = ops.label_totals(rows[1], labels, k)[:, None] / 2
     n_bits = 8 * x.dtype.itemsize
     integer = jnp.dtype(f"int{n_bits}")
 
@@ -19,19 +18,19 @@ def label_medians(x: Array, weights: Array, labels: Array, k: int) -> Array:
 
     def weight_up_to(pivots: Array) -> Array:
         def term(block: tuple[Array, Array], own: Array) -> Array:
-            return block[1][:, None] * (block[0] <= take(pivots, own))
+            return block[1][:, None] * (block[0] <= ops.take(pivots, own))
 
-        return sum_by_label(term, rows, labels, k)
+        return ops.sum_by_label(term, rows, labels, k)
 
     def following(values: Array) -> Array:
         """`values`, with the derivative of the rows that hold them."""
 
         def term(block: tuple[Array, Array], own: Array) -> Array:
-            holds = (block[0] == take(values, own)) & (block[1][:, None] > 0)
+            holds = (block[0] == ops.take(values, own)) & (block[1][:, None] > 0)
             return jnp.stack([holds * (block[0] - lax.stop_gradient(block[0])), holds], axis=1)
 
-        sums = sum_by_label(term, rows, labels, k)
-        return values + safe_divide(sums[:, 0], sums[:, 1])
+        sums = ops.sum_by_label(term, rows, labels, k)
+        return values + ops.safe_divide(sums[:, 0], sums[:, 1])
 
     def median(is_upper: Array) -> Array:
         def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:

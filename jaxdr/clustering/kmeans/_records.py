@@ -1,19 +1,39 @@
-"""One restart, and the fitted model."""
+"""The problem, one restart, and the fitted model."""
 
 from typing import Any
 
 from jax import Array
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, Trouble
+from jaxdr._core import Count, Flag, Metric, Named, Status, loop, ops, per_row, record, static
 
-EMPTY_CLUSTERS = Trouble(
+EMPTY_CLUSTERS = Flag(
     "empty_clusters",
     "Some clusters are empty, most likely because there are fewer distinct rows than clusters. "
     "Lower n_clusters.",
 )
+
+
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "k-means"
+
+    x: Any
+    """Dense or sparse rows, which under the cosine have length 1."""
+    sample_weight: Array
+    metric: Metric
+    spread: Array
+    """The root of the columns' mean variance."""
+    k: Count
+    """The number of clusters."""
+    n_clusters: int = static()
+    """The length of the arrays of centres, which may have spare ones after the first k."""
+    may_cancel: bool = static()
+    """Whether sparse rows lie so far from 0 that their distances need a second, careful measure."""
+    start: Array | None = None
+    init: str = static(default="given")
+    n_init: int = static(default=1)
 
 
 @record(saved_as="kmeans.Run")
@@ -24,8 +44,8 @@ class Run:
     labels: Array
     """The assignment that the centres were last fitted to; k before the first step."""
     converged: Array
-    memory: Any
-    """What the centre update carries from step to step."""
+    memory: ops.Bounds | Array
+    """The bounds that let a step skip rows, or else a key for the centre update."""
 
 
 @record(saved_as="kmeans.KMeans")
@@ -42,7 +62,7 @@ class KMeans(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    labels: Array
+    labels: Array = per_row()
     centers: Array
     loss: Array
     n_iter: Array

@@ -6,27 +6,24 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded
-from jaxdr._core.arguments.inputs import ArrayLike
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.public import public
-from jaxdr._core.arguments.settings import as_choice
-from jaxdr._core.execution.contexts import framed
-from jaxdr._core.execution.derivatives import refuse_derivative
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.values.bundles import bundle
-from jaxdr._core.values.names import Named, named
-from jaxdr._core.values.numerics import are_real, matmul, safe_divide
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, status_of
+from jaxdr._core import (
+    ArrayLike,
+    Metric,
+    Named,
+    Status,
+    checks,
+    compiled,
+    loop,
+    ops,
+    record,
+    status_of,
+)
 from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
 from jaxdr.clustering.kmeans._costs import as_clustered, assign, own_costs
-from jaxdr.clustering.kmeans._fit import KMEANS, prepare
-from jaxdr.clustering.kmeans._inputs import Rows, check_room_for, spread_of
+from jaxdr.clustering.kmeans._fit import init, lloyd_steps, prepare
+from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows, spread_of
 from jaxdr.clustering.kmeans._lloyd import refill
-from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans
+from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Problem
 
 
 @record(saved_as="kmeans.Stream")
@@ -52,7 +49,7 @@ class Stream(Named):
         return self.params.shape[1]
 
 
-@framed
+@ops.at_full_precision
 def init_stream(
     batch: ArrayLike, n_clusters: int, *, key: Array | None = None, metric: str = "euclidean"
 ) -> Stream:
@@ -69,28 +66,36 @@ def init_stream(
         >>> sorted(kmeans.finish_stream(state).centers[:, 0].tolist())
         [0.0, 10.0]
     """
-    as_choice(metric, "metric", ("euclidean", "cosine"))
-    problem = refuse_derivative(prepare(batch, n_clusters, metric=metric), "kmeans.init_stream")
-    centers, rows = KMEANS._run(problem, key).params, problem._given
+    checks.as_choice(metric, "metric", ("euclidean", "cosine"))
+    problem = checks.refuse_derivative(
+        prepare(batch, n_clusters, metric=metric), "kmeans.init_stream"
+    )
+    centers = loop.run_chunks(lloyd_steps, problem, init(problem, key=key), loop.Controls()).params
     nothing = jnp.zeros_like(centers[:, 0]), jnp.zeros((), centers.dtype)
-    empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, rows.metric)
-    return named(_update(empty, *padded(rows.x)), problem.feature_names)
+    empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, problem.metric)
+    return checks.named(_update(empty, *checks.padded(problem.x)), problem.feature_names)
 
 
-@public
-def update(state: takes.Model[Stream], batch: Rows) -> Stream:
+@checks.public
+def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
+    inputs = checks.Inputs(state, Stream, "state")
+    batch = checked_rows(inputs, batch, state._metric, "batch", state._n_columns)
     check_room_for(batch, len(state.params))
-    return _update(state, *padded(batch))
+    return inputs.result(_update(state, *inputs.padded(batch)))
 
 
-@direct_method
-@compiled
-def finish_stream(state: takes.Model[Stream]) -> KMeans:
+@checks.public
+def finish_stream(state: Stream) -> KMeans:
     """The model of all the batches. `labels` is empty: `predict` gives them.
 
     `loss` adds up each batch's loss at the centres that it met.
     """
+    return checks.Inputs(state, Stream, "state").fitted(_model(state))
+
+
+@compiled
+def _model(state: Stream) -> KMeans:
     status = status_of({EMPTY_CLUSTERS: (state._sizes == 0).any()})
     results = jnp.zeros(0, jnp.int32), state.params, state._loss, state.n_iter, jnp.array(True)
     return KMeans(*results, status, state._metric)
@@ -100,27 +105,23 @@ def finish_stream(state: takes.Model[Stream]) -> KMeans:
 def _update(state: Stream, x: Any, n: Any) -> Stream:
     centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
     x = as_clustered(metric, x)
-    weights = are_real(x, n, centers.dtype)
+    weights = ops.valid_mask(x, n, centers.dtype)
     spread = spread_of(x, n, weights, metric)
-    batch = bundle(
-        x=x,
-        sample_weight=weights,
-        metric=metric,
-        spread=spread,
-        n_clusters=len(centers),
-        may_cancel=True,
+    batch = Problem(
+        x, weights, metric, spread, len(centers), len(centers), may_cancel=True, max_iter=1
     )
     labels = assign(metric, x, centers)
     arrivals = sizes_of(batch, labels)
     # Batch t weighs t², since the early ones were assigned to worse centres.
     sizes = state._sizes * (state.n_iter / n_iter).astype(centers.dtype) ** 2 + arrivals
     moved = (
-        centers + (means(batch, centers, labels) - centers) * safe_divide(arrivals, sizes)[:, None]
+        centers
+        + (means(batch, centers, labels) - centers) * ops.safe_divide(arrivals, sizes)[:, None]
     )
     return replace(
         state,
         params=refill(batch, on_metric(batch, moved, centers), labels, sizes == 0)[0],
         n_iter=n_iter,
         _sizes=sizes,
-        _loss=state._loss + matmul(weights, own_costs(metric, x, centers, labels)),
+        _loss=state._loss + ops.matmul(weights, own_costs(metric, x, centers, labels)),
     )

@@ -1,4 +1,4 @@
-"""Leiden's rounds, and its public functions."""
+"""Leiden: local moving, refinement and aggregation, level by level."""
 
 import functools
 from typing import Any
@@ -8,31 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import running_count
-from jaxdr._core.execution.derivatives import no_derivative
-from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.loops import bounded_while
-from jaxdr._core.execution.programs import compiled, in_turn
-from jaxdr._core.execution.sums import label_totals
-from jaxdr._core.graph.forests import largest_first, min_at
-from jaxdr._core.graph.graph import Graph
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.weights import fuzzy_graph, memberships
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import are_real, take
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, all_clear
-from jaxdr.clustering.leiden._levels import Level, aggregated, first_level
-from jaxdr.clustering.leiden._moves import moved
-from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._graph import neighbor_graph
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    Graph,
+    Metric,
+    MetricLike,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    ops,
+    per_row,
+    record,
+    static,
+)
+from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import voted_labels
-from jaxdr.neighbors._search import Recall
+from jaxdr.neighbors._ready import graph_inputs, kept_rows, padded_neighbors
 
 
 @record(saved_as="leiden.Leiden")
@@ -47,7 +41,7 @@ class Leiden(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    labels: Array
+    labels: Array = per_row()
     n_clusters: Array
     modularity: Array
     status: Status
@@ -56,19 +50,19 @@ class Leiden(Named):
     _n_neighbors: int = static()
 
 
-@direct_method
-@no_derivative("leiden.fit")
+@checks.public
+@checks.no_derivative("leiden.fit")
 def fit(
-    x: ready.Rows,
-    resolution: takes.NotNegative = 1.0,
+    x: ArrayLike | None,
+    resolution: float | Array = 1.0,
     *,
-    key: takes.Key = None,
-    n_neighbors: ready.AtMost = 15,
-    metric: ready.Measure = "euclidean",
-    recall: Recall = None,
-    graph: ready.Lists = None,
-    affinities: ready.Affinities = None,
-    max_iter: takes.Count = 2,
+    key: Array | None = None,
+    n_neighbors: int = 15,
+    metric: MetricLike = "euclidean",
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    max_iter: int = 2,
 ) -> Leiden:
     """Maximise Σ (w_ij - γ d_i d_j / 2m) / 2m over the pairs in one community (Traag et al. 2019).
 
@@ -96,39 +90,43 @@ def fit(
         >>> leiden.fit(x, key=jax.random.key(0), n_neighbors=2).labels.tolist()
         [1, 1, 1, 0, 0, 0, 0]
     """
-    status, weights, nodes, n = all_clear(), affinities, Nodes(), len(x)
-    if affinities is None:
-        found, nodes = neighbor_graph(x, metric, n_neighbors, recall, graph)
-        indices, n = padded(found.indices, where=can_pad(found, resolution, key), per_octave=16)
-        status, nodes = found.status, nodes.padded(len(indices))
-        weights = fuzzy_graph(indices, resized(found.distances, len(indices)), nodes.among(n))
-    labels, n_clusters, modularity = _communities(
-        weights, n, nodes, resolution, key, np.asarray(max_iter, np.int32)
+    inputs = checks.Inputs()
+    data = graph_inputs(
+        inputs,
+        x,
+        n_neighbors=n_neighbors,
+        at_most=True,
+        metric=metric,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
     )
-    return Leiden(
-        resized(labels, len(x)),
-        n_clusters,
-        modularity,
-        status,
-        ready.kept_rows(x, metric),
-        metric,
-        n_neighbors,
-    )
+    resolution, key = inputs.number(resolution, "resolution"), checks.as_key(key, "Leiden")
+    n_iter = np.asarray(checks.as_count(max_iter, "max_iter"), np.int32)
+
+    weights, nodes = data.affinities, ops.Nodes(n=len(data.x))
+    if weights is None:
+        found, nodes = padded_neighbors(inputs, data, data.n_neighbors, with_rows=False)
+        weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
+    labels, n_clusters, modularity = _communities(weights, nodes, resolution, key, n_iter)
+    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors
+    return inputs.fitted(Leiden(labels, n_clusters, modularity, checks.all_clear(), *training))
 
 
-@functools.partial(in_turn, is_fine_grained=True)
+@functools.partial(ops.in_turn, is_fine_grained=True)
 def _communities(
-    graph: Graph, n: Any, nodes: Nodes, resolution: Array, key: Array, max_iter: Any
+    graph: Graph, nodes: ops.Nodes, resolution: Array, key: Array, max_iter: Count
 ) -> tuple[Array, Array, Array]:
-    rows, salt = first_level(on_every_device(graph), n), jax.random.bits(key, dtype=jnp.uint32)
+    n = nodes.n
+    rows, salt = ops.first_level(graph, n), jax.random.bits(key, dtype=jnp.uint32)
     alone = jnp.arange(graph.n_rows, dtype=jnp.int32)
 
     def iterate(iteration: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
         labels = _through_the_levels(
             rows, best[0], resolution, salt * (2 * iteration.astype(jnp.uint32) + 1)
         )
-        is_inside = take(labels, graph._owners)[:, None] == take(labels, rows.targets)
-        totals = label_totals(rows.degrees, labels, len(labels))
+        is_inside = ops.take(labels, graph._owners)[:, None] == ops.take(labels, rows.targets)
+        totals = ops.label_totals(rows.degrees, labels, len(labels))
         modularity = (rows.weights * is_inside).sum() - resolution * (totals**2).sum()
         return jax.tree.map(
             lambda *both: jnp.where(modularity < best[1], *both), best, (labels, modularity)
@@ -137,41 +135,51 @@ def _communities(
     labels, modularity = lax.fori_loop(
         0, max_iter, iterate, (alone, jnp.full_like(resolution, -jnp.inf))
     )
-    labels = largest_first(nodes.shared(labels), are_real(labels, n))
-    return labels, (labels * are_real(labels, n)).max() + 1, modularity
+    labels = ops.largest_first(nodes.shared(labels), ops.valid_mask(labels, n))
+    return labels, (labels * ops.valid_mask(labels, n)).max() + 1, modularity
 
 
-def _through_the_levels(rows: Level, labels: Array, resolution: Array, salt: Array) -> Array:
+def _through_the_levels(rows: ops.Level, labels: Array, resolution: Array, salt: Array) -> Array:
     """Each row's node at the last level. Nodes only ever merge along edges, so it is connected."""
     nodes = jnp.arange(len(labels), dtype=jnp.int32)
 
-    def coarsen(state: tuple[Level, Array, Array, Array]) -> tuple[Level, Array, Array, Array]:
+    def coarsen(
+        state: tuple[ops.Level, Array, Array, Array],
+    ) -> tuple[ops.Level, Array, Array, Array]:
         level, labels, homes, _ = state
 
         def improve(labels: Array, is_refining: Array) -> tuple[Array, Array]:
             return (
-                moved(
+                ops.moved(
                     level, labels, resolution, salt + level.n_nodes.astype(jnp.uint32), is_refining
                 ),
             ) * 2
 
         labels, groups = lax.scan(improve, labels, jnp.array([False, True]))[1]
-        numbers = running_count(groups == nodes) - 1
-        groups, n_groups = take(numbers, groups), numbers[level.n_nodes - 1] + 1
-        labels = nodes.at[groups].set(take(min_at(nodes[-1] + 0 * nodes, labels, groups), labels))
+        numbers = ops.running_count(groups == nodes) - 1
+        groups, n_groups = ops.take(numbers, groups), numbers[level.n_nodes - 1] + 1
+        labels = nodes.at[groups].set(
+            ops.take(ops.min_at(nodes[-1] + 0 * nodes, labels, groups), labels)
+        )
         return (
-            aggregated(level, groups, n_groups),
+            ops.aggregated(level, groups, n_groups),
             labels,
-            take(groups, homes),
+            ops.take(groups, homes),
             n_groups < level.n_nodes,
         )
 
     start = rows, labels, nodes, jnp.array(True)
-    return bounded_while(lambda state: state[3], coarsen, start, len(nodes))[0][2]
+    return ops.bounded_while(lambda state: state[3], coarsen, start, len(nodes))[0][2]
 
 
-@row_wise()
-@compiled
-def predict(model: takes.Model[Leiden], x: takes.NewAnyRows) -> Array:
+@checks.public
+def predict(model: Leiden, x: ArrayLike) -> Array:
     """The community (m,) that has most weight among each new row's nearest training rows, or -1."""
-    return voted_labels(model, x, memberships)
+    inputs = checks.Inputs(model, Leiden)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    return inputs.by_row(_predict, model, x)
+
+
+@compiled
+def _predict(model: Leiden, x: Rows) -> Array:
+    return voted_labels(model, x, ops.memberships)

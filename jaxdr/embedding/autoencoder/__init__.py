@@ -1,16 +1,8 @@
 """The autoencoder: a network that squeezes rows through a few numbers, and rebuilds them."""
 
-from jaxdr.embedding.autoencoder._fit import (
-    finish,
-    fit,
-    init,
-    inverse_transform,
-    loss,
-    prepare,
-    step,
-    transform,
-)
+from jaxdr.embedding.autoencoder._fit import finish, fit, init, loss, prepare, step
 from jaxdr.embedding.autoencoder._records import Autoencoder
+from jaxdr.embedding.autoencoder._transform import inverse_transform, transform
 
 __all__ = [
     "Autoencoder",

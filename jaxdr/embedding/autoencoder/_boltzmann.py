@@ -10,7 +10,7 @@ import jax
 import optax
 from jax import Array, lax
 
-from jaxdr._core.values.numerics import matmul
+from jaxdr._core import Count, ops
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.autoencoder._records import Layer, Network
 
@@ -32,7 +32,7 @@ class Kinds(NamedTuple):
 
 
 def pretrained(
-    key: Array, start: Network, x: Array, is_binary: bool, n_steps: Array, batch_size: int
+    key: Array, start: Network, x: Array, is_binary: bool, n_steps: Count, batch_size: int
 ) -> Network:
     """Train a machine on each layer's output in turn, and unroll the stack into a network."""
     encoder: list[Layer] = []
@@ -52,7 +52,7 @@ def pretrained(
 
 
 def trained(
-    key: Array, machine: Machine, kinds: Kinds, x: Array, n_steps: Array, batch_size: int
+    key: Array, machine: Machine, kinds: Kinds, x: Array, n_steps: Count, batch_size: int
 ) -> Machine:
     """`machine` after `n_steps` of contrastive divergence on the rows `x`."""
     # Adam's steps have one size for every weight, so a wide layer needs smaller ones.
@@ -75,17 +75,17 @@ def _divergence(machine: Machine, kinds: Kinds, visible: Array, uniform: Array) 
     hidden = _hidden_means(machine, kinds, visible)
     is_on = (uniform < hidden).astype(hidden.dtype)
     sample = is_on if kinds.hidden else hidden + as_normal(uniform)
-    dreamt = _means(matmul(sample, machine.weights.T) + machine.visible_bias, kinds.visible)
+    dreamt = _means(ops.matmul(sample, machine.weights.T) + machine.visible_bias, kinds.visible)
     dreamt_hidden = _hidden_means(machine, kinds, dreamt)
     return Machine(
-        (matmul(dreamt.T, dreamt_hidden) - matmul(visible.T, hidden)) / len(visible),
+        (ops.matmul(dreamt.T, dreamt_hidden) - ops.matmul(visible.T, hidden)) / len(visible),
         (dreamt - visible).mean(axis=0),
         (dreamt_hidden - hidden).mean(axis=0),
     )
 
 
 def _hidden_means(machine: Machine, kinds: Kinds, visible: Array) -> Array:
-    return _means(matmul(visible, machine.weights) + machine.hidden_bias, kinds.hidden)
+    return _means(ops.matmul(visible, machine.weights) + machine.hidden_bias, kinds.hidden)
 
 
 def _means(inputs: Array, is_binary: bool) -> Array:

@@ -1,29 +1,16 @@
-"""The autoencoder: its loss, its start, `fit`, and the network's two halves."""
+"""The autoencoder: stochastic gradient descent on the error of rebuilding rows from their codes."""
 
 import itertools
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
+from jax.tree_util import Partial
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.given import Check
-from jaxdr._core.arguments.settings import as_key
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled, runs_long
-from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.method import loop
-from jaxdr._core.method.gradient import gradient_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.status import DIVERGED, Trouble, any_non_finite, status_of
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import ArrayLike, Flag, checks, compiled, loop, ops, record, static
 from jaxdr.embedding.autoencoder._boltzmann import pretrained
 from jaxdr.embedding.autoencoder._network import (
     as_activation,
@@ -33,113 +20,97 @@ from jaxdr.embedding.autoencoder._network import (
     random_batch,
     random_network,
     row_losses,
-    scaled,
-    unscaled,
     with_scaling,
 )
-from jaxdr.embedding.autoencoder._records import Autoencoder, Network
+from jaxdr.embedding.autoencoder._records import Activation, Autoencoder, Network, Scaling
+
+State: TypeAlias = loop.State[Network, loop.Descent]
 
 _PEAK_RATE, _WEIGHT_DECAY = 0.01, 0.03
 _PRETRAINING_SHARE = 8
 """Each machine takes one step for this many of fine-tuning."""
-_LEARNED_NOTHING = Trouble(
+_LEARNED_NOTHING = Flag(
     "learned_nothing",
     "The network rebuilds the rows no better than their mean does. Raise max_iter, change the "
     "optimizer's learning rate, or weaken any penalty or noise.",
 )
 
 
-def _rebuild(problem: Bundle, network: Network, rows: Array, target: Array) -> tuple[Array, Array]:
-    """The codes of `rows`, and how far each one's decoding lies from its target."""
-    codes = forward(network.encoder, problem.activation, rows)
-    output = forward(network.decoder, problem.activation, codes)
-    return codes, row_losses(problem.scaling, output, target)
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "the autoencoder"
+
+    x: Array
+    """The rows as the network sees them."""
+    scaling: Scaling
+    activation: Activation
+    noise: Array | None
+    penalty: Partial | None
+    widths: tuple[int, ...] = static()
+    """Of the encoder's layers, from the input to the code."""
+    pretrain: bool = static()
+    batch_size: int = static()
+    optimizer: optax.GradientTransformation | None = static()
 
 
-def _rebuild_all(problem: Bundle, network: Network) -> tuple[Array, Array]:
-    size = block_rows(max(problem.widths))
-    codes, losses = map_blocks(lambda z: _rebuild(problem, network, z, z), problem.x, size)
-    return codes, losses.mean()
+@compiled
+def loss(problem: Problem, params: Network) -> Array:
+    """The mean error of a rebuilt entry, plus the penalty if there is one."""
+    Problem.check(problem)
+    return _rebuild_all(problem, params)[1] + loop.penalty_at(problem.penalty, params)
 
 
-def _batch_loss(problem: Bundle, network: Network, state: State) -> Array:
-    """What a step descends: the loss on a random batch, with any noise on its input."""
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One step down the gradient of the loss on a random batch, with any noise on its input."""
+    Problem.check(problem, state)
     width = 0 if problem.noise is None else problem.widths[0]
     rows, uniform = random_batch(state.key, problem.x, problem.batch_size, width)
     noisy = rows if problem.noise is None else rows + problem.noise * as_normal(uniform)
-    return _rebuild(problem, network, noisy, rows)[1].mean()
 
+    def objective(network: Network) -> Array:
+        errors = _rebuild(problem, network, noisy, rows)[1]
+        return errors.mean() + loop.penalty_at(problem.penalty, network)
 
-def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
-    # Adam's steps have one size for every weight, so a very wide network needs smaller ones.
-    peak = _PEAK_RATE / max(max(problem.widths) / 1000, 1) ** 0.5
-    by_percent = optax.warmup_cosine_decay_schedule(peak / 100, peak, 5, 100)
-    total = jnp.maximum(problem.max_iter, 1)
-    return optax.adamw(
-        lambda count: by_percent(count / total * 100), b2=0.99, weight_decay=_WEIGHT_DECAY
+    value, gradient = jax.value_and_grad(objective)(state.params)
+    updates, opt_state = _optimizer(problem).update(
+        gradient, state.opt_state, state.params, value=value, value_fn=objective
     )
+    return loop.next_state(problem, state, optax.apply_updates(state.params, updates), opt_state)
 
 
-def _prepare(given: Bundle) -> dict[str, Any]:
-    if given.pretrain and given.activation.name != "sigmoid":
-        raise ValueError(
-            "Pretraining gives weights for sigmoid layers. With another activation, pass "
-            "pretrain=False."
-        )
-    widths = given.x.shape[1], *given.hidden, given.n_components
-    # Two halves, each with its gradient and Adam's two moments.
-    n_bytes = 8 * sum(a * b for a, b in itertools.pairwise(widths)) * given.x.dtype.itemsize
-    check_room(n_bytes, f"A network of widths {widths}", "Make the layers narrower")
-    scaling, x = with_scaling(given.x, given.loss == "cross_entropy", given.standardize)
-    noise = None if is_concrete(given.noise) and np.asarray(given.noise) == 0 else given.noise
-    return {"x": x, "scaling": scaling, "widths": widths, "noise": noise}
-
-
-def _init(problem: Bundle, key: Array | None) -> State:
-    start_key, machine_key, key = jax.random.split(as_key(key, "The autoencoder"), 3)
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first step: random weights, by default pretrained layer by layer."""
+    Problem.check(problem)
+    start_key, machine_key, key = jax.random.split(checks.as_key(key, "The autoencoder"), 3)
     network = random_network(start_key, problem.widths, problem.activation, problem.x.dtype)
     if problem.pretrain:
         n_steps, is_binary = problem.max_iter // _PRETRAINING_SHARE, problem.scaling.is_binary
         network = pretrained(
             machine_key, network, problem.x, is_binary, n_steps, problem.batch_size
         )
-    return State(network, _key=key)
+    return loop.first_state(problem, network, _optimizer(problem).init(network), key)
 
 
-def _result(problem: Bundle, state: State) -> Autoencoder:
-    codes, error = _rebuild_all(problem, state.params)
-    is_trained = state.converged & (state.n_iter > 0) & problem.scaling.scale.any()
-    flags = {
-        # Sigmoids saturate, so a run can blow up and stay finite. The mean's loss is at most 1.
-        DIVERGED: any_non_finite(codes) | (error > 100),
-        _LEARNED_NOTHING: is_trained & (error > 0.999 * _loss_of_the_mean(problem)),
-    }
-    results = codes, state.params, error, state.n_iter, state.converged, status_of(flags)
-    return Autoencoder(*results, problem.scaling, problem.activation)
-
-
-def _loss_of_the_mean(problem: Bundle) -> Array:
-    if not problem.scaling.is_binary:
-        return jnp.square(problem.x).mean()
-    mean = problem.x.mean(axis=0).clip(0, 1)
-    return (jax.scipy.special.entr(mean) + jax.scipy.special.entr(1 - mean)).mean()
-
-
+@checks.public
 def fit(
-    x: takes.SeveralRows,
-    n_components: takes.Count = 2,
+    x: ArrayLike,
+    n_components: int = 2,
     *,
-    key: takes.Key = None,
-    hidden: Annotated[Sequence[int], Check("widths", as_widths)] = (128, 64),
+    key: Array | None = None,
+    hidden: Sequence[int] = (128, 64),
     pretrain: bool = True,
-    activation: Annotated[Any, Check("a name or a function", as_activation)] = "sigmoid",
+    activation: str | Callable[[Array], Array] = "sigmoid",
     loss: Literal["squared", "cross_entropy"] = "squared",
     standardize: bool = False,
-    noise: takes.NotNegative = 0.0,
-    batch_size: takes.Count = 128,
-    max_iter: takes.Steps = 2000,
-    optimizer: takes.Optimizer = None,
-    penalty: takes.Function = None,
+    noise: float | Array = 0.0,
+    batch_size: int = 128,
+    max_iter: int = 2000,
+    optimizer: optax.GradientTransformation | None = None,
+    penalty: Callable[[Network], Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -179,38 +150,128 @@ def fit(
         >>> autoencoder.inverse_transform(model, model.embedding)[1].round().tolist()
         [10.0, 200.0]
     """
-    with runs_long(True):
-        return _AUTOENCODER.fit(**locals())
+    key = checks.as_key(key, "The autoencoder")
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            n_components,
+            hidden=hidden,
+            pretrain=pretrain,
+            activation=activation,
+            loss=loss,
+            standardize=standardize,
+            noise=noise,
+            batch_size=batch_size,
+            max_iter=max_iter,
+            optimizer=optimizer,
+            penalty=penalty,
+        )
+    why = "Its training ends at no optimum. Differentiate a scan of autoencoder.step."
+    problem = checks.refuse_derivative(problem, "The fit of the autoencoder", why)
+    with ops.runs_long(True):
+        state = loop.run(step, problem, init(problem, key=key), controls)
+    return finish(problem, state)
 
 
-_AUTOENCODER = gradient_method(
-    _prepare,
-    _init,
-    lambda problem, network: _rebuild_all(problem, network)[1],
-    objective=_batch_loss,
-    optimizer=_optimizer,
-    finish=_result,
-    derivative="Its training ends at no optimum. Differentiate a scan of autoencoder.step.",
-    settings=fit,
-    name="the autoencoder",
-)
-prepare, init, step = _AUTOENCODER.prepare, _AUTOENCODER.init, _AUTOENCODER.step
-loss, finish = _AUTOENCODER.loss, _AUTOENCODER.finish
+@loop.piece
+def prepare(
+    x: ArrayLike,
+    n_components: int = 2,
+    *,
+    hidden: Sequence[int] = (128, 64),
+    pretrain: bool = True,
+    activation: str | Callable[[Array], Array] = "sigmoid",
+    loss: Literal["squared", "cross_entropy"] = "squared",
+    standardize: bool = False,
+    noise: float | Array = 0.0,
+    batch_size: int = 128,
+    max_iter: int = 2000,
+    optimizer: optax.GradientTransformation | None = None,
+    penalty: Callable[[Network], Array] | None = None,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs()
+    x = inputs.rows(x, min_rows=2)
+    widths = x.shape[1], *as_widths(hidden), checks.as_count(n_components, "n_components")
+    nonlinearity, noise = as_activation(activation), inputs.number(noise, "noise")
+    is_binary = checks.as_choice(loss, "loss", ("squared", "cross_entropy")) == "cross_entropy"
+    if pretrain and nonlinearity.name != "sigmoid":
+        raise ValueError(
+            "Pretraining gives weights for sigmoid layers. With another activation, pass "
+            "pretrain=False."
+        )
+    # Two halves, each with its gradient and Adam's two moments.
+    n_bytes = 8 * sum(a * b for a, b in itertools.pairwise(widths)) * x.dtype.itemsize
+    checks.check_room(n_bytes, f"A network of widths {widths}", "Make the layers narrower")
+
+    scaling, x = with_scaling(x, is_binary, bool(standardize))
+    problem = Problem(
+        x=x,
+        scaling=scaling,
+        activation=nonlinearity,
+        noise=None if checks.is_exactly(noise, 0) else noise,
+        penalty=checks.as_function(penalty, "penalty"),
+        widths=widths,
+        pretrain=bool(pretrain),
+        batch_size=checks.as_count(batch_size, "batch_size"),
+        optimizer=checks.as_optimizer(optimizer),
+        max_iter=checks.as_max_iter(max_iter),
+    )
+    return inputs.prepared(problem)
 
 
-@row_wise("embedding")
+@loop.piece
+def finish(problem: Problem, state: State) -> Autoencoder:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state))
+
+
+def _rebuild(problem: Problem, network: Network, rows: Array, target: Array) -> tuple[Array, Array]:
+    """The codes of `rows`, and how far each one's decoding lies from its target."""
+    codes = forward(network.encoder, problem.activation, rows)
+    output = forward(network.decoder, problem.activation, codes)
+    return codes, row_losses(problem.scaling, output, target)
+
+
+def _rebuild_all(problem: Problem, network: Network) -> tuple[Array, Array]:
+    size = ops.block_rows(max(problem.widths))
+    codes, losses = ops.map_blocks(lambda z: _rebuild(problem, network, z, z), problem.x, size)
+    return codes, losses.mean()
+
+
+def _loss_of_the_mean(problem: Problem) -> Array:
+    if not problem.scaling.is_binary:
+        return jnp.square(problem.x).mean()
+    mean = problem.x.mean(axis=0).clip(0, 1)
+    return (jax.scipy.special.entr(mean) + jax.scipy.special.entr(1 - mean)).mean()
+
+
+def _optimizer(problem: Problem) -> loop.Optimizer:
+    if problem.optimizer is not None:
+        return loop.Optimizer(problem.optimizer)
+    # Adam's steps have one size for every weight, so a very wide network needs smaller ones.
+    peak = _PEAK_RATE / max(max(problem.widths) / 1000, 1) ** 0.5
+    by_percent = optax.warmup_cosine_decay_schedule(peak / 100, peak, 5, 100)
+    total = jnp.maximum(problem.max_iter, 1)
+    return loop.Optimizer(
+        optax.adamw(
+            lambda count: by_percent(count / total * 100), b2=0.99, weight_decay=_WEIGHT_DECAY
+        )
+    )
+
+
 @compiled
-def transform(model: takes.Model[Autoencoder], x: takes.NewRows) -> Array:
-    """The encoder: the codes (m, d) of new rows (m, D)."""
-    layers, scaling = model.params.encoder, model._scaling
-    return map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
-
-
-@row_wise("embedding")
-@compiled
-def inverse_transform(model: takes.Model[Autoencoder], embedding: takes.Points) -> Array:
-    """The decoder: rows (m, D) in the original units, from codes (m, d)."""
-    layers, scaling = model.params.decoder, model._scaling
-    return map_rows(
-        lambda code: unscaled(scaling, forward(layers, model._activation, code)), embedding
+def _model(problem: Problem, state: State) -> Autoencoder:
+    codes, error = _rebuild_all(problem, state.params)
+    value = error + loop.penalty_at(problem.penalty, state.params)
+    is_trained = state.converged & (state.n_iter > 0) & problem.scaling.scale.any()
+    flags = {
+        # Sigmoids saturate, so a run can blow up and stay finite. The mean's loss is at most 1.
+        checks.DIVERGED: checks.any_non_finite(state.params, codes, value) | (error > 100),
+        _LEARNED_NOTHING: is_trained & (error > 0.999 * _loss_of_the_mean(problem)),
+    }
+    results = codes, state.params, value, state.n_iter, state.converged
+    return Autoencoder(
+        *results, loop.final_status(state, flags), problem.scaling, problem.activation
     )

@@ -1,7 +1,7 @@
 """The multilayer perceptron, and the scaling of its input."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,10 +10,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core.arguments.settings import as_choice, as_count, as_function
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.sums import column_deviation, column_mean
-from jaxdr._core.values.numerics import lengths, matmul, safe_divide, take
+from jaxdr._core import checks, compiled, ops
 from jaxdr.embedding.autoencoder._records import Activation, Layer, Network, Scaling
 
 # Each with the gain at which a random layer keeps the size of its input.
@@ -25,26 +22,26 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], float]] = {
 }
 
 
-def as_widths(hidden: Any, *_: Any) -> tuple[int, ...]:
+def as_widths(hidden: Sequence[int]) -> tuple[int, ...]:
     """The checked widths of the hidden layers."""
     if np.ndim(hidden) != 1:
         raise TypeError(f"hidden must list the layers' widths, such as (128, 64), not {hidden!r}.")
-    return tuple(as_count(width, "each width in hidden") for width in hidden)
+    return tuple(checks.as_count(width, "each width in hidden") for width in hidden)
 
 
-def as_activation(activation: Any, *_: Any) -> Activation:
+def as_activation(activation: str | Callable[[Array], Array]) -> Activation:
     """A checked activation."""
     if callable(activation):
-        return Activation("function", as_function(activation, "activation"))
-    return Activation(as_choice(activation, "activation", _ACTIVATIONS))
+        return Activation("function", checks.as_function(activation, "activation"))
+    return Activation(checks.as_choice(activation, "activation", _ACTIVATIONS))
 
 
 def forward(layers: tuple[Layer, ...], activation: Activation, x: Array) -> Array:
     """The encoder or the decoder. Its last layer is linear."""
     bend = activation.function or _ACTIVATIONS[activation.name][0]
     for layer in layers[:-1]:
-        x = bend(matmul(x, layer.weights) + layer.bias)
-    return matmul(x, layers[-1].weights) + layers[-1].bias
+        x = bend(ops.matmul(x, layer.weights) + layer.bias)
+    return ops.matmul(x, layers[-1].weights) + layers[-1].bias
 
 
 def random_network(
@@ -70,7 +67,7 @@ def random_batch(key: Array, x: Array, size: int, width: int) -> tuple[Array, Ar
     Each comes with `width` uniform numbers inside (0, 1), which spares compiling a second draw.
     """
     bits = jax.random.bits(key, (1 + width, min(size, len(x))), jnp.uint32)
-    rows = x if len(x) <= size else take(x, (bits[0] % len(x)).astype(jnp.int32))
+    rows = x if len(x) <= size else ops.take(x, (bits[0] % len(x)).astype(jnp.int32))
     return rows, ((bits[1:].T >> 9).astype(x.dtype) + 0.5) / 2**23
 
 
@@ -87,16 +84,16 @@ def with_scaling(x: Array, is_binary: bool, standardize: bool) -> tuple[Scaling,
         spread = x.max(axis=0) - offset
         shared = spread.max()
     else:
-        offset = column_mean(x)
-        spread = column_deviation(x, offset)
-        shared = lengths(spread) / len(spread) ** 0.5
+        offset = ops.column_mean(x)
+        spread = ops.column_deviation(x, offset)
+        shared = ops.lengths(spread) / len(spread) ** 0.5
     scaling = Scaling(offset, spread if standardize else shared * (spread > 0), is_binary)
     return scaling, scaled(scaling, x)
 
 
 def scaled(scaling: Scaling, x: Array) -> Array:
     """Rows as the network sees them."""
-    return (x - scaling.offset) * safe_divide(1, scaling.scale)
+    return (x - scaling.offset) * ops.safe_divide(1, scaling.scale)
 
 
 def unscaled(scaling: Scaling, output: Array) -> Array:

@@ -4,9 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core import Named, Status, record, static
 
 
 @record(saved_as="autoencoder.Layer")

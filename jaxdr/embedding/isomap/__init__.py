@@ -5,31 +5,32 @@ import functools
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import map_rows
-from jaxdr._core.execution.sums import column_mean
-from jaxdr._core.graph.paths import shortest_paths
-from jaxdr._core.linalg.gram import Axes, Projection, gram_axes, products_of
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import power_of_two, take
-from jaxdr._core.values.records import kept, record, static
-from jaxdr._core.values.status import Status, Trouble, checked, status_of
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Metric,
+    MetricLike,
+    Named,
+    Rows,
+    Status,
+    checks,
+    compiled,
+    kept,
+    ops,
+    record,
+    static,
+    status_of,
+)
 from jaxdr.embedding.isomap._bridges import connected
 from jaxdr.embedding.isomap._landmarks import farthest_first, on_principal_axes, residual_variance
-from jaxdr.neighbors import _ready as ready
 from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._ready import graph_inputs
 from jaxdr.neighbors._search import find
 
 __all__ = ["Isomap", "fit", "transform"]
 
-_DISCONNECTED = Trouble(
+_DISCONNECTED = Flag(
     "disconnected",
     "The neighbour graph has $n_parts parts. They were joined by their shortest bridges, which "
     "may dominate the axes. Raise n_neighbors, or fit each part alone.",
@@ -59,23 +60,23 @@ class Isomap(Named):
     status: Status
     _geodesics: Array
     """(n, m): from each row to each landmark."""
-    _projection: Projection
+    _projection: ops.Projection
     _unit: Array
     _metric: Metric
     _rows: Array
     _n_neighbors: int = static()
 
 
-@direct_method
+@checks.public
 def fit(
-    x: ready.Rows,
-    n_components: takes.UnderRows = 2,
+    x: ArrayLike | None,
+    n_components: int = 2,
     *,
-    n_neighbors: takes.UnderRows = 12,
-    n_landmarks: takes.Landmarks | None = None,
-    metric: ready.Measure = "euclidean",
-    graph: ready.Lists = None,
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    n_neighbors: int = 12,
+    n_landmarks: int | None = None,
+    metric: MetricLike = "euclidean",
+    graph: Neighbors | None = None,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
 ) -> Isomap:
     """Embed rows so that distances along the manifold are kept (Tenenbaum et al. 2000).
 
@@ -101,37 +102,46 @@ def fit(
         >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round().T)
         [[-5. -3.  1.  7.]]
     """
-    n, m = len(x), n_landmarks or len(x)
+    inputs, k = checks.Inputs(), checks.as_count(n_neighbors, "n_neighbors")
+    data = graph_inputs(inputs, x, n_neighbors=k, metric=metric, graph=graph)
+    x, n, d = data.x, len(data.x), checks.count_under_rows(n_components, "n_components", data.x)
+    m = checks.as_n_landmarks(n_landmarks, d, x)
     remedy = "Lower n_landmarks" if n_landmarks else "Pass n_landmarks=200"
-    check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
+    checks.check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
 
-    found, nodes = exact_graph(x, metric, n_neighbors, graph)
-    lengths, n_parts, status = connected(metric, x, found)
-    landmarks = farthest_first(metric, x, found.distances, m)
-    geodesics = shortest_paths(lengths, landmarks)
-    axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, n_components)
+    found, nodes = exact_graph(x, data.metric, k, data.graph)
+    lengths, n_parts, status = connected(data.metric, x, found)
+    landmarks = farthest_first(data.metric, x, found.distances, m)
+    geodesics = ops.shortest_paths(lengths, landmarks)
+    axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, d)
     results = nodes.shared(axes.embedding), axes.eigenvalues, residuals, axes.rank, n_parts, status
-    return Isomap(*results, geodesics, axes.projection, unit, metric, x, n_neighbors)
+    return inputs.fitted(Isomap(*results, geodesics, axes.projection, unit, data.metric, x, k))
 
 
-@row_wise()
-def transform(model: takes.Model[Isomap], x: takes.NewAnyRows) -> Array:
+@checks.public
+def transform(model: Isomap, x: ArrayLike) -> Array:
     """Place new rows (m, D), whose paths enter the graph at their k nearest training rows."""
+    inputs = checks.Inputs(model, Isomap)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    return inputs.by_row(_transform, model, x)
+
+
+def _transform(model: Isomap, x: Rows) -> Array:
     found = find(model._metric, model._rows, x, model._n_neighbors)
-    return _placed(model, checked(found) if model._metric.name == "function" else found)
+    return _placed(model, checks.checked(found) if model._metric.name == "function" else found)
 
 
 @compiled
 def _scale(
     geodesics: Array, landmarks: Array, n_parts: Array, status: Status, d: int
-) -> tuple[Axes, Array, Array, Status]:
-    (n, m), unit = geodesics.shape, power_of_two(geodesics.max())
+) -> tuple[ops.Axes, Array, Array, Status]:
+    (n, m), unit = geodesics.shape, ops.power_of_two(geodesics.max())
     # The two directions of a path differ only by rounding.
-    axes = gram_axes(products_of(geodesics if m == n else geodesics[landmarks], unit), d)
+    axes = ops.gram_axes(ops.products_of(geodesics if m == n else geodesics[landmarks], unit), d)
     if m < n:
-        products = products_of(geodesics, unit)
-        projection = Projection(column_mean(products), axes.projection.weights)
-        placed = map_blocks(projection, products, block_rows(m))
+        products = ops.products_of(geodesics, unit)
+        projection = ops.Projection(ops.column_mean(products), axes.projection.weights)
+        placed = ops.map_blocks(projection, products, ops.block_rows(m))
         axes = on_principal_axes(placed, projection, axes.converged)
     residuals = residual_variance(geodesics, unit, axes.embedding, landmarks)
     axes = axes.times(unit)
@@ -142,8 +152,8 @@ def _scale(
 def _placed(model: Isomap, found: Neighbors) -> Array:
     def place(entries: Array, lengths: Array) -> Array:
         ways = (
-            take(model._geodesics, row) + way for row, way in zip(entries, lengths, strict=True)
+            ops.take(model._geodesics, row) + way for row, way in zip(entries, lengths, strict=True)
         )
-        return model._projection(products_of(functools.reduce(jnp.minimum, ways), model._unit))
+        return model._projection(ops.products_of(functools.reduce(jnp.minimum, ways), model._unit))
 
-    return map_rows(place, found.indices, found.distances)
+    return ops.map_rows(place, found.indices, found.distances)

@@ -5,15 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import block_rows, sum_blocks
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import squared_gap
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.linalg.eigen import leading_signs, top_eigenpairs
-from jaxdr._core.linalg.gram import Axes, Projection
-from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt, spread_rows
+from jaxdr._core import Metric, compiled, is_sparse, ops
 
 
 @compiled
@@ -22,9 +14,9 @@ def farthest_first(metric: Metric, x: Any, neighbor_distances: Array, m: int) ->
     if m == len(x):
         return jnp.arange(m, dtype=jnp.int32)
     if metric.name == "precomputed" and is_sparse(x):  # nearly all rows are equally far
-        return jnp.asarray(spread_rows(len(x), m))
+        return jnp.asarray(ops.spread_rows(len(x), m))
     metric, x, loneliness = lax.stop_gradient((metric, x, neighbor_distances[:, -1]))
-    ruler = ruler_for(metric, x)
+    ruler = ops.ruler_for(metric, x)
 
     def choose(state: tuple[Array, Array], _: None) -> tuple[Any, Array]:
         gaps, row = state
@@ -45,25 +37,25 @@ def residual_variance(geodesics: Array, unit: Array, embedding: Array, landmarks
             return (values.sum(axis=1) * is_new).sum()
 
         def add_axis(squares: Array, axis: tuple[Array, Array]) -> tuple[Array, Array]:
-            squares = squares + squared_gap(axis[0][:, None, None], axis[1][:, None])
-            gaps = safe_sqrt(squares)
+            squares = squares + ops.squared_distance(axis[0][:, None, None], axis[1][:, None])
+            gaps = ops.safe_sqrt(squares)
             return squares, jnp.stack([total(gaps), total(squares), total(gaps * paths)])
 
         per_axis = lax.scan(add_axis, jnp.zeros_like(paths), (points.T, ends))[1]
         return total(paths), total(paths**2), *per_axis.T
 
-    sums = sum_blocks(block_sums, (geodesics, embedding), block_rows(m))
+    sums = ops.sum_blocks(block_sums, (geodesics, embedding), ops.block_rows(m))
     path, path_square, gap, gap_square, product = (each / float((n - 1) * m) for each in sums)
     spreads = (path_square - path**2) * (gap_square - gap**2)
-    return jnp.clip(1 - safe_divide((product - path * gap) ** 2, spreads), 0, 1)
+    return jnp.clip(1 - ops.safe_divide((product - path * gap) ** 2, spreads), 0, 1)
 
 
-def on_principal_axes(centered: Array, projection: Projection, converged: Array) -> Axes:
+def on_principal_axes(centered: Array, projection: ops.Projection, converged: Array) -> ops.Axes:
     """Turn centred rows that were placed by landmarks, as a fit of all of them would lie."""
-    unit = power_of_two(jnp.abs(centered).max())
-    pairs = top_eigenpairs(matmul(centered.T / unit, centered / unit), centered.shape[1])
+    unit = ops.power_of_two(jnp.abs(centered).max())
+    pairs = ops.top_eigenpairs(ops.matmul(centered.T / unit, centered / unit), centered.shape[1])
     is_real = pairs.values > 16 * jnp.finfo(centered.dtype).eps * pairs.values[0]
-    turn = pairs.vectors * is_real * leading_signs(matmul(centered, pairs.vectors))
-    turned = Projection(projection.means, matmul(projection.weights, turn))
+    turn = pairs.vectors * is_real * ops.leading_signs(ops.matmul(centered, pairs.vectors))
+    turned = ops.Projection(projection.means, ops.matmul(projection.weights, turn))
     values = pairs.values * is_real * unit * unit
-    return Axes(matmul(centered, turn), values, turned, is_real.sum(), converged)
+    return ops.Axes(ops.matmul(centered, turn), values, turned, is_real.sum(), converged)

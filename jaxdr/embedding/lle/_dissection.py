@@ -10,14 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import EUCLIDEAN
-from jaxdr._core.execution.blocks import stored
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import common_unit
-from jaxdr._core.geometry.index import index_of
-from jaxdr._core.values.numerics import matmul, take
-from jaxdr._core.values.records import record
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core import checks, compiled, ops, record
 from jaxdr.embedding.lle._factors import DenseFactors, factors_of
 
 N_PARTS = 8
@@ -41,7 +34,7 @@ class DissectedFactors:
         pieces = self.parts, placed[:n_inner].reshape(N_PARTS, -1, width)
         inner = lax.map(lambda each: each[0].solve(each[1]), pieces).reshape(n_inner, width)
         outer = self.border.solve(placed[n_inner:] + _mixed(inner, self.columns, self.weights))
-        return jnp.concatenate([inner + matmul(self.extension, outer), outer])[self.places]
+        return jnp.concatenate([inner + ops.matmul(self.extension, outer), outer])[self.places]
 
     def solve_transposed(self, block: Array) -> Array:
         return jax.vjp(self.solve, block)[1](block)[0]
@@ -54,12 +47,12 @@ def dissection(x: Array, indices: Array, is_anchor: Array) -> tuple[Array, Array
     A group of rows with no way out would make its part singular, so anchors join the border.
     """
     n, rows = len(x), jnp.arange(len(x), dtype=jnp.int32)[:, None]
-    points = x / common_unit(EUCLIDEAN, x, 0)
-    parts = index_of(EUCLIDEAN, points, ceil_div(n, N_PARTS), is_compact=True).homes
-    is_cut = take(parts, indices) != parts[:, None]
+    points = x / ops.common_unit(checks.EUCLIDEAN, x, 0)
+    parts = ops.index_of(checks.EUCLIDEAN, points, ops.ceil_div(n, N_PARTS), is_compact=True).homes
+    is_cut = ops.take(parts, indices) != parts[:, None]
     n_cut = is_cut.sum(axis=1, dtype=jnp.int32).at[indices].add(is_cut.astype(jnp.int32))
     # Of an edge's two ends, the one with more such edges; among equals, the later.
-    is_own = n_cut[:, None] + (rows > indices) > take(n_cut, indices)
+    is_own = n_cut[:, None] + (rows > indices) > ops.take(n_cut, indices)
     is_border = is_anchor.at[jnp.where(is_own, rows, indices)].max(is_cut)
     parts = jnp.where(is_border, N_PARTS, parts)
     counts = jnp.cumsum(parts[:, None] == jnp.arange(N_PARTS + 1), axis=0, dtype=jnp.int32)
@@ -72,7 +65,9 @@ def dissected_factors(
     """For parts of `size` places. Those that hold no row belong to the identity."""
     n_inner, k = N_PARTS * size, indices.shape[1]
     columns = (
-        jnp.full((n_inner + n_border, k), n_inner, jnp.int32).at[places].set(take(places, indices))
+        jnp.full((n_inner + n_border, k), n_inner, jnp.int32)
+        .at[places]
+        .set(ops.take(places, indices))
     )
     weights = jnp.zeros(columns.shape, weights.dtype).at[places].set(weights)
 
@@ -91,7 +86,7 @@ def dissected_factors(
     parts, extension = lax.map(of_part, size * jnp.arange(N_PARTS, dtype=jnp.int32))
     extension, edges = extension.reshape(n_inner, n_border), (columns[n_inner:], weights[n_inner:])
     own = jnp.eye(n_border, dtype=weights.dtype) - spread(edges[0] - n_inner, edges[1], n_border)
-    border = factors_of(own - stored(_mixed(extension, *edges)))  # the Schur complement
+    border = factors_of(own - ops.materialize(_mixed(extension, *edges)))  # the Schur complement
     return DissectedFactors(places, parts, extension, *edges, border)
 
 
@@ -99,5 +94,8 @@ def _mixed(inner: Array, columns: Array, weights: Array) -> Array:
     """W times values that are 0 on the border."""
     weights = jnp.where(columns < len(inner), weights, 0)
     return jnp.asarray(
-        sum(w[:, None] * take(inner, j, "clip") for j, w in zip(columns.T, weights.T, strict=True))
+        sum(
+            w[:, None] * ops.take(inner, j, "clip")
+            for j, w in zip(columns.T, weights.T, strict=True)
+        )
     )

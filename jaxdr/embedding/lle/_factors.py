@@ -7,13 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.graph import undirected
-from jaxdr._core.graph.paths import relaxed
-from jaxdr._core.graph.weights import in_own_unit
-from jaxdr._core.values.numerics import matmul, safe_divide, take
-from jaxdr._core.values.records import record
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core import compiled, ops, record
 
 _MOST_SWEEPS = 32
 
@@ -61,11 +55,11 @@ class BandFactors:
             incoming, pivots, diagonal, below = step
             both = jnp.concatenate([top, incoming])[pivots]
             solved = solve_triangular(diagonal, both[:b], lower=True, unit_diagonal=True)
-            return both[b:] - matmul(below, solved), solved
+            return both[b:] - ops.matmul(below, solved), solved
 
         def up(later: Array, step: Any) -> tuple[Array, Array]:
             target, diagonal, beside = step
-            solved = solve_triangular(diagonal, target - matmul(beside, later))
+            solved = solve_triangular(diagonal, target - ops.matmul(beside, later))
             return jnp.concatenate([solved, later[:b]]), solved
 
         inner = lax.scan(down, placed[0], (placed[1:], self.pivots, self.diagonal, self.below))[1]
@@ -92,9 +86,9 @@ def factors_of(matrix: Array) -> DenseFactors:
 
 def band_factors(indices: Array, weights: Array, places: Array, b: int) -> BandFactors:
     """`dense_factors` in O(nb²) time and O(nb) memory, if no edge spans over `b` places."""
-    n_rows = (ceil_div(len(indices), b) + 1) * b
+    n_rows = (ops.ceil_div(len(indices), b) + 1) * b
     # Rows of padding have no weights, and so belong to the identity.
-    columns = take(places, indices) - (places[:, None] // b - 1) * b
+    columns = ops.take(places, indices) - (places[:, None] // b - 1) * b
     columns = jnp.zeros((n_rows, indices.shape[1]), jnp.int32).at[places].set(columns)
     weights = jnp.zeros(columns.shape, weights.dtype).at[places].set(weights)
     columns, weights = (part.reshape(-1, b, part.shape[1]) for part in (columns, weights))
@@ -108,7 +102,7 @@ def band_factors(indices: Array, weights: Array, places: Array, b: int) -> BandF
         lu, _, pivots = lax.linalg.lu(panel[:, :b])
         rest = panel[pivots, b:]
         beside = solve_triangular(lu[:b], rest[:b], lower=True, unit_diagonal=True)
-        return rest[b:] - matmul(lu[b:], beside), (pivots, _regular(lu[:b]), lu[b:], beside)
+        return rest[b:] - ops.matmul(lu[b:], beside), (pivots, _regular(lu[:b]), lu[b:], beside)
 
     first = strip(columns[0], weights[0])[:, b:]
     return BandFactors(places, *lax.scan(eliminate, first, (columns[1:], weights[1:]))[1])
@@ -121,13 +115,13 @@ def band_order(indices: Array, distances: Array, parts: Array) -> tuple[Array, A
     Like Cuthill-McKee, it orders each connected part by the length of the way from one end.
     """
     rows = jnp.arange(len(indices), dtype=jnp.int32)
-    distances = in_own_unit(distances.T)[0].T
-    graph = undirected(indices, 0.25 + safe_divide(distances, distances[:, -1:]))
+    distances = ops.in_own_unit(distances.T)[0].T
+    graph = ops.undirected(indices, 0.25 + ops.safe_divide(distances, distances[:, -1:]))
 
     def depth_from_farthest(_: int, depth: Array) -> Array:
-        is_farthest = depth == take(jnp.zeros_like(depth).at[parts].max(depth), parts)
-        is_end = rows == take(jnp.zeros_like(rows).at[parts].max(rows * is_farthest), parts)
-        return relaxed(graph, jnp.where(is_end, 0, jnp.inf).astype(depth.dtype)[:, None])[:, 0]
+        is_farthest = depth == ops.take(jnp.zeros_like(depth).at[parts].max(depth), parts)
+        is_end = rows == ops.take(jnp.zeros_like(rows).at[parts].max(rows * is_farthest), parts)
+        return ops.relaxed(graph, jnp.where(is_end, 0, jnp.inf).astype(depth.dtype)[:, None])[:, 0]
 
     depth = lax.fori_loop(0, 2, depth_from_farthest, jnp.zeros_like(distances[:, 0]))
     places = _ranks(parts, depth)
@@ -139,7 +133,7 @@ def band_order(indices: Array, distances: Array, parts: Array) -> tuple[Array, A
 
 def _narrowed(indices: Array, places: Array) -> Array:
     """Move each row that has one of the longest edges midway between its farthest neighbours."""
-    theirs, own = take(places, indices), jnp.broadcast_to(places[:, None], indices.shape)
+    theirs, own = ops.take(places, indices), jnp.broadcast_to(places[:, None], indices.shape)
     low = jnp.minimum(places, theirs.min(axis=1)).at[indices].min(own)
     high = jnp.maximum(places, theirs.max(axis=1)).at[indices].max(own)
     reach = jnp.maximum(high - places, places - low)
@@ -152,7 +146,7 @@ def _ranks(*keys: Array) -> Array:
 
 
 def _span(indices: Array, places: Array) -> Array:
-    return jnp.abs(take(places, indices) - places[:, None]).max()
+    return jnp.abs(ops.take(places, indices) - places[:, None]).max()
 
 
 def _regular(lu: Array) -> Array:

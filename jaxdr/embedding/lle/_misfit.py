@@ -3,8 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.values.numerics import fixed_noise, matmul, take
-from jaxdr._core.values.records import record
+from jaxdr._core import ops, record
 
 
 @record
@@ -29,7 +28,7 @@ class Misfit:
             return image / size, size
 
         start = (
-            fixed_noise(self.trivial.shape, self.weights.dtype),
+            ops.fixed_noise(self.trivial.shape, self.weights.dtype),
             jnp.ones_like(self.weights[0, 0]),
         )
         return 1.1 * lax.fori_loop(0, 60, step, start)[1]
@@ -37,7 +36,7 @@ class Misfit:
     def residuals(self, block: Array) -> Array:
         """A @ block, from differences, so that a constant column gives exactly 0."""
         columns = zip(self.indices.T, self.weights.T, strict=True)
-        return jnp.asarray(sum(w[:, None] * (block - take(block, j)) for j, w in columns))
+        return jnp.asarray(sum(w[:, None] * (block - ops.take(block, j)) for j, w in columns))
 
     def apply(self, block: Array) -> Array:
         residuals = self.residuals(block)
@@ -49,4 +48,4 @@ class Misfit:
 
     def energy(self, block: Array) -> Array:
         residuals = self.residuals(block)
-        return matmul(residuals.T, residuals)
+        return ops.matmul(residuals.T, residuals)

@@ -5,13 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments.metrics import EUCLIDEAN
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.geometry.rulers import ruler_for
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import matmul, power_of_two, take
+from jaxdr._core import SparseRows, checks, is_sparse, ops, sparse
 
 
 def mixture_weights(queries: Any, x: Any, indices: Array, reg: Array) -> Array:
@@ -30,24 +24,24 @@ def mixture_weights(queries: Any, x: Any, indices: Array, reg: Array) -> Array:
         return weights / weights.sum(axis=1, keepdims=True)
 
     if is_sparse(x) or is_sparse(queries):
-        ruler: Any = ruler_for(EUCLIDEAN, x, queries)
+        ruler: Any = ops.ruler_for(checks.EUCLIDEAN, x, queries)
         groups = jnp.c_[ruler.first + jnp.arange(len(indices), dtype=jnp.int32), indices]
-        return map_blocks(
+        return ops.map_blocks(
             lambda some: solve(_sparse_grams(ruler.queries, some[0]), some[1]),
             (groups, is_listed),
             8,
         )
     rows = x if queries is None else queries.astype(x.dtype), indices, is_listed
-    size = block_rows(k * max(k, x.shape[1]))
-    return map_blocks(
-        lambda block: solve(_grams(block[0], take(x, block[1])), block[2]), rows, size
+    size = ops.block_rows(k * max(k, x.shape[1]))
+    return ops.map_blocks(
+        lambda block: solve(_grams(block[0], ops.take(x, block[1])), block[2]), rows, size
     )
 
 
 def _grams(rows: Array, neighbors: Array) -> Array:
     offsets = neighbors - rows[:, None]
-    offsets = offsets / power_of_two(jnp.abs(offsets).max(axis=(1, 2), keepdims=True))
-    return matmul(offsets, offsets.mT)
+    offsets = offsets / ops.power_of_two(jnp.abs(offsets).max(axis=(1, 2), keepdims=True))
+    return ops.matmul(offsets, offsets.mT)
 
 
 def _sparse_grams(x: SparseRows, groups: Array) -> Array:
@@ -56,7 +50,7 @@ def _sparse_grams(x: SparseRows, groups: Array) -> Array:
     def add(grams: Array, block: Array, _: Array) -> Array:
         rows = block.reshape(*groups.shape, -1)
         offsets = rows[:, 1:] - rows[:, :1]
-        return grams + matmul(offsets, offsets.mT)
+        return grams + ops.matmul(offsets, offsets.mT)
 
     none = jnp.zeros((len(groups), *[groups.shape[1] - 1] * 2), x.dtype)
     return sparse.over_used_columns(x, groups.ravel(), add, none)
@@ -78,6 +72,6 @@ def _solve_many(matrices: Array, targets: Array) -> Array:
         return lax.fori_loop(0, len(table), eliminate, table)[:, -1].T
 
     def apply(solutions: Array) -> Array:
-        return matmul(matrices, solutions[..., None])[..., 0]
+        return ops.matmul(matrices, solutions[..., None])[..., 0]
 
     return lax.custom_linear_solve(apply, targets, solve, symmetric=True)

@@ -1,87 +1,50 @@
-"""NMF's loss, its step, and `fit`."""
+"""NMF: alternating updates of W and H, with momentum."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal, TypeAlias, cast
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method import loop
-from jaxdr._core.method.iterative import iterative_method
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import are_real, power_of_two, safe_divide, safe_sqrt
-from jaxdr._core.values.status import OVERFLOW, UNDERFLOW, Trouble, status_of
-from jaxdr.embedding.nmf._inputs import Mask, Rows, Start
-from jaxdr.embedding.nmf._records import NMF, Factors, Terms
-from jaxdr.embedding.nmf._start import first_factors
-from jaxdr.embedding.nmf._transform import best_amounts, scaled
+from jaxdr._core import ArrayLike, Flag, checks, compiled, is_sparse, loop, ops, sparse
+from jaxdr.embedding.nmf._initialization import first_factors
+from jaxdr.embedding.nmf._inputs import as_initialization, as_rows_and_mask, surveyed
+from jaxdr.embedding.nmf._records import NMF, Factors, Problem
+from jaxdr.embedding.nmf._transform import best_amounts
 from jaxdr.embedding.nmf._updates import ahead, misfit, overshoots, updater
 
-_EMPTY = Trouble(
+State: TypeAlias = loop.State[Factors, tuple[Array, Array, Array, Array]]
+"""It carries the factors before the last step, the steps of momentum, and the last loss seen."""
+
+_EMPTY = Flag(
     "empty_components",
     "Some components are all 0. Lower l1 and l2, or n_components.",
-)
-_UNSEEN = Trouble(
-    "unknown_rows_or_columns",
-    "mask leaves a row or a column without any known entry, so it is fitted as 0.",
 )
 _MOST_MOMENTUM = 30
 """As a number of steps. Each factor's target moves, so it may not grow without end."""
 _CHECKED_EVERY = 10
 
 
-def _inside(problem: Bundle, factors: Factors) -> tuple[Array, Array]:
-    root = jnp.sqrt(problem.terms[0].unit)
-    return factors.embedding.T / root, factors.components / root
+@compiled
+def loss(problem: Problem, params: Factors) -> Array:
+    """How far WH is from X, with the penalties."""
+    Problem.check(problem)
+    return _unscaled(problem, _scaled_loss(problem, *_inside(problem, params)))
 
 
-def _outside(problem: Bundle, w: Array, h: Array) -> Factors:
-    root = jnp.sqrt(problem.terms[0].unit)
-    return Factors(w.T * root, h * root)
-
-
-def _scaled_loss(problem: Bundle, w: Array, h: Array) -> Array:
-    penalties = [
-        (terms.l1 * part + terms.l2 / 2 * part**2).sum()
-        for terms, part in zip(problem.terms, (w, h), strict=True)
-    ]
-    return misfit(problem.loss == "squared", problem.x, problem.mask, w, h) + sum(penalties)
-
-
-def _unscaled(problem: Bundle, value: Array) -> Array:
-    unit = problem.terms[0].unit
-    return lax.optimization_barrier(value * unit) * (unit if problem.loss == "squared" else 1)
-
-
-def _loss(problem: Bundle, factors: Factors) -> Array:
-    return _unscaled(problem, _scaled_loss(problem, *_inside(problem, factors)))
-
-
-def _step(problem: Bundle, state: State) -> State:
+def update_factors(problem: Problem, state: State) -> State:
     """Update W and then H, each from a point ahead of it. Momentum falls where it has overshot."""
-    factors, (*last, n_steps, last_loss), terms = (
-        _inside(problem, state.params),
-        state._memory,
-        problem.terms,
-    )
+    factors, terms = _inside(problem, state.params), problem.terms
+    *last, n_steps, last_loss = state.opt_state
     # A multiplicative update never leaves 0, so it starts from just above.
-    floor = (
-        0 if problem.loss == "squared" else jnp.finfo(last_loss.dtype).eps ** 0.7 * problem.level
-    )
+    floor = 0 if problem.is_squared else jnp.finfo(last_loss.dtype).eps ** 0.7 * problem.level
     start_w, start_h = (
         jnp.maximum(ahead(terms[0], *both, n_steps), floor)
         for both in zip(factors, last, strict=True)
     )
     w = updater(terms[0], problem.x, problem.mask, start_h, True)(start_w)
     columns = (
-        problem.x if problem.loss == "kl" or problem.transposed is None else problem.transposed
+        problem.x if not problem.is_squared or problem.transposed is None else problem.transposed
     )
     h = updater(terms[1], columns, problem.mask, w, False)(start_h)
 
@@ -91,100 +54,43 @@ def _step(problem: Bundle, state: State) -> State:
     )
     has_overshot = (overshoots(terms[0], factors[1], start_h, h).sum() > 0) | (value > last_loss)
     n_steps = jnp.where(has_overshot, n_steps // 4, jnp.minimum(n_steps + 1, _MOST_MOMENTUM))
-    is_settled = is_checked & ~(jnp.abs(last_loss - value) > problem.tol * value + problem.rounding)
-    return replace(
-        state,
-        params=_outside(problem, w, h),
-        converged=is_settled,
-        _memory=(*factors, n_steps, value),
+    is_settled = is_checked & ~(
+        jnp.abs(last_loss - value) > cast(Array, problem.tol) * value + problem.rounding
     )
-
-
-def _init(problem: Bundle, key: Array | None) -> State:
-    factors = problem.init
-    if isinstance(factors, str):
-        factors = _outside(problem, *first_factors(lax.stop_gradient(problem), key))
-    return State(
-        factors,
-        _memory=(*_inside(problem, factors), jnp.int32(0), jnp.array(jnp.inf, problem.x.dtype)),
+    return loop.next_state(
+        problem, state, _outside(problem, w, h), (*factors, n_steps, value), is_settled
     )
-
-
-def _prepare(given: Bundle) -> dict[str, Any]:
-    (n_rows, d), k, mask, init = given.x.shape, given.n_components, given.mask, given.init
-    n_numbers = (n_rows + d) * k * (4 + k * (mask is not None and given.loss == "squared"))
-    check_room(n_numbers * given.x.dtype.itemsize, "This NMF", "Lower n_components")
-    x, n = padded(given.x, where=given.may_pad and can_pad(given))
-    mask = None if mask is None else resized(mask, len(x), fill=0)
-    data = _surveyed(x, n, mask, given.l1, given.l2, k, given.loss == "squared")
-    return data | {
-        "n": n,
-        "transposed": sparse.transpose(data["x"]) if is_sparse(x) else None,
-        "init": init
-        if isinstance(init, str)
-        else replace(init, embedding=resized(init.embedding, len(x), fill=0)),
-        "sizes": {"embedding": n_rows},
-    }
 
 
 @compiled
-def _surveyed(
-    x: Any, n: Any, mask: Any, l1: Array, l2: Array, k: int, is_squared: bool
-) -> dict[str, Any]:
-    """The rows in a safe unit, and the penalties that their size and shape call for."""
-    x = x if is_sparse(x) else jnp.where(are_real(x, n)[:, None], x, 0)
-    values = sparse.entries(x)[0] if is_sparse(x) else x
-    unit, n_rows = power_of_two(jnp.sqrt(values.max())) ** 2, jnp.asarray(n, x.dtype)
-    mask = None if mask is None else mask.astype(x.dtype)
-    n_known = n_rows * x.shape[1] if mask is None else mask.sum()
-    size = safe_sqrt(safe_divide(jnp.square(values / unit).sum(), n_known))
-    size_of_loss = size if is_squared else 1
-    l1, l2 = l1 * size_of_loss * safe_sqrt(size), l2 * size_of_loss
-    terms = [
-        Terms(unit, l1 * n_known / count, l2 * n_known / count, is_squared)
-        for count in (n_rows, x.shape[1])
-    ]
-    is_unseen = (
-        mask is not None and (~mask.any(axis=1) & are_real(x, n)).any() | ~mask.any(axis=0).all()
-    )
-    return {
-        "x": scaled(x, unit),
-        "mask": mask,
-        "terms": terms,
-        "level": safe_sqrt(
-            safe_divide((values / unit).sum(), k * n_known)
-        ),  # of a factor's entries
-        "rounding": jnp.finfo(x.dtype).eps / 100 * ((values / unit) ** (1 + is_squared)).sum(),
-        "status": status_of({_UNSEEN: is_unseen}),
-    }
+def step(problem: Problem, state: State) -> State:
+    """`update_factors` once. A run that has settled stays as it is, so this scans."""
+    Problem.check(problem, state)
+    return loop.unless_converged(update_factors, problem, state)
 
 
-def _result(problem: Bundle, state: State) -> NMF:
-    h = _inside(problem, state.params)[1]
-    w = best_amounts(problem.terms[0], problem.x, problem.mask, h)
-    value = _unscaled(problem, small := _scaled_loss(problem, w, h))
-    flags = {
-        OVERFLOW: ~jnp.isfinite(value),
-        UNDERFLOW: (value == 0) & (small > 0),
-        _EMPTY: ~(w.any(axis=1) & h.any(axis=1)).all(),
-    }
-    factors = _outside(problem, w, h)
-    results = factors.embedding, factors.components, value, state.n_iter, state.converged
-    return NMF(*results, status_of(flags), problem.terms[0])
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first step."""
+    Problem.check(problem)
+    factors = problem.start or _outside(problem, *first_factors(lax.stop_gradient(problem), key))
+    carried = *_inside(problem, factors), jnp.int32(0), jnp.array(jnp.inf, problem.x.dtype)
+    return loop.first_state(problem, factors, carried)
 
 
+@checks.public
 def fit(
-    x: Rows,
-    n_components: takes.Count,
+    x: ArrayLike,
+    n_components: int,
     *,
     key: Array | None = None,
     loss: Literal["squared", "kl"] = "squared",
-    init: Start = "nndsvd",
-    mask: Mask = None,
-    l1: takes.NotNegative = 0.0,
-    l2: takes.NotNegative = 0.0,
-    max_iter: takes.Steps = 1000,
-    tol: takes.NotNegative = 1e-4,
+    init: str | tuple[ArrayLike, ArrayLike] = "nndsvd",
+    mask: ArrayLike | None = None,
+    l1: float | Array = 0.0,
+    l2: float | Array = 0.0,
+    max_iter: int = 1000,
+    tol: float | Array = 1e-4,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -219,18 +125,110 @@ def fit(
         >>> print(nmf.inverse_transform(model, model.embedding)[1].round(1))
         [2. 4. 6.]
     """
-    return _NMF.fit(**locals())
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            n_components,
+            loss=loss,
+            init=init,
+            mask=mask,
+            l1=l1,
+            l2=l2,
+            max_iter=max_iter,
+            tol=tol,
+        )
+    why = "Its factors are not unique. Differentiate nmf.transform, or a scan of nmf.step."
+    problem = checks.refuse_derivative(problem, "The fit of NMF", why)
+    return finish(problem, loop.run(update_factors, problem, _init(problem, key=key), controls))
 
 
-_NMF = iterative_method(
-    _prepare,
-    _init,
-    _step,
-    _loss,
-    finish=_result,
-    derivative="Its factors are not unique. Differentiate nmf.transform, or a scan of nmf.step.",
-    settings=fit,
-    name="NMF",
-)
-prepare, init, step = _NMF.prepare, _NMF.init, _NMF.step
-loss, finish = _NMF.loss, _NMF.finish
+@loop.piece
+def prepare(
+    x: ArrayLike,
+    n_components: int,
+    *,
+    loss: Literal["squared", "kl"] = "squared",
+    init: str | tuple[ArrayLike, ArrayLike] = "nndsvd",
+    mask: ArrayLike | None = None,
+    l1: float | Array = 0.0,
+    l2: float | Array = 0.0,
+    max_iter: int = 1000,
+    tol: float | Array = 1e-4,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs()
+    x, mask = as_rows_and_mask(inputs, x, mask)
+    k = checks.as_count(n_components, "n_components")
+    is_squared = checks.as_choice(loss, "loss", ("squared", "kl")) == "squared"
+    init, start = as_initialization(inputs, init, x, k)
+    l1, l2, tol = inputs.number(l1, "l1"), inputs.number(l2, "l2"), inputs.number(tol, "tol")
+    n_numbers = sum(x.shape) * k * (4 + k * (mask is not None and is_squared))
+    checks.check_room(n_numbers * x.dtype.itemsize, "This NMF", "Lower n_components")
+
+    x, n = inputs.padded(x)
+    x, mask, terms, level, rounding, status = surveyed(
+        x, n, inputs.as_long(mask, fill=0), l1, l2, k, is_squared
+    )
+    problem = Problem(
+        x=inputs.noted(x, status),
+        transposed=sparse.transpose(x) if is_sparse(x) else None,
+        mask=mask,
+        terms=terms,
+        level=level,
+        rounding=rounding,
+        start=start and replace(start, embedding=inputs.as_long(start.embedding, fill=0)),
+        n_components=k,
+        init=init,
+        max_iter=checks.as_max_iter(max_iter),
+        tol=tol,
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> NMF:
+    """The model at this state, with the best W for its H."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state))
+
+
+_init = init  # inside `fit`, that name is an argument's
+
+
+def _inside(problem: Problem, factors: Factors) -> tuple[Array, Array]:
+    """W' and H for the scaled rows, as the updates take them."""
+    root = jnp.sqrt(problem.terms[0].unit)
+    return factors.embedding.T / root, factors.components / root
+
+
+def _outside(problem: Problem, w: Array, h: Array) -> Factors:
+    root = jnp.sqrt(problem.terms[0].unit)
+    return Factors(w.T * root, h * root)
+
+
+def _scaled_loss(problem: Problem, w: Array, h: Array) -> Array:
+    penalties = [
+        (terms.l1 * part + terms.l2 / 2 * part**2).sum()
+        for terms, part in zip(problem.terms, (w, h), strict=True)
+    ]
+    return misfit(problem.is_squared, problem.x, problem.mask, w, h) + sum(penalties)
+
+
+def _unscaled(problem: Problem, value: Array) -> Array:
+    unit = problem.terms[0].unit
+    return ops.times_square(value, unit) if problem.is_squared else value * unit
+
+
+@compiled
+def _model(problem: Problem, state: State) -> NMF:
+    h = _inside(problem, state.params)[1]
+    w = best_amounts(problem.terms[0], problem.x, problem.mask, h)
+    value = _unscaled(problem, small := _scaled_loss(problem, w, h))
+    flags = {
+        checks.OVERFLOW: ~jnp.isfinite(value),
+        checks.UNDERFLOW: (value == 0) & (small > 0),
+        _EMPTY: ~(w.any(axis=1) & h.any(axis=1)).all(),
+    }
+    factors = _outside(problem, w, h)
+    results = factors.embedding, factors.components, value, state.n_iter, state.converged
+    return NMF(*results, loop.final_status(state, flags), problem.terms[0])

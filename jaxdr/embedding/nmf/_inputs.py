@@ -1,35 +1,36 @@
 """NMF's arguments: rows with nothing negative, and a mask of their known entries."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import sparse
-from jaxdr._core.arguments.frames import names_of, places_of
-from jaxdr._core.arguments.given import Check, Given, rows_check
-from jaxdr._core.arguments.inputs import as_matrix, with_shape
-from jaxdr._core.arguments.settings import as_choice
-from jaxdr._core.arguments.sparse_input import as_dense_or_sparse, is_sparse
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.status import (
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Rows,
     Status,
-    Trouble,
-    any_non_finite,
-    refuse_failure,
+    checks,
+    compiled,
+    is_sparse,
+    ops,
+    sparse,
     status_of,
 )
-from jaxdr._core.values.tracing import is_concrete, is_on_host
-from jaxdr.embedding.nmf._records import Factors
+from jaxdr.embedding.nmf._records import Factors, Terms
 
-_NEGATIVE = Trouble(
+_NEGATIVE = Flag(
     "negative",
     "NMF takes no negative values, in its rows or its start. Pass counts or amounts, not centred "
     "or standardised data.",
     fatal=True,
 )
-_UNMASKED = Trouble(
+_UNSEEN = Flag(
+    "unknown_rows_or_columns",
+    "mask leaves a row or a column without any known entry, so it is fitted as 0.",
+)
+_UNMASKED = Flag(
     "non_finite",
     "The input holds NaN or infinity where it counts. To leave gaps out, pass a mask that is false "
     "there, such as mask=~np.isnan(x).",
@@ -37,16 +38,21 @@ _UNMASKED = Trouble(
 )
 
 
-def _rows(x: Any, name: str, given: Given) -> Any:
-    """With 0 for the unknown entries."""
-    n_columns = given["model"] and given["model"]._n_columns
-    if given.raw("mask") is None or is_sparse(x):
-        x = as_dense_or_sparse(x, name, n_columns=n_columns)
+def as_rows_and_mask(
+    inputs: checks.Inputs, x: ArrayLike, mask: ArrayLike | None, n_columns: int | None = None
+) -> tuple[Rows, Array | None]:
+    """The rows, with 0 for their unknown entries; and the mask of the known ones."""
+    given, x = x, inputs.by_name(x)
+    if mask is None or is_sparse(x):
+        x = checks.as_dense_or_sparse(x, n_columns=n_columns)
     else:
-        x = as_matrix(x, name, n_columns=n_columns, allow_missing=True)
-    if given.raw("mask") is not None:
-        x = _known_part(x, with_shape(given["mask"], "mask", x.shape))
-    return given.noting(x, _inspected(sparse.entries(x)[0] if is_sparse(x) else x))
+        x = checks.as_matrix(x, n_columns=n_columns, allow_missing=True)
+    if mask is not None:
+        mask = inputs.noted(
+            checks.with_shape(_as_mask(inputs, mask, given), "mask", x.shape), checks.all_clear()
+        )
+        x = _known_part(x, mask)
+    return inputs.as_data(x, _inspected(sparse.entries(x)[0] if is_sparse(x) else x)), mask
 
 
 @compiled
@@ -58,44 +64,72 @@ def _known_part(x: Any, mask: Array) -> Any:
 
 
 def _inspected(values: Any) -> Status:
-    values = np.asarray(values) if is_on_host(values) else values
+    values = np.asarray(values) if ops.is_on_host(values) else values
     least, most = values.min(), values.max()
-    is_finite = most < np.inf if is_concrete(values) else ~any_non_finite(values)
-    return refuse_failure(status_of({_UNMASKED: ~is_finite, _NEGATIVE: least < 0}))
+    is_finite = most < np.inf if checks.is_concrete(values) else ~checks.any_non_finite(values)
+    return checks.refuse_failure(status_of({_UNMASKED: ~is_finite, _NEGATIVE: least < 0}))
 
 
-def _mask(mask: Any, name: str, given: Given) -> Array:
-    mask, own = as_matrix(mask, name), names_of(given.raw(name))
-    frame: Any = given.raw("x")
-    places = places_of(names_of(frame), given.names, "x")
+def _as_mask(inputs: checks.Inputs, mask: ArrayLike, frame: ArrayLike) -> Array:
+    mask, own = checks.as_matrix(inputs.by_name(mask, "mask"), "mask"), checks.names_of(mask)
+    places = checks.places_of(checks.names_of(frame), inputs.names, "x")
     if places is not None and own in (None, tuple(range(len(own or ())))):
         # Without names of its own, a mask lies over the frame as that came.
-        mask = with_shape(mask, name, np.shape(frame))[:, np.array(places)]
-    if is_concrete(mask) and not np.isin(mask, (0, 1)).all():
+        mask = checks.with_shape(mask, "mask", np.shape(frame))[:, np.array(places)]
+    if checks.is_concrete(mask) and not np.isin(mask, (0, 1)).all():
         raise ValueError(
-            f"{name} must be true where an entry is known, and false elsewhere: no weights."
+            "mask must be true where an entry is known, and false elsewhere: no weights."
         )
     return mask
 
 
-def _start(init: Any, name: str, given: Given) -> Any:
-    (n, d), k = given.rows.shape, given["n_components"]
+def as_initialization(
+    inputs: checks.Inputs, init: str | tuple, x: Rows, k: int
+) -> tuple[str, Factors | None]:
+    """The name of an initialisation, or else `"given"` and the factors."""
+    n, d = x.shape
     if isinstance(init, str):
         if init == "nndsvd" and k > min(n, d):
             raise ValueError(
                 f"n_components must be at most {min(n, d)} (the rows or columns of x), but is "
                 f'{k}. For more, pass init="random".'
             )
-        return as_choice(init, name, ("nndsvd", "random"))
+        return checks.as_choice(init, "init", ("nndsvd", "random")), None
     if not (isinstance(init, tuple) and len(init) == 2):
-        raise TypeError(f'{name} must be "nndsvd", "random", or a tuple of W and H.')
+        raise TypeError('init must be "nndsvd", "random", or a tuple of W and H.')
     parts = [
-        with_shape(as_matrix(part, name), name, shape).astype(given.rows.dtype)
+        checks.with_shape(checks.as_matrix(part, "init"), "init", shape).astype(x.dtype)
         for part, shape in zip(init, ((n, k), (k, d)), strict=True)
     ]
-    return Factors(*(given.noting(part, _inspected(part)) for part in parts))
+    return "given", Factors(*(inputs.noted(part, _inspected(part)) for part in parts))
 
 
-Rows = Annotated[Any, rows_check("dense or sparse rows, with nothing negative", _rows)]
-Mask = Annotated[Any, rows_check("true where an entry is known", _mask)]
-Start = Annotated[Any, Check("a start's name, or W and H", _start)]
+@compiled
+def surveyed(
+    x: Any, n: Any, mask: Any, l1: Array, l2: Array, k: int, is_squared: bool
+) -> tuple[Rows, Array | None, tuple[Terms, Terms], Array, Array, Status]:
+    """The `Problem`'s x, mask, terms, level and rounding, and a status."""
+    x = x if is_sparse(x) else jnp.where(ops.valid_mask(x, n)[:, None], x, 0)
+    values = sparse.entries(x)[0] if is_sparse(x) else x
+    unit, n_rows = ops.power_of_two(jnp.sqrt(values.max())) ** 2, jnp.asarray(n, x.dtype)
+    mask = None if mask is None else mask.astype(x.dtype)
+    n_known = n_rows * x.shape[1] if mask is None else mask.sum()
+    size = ops.safe_sqrt(ops.safe_divide(jnp.square(values / unit).sum(), n_known))
+    size_of_loss = size if is_squared else 1
+    l1, l2 = l1 * size_of_loss * ops.safe_sqrt(size), l2 * size_of_loss
+    for_w, for_h = [
+        Terms(unit, l1 * n_known / count, l2 * n_known / count, is_squared)
+        for count in (n_rows, x.shape[1])
+    ]
+    is_unseen = (
+        mask is not None
+        and (~mask.any(axis=1) & ops.valid_mask(x, n)).any() | ~mask.any(axis=0).all()
+    )
+    level = ops.safe_sqrt(ops.safe_divide((values / unit).sum(), k * n_known))
+    rounding = jnp.finfo(x.dtype).eps / 100 * ((values / unit) ** (1 + is_squared)).sum()
+    return scaled(x, unit), mask, (for_w, for_h), level, rounding, status_of({_UNSEEN: is_unseen})
+
+
+def scaled(x: Any, unit: Array) -> Any:
+    """Dense or sparse rows over `unit`."""
+    return sparse.with_values(x, sparse.entries(x)[0] / unit) if is_sparse(x) else x / unit

@@ -1,10 +1,8 @@
-"""The two factors, and the fitted model."""
+"""The two factors, the problem, and the fitted model."""
 
 from jax import Array
 
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core import Named, Rows, SparseRows, Status, loop, per_row, record, static
 
 
 @record(saved_as="nmf.Factors")
@@ -28,6 +26,31 @@ class Terms:
     is_squared: bool = static()
 
 
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "NMF"
+
+    x: Rows
+    """Divided by the unit of the `terms`."""
+    transposed: SparseRows | None
+    mask: Array | None
+    terms: tuple[Terms, Terms]
+    """For W and for H."""
+    level: Array
+    """The typical size of a factor's entries."""
+    rounding: Array
+    """Of the loss."""
+    start: Factors | None
+    n_components: int = static()
+    init: str = static()
+
+    @property
+    def is_squared(self) -> bool:
+        return self.terms[0].is_squared
+
+
 @record(saved_as="nmf.NMF")
 class NMF(Named):
     """The result of `fit`.
@@ -42,7 +65,7 @@ class NMF(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    embedding: Array
+    embedding: Array = per_row()
     components: Array
     loss: Array
     n_iter: Array

@@ -1,109 +1,108 @@
-"""Sammon mapping: its loss, its step, and `fit`."""
+"""Sammon mapping: gradient descent on the stress, Σ w(d) (d - r)² ÷ Σ w(d) d² over the pairs."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import Array
+import optax
+from jax import Array, lax
+from jax.tree_util import Partial
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.inputs import with_shape
-from jaxdr._core.arguments.optimizers import as_optimizer
-from jaxdr._core.arguments.settings import as_choice, as_key
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.method import loop
-from jaxdr._core.method.descent import descend, first_descent
-from jaxdr._core.method.iterative import iterative_method
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import take
-from jaxdr._core.values.status import DIVERGED, any_non_finite, refuse_failure, status_of
-from jaxdr.embedding.sammon._optimum import at_optimum, objective, optimizer_of
-from jaxdr.embedding.sammon._pairs import pairs_of, tiles_shape
-from jaxdr.embedding.sammon._records import Sammon
-from jaxdr.embedding.sammon._start import classical_start
+from jaxdr._core import ArrayLike, MetricLike, checks, compiled, loop, ops
+from jaxdr.embedding.sammon._initialization import classical_init
+from jaxdr.embedding.sammon._optimum import at_optimum
+from jaxdr.embedding.sammon._pairs import pairs_of, weights_of
+from jaxdr.embedding.sammon._records import Pairs, Problem, Sammon
+
+State: TypeAlias = loop.State[Array, loop.Descent]
+
+_MAGIC_FACTOR = 0.2
+"""Sammon's name for the length of his step."""
 
 
-def _loss(problem: Bundle, y: Array) -> Array:
-    y = with_shape(y, "params", (len(problem.pairs.twins), problem.n_components))
+def pair_cost(pairs: Pairs, d: Array, s: Array) -> Array:
+    """For a pair at distance d, whose squared distance in the map is s."""
+    return weights_of(pairs.weight, pairs.unit, d) * (d - ops.safe_sqrt(s)) ** 2
+
+
+def objective(pairs: Pairs, penalty: Partial | None, y: Array) -> Array:
+    """The loss of a map in `pairs.unit`, times n / 4: its curvature is then near 1 for any data."""
+    stress = ops.safe_divide(
+        ops.table_sum(functools.partial(pair_cost, pairs), pairs.tiles, y), pairs.total
+    )
+    return (stress + loop.penalty_at(penalty, y * pairs.unit)) * (len(y) / 4)
+
+
+@compiled
+def loss(problem: Problem, params: Array) -> Array:
+    """The stress of the (n, d) map `params`, plus the penalty if there is one."""
+    Problem.check(problem)
+    y = checks.with_shape(params, "params", (len(problem.pairs.duplicates), problem.n_components))
     return objective(problem.pairs, problem.penalty, y / problem.pairs.unit) / (len(y) / 4)
 
 
-def _step(problem: Bundle, state: State) -> State:
-    """Down the gradient of the stress, in units of a typical distance. Twins move as one."""
-    pairs, optimizer = problem.pairs, optimizer_of(problem.pairs, problem.optimizer)
-    y, descent, converged = descend(
-        optimizer,
-        lambda y: objective(pairs, problem.penalty, take(y, pairs.twins)),
-        state.params / pairs.unit,
-        state._memory,
-        problem.tol,
-        reuse_search=problem.optimizer is None,
+def gradient_step(problem: Problem, state: State) -> State:
+    """Down the gradient, in units of a typical distance. Duplicate rows move as one."""
+    pairs, optimizer = problem.pairs, _optimizer(problem)
+    y = state.params / pairs.unit
+
+    def value_fn(y: Array) -> Array:
+        return objective(pairs, problem.penalty, ops.take(y, pairs.duplicates))
+
+    if problem.optimizer is None:  # L-BFGS's line search has already called jax.grad at y
+        searched = optimizer.unpacked(state.opt_state, y)
+        value, gradient = optax.value_and_grad_from_state(value_fn)(y, state=searched)
+    else:
+        value, gradient = jax.value_and_grad(value_fn)(y)
+    updates, opt_state = optimizer.update(
+        gradient, state.opt_state, y, value=value, value_fn=value_fn
     )
-    return replace(
-        state, params=pairs.unit * take(y, pairs.twins), converged=converged, _memory=descent
-    )
+    y = pairs.unit * ops.take(optax.apply_updates(y, updates), pairs.duplicates)
+    return loop.next_state(problem, state, y, opt_state, opt_state.has_settled)
 
 
-def _prepare(given: Bundle) -> dict[str, Any]:
-    x, metric = given.x, given.metric
-    n_bytes = math.prod(tiles_shape(len(x))) * x.dtype.itemsize
-    remedy = "Fit a sample and transform the rest, use tsne.fit"
-    check_memory(n_bytes, given.max_bytes, f"Sammon mapping of {len(x):,} rows", remedy)
-    pairs, status = pairs_of(x, metric, given.weight)
-    refuse_failure(status)
-    is_classical = isinstance(given.init, str) and given.init == "classical_scaling"
-    return {
-        "pairs": pairs,
-        "init": classical_start(x, metric, given.n_components, pairs.unit)
-        if is_classical
-        else given.init,
-        "tol": np.asarray(8 * np.finfo(x.dtype).eps) if given.tol is None else given.tol,
-        "x": x[:0] if metric.name == "precomputed" else x,
-        "status": status,
-    }
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One `gradient_step`. A run that has settled stays as it is, so this scans."""
+    Problem.check(problem, state)
+    return loop.unless_converged(gradient_step, problem, state)
 
 
-def _init(problem: Bundle, key: Array | None) -> State:
-    y, pairs = problem.init, problem.pairs
-    if isinstance(y, str):
-        shape = len(pairs.twins), problem.n_components
-        y = pairs.unit / 4 * jax.random.normal(as_key(key, 'init="random"'), shape, problem.x.dtype)
-    optimizer = optimizer_of(pairs, problem.optimizer)
-    descent = first_descent(optimizer, y / pairs.unit, problem.tol, is_scaled=True)
-    return State(take(y, pairs.twins) * (pairs.total > 0), _memory=descent)
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first step."""
+    Problem.check(problem)
+    y, pairs = problem.start, problem.pairs
+    if y is None:
+        shape = len(pairs.duplicates), problem.n_components
+        y = (
+            pairs.unit
+            / 4
+            * jax.random.normal(checks.as_key(key, 'init="random"'), shape, problem.x.dtype)
+        )
+    opt_state = _optimizer(problem).init(y / pairs.unit)
+    return loop.first_state(problem, ops.take(y, pairs.duplicates) * (pairs.total > 0), opt_state)
 
 
-def _result(problem: Bundle, state: State) -> Sammon:
-    y, value = state.params, _loss(problem, state.params)
-    # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.
-    has_risen = value > state._memory.progress.first_value / (len(y) / 4) + 10
-    status = status_of({DIVERGED: any_non_finite(y, value) | has_risen})
-    results = y, value, state.n_iter, state.converged, status
-    return Sammon(*results, problem.x, problem.metric, problem.pairs.unit, problem.weight)
-
-
-def _as_optimizer(optimizer: Any, name: str, given: Given) -> Any:
-    is_named = isinstance(optimizer, str)
-    return as_choice(optimizer, name, ("pseudo_newton",)) if is_named else as_optimizer(optimizer)
-
-
+@checks.public
 def fit(
-    x: takes.SeveralRows,
-    n_components: takes.UnderRows = 2,
+    x: ArrayLike,
+    n_components: int = 2,
     *,
     key: Array | None = None,
-    metric: takes.Metric = "euclidean",
-    init: Annotated[Any, takes.start("classical_scaling", "random")] = "classical_scaling",
-    weight: takes.Function = None,
-    optimizer: Annotated[Any, Check('an optax optimiser or "pseudo_newton"', _as_optimizer)] = None,
-    penalty: takes.Function = None,
-    max_iter: takes.Steps = 2000,
-    tol: takes.NotNegative = None,
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "classical_scaling",
+    weight: Callable[[Array], Array] | None = None,
+    optimizer: optax.GradientTransformation | str | None = None,
+    penalty: Callable[[Array], Array] | None = None,
+    max_iter: int = 2000,
+    tol: float | Array | None = None,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -140,18 +139,114 @@ def fit(
         >>> abs(y - y[0]).round(2).tolist()
         [0.0, 5.0, 15.0]
     """
-    return _SAMMON.fit(**locals())
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            n_components,
+            metric=metric,
+            init=init,
+            weight=weight,
+            optimizer=optimizer,
+            penalty=penalty,
+            max_iter=max_iter,
+            tol=tol,
+            max_bytes=max_bytes,
+        )
+    fixed = lax.stop_gradient(problem)  # the derivative comes from the optimum, not from the steps
+    state = loop.run(gradient_step, fixed, _init(fixed, key=key), controls)
+    y = at_optimum(objective, problem, state.params, state.converged)
+    return finish(problem, replace(state, params=y))
 
 
-_SAMMON = iterative_method(
-    _prepare,
-    _init,
-    _step,
-    _loss,
-    finish=_result,
-    derivative=at_optimum,
-    settings=fit,
-    name="Sammon",
-)
-prepare, init, step = _SAMMON.prepare, _SAMMON.init, _SAMMON.step
-loss, finish = _SAMMON.loss, _SAMMON.finish
+@loop.piece
+def prepare(
+    x: ArrayLike,
+    n_components: int = 2,
+    *,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "classical_scaling",
+    weight: Callable[[Array], Array] | None = None,
+    optimizer: optax.GradientTransformation | str | None = None,
+    penalty: Callable[[Array], Array] | None = None,
+    max_iter: int = 2000,
+    tol: float | Array | None = None,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs()
+    x, measure = inputs.rows_and_metric(x, metric, min_rows=2)
+    d = checks.count_under_rows(n_components, "n_components", x)
+    init, start = inputs.initialization(init, ("classical_scaling", "random"), d)
+    if isinstance(optimizer, str):
+        checks.as_choice(optimizer, "optimizer", ["pseudo_newton"])
+    else:
+        optimizer = checks.as_optimizer(optimizer)
+    tol = inputs.number(8 * np.finfo(x.dtype).eps if tol is None else tol, "tol")
+    n_bytes = math.prod(ops.tiles_shape(len(x))) * x.dtype.itemsize
+    remedy = "Fit a sample and transform the rest, use tsne.fit"
+    checks.check_memory(n_bytes, max_bytes, f"Sammon mapping of {len(x):,} rows", remedy)
+
+    pairs, status = pairs_of(x, measure, checks.as_function(weight, "weight"))
+    inputs.noted(pairs, checks.refuse_failure(status))
+    problem = Problem(
+        pairs=pairs,
+        x=x[:0] if measure.name == "precomputed" else x,
+        metric=measure,
+        start=classical_init(x, measure, d, pairs.unit) if init == "classical_scaling" else start,
+        penalty=checks.as_function(penalty, "penalty"),
+        n_components=d,
+        optimizer=optimizer,
+        max_iter=checks.as_max_iter(max_iter),
+        tol=tol,
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> Sammon:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state))
+
+
+_init = init  # inside `fit`, that name is an argument's
+
+
+def _optimizer(problem: Problem) -> loop.Optimizer:
+    is_named = isinstance(problem.optimizer, str)
+    chosen = _pseudo_newton(problem.pairs) if is_named else problem.optimizer or optax.lbfgs()
+    return loop.Optimizer(chosen, problem.tol, scaled=True)
+
+
+def _pseudo_newton(pairs: Pairs) -> optax.GradientTransformation:
+    """Each coordinate's gradient over its second derivative, halved until the stress falls."""
+
+    def newton_step(gradient: Array, y: Array) -> Array:
+        second = ops.table_curvature(functools.partial(pair_cost, pairs), pairs.tiles, y)
+        second = ops.safe_divide(jnp.zeros_like(y).at[pairs.duplicates].add(second), pairs.total)
+        return -_MAGIC_FACTOR * ops.safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
+
+    halving = optax.scale_by_backtracking_linesearch(
+        max_backtracking_steps=30, slope_rtol=0, decrease_factor=0.5, increase_factor=2.0**30
+    )
+    return optax.chain(optax.stateless(newton_step), halving)
+
+
+@compiled
+def _model(problem: Problem, state: State) -> Sammon:
+    y, value = state.params, loss(problem, state.params)
+    # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.
+    has_risen = value > state.opt_state.first_value / (len(y) / 4) + 10
+    return Sammon(
+        embedding=y,
+        loss=value,
+        n_iter=state.n_iter,
+        converged=state.converged,
+        status=loop.final_status(
+            state, {checks.DIVERGED: checks.any_non_finite(y, value) | has_risen}
+        ),
+        _rows=problem.x,
+        _metric=problem.metric,
+        _unit=problem.pairs.unit,
+        _weight=problem.pairs.weight,
+    )

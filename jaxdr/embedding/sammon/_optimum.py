@@ -1,89 +1,59 @@
-"""What the optimisers minimise, and how its minimum moves with the problem."""
+"""How the minimum of a loss on distances moves with the problem: implicit differentiation."""
 
+import functools
 import itertools
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
 
-from jaxdr._core.execution.contexts import framed
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.linalg.linear import solve_or_spoil
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import matmul, safe_divide
-from jaxdr._core.values.status import spoil
-from jaxdr.embedding.sammon._records import Pairs
-from jaxdr.embedding.sammon._stress import curvature, stress
-
-_MAGIC_FACTOR = 0.2
+from jaxdr._core import checks, compiled, ops
+from jaxdr.embedding.sammon._records import Problem
 
 
-def objective(pairs: Pairs, penalty: Any, y: Array) -> Array:
-    """The loss of a map in `Pairs.unit`, times n / 4: its curvature is near 1 for any data."""
-    value = stress(y, pairs) + (0 if penalty is None else penalty(y * pairs.unit))
-    return value * (len(y) / 4)
-
-
-def optimizer_of(pairs: Pairs, optimizer: Any) -> optax.GradientTransformation:
-    """The optimiser that the setting stands for."""
-    if optimizer != "pseudo_newton":
-        return optimizer or optax.lbfgs()
-
-    def newton_step(gradient: Array, y: Array) -> Array:
-        second = jnp.zeros_like(y).at[pairs.twins].add(curvature(y, pairs))
-        return -_MAGIC_FACTOR * safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
-
-    halving = optax.scale_by_backtracking_linesearch(
-        max_backtracking_steps=30, slope_rtol=0, decrease_factor=0.5, increase_factor=2.0**30
-    )
-    return optax.chain(optax.stateless(newton_step), halving)
-
-
-def at_optimum(problem: Bundle, state: State) -> Array:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def at_optimum(objective: Callable, problem: Problem, embedding: Array, converged: Array) -> Array:
     """The last map, with the derivative of the minimum that it stands at; NaN if it is none."""
-    return _following((problem.pairs, problem.penalty), state.params, state.converged)
-
-
-@jax.custom_jvp
-def _following(problem: tuple[Pairs, Any], embedding: Array, converged: Array) -> Array:
     return embedding
 
 
-@_following.defjvp
-@framed
-def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+@at_optimum.defjvp
+@ops.at_full_precision
+def _at_optimum_jvp(objective: Callable, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     problem, embedding, converged = primals
-    return _following(*primals), _shift(problem, embedding, converged, tangents[0])
+    shift = _shift(objective, problem, embedding, converged, tangents[0].pairs, tangents[0].penalty)
+    return at_optimum(objective, *primals), shift
 
 
 @compiled
-def _shift(problem: Any, embedding: Array, converged: Array, change: Any) -> Array:
+def _shift(
+    objective: Callable, problem: Problem, embedding: Array, converged: Array, *change: object
+) -> Array:
     """The gradient g stays 0, so H dy = -dg: solved off the rigid motions, along which H is 0."""
-    unit, eps = problem[0].unit, float(jnp.finfo(embedding.dtype).eps)
-    y, gradient = embedding / unit, jax.grad(objective, argnums=2)
+    unit, eps = problem.pairs.unit, float(jnp.finfo(embedding.dtype).eps)
+    y, given = embedding / unit, (problem.pairs, problem.penalty)
+    gradient = jax.grad(objective, argnums=2)
 
     def hessian(v: Array) -> Array:
-        return jax.jvp(lambda y: gradient(*problem, y), (y,), (v.reshape(y.shape),))[1].ravel()
+        return jax.jvp(lambda y: gradient(*given, y), (y,), (v.reshape(y.shape),))[1].ravel()
 
     motions = jnp.linalg.qr(_rigid_motions(lax.stop_gradient(y)))[0]
-    if problem[1] is not None:  # it may resist some of them
-        stiffness, mixtures = jnp.linalg.eigh(matmul(lax.map(hessian, motions.T), motions))
-        motions = matmul(motions, mixtures) * (stiffness < eps**0.5)
+    if problem.penalty is not None:  # it may resist some of them
+        stiffness, mixtures = jnp.linalg.eigh(ops.matmul(lax.map(hessian, motions.T), motions))
+        motions = ops.matmul(motions, mixtures) * (stiffness < eps**0.5)
 
     def across(v: Array) -> Array:
-        return v - matmul(motions, matmul(v, motions))
+        return v - ops.matmul(motions, ops.matmul(v, motions))
 
     # The ridge keeps the solve finite where the map has more axes than the data.
     def system(v: Array) -> Array:
         return across(hessian(across(v))) + (v - across(v)) + eps**0.7 * v
 
-    push = jax.jvp(lambda problem: gradient(*problem, y), (problem,), (change,))[1]
+    push = jax.jvp(lambda *given: gradient(*given, y), given, change)[1]
     # Spoilt on both sides, one for each mode of differentiation.
-    shift = across(solve_or_spoil(system, -across(spoil(push, ~converged).ravel())))
-    return spoil(unit * shift.reshape(y.shape), ~converged)
+    shift = across(ops.solve_or_nan(system, -across(checks.nan_where(push, ~converged).ravel())))
+    return checks.nan_where(unit * shift.reshape(y.shape), ~converged)
 
 
 def _rigid_motions(y: Array) -> Array:

@@ -1,13 +1,12 @@
-"""The pairs' distances, and the fitted map."""
+"""The pairs' distances, the problem, and the fitted map."""
 
 from typing import Any
 
+import optax
 from jax import Array
+from jax.tree_util import Partial
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status
+from jaxdr._core import Metric, Named, Status, loop, record, static
 
 
 @record
@@ -20,10 +19,27 @@ class Pairs:
     """Σ w(d) d²."""
     unit: Array
     """A power of two near the typical distance."""
-    twins: Array
+    duplicates: Array
     """(n,): the first row that is the same as each row."""
     weight: Any
     """w, or None for 1 / d."""
+
+
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "Sammon"
+
+    pairs: Pairs
+    x: Array
+    """The rows, for `transform`; none of them if the distances were precomputed."""
+    metric: Metric
+    start: Array | None
+    """(n, d), unless the initialisation is random."""
+    penalty: Partial | None
+    n_components: int = static()
+    optimizer: optax.GradientTransformation | str | None = static()
 
 
 @record(saved_as="sammon.Sammon")

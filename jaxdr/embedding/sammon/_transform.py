@@ -4,53 +4,58 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import distance_table, squared_gap
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt, take, top_k
+from jaxdr._core import ArrayLike, checks, compiled, ops
 from jaxdr.embedding.sammon._pairs import weights_of
 from jaxdr.embedding.sammon._records import Sammon
 
 _N_STARTS, _N_STEPS = 8, 100
 
 
-@row_wise()
-@compiled
-def transform(model: takes.Model[Sammon], x: takes.NewRows) -> Array:
+@checks.public
+def transform(model: Sammon, x: ArrayLike) -> Array:
     """Place new rows (m, D), or their (m, n) distances to the training rows, on the fixed map.
 
     Each row minimises its own stress, Σ_j w(d_j) (d_j - |y - y_j|)², from the best of the
     places of its 8 nearest training rows. A copy of a training row lands on it. Takes O(mn) time.
     """
+    inputs = checks.Inputs(model, Sammon)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric)
+    return inputs.by_row(_transform, model, x)
+
+
+@compiled
+def _transform(model: Sammon, x: Array) -> Array:
     x = x.astype(model.embedding.dtype)
     metric, unit, center = model._metric, model._unit, model.embedding.mean(axis=0)
     anchors = (model.embedding - center) / unit
     charges = jnp.column_stack([jnp.ones(len(anchors), x.dtype), anchors])
 
     def to_anchors(y: Array) -> Array:
-        return safe_sqrt(squared_gap(y[..., None, :], anchors))
+        return ops.safe_sqrt(ops.squared_distance(y[..., None, :], anchors))
 
     def settle(rows: Array) -> Array:
         if metric.name == "euclidean":
-            d = distance_table(metric, rows / unit, model._rows / unit)
+            d = ops.distance_table(metric, rows / unit, model._rows / unit)
         else:
-            d = distance_table(metric, rows, model._rows) / unit
-        is_twin = d <= jnp.finfo(d.dtype).eps
-        weights = weights_of(model._weight, unit, jnp.where(is_twin, 0, d))
-        pulls, reach = matmul(weights, charges), 1 if model._weight is None else weights * d
+            d = ops.distance_table(metric, rows, model._rows) / unit
+        is_duplicate = d <= jnp.finfo(d.dtype).eps
+        weights = weights_of(model._weight, unit, jnp.where(is_duplicate, 0, d))
+        pulls, reach = ops.matmul(weights, charges), 1 if model._weight is None else weights * d
 
         def improve(y: Array, _: None) -> tuple[Array, None]:
             # The minimum of a quadratic bound on the stress, so it needs no learning rate.
-            pushes = matmul(safe_divide(reach, to_anchors(y)), charges)
-            return safe_divide(pulls[:, 1:] + y * pushes[:, :1] - pushes[:, 1:], pulls[:, :1]), None
+            pushes = ops.matmul(ops.safe_divide(reach, to_anchors(y)), charges)
+            return ops.safe_divide(
+                pulls[:, 1:] + y * pushes[:, :1] - pushes[:, 1:], pulls[:, :1]
+            ), None
 
-        starts = take(anchors, top_k(-d, min(_N_STARTS, len(anchors)))[1])
+        starts = ops.take(anchors, ops.top_k(-d, min(_N_STARTS, len(anchors)))[1])
         costs = (weights[:, None] * (d[:, None] - to_anchors(starts)) ** 2).sum(axis=2)
         start = jnp.take_along_axis(starts, costs.argmin(axis=1)[:, None, None], axis=1)[:, 0]
         y = lax.scan(jax.checkpoint(improve, prevent_cse=False), start, length=_N_STEPS)[0]
         # A row that has no weight on any pair joins its nearest, as a copy does.
-        return jnp.where(is_twin.any(axis=1, keepdims=True) | (pulls[:, :1] == 0), starts[:, 0], y)
+        return jnp.where(
+            is_duplicate.any(axis=1, keepdims=True) | (pulls[:, :1] == 0), starts[:, 0], y
+        )
 
-    return center + unit * map_blocks(settle, x, block_rows(4 * len(anchors)))
+    return center + unit * ops.map_blocks(settle, x, ops.block_rows(4 * len(anchors)))

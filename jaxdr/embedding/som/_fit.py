@@ -1,31 +1,26 @@
-"""The self-organising map: its epoch, its start, and `fit`."""
+"""The self-organising map: each epoch moves a unit towards the rows that are won near it."""
 
 import math
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.inputs import with_shape
-from jaxdr._core.arguments.metrics import BAD_METRIC
-from jaxdr._core.arguments.settings import as_key
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.method import loop
-from jaxdr._core.method.iterative import iterative_method
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import take
-from jaxdr._core.values.status import Trouble, any_non_finite, status_of
-from jaxdr.embedding.som._grid import neighbors_on, positions_on
-from jaxdr.embedding.som._records import SOM
-from jaxdr.embedding.som._settings import Grid, Rate, Start, Width
-from jaxdr.embedding.som._training import batch_epoch, online_epoch, principal_start, random_start
+from jaxdr._core import ArrayLike, Flag, MetricLike, checks, compiled, loop, ops
+from jaxdr.embedding.som._grid import as_grid, neighbors_on, positions_on
+from jaxdr.embedding.som._records import SOM, Problem
+from jaxdr.embedding.som._settings import as_initialization, as_schedule
+from jaxdr.embedding.som._training import batch_epoch, online_epoch, pca_init, random_init
 from jaxdr.embedding.som._units import gaps, mean_distance, units_of, winners
 
-_DIVERGED = Trouble(
+State: TypeAlias = loop.State[Array, None]
+
+_DIVERGED = Flag(
     "diverged",
     "The training diverged. A schedule must give finite values, and learning_rate must stay "
     "between 0 and 1.",
@@ -33,80 +28,55 @@ _DIVERGED = Trouble(
 )
 
 
-def _epoch(problem: Bundle, state: State) -> Array:
-    time = state.n_iter.astype(state.params.dtype)
-    if problem.method == "batch":
-        return batch_epoch(problem, state.params, time)
-    return online_epoch(
-        problem, state.params, time, jax.random.fold_in(state._key, state.n_iter + 1)
-    )
-
-
-def _quantization_error(problem: Bundle, codebook: Array) -> Array:
-    codebook = with_shape(codebook, "params", (len(problem.positions), problem.x.shape[1]))
+@compiled
+def loss(problem: Problem, params: Array) -> Array:
+    """The codebook's quantisation error: the mean distance from a row to its winner."""
+    Problem.check(problem)
+    codebook = checks.with_shape(params, "params", (len(problem.positions), problem.x.shape[1]))
     units = units_of(problem.metric, problem.x, codebook)
     return mean_distance(units, problem.x, winners(units, problem.x))
 
 
-def _prepare(given: Bundle) -> dict[str, Any]:
-    x, n_units = given.x, math.prod(given.grid)
-    n_bytes = n_units * (3 * x.shape[1] * x.dtype.itemsize + 64 * len(given.grid))
-    check_room(n_bytes, f"A map of {n_units:,} units", "Use a smaller grid")
-    if given.method == "online" and given.metric.name == "precomputed":
-        raise ValueError('method="online" needs coordinates. For distances, use method="batch".')
-    return {"positions": jax.device_put(positions_on(given.grid, given.topology).astype(x.dtype))}
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One epoch."""
+    Problem.check(problem, state)
+    time = state.n_iter.astype(state.params.dtype)
+    if problem.method == "batch":
+        codebook = batch_epoch(problem, state.params, time)
+    else:
+        key = replace(state, n_iter=state.n_iter + 1).key
+        codebook = online_epoch(problem, state.params, time, key)
+    return loop.next_state(problem, state, codebook, None)
 
 
-def _init(problem: Bundle, key: Array | None) -> State:
-    later, codebook = (
-        as_key(key, 'method="online"') if problem.method == "online" else None,
-        problem.init,
-    )
-    if isinstance(codebook, str):
-        is_random = codebook == "random"
-        codebook = (
-            random_start(problem, as_key(key, 'init="random"'))
-            if is_random
-            else principal_start(problem)
-        )
-    return State(codebook, _key=later)
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first epoch."""
+    Problem.check(problem)
+    later = checks.as_key(key, 'method="online"') if problem.method == "online" else None
+    if problem.start is not None:
+        codebook = problem.start
+    elif problem.init == "random":
+        codebook = random_init(problem, checks.as_key(key, 'init="random"'))
+    else:
+        codebook = pca_init(problem)
+    return loop.first_state(problem, codebook, None, later)
 
 
-def _result(problem: Bundle, state: State) -> SOM:
-    x, codebook, positions = problem.x, state.params, problem.positions
-    units = units_of(problem.metric, x, codebook)
-    labels = winners(units, x)
-    error = mean_distance(units, x, labels)
-    neighbors = neighbors_on(problem.grid, problem.topology)
-    is_real = neighbors != np.arange(neighbors.shape[1])
-    shares = (is_real / is_real.sum(axis=0)).astype(x.dtype)
-    heights = (gaps(units, x, jnp.asarray(neighbors, jnp.int32)) * shares).sum(axis=0)
-    status = status_of({_DIVERGED: any_non_finite(codebook), BAD_METRIC: jnp.isnan(error)})
-    results = (
-        take(positions, labels),
-        labels,
-        codebook,
-        positions,
-        error,
-        state.n_iter,
-        state.converged,
-    )
-    private = heights.reshape(problem.grid), units.spreads, problem.metric
-    return SOM(*results, status, *private, problem.grid, problem.topology)
-
-
+@checks.public
 def fit(
-    x: takes.SeveralRows,
-    grid: Grid = (10, 10),
+    x: ArrayLike,
+    grid: Sequence[int] = (10, 10),
     *,
     key: Array | None = None,
     method: Literal["batch", "online"] = "batch",
     topology: Literal["rectangular", "hexagonal"] = "rectangular",
-    metric: takes.Metric = "euclidean",
-    init: Start = "pca",
-    sigma: Width = 0.4,
-    learning_rate: Rate = 0.5,
-    max_iter: takes.Steps = 20,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "pca",
+    sigma: float | Array | optax.Schedule = 0.4,
+    learning_rate: float | Array | optax.Schedule = 0.5,
+    max_iter: int = 20,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -140,18 +110,97 @@ def fit(
         >>> som.fit([[0], [1], [50], [51]], (2,)).labels.tolist()
         [0, 0, 1, 1]
     """
-    return _SOM.fit(**locals())
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            grid,
+            method=method,
+            topology=topology,
+            metric=metric,
+            init=init,
+            sigma=sigma,
+            learning_rate=learning_rate,
+            max_iter=max_iter,
+        )
+    problem = checks.refuse_derivative(
+        problem, "The fit of the SOM", "Its embedding moves in jumps."
+    )
+    return finish(problem, loop.run(step, problem, _init(problem, key=key), controls))
 
 
-_SOM = iterative_method(
-    _prepare,
-    _init,
-    _epoch,
-    _quantization_error,
-    finish=_result,
-    derivative="Its embedding moves in jumps.",
-    settings=fit,
-    name="the SOM",
-)
-prepare, init, step = _SOM.prepare, _SOM.init, _SOM.step
-loss, finish = _SOM.loss, _SOM.finish
+@loop.piece
+def prepare(
+    x: ArrayLike,
+    grid: Sequence[int] = (10, 10),
+    *,
+    method: Literal["batch", "online"] = "batch",
+    topology: Literal["rectangular", "hexagonal"] = "rectangular",
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "pca",
+    sigma: float | Array | optax.Schedule = 0.4,
+    learning_rate: float | Array | optax.Schedule = 0.5,
+    max_iter: int = 20,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs()
+    x, measure = inputs.rows_and_metric(x, metric, min_rows=2)
+    grid = as_grid(grid, checks.as_choice(topology, "topology", ("rectangular", "hexagonal")))
+    n_units = math.prod(grid)
+    init, start = as_initialization(inputs, init, x, measure, n_units)
+    if (
+        checks.as_choice(method, "method", ("batch", "online")) == "online"
+        and measure.name == "precomputed"
+    ):
+        raise ValueError('method="online" needs coordinates. For distances, use method="batch".')
+    n_bytes = n_units * (3 * x.shape[1] * x.dtype.itemsize + 64 * len(grid))
+    checks.check_room(n_bytes, f"A map of {n_units:,} units", "Use a smaller grid")
+    problem = Problem(
+        x=x,
+        metric=measure,
+        positions=jax.device_put(positions_on(grid, topology).astype(x.dtype)),
+        start=start,
+        sigma=as_schedule(inputs, sigma, "sigma"),
+        learning_rate=as_schedule(inputs, learning_rate, "learning_rate", high=1),
+        grid=grid,
+        topology=topology,
+        method=method,
+        init=init,
+        max_iter=checks.as_max_iter(max_iter),
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> SOM:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state))
+
+
+_init = init  # inside `fit`, that name is an argument's
+
+
+@compiled
+def _model(problem: Problem, state: State) -> SOM:
+    x, codebook, positions = problem.x, state.params, problem.positions
+    units = units_of(problem.metric, x, codebook)
+    labels = winners(units, x)
+    error = mean_distance(units, x, labels)
+    neighbors = neighbors_on(problem.grid, problem.topology)
+    is_real = neighbors != np.arange(neighbors.shape[1])
+    shares = (is_real / is_real.sum(axis=0)).astype(x.dtype)
+    heights = (gaps(units, x, jnp.asarray(neighbors, jnp.int32)) * shares).sum(axis=0)
+    status = loop.final_status(
+        state, {_DIVERGED: checks.any_non_finite(codebook), checks.BAD_METRIC: jnp.isnan(error)}
+    )
+    results = (
+        ops.take(positions, labels),
+        labels,
+        codebook,
+        positions,
+        error,
+        state.n_iter,
+        state.converged,
+    )
+    private = heights.reshape(problem.grid), units.spreads, problem.metric
+    return SOM(*results, status, *private, problem.grid, problem.topology)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.arguments.settings import as_count
+from jaxdr._core import checks
 
 
 def as_grid(grid: Any, topology: str) -> tuple[int, ...]:
     """The checked sides of a grid."""
     if np.ndim(grid) != 1 or len(grid) == 0:
         raise TypeError(f"grid must list its sides, such as (10, 10) or (50,), but is {grid!r}.")
-    sides = tuple(as_count(side, "each side of grid") for side in grid)
+    sides = tuple(checks.as_count(side, "each side of grid") for side in grid)
     if topology == "hexagonal" and len(sides) != 2:
         raise ValueError(f'topology="hexagonal" takes a grid of two sides, but grid is {sides}.')
     if math.prod(sides) < 2:

@@ -3,61 +3,78 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.nearest import where_defined
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.numerics import take
+from jaxdr._core import ArrayLike, checks, compiled, ops
 from jaxdr.embedding.som._records import SOM
 from jaxdr.embedding.som._units import Units, mean_distance, runners_up, winners
 
 
-@row_wise("embedding", "labels")
-@compiled
-def predict(model: takes.Model[SOM], x: takes.NewRows) -> Array:
+@checks.public
+def predict(model: SOM, x: ArrayLike) -> Array:
     """The winner of each new row (m, D), in O(mUD) time."""
-    return _winners(model, x)
+    inputs = checks.Inputs(model, SOM)
+    x = inputs.new_rows(x, model._n_columns, model._metric)
+    return inputs.by_row(_winners, model, x, unused=["embedding", "labels"])
 
 
-@row_wise("embedding", "labels")
-@compiled
-def transform(model: takes.Model[SOM], x: takes.NewRows) -> Array:
+@checks.public
+def transform(model: SOM, x: ArrayLike) -> Array:
     """The grid position of each new row's winner: (m, len(grid))."""
+    inputs = checks.Inputs(model, SOM)
+    x = inputs.new_rows(x, model._n_columns, model._metric)
+    return inputs.by_row(_positions, model, x, unused=["embedding", "labels"])
+
+
+@compiled
+def _positions(model: SOM, x: Array) -> Array:
     labels = _winners(model, x)
-    return jnp.where(labels[:, None] < 0, jnp.nan, take(model.positions, labels, "clip"))
+    return jnp.where(labels[:, None] < 0, jnp.nan, ops.take(model.positions, labels, "clip"))
 
 
-@public
-def u_matrix(model: takes.Model[SOM]) -> Array:
+@checks.public
+def u_matrix(model: SOM) -> Array:
     """Each unit's mean distance to the units that share a side with it, in the grid's shape.
 
     High values are the borders between clusters.
     """
-    return model._heights
+    return checks.Inputs(model, SOM).result(model._heights)
 
 
-@public
-@compiled
-def quantization_error(model: takes.Model[SOM], x: takes.NewRows) -> Array:
+@checks.public
+def quantization_error(model: SOM, x: ArrayLike) -> Array:
     """The mean distance from the rows (m, D) to their winners."""
+    inputs = checks.Inputs(model, SOM)
+    return inputs.result(
+        _quantization_error(model, inputs.new_rows(x, model._n_columns, model._metric))
+    )
+
+
+@compiled
+def _quantization_error(model: SOM, x: Array) -> Array:
     units, x = _measured(model, x)
     return mean_distance(units, x, winners(units, x))
 
 
-@public
-@compiled
-def topographic_error(model: takes.Model[SOM], x: takes.NewRows) -> Array:
+@checks.public
+def topographic_error(model: SOM, x: ArrayLike) -> Array:
     """The share of rows (m, D) whose two nearest units do not touch, at a side or a corner."""
+    inputs = checks.Inputs(model, SOM)
+    return inputs.result(
+        _topographic_error(model, inputs.new_rows(x, model._n_columns, model._metric))
+    )
+
+
+@compiled
+def _topographic_error(model: SOM, x: Array) -> Array:
     units, x = _measured(model, x)
     first = winners(units, x)
-    gaps = take(model.positions, first) - take(model.positions, runners_up(units, x, first))
+    gaps = ops.take(model.positions, first) - ops.take(model.positions, runners_up(units, x, first))
     return (jnp.abs(gaps).max(axis=1) > 1.01).mean(dtype=x.dtype)
 
 
+@compiled
 def _winners(model: SOM, x: Array) -> Array:
     units, x = _measured(model, x)
-    return where_defined(winners(units, x), units.metric, x, units.codebook)
+    return ops.where_defined(winners(units, x), units.metric, x, units.codebook)
 
 
 def _measured(model: SOM, x: Array) -> tuple[Units, Array]:

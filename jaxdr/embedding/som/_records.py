@@ -1,11 +1,29 @@
-"""The fitted map."""
+"""The problem, and the fitted map."""
 
 from jax import Array
+from jax.tree_util import Partial
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import kept, outcome, record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core import Metric, Named, Status, kept, loop, outcome, record, static
+
+
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "the SOM"
+
+    x: Array
+    metric: Metric
+    positions: Array
+    """(units, len(grid)): where each unit sits."""
+    start: Array | None
+    """The first codebook, if the user gave it."""
+    sigma: Array | Partial
+    learning_rate: Array | Partial
+    grid: tuple[int, ...] = static()
+    topology: str = static()
+    method: str = static()
+    init: str = static()
 
 
 @record(saved_as="som.SOM")

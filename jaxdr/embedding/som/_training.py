@@ -5,86 +5,81 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.sums import label_totals, sum_by_label
-from jaxdr._core.geometry.distances import as_points, squared_gap
-from jaxdr._core.linalg.eigen import top_eigenpairs
-from jaxdr._core.linalg.principal import principal_axes
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_divide, take
+from jaxdr._core import ops
+from jaxdr.embedding.som._records import Problem
 from jaxdr.embedding.som._settings import rate_at, sigma_at
 from jaxdr.embedding.som._units import distances_to, from_points, units_of, winners
 
 _NARROWEST = 1e-3  # a schedule may reach 0, where only the winner moves
 
 
-def principal_start(problem: Bundle) -> Array:
+def pca_init(problem: Problem) -> Array:
     """The grid laid on the top principal axes, longest side first, with their deviations."""
     x, metric, positions, grid = problem.x, problem.metric, problem.positions, problem.grid
-    points = as_points(metric, x)
+    points = ops.as_points(metric, x)
     n_axes = min(len(grid), *points.shape)
     centered = positions - positions.mean(axis=0)
-    places = safe_divide(centered, centered.std(axis=0))
+    places = ops.safe_divide(centered, centered.std(axis=0))
     places = places[:, np.argsort(np.negative(grid), kind="stable")[:n_axes]]
     if metric.name == "precomputed":
-        squares = (x / power_of_two(x.max())) ** 2
+        squares = (x / ops.power_of_two(x.max())) ** 2
         squares -= squares.mean(axis=0)
-        scores = top_eigenpairs(squares.mean(axis=1, keepdims=True) - squares, n_axes).vectors
-        return 1 / len(x) + matmul(places, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
-    axes = principal_axes(points, n_axes)
-    return from_points(metric, axes.mean + matmul(places * axes.deviations, axes.components))
+        scores = ops.top_eigenpairs(squares.mean(axis=1, keepdims=True) - squares, n_axes).vectors
+        return 1 / len(x) + ops.matmul(places, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
+    axes = ops.principal_axes(points, n_axes)
+    return from_points(metric, axes.mean + ops.matmul(places * axes.deviations, axes.components))
 
 
-def random_start(problem: Bundle, key: Array) -> Array:
+def random_init(problem: Problem, key: Array) -> Array:
     """A training row for each unit."""
     x, n_units = problem.x, len(problem.positions)
     chosen = jax.random.choice(key, len(x), (n_units,), replace=n_units > len(x))
     if problem.metric.name == "precomputed":
         return jax.nn.one_hot(chosen, len(x), dtype=x.dtype)
-    return from_points(problem.metric, as_points(problem.metric, x[chosen]))
+    return from_points(problem.metric, ops.as_points(problem.metric, x[chosen]))
 
 
-def batch_epoch(problem: Bundle, codebook: Array, time: Array) -> Array:
+def batch_epoch(problem: Problem, codebook: Array, time: Array) -> Array:
     """m_i = Σ_x h(i, W(x)) x / Σ_x h(i, W(x))."""
     x, metric, n_units = problem.x, problem.metric, len(codebook)
     labels = winners(units_of(metric, x, codebook), x)
-    hits = label_totals(jnp.ones(len(x), x.dtype), labels, n_units)
+    hits = ops.label_totals(jnp.ones(len(x), x.dtype), labels, n_units)
     if metric.name == "precomputed":
         origin, sums = jnp.zeros((), x.dtype), jax.nn.one_hot(labels, n_units, dtype=x.dtype).T
     else:
-        points = as_points(metric, x)
-        origin = rough_center(points)
-        sums = sum_by_label(lambda rows, _: rows - origin, points, labels, n_units)
+        points = ops.as_points(metric, x)
+        origin = ops.rough_center(points)
+        sums = ops.sum_by_label(lambda rows, _: rows - origin, points, labels, n_units)
 
     def weighted_means(positions: Array) -> Array:
         # A softmax, since h underflows for every winner where a unit lies far from all of them.
         logs = jnp.where(hits > 0, _log_neighborhood(problem, positions[:, None], time), -jnp.inf)
         shares = jax.nn.softmax(logs)
-        return matmul(shares, sums) / matmul(shares, hits)[:, None]
+        return ops.matmul(shares, sums) / ops.matmul(shares, hits)[:, None]
 
-    means = map_blocks(weighted_means, problem.positions, block_rows(n_units))
+    means = ops.map_blocks(weighted_means, problem.positions, ops.block_rows(n_units))
     return from_points(metric, origin + means)
 
 
-def online_epoch(problem: Bundle, codebook: Array, time: Array, key: Array) -> Array:
+def online_epoch(problem: Problem, codebook: Array, time: Array, key: Array) -> Array:
     """m_i += α(t) h(i, W(x)) (x - m_i), for each row x in a random order."""
     x, metric = problem.x, problem.metric
 
     def update(codebook: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
-        row, now = take(x, turn[0])[None], turn[1]
+        row, now = ops.take(x, turn[0])[None], turn[1]
         winner = distances_to(units_of(metric, x, codebook), row)[0].argmin()
-        closeness = jnp.exp(_log_neighborhood(problem, take(problem.positions, winner), now))
+        closeness = jnp.exp(_log_neighborhood(problem, ops.take(problem.positions, winner), now))
         rate = rate_at(problem, now)
         # Other rates scatter the units, but may leave them finite.
         pull = jnp.where((rate < 0) | (rate > 1), jnp.nan, rate) * closeness[:, None]
-        points = as_points(metric, codebook)
-        return from_points(metric, points + pull * (as_points(metric, row) - points)), None
+        points = ops.as_points(metric, codebook)
+        return from_points(metric, points + pull * (ops.as_points(metric, row) - points)), None
 
     times = time + jnp.arange(len(x), dtype=x.dtype) / len(x)
     return lax.scan(update, codebook, (jax.random.permutation(key, len(x)), times))[0]
 
 
-def _log_neighborhood(problem: Bundle, positions: Array, time: Array) -> Array:
+def _log_neighborhood(problem: Problem, positions: Array, time: Array) -> Array:
     """ln h = -|g - g_i|² / 2σ(t)², from `positions` to every unit i."""
     sigma = jnp.maximum(sigma_at(problem, time), _NARROWEST)
-    return -squared_gap(positions, problem.positions) / (2 * sigma**2)
+    return -ops.squared_distance(positions, problem.positions) / (2 * sigma**2)

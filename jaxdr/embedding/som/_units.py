@@ -10,11 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks
-from jaxdr._core.geometry.distances import as_points, distance_table, on_sphere, paired
-from jaxdr._core.geometry.nearest import nearest_centers
-from jaxdr._core.values.numerics import lengths, matmul, power_of_two, safe_sqrt, take
+from jaxdr._core import Metric, ops
 
 
 class Units(NamedTuple):
@@ -28,36 +24,36 @@ def units_of(metric: Metric, x: Array, codebook: Array) -> Units:
     """A codebook, ready to be measured. `x` is the training rows."""
     if metric.name != "precomputed":
         return Units(metric, codebook, None)
-    scale = power_of_two(x.max())
+    scale = ops.power_of_two(x.max())
     halves = (_mixed_squares(x, codebook, scale) * codebook.T).sum(axis=0) / 2
-    return Units(metric, codebook, scale * jnp.sign(halves) * safe_sqrt(jnp.abs(halves)))
+    return Units(metric, codebook, scale * jnp.sign(halves) * ops.safe_sqrt(jnp.abs(halves)))
 
 
 def from_points(metric: Metric, points: Array) -> Array:
     """Averages of `as_points` as units: on the sphere, or of length 1 for the cosine."""
     if metric.is_spherical:
-        return on_sphere(metric, points)
-    return as_points(metric, points)
+        return ops.on_sphere(metric, points)
+    return ops.as_points(metric, points)
 
 
 def distances_to(units: Units, rows: Array) -> Array:
     """(rows, units), for a block of rows."""
     if units.spreads is not None:
-        scale = power_of_two(rows.max(axis=1, keepdims=True))
+        scale = ops.power_of_two(rows.max(axis=1, keepdims=True))
         spreads = units.spreads / scale
-        squares = matmul((rows / scale) ** 2, units.codebook.T) - spreads * jnp.abs(spreads)
-        return scale * safe_sqrt(squares)
+        squares = ops.matmul((rows / scale) ** 2, units.codebook.T) - spreads * jnp.abs(spreads)
+        return scale * ops.safe_sqrt(squares)
     if units.metric.name == "euclidean":
-        scale = power_of_two(jnp.abs(units.codebook).max())
-        return scale * distance_table(units.metric, rows / scale, units.codebook / scale)
-    return distance_table(units.metric, rows, units.codebook)
+        scale = ops.power_of_two(jnp.abs(units.codebook).max())
+        return scale * ops.distance_table(units.metric, rows / scale, units.codebook / scale)
+    return ops.distance_table(units.metric, rows, units.codebook)
 
 
 def winners(units: Units, x: Array) -> Array:
     """Each row's nearest unit."""
     if units.spreads is None:
-        return nearest_centers(units.metric, x, units.codebook)
-    return map_blocks(lambda rows: arg_min(distances_to(units, rows))[1], x, _block(units))
+        return ops.nearest_centers(units.metric, x, units.codebook)
+    return ops.map_blocks(lambda rows: ops.arg_min(distances_to(units, rows))[1], x, _block(units))
 
 
 def mean_distance(units: Units, x: Array, labels: Array) -> Array:
@@ -66,10 +62,10 @@ def mean_distance(units: Units, x: Array, labels: Array) -> Array:
     def own_distances(block: tuple[Array, Array]) -> Array:
         rows, own = block
         if units.spreads is None:
-            return _between(units.metric, rows, take(units.codebook, own))
+            return _between(units.metric, rows, ops.take(units.codebook, own))
         return jnp.take_along_axis(distances_to(units, rows), own[:, None], axis=1)[:, 0]
 
-    return (map_blocks(own_distances, (x, labels), _block(units)) / len(x)).sum()
+    return (ops.map_blocks(own_distances, (x, labels), _block(units)) / len(x)).sum()
 
 
 def runners_up(units: Units, x: Array, labels: Array) -> Array:
@@ -77,28 +73,32 @@ def runners_up(units: Units, x: Array, labels: Array) -> Array:
 
     def second(block: tuple[Array, Array]) -> Array:
         is_own = block[1][:, None] == jnp.arange(len(units.codebook))
-        return arg_min(jnp.where(is_own, jnp.inf, distances_to(units, block[0])))[1]
+        return ops.arg_min(jnp.where(is_own, jnp.inf, distances_to(units, block[0])))[1]
 
-    return map_blocks(second, (x, labels), _block(units))
+    return ops.map_blocks(second, (x, labels), _block(units))
 
 
 def gaps(units: Units, x: Array, others: Array) -> Array:
     """The distance from each unit u to the units `others[:, u]`. `x` is the training rows."""
     if units.spreads is None:
-        return _between(units.metric, units.codebook, take(units.codebook, others))
-    scale = power_of_two(x.max())
+        return _between(units.metric, units.codebook, ops.take(units.codebook, others))
+    scale = ops.power_of_two(x.max())
     mixed = _mixed_squares(x, units.codebook, scale).T
-    squares = (take(units.codebook, others) - units.codebook) * (take(mixed, others) - mixed)
-    return scale * safe_sqrt(-squares.sum(axis=2) / 2)
+    squares = (ops.take(units.codebook, others) - units.codebook) * (
+        ops.take(mixed, others) - mixed
+    )
+    return scale * ops.safe_sqrt(-squares.sum(axis=2) / 2)
 
 
 def _between(metric: Metric, a: Array, b: Array) -> Array:
-    return lengths(a - b) if metric.name == "euclidean" else paired(metric, a, b)
+    return ops.lengths(a - b) if metric.name == "euclidean" else ops.paired(metric, a, b)
 
 
 def _mixed_squares(x: Array, mixtures: Array, scale: Array) -> Array:
-    return map_blocks(lambda rows: matmul((rows / scale) ** 2, mixtures.T), x, block_rows(len(x)))
+    return ops.map_blocks(
+        lambda rows: ops.matmul((rows / scale) ** 2, mixtures.T), x, ops.block_rows(len(x))
+    )
 
 
 def _block(units: Units) -> int:
-    return block_rows(max(units.codebook.shape))
+    return ops.block_rows(max(units.codebook.shape))

@@ -1,179 +1,150 @@
-"""t-SNE: its loss, its start, and `fit`."""
+"""t-SNE: gradient descent on KL(P‖Q), where P comes from the rows and Q from the map."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.tree_util import Partial
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized, trimmed
-from jaxdr._core.arguments.inputs import with_shape
-from jaxdr._core.arguments.settings import as_key
-from jaxdr._core.arguments.sparse_input import is_sparse
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.starts import principal_start, spectral_start
-from jaxdr._core.method import loop
-from jaxdr._core.method.gradient import gradient_method
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle, rebundled
-from jaxdr._core.values.numerics import fixed_noise, n_real
-from jaxdr._core.values.status import Status, all_clear, status_of
-from jaxdr.embedding.tsne._affinities import (
-    Perplexity,
-    joint_probabilities,
-    neighbors_for,
-    normalized,
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    Graph,
+    Metric,
+    MetricLike,
+    Rows,
+    checks,
+    compiled,
+    is_sparse,
+    loop,
+    ops,
+    record,
+    static,
 )
-from jaxdr.embedding.tsne._attraction import attraction, entropy, flags_of_kernel
-from jaxdr.embedding.tsne._kernel import as_map_kernel
-from jaxdr.embedding.tsne._mesh import Components
+from jaxdr.embedding.tsne._affinities import entropy, joint_probabilities
+from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel, underflows
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
 from jaxdr.embedding.tsne._records import TSNE
-from jaxdr.embedding.tsne._repulsion import (
-    Ladder,
-    flags_of_map,
-    ladder_for,
-    normalizer,
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._ready import graph_inputs, kept_rows
+
+State: TypeAlias = loop.State[Array, loop.Descent]
+
+_COARSE_MESH = Flag(
+    "coarse_mesh",
+    "The map outgrew the mesh, so the repulsion between near rows is inaccurate. Pass a larger "
+    'mesh_size, or method="auto".',
 )
-from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._search import Recall
+_COARSE_TREE = Flag(
+    "coarse_tree",
+    'The tree is too coarse for this map, so its repulsion is inaccurate. Pass method="exact".',
+)
+_UNDERFLOW = Flag(
+    "kernel_underflow",
+    "The kernel is 0 for some neighbours, so they no longer attract each other, and the loss is "
+    "too low. Give it a heavier tail, or write it as jnp.exp of its logarithm.",
+)
 
 
-def _kl_divergence(problem: Bundle, y: Array) -> Array:
-    """KL(P‖Q) = Σ p ln p - Σ p ln kernel + ln Z, where Z sums the kernel over all pairs."""
-    y = with_shape(y, "params", (problem.p.n_rows, problem.n_components))
-    return _cross_entropy(problem, y, 1) - entropy(problem.p)
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
+
+    name = "t-SNE"
+
+    p: Graph
+    """The joint probabilities."""
+    nodes: ops.Nodes
+    """The rows that take part: not the copies of others, nor those without neighbours."""
+    x: Rows
+    metric: Metric
+    kernel: MapKernel
+    """Of a squared distance in the map."""
+    early_exaggeration: Array
+    start: Array | None
+    """(n, d), if the user gave the initialisation."""
+    penalty: Partial | None
+    n_components: int = static()
+    init: str = static()
+    repulsion: ops.Summations = static()
+    """How to sum over all pairs: exactly, on a mesh, or by a tree."""
+    optimizer: optax.GradientTransformation | None = static()
 
 
-def _cross_entropy(problem: Bundle, y: Array, exaggeration: Any) -> Array:
-    z = normalizer(y, problem.nodes.among(problem.n), problem.kernel, _rungs(problem))
-    return exaggeration * attraction(y, problem.p, problem.kernel) + jnp.log(z)
+@compiled
+def loss(problem: Problem, params: Array) -> Array:
+    """KL(P‖Q) of the (n, d) map `params`, plus the penalty if there is one."""
+    Problem.check(problem)
+    y = checks.with_shape(params, "params", (problem.p.n_rows, problem.n_components))
+    return cross_entropy(problem, y) - entropy(problem.p) + loop.penalty_at(problem.penalty, y)
 
 
-def _rungs(problem: Bundle) -> Ladder:
-    return problem.ladder if problem.rung is None else (problem.ladder[problem.rung],)
+def cross_entropy(problem: Problem, y: Array, exaggeration: Array | int = 1) -> Array:
+    """-Σ p ln q, for q = kernel / Z. Its first term attracts neighbours, and ln Z repels."""
+    kernel = problem.kernel
+    attraction = ops.edge_sum(lambda p, s: p * kernel.cost(s), problem.p, y)  # cost is -ln kernel
+    z = ops.pair_sum(kernel, y, problem.nodes.valid, problem.repulsion)
+    return exaggeration * attraction + jnp.log(z)
 
 
-def _climbed(problem: Bundle, status_with: Callable[[Bundle], Status]) -> Bundle:
-    """An eager fit stands on one rung at a time, so that it compiles only those that it reaches."""
-    for rung in range(problem.rung or 0, len(problem.ladder)):
-        problem = rebundled(problem, rung=rung)
-        if rung == len(problem.ladder) - 1:
-            break
-        if not ((status := status_with(problem)).coarse_mesh or status.coarse_tree):
-            break
-    return problem
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One step down the gradient. At first P counts many times over, which gathers the clusters."""
+    Problem.check(problem, state)
+    y, exaggeration = state.params, _exaggeration(problem, state.n_iter)
 
+    def objective(y: Array) -> Array:
+        descended = _regularized if state.opt_state.searches else cross_entropy
+        return descended(problem, y, exaggeration) + loop.penalty_at(problem.penalty, y)
 
-def _exaggerated(problem: Bundle, y: Array, state: State) -> Array:
-    """What a step descends. At first P counts many times over, which gathers the clusters."""
-    exaggeration = _exaggeration(problem, state)
-    if not state._memory.searches:
-        return _cross_entropy(problem, y, exaggeration)
-    # A line search goes all the way: at first to clusters of one point each, which never part
-    # again, and then to infinity. A ripple keeps the rows apart, and a faint spring holds them.
-    width = problem.kernel.width
-    ripple = 1e-2 * width * fixed_noise(y.shape, y.dtype) * (exaggeration > 1)
-    spring = 1e-5 * jnp.square(y / width).mean() / len(y) ** 0.5
-    return _cross_entropy(problem, y + ripple, exaggeration) + spring
-
-
-def _exaggeration(problem: Bundle, state: State) -> Array:
-    is_early = state.n_iter < jnp.minimum(problem.max_iter // 4, 100)
-    return jnp.where(is_early, problem.early_exaggeration, 1)
-
-
-def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
-    # The largest rate at which the attraction alone does not overshoot.
-    rate = n_real(problem.nodes.among(problem.n)) / (4 * _exaggeration(problem, state))
-    return momentum_with_gains(rate, problem.kernel.width)
-
-
-def _prepare(given: Bundle) -> dict[str, Any]:
-    metric, d, init, n_rows = given.metric, given.n_components, given.init, len(given.x)
-    check_room(4 * n_rows * d * given.x.dtype.itemsize, "This map", "Lower n_components")
-    kernel, kernel_status = as_map_kernel(given.kernel, given.dof)
-    # The user's own functions are written for the user's own shapes.
-    is_plain = kernel.is_default and not (given.optimizer or given.penalty) and can_pad(given)
-    may_pad = given.may_pad and is_plain and metric.name != "precomputed" and not given.affinities
-    x, n = padded(given.x, where=may_pad, per_octave=16)
-    if given.affinities:
-        p, nodes, status = normalized(given.affinities, x.dtype), Nodes(), all_clear()
-    else:
-        search = metric, given.perplexity, given.n_neighbors, given.recall
-        found, nodes = neighbors_for(given.x, *search, given.graph)
-        found, nodes = trimmed(found, indices=len(x), distances=len(x)), nodes.padded(len(x))
-        p = joint_probabilities(found.indices, found.distances, nodes.among(n), given.perplexity)
-        status = found.status
-    return {
-        "p": p,
-        "n": n,
-        "nodes": nodes,
-        "kernel": kernel,
-        "ladder": ladder_for(given.method, given.mesh_size, n_rows, d, kernel),
-        "rung": None,
-        "init": init if isinstance(init, str) else resized(init, len(x)),
-        "x": x,
-        "graph": None,
-        "affinities": None,
-        "status": status_of({}, kernel_status, status),
-        "sizes": {"embedding": n_rows}
-        | ({} if metric.name == "precomputed" else {"_rows": n_rows}),
-    }
-
-
-def _init(problem: Bundle, key: Array | None) -> Array:
-    x, d = problem.x, problem.n_components
-    if not isinstance(problem.init, str):
-        return problem.init
-    if problem.init == "pca" and problem.metric.name == "precomputed" and is_sparse(x):
-        y = spectral_start(problem.p, x, problem.n, problem.nodes, problem.metric, d)
-    elif problem.init == "pca":
-        y = principal_start(x, problem.n, problem.metric, d)
-    else:
-        y = jax.random.normal(as_key(key, 'init="random"'), (len(x), d), x.dtype)
-    return 1e-4 * problem.kernel.width * y
-
-
-def _result(problem: Bundle, state: State) -> TSNE:
-    y, kernel, size = state.params, problem.kernel, problem.ladder[0].mesh_size
-    flags = flags_of_map(y, problem.nodes.among(problem.n), kernel, _rungs(problem))
-    status = status_of(flags | flags_of_kernel(y, problem.p, kernel))
-    results = (
-        problem.nodes.placed(y),
-        _kl_divergence(problem, y),
-        state.n_iter,
-        state.converged,
-        status,
+    value, gradient = jax.value_and_grad(objective)(y)
+    updates, opt_state = _optimizer(problem, exaggeration).update(
+        gradient, state.opt_state, y, value=value, value_fn=objective
     )
-    return TSNE(*results, ready.kept_rows(problem.x, problem.metric), problem.metric, kernel, size)
+    return loop.next_state(problem, state, optax.apply_updates(y, updates), opt_state)
 
 
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first step: a tiny map, so that the early steps can rearrange it."""
+    Problem.check(problem)
+    x, d, scale = problem.x, problem.n_components, 1e-4 * problem.kernel.width
+    if problem.start is not None:
+        y = problem.start
+    elif problem.init == "random":
+        y = scale * jax.random.normal(checks.as_key(key, 'init="random"'), (len(x), d), x.dtype)
+    elif problem.metric.name == "precomputed" and is_sparse(x):  # no rows to take a PCA of
+        y = scale * ops.spectral_init(problem.p, x, problem.nodes, problem.metric, d)
+    else:
+        y = scale * ops.pca_init(x, problem.n, problem.metric, d)
+    return loop.first_state(problem, y, _optimizer(problem, problem.early_exaggeration).init(y))
+
+
+@checks.public
 def fit(
-    x: ready.Rows,
-    n_components: Components = 2,
+    x: ArrayLike | None,
+    n_components: int = 2,
     *,
     key: Array | None = None,
-    perplexity: Perplexity = 30.0,
-    init: Annotated[Any, takes.start("pca", "random")] = "pca",
+    perplexity: float | Array = 30.0,
+    init: str | ArrayLike = "pca",
     method: Literal["auto", "exact", "mesh", "tree"] = "auto",
-    metric: ready.Measure = "euclidean",
-    n_neighbors: takes.UnderRows | None = None,
-    recall: Recall = None,
-    graph: ready.Lists = None,
-    affinities: ready.Affinities = None,
-    kernel: takes.Function = None,
-    dof: takes.Positive = 1.0,
-    early_exaggeration: takes.Positive = 12.0,
-    max_iter: takes.Steps = 450,
+    metric: MetricLike = "euclidean",
+    n_neighbors: int | None = None,
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    kernel: Callable[[Array], Array] | None = None,
+    dof: float | Array = 1.0,
+    early_exaggeration: float | Array = 12.0,
+    max_iter: int = 450,
     mesh_size: int | None = None,
-    optimizer: takes.Optimizer = None,
-    penalty: takes.Function = None,
+    optimizer: optax.GradientTransformation | None = None,
+    penalty: Callable[[Array], Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -218,20 +189,158 @@ def fit(
         >>> bool(abs(y[0] - y[1]) < abs(y[1] - y[2]))
         True
     """
-    return _TSNE.fit(**locals())
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            n_components,
+            perplexity=perplexity,
+            init=init,
+            method=method,
+            metric=metric,
+            n_neighbors=n_neighbors,
+            recall=recall,
+            graph=graph,
+            affinities=affinities,
+            kernel=kernel,
+            dof=dof,
+            early_exaggeration=early_exaggeration,
+            max_iter=max_iter,
+            mesh_size=mesh_size,
+            optimizer=optimizer,
+            penalty=penalty,
+        )
+    why = "Its map never settles. Differentiate a scan of tsne.step, from tsne.prepare on."
+    problem = checks.refuse_derivative(problem, "The fit of t-SNE", why)
+    state = loop.run(
+        step, problem, _init(problem, key=key), controls, adapt=_with_accurate_repulsion
+    )
+    return finish(problem, state)
 
 
-_TSNE = gradient_method(
-    _prepare,
-    _init,
-    _kl_divergence,
-    objective=_exaggerated,
-    optimizer=_optimizer,
-    finish=_result,
-    derivative="Its map never settles. Differentiate a scan of tsne.step, from tsne.prepare on.",
-    settings=fit,
-    name="t-SNE",
-)
-_TSNE = replace(_TSNE, _revise=_climbed)
-prepare, init, step = _TSNE.prepare, _TSNE.init, _TSNE.step
-loss, finish = _TSNE.loss, _TSNE.finish
+@loop.piece
+def prepare(
+    x: ArrayLike | None,
+    n_components: int = 2,
+    *,
+    perplexity: float | Array = 30.0,
+    init: str | ArrayLike = "pca",
+    method: Literal["auto", "exact", "mesh", "tree"] = "auto",
+    metric: MetricLike = "euclidean",
+    n_neighbors: int | None = None,
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    kernel: Callable[[Array], Array] | None = None,
+    dof: float | Array = 1.0,
+    early_exaggeration: float | Array = 12.0,
+    max_iter: int = 450,
+    mesh_size: int | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    penalty: Callable[[Array], Array] | None = None,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs(optimizer, penalty)
+    data = graph_inputs(
+        inputs,
+        x,
+        n_neighbors=n_neighbors,
+        metric=metric,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+    )
+    n, d = len(data.x), checks.as_count(n_components, "n_components")
+    repulsion = ops.summations_for(method, n, d, mesh_size)
+    init, start = inputs.initialization(init, ("pca", "random"), d)
+    map_kernel = as_map_kernel(inputs, kernel, dof)
+    exaggeration = inputs.number(early_exaggeration, "early_exaggeration", positive=True)
+    n_steps, optimizer = checks.as_max_iter(max_iter), checks.as_optimizer(optimizer)
+    checks.check_room(4 * n * d * data.x.dtype.itemsize, "This map", "Lower n_components")
+
+    p, nodes = joint_probabilities(inputs, data, perplexity)
+    problem = Problem(
+        p=p,
+        nodes=nodes,
+        x=inputs.as_long(data.x),
+        metric=data.metric,
+        kernel=map_kernel,
+        early_exaggeration=exaggeration,
+        start=inputs.as_long(start),
+        penalty=checks.as_function(penalty, "penalty"),
+        n_components=d,
+        init=init,
+        repulsion=repulsion,
+        optimizer=optimizer,
+        max_iter=n_steps,
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> TSNE:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(_with_accurate_repulsion(problem, state), state))
+
+
+_init = init  # inside `fit`, that name is an argument's
+
+
+def _exaggeration(problem: Problem, n_iter: Array) -> Array:
+    is_early = n_iter < jnp.minimum(problem.max_iter // 4, 100)
+    return jnp.where(is_early, problem.early_exaggeration, 1)
+
+
+def _optimizer(problem: Problem, exaggeration: Array) -> loop.Optimizer:
+    # The largest rate at which the attraction alone does not overshoot.
+    rate = jnp.asarray(ops.n_valid(problem.nodes.valid)) / (4 * exaggeration)
+    return loop.Optimizer(problem.optimizer or momentum_with_gains(rate, problem.kernel.width))
+
+
+def _regularized(problem: Problem, y: Array, exaggeration: Array | int) -> Array:
+    """What a line search descends.
+
+    It would shrink each exaggerated cluster to one point, and later expand the map without end. A
+    fixed jitter keeps the rows apart, and a small L2 penalty keeps the map bounded.
+    """
+    width = problem.kernel.width
+    jitter = 1e-2 * width * ops.fixed_noise(y.shape, y.dtype) * (exaggeration > 1)
+    l2 = 1e-5 * jnp.square(y / width).mean() / len(y) ** 0.5
+    return cross_entropy(problem, y + jitter, exaggeration) + l2
+
+
+def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
+    """The problem with a finer mesh or a tree, once the map has outgrown the one in use."""
+
+    def is_too_coarse(repulsion: ops.Summations) -> Array:
+        status = _model(replace(problem, repulsion=repulsion), state).status
+        return status.coarse_mesh or status.coarse_tree
+
+    return replace(problem, repulsion=ops.first_accurate(problem.repulsion, is_too_coarse))
+
+
+@compiled
+def _model(problem: Problem, state: State) -> TSNE:
+    y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
+    value, is_coarse = (
+        loss(problem, y),
+        ops.is_inaccurate(kernel, y, problem.nodes.valid, repulsion),
+    )
+    is_on_mesh = repulsion.in_use[-1].mesh_size is not None
+    flags = {
+        checks.DIVERGED: checks.any_non_finite(y, value),
+        _COARSE_MESH: is_coarse & is_on_mesh,
+        _COARSE_TREE: is_coarse & (not is_on_mesh),
+        _UNDERFLOW: underflows(kernel, problem.p, y),
+    }
+    return TSNE(
+        embedding=problem.nodes.coordinates(y),
+        loss=value,
+        n_iter=state.n_iter,
+        converged=state.converged,
+        status=loop.final_status(state, flags),
+        _rows=kept_rows(problem.x, problem.metric),
+        _metric=problem.metric,
+        _kernel=kernel,
+        _mesh_size=repulsion.methods[0].mesh_size,
+    )

@@ -9,19 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments.settings import check_function
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, Trouble, all_clear, refuse_failure, status_of
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import Flag, Graph, Status, checks, compiled, ops, record, status_of
 
-_BAD_KERNEL = Trouble(
+_BAD_KERNEL = Flag(
     "bad_kernel",
     "kernel must be finite and above 0 at s = 0, never rise or turn negative, and fall off "
     "somewhere between s = 1e-12 and 1e12, as 1 / (1 + s) does.",
     fatal=True,
 )
-_PROBES = 4.0 ** np.arange(-20, 21)
 
 
 @record(saved_as="tsne.MapKernel")
@@ -36,10 +31,6 @@ class MapKernel:
     def width(self) -> Any:
         """A power of two: the distance that plays the part which 1 plays for the default."""
         return 1.0 if self.scale is None else self.scale
-
-    @property
-    def is_default(self) -> bool:
-        return self.kernel is None and self.dof is None
 
     def __call__(self, s: Array) -> Array:
         if self.kernel is None:
@@ -57,7 +48,15 @@ class MapKernel:
         return jnp.vectorize(function)(jnp.maximum(s, 1e-12 * self.width**2)).astype(s.dtype)
 
 
-def least_value(dtype: Any) -> Any:
+def underflows(kernel: MapKernel, p: Graph, y: Array) -> Array:
+    """Whether a user's kernel is 0 for some neighbours, which then no longer attract each other."""
+    if kernel.kernel is None:
+        return jnp.array(False)
+    s = ops.edge_squares(lax.stop_gradient(y), p)
+    return ((kernel(s) < _least_value(y.dtype)) & (ops.derivative(kernel.cost, s) == 0)).any()
+
+
+def _least_value(dtype: np.dtype) -> float:
     """A kernel's values below this count as this."""
     return jnp.finfo(dtype).tiny ** 0.9
 
@@ -69,32 +68,31 @@ def _logarithm(kernel: Callable[[Array], Array], s: Array) -> Array:
     if last.primitive is lax.exp_p and list(last.outvars) == list(traced.jaxpr.outvars):
         exponent = traced.jaxpr.replace(eqns=steps, outvars=last.invars)
         return jax.core.eval_jaxpr(exponent, traced.consts, s)[0]
-    return jnp.log(jnp.maximum(kernel(s), least_value(s.dtype)))
+    return jnp.log(jnp.maximum(kernel(s), _least_value(s.dtype)))
 
 
-def slope(function: Callable[[Array], Array], s: Any) -> Array:
-    """The derivative of an elementwise function, by autodiff."""
-    return jax.jvp(function, (s,), (jnp.ones_like(s),))[1]
-
-
-def as_map_kernel(function: Any, dof: Array) -> tuple[MapKernel, Status]:
-    """The kernel that the two settings stand for, and whether it is one."""
-    is_cauchy = is_concrete(dof) and np.asarray(dof) == 1
+def as_map_kernel(inputs: checks.Inputs, kernel: Callable | None, dof: float | Array) -> MapKernel:
+    """The checked kernel that the two settings stand for."""
+    function, dof = checks.as_function(kernel, "kernel"), inputs.number(dof, "dof", positive=True)
+    is_cauchy = checks.is_exactly(dof, 1)
     if function is None:
-        return MapKernel(dof=None if is_cauchy else dof), all_clear(_BAD_KERNEL)
+        return inputs.noted(
+            MapKernel(dof=None if is_cauchy else dof), checks.all_clear(_BAD_KERNEL)
+        )
     if not is_cauchy:
         raise ValueError("kernel and dof each set the map's kernel. Pass only one of them.")
-    check_function(function, "kernel", "a squared distance", jax.ShapeDtypeStruct((), dof.dtype))
+    checks.check_function(
+        function, "kernel", "a squared distance", jax.ShapeDtypeStruct((), dof.dtype)
+    )
     width, status = _surveyed(function, dof)
-    return MapKernel(function, scale=width), refuse_failure(status)
+    return inputs.noted(MapKernel(function, scale=width), checks.refuse_failure(status))
 
 
 @compiled
 def _surveyed(function: Any, one: Array) -> tuple[Array, Status]:
-    squares = jnp.asarray(_PROBES, one.dtype)
+    squares = jnp.asarray(ops.PROBES, one.dtype)
     values = lax.stop_gradient(jax.vmap(function)(squares)).astype(one.dtype)
     is_near = values > 0.85 * values[0]
     is_falling = (values >= 0).all() & (jnp.diff(values) <= 1e-5 * values[0]).all()
     is_valid = is_falling & jnp.isfinite(values[0]) & is_near[1] & ~is_near[-1]
-    width = 2 * jnp.sqrt(jnp.where(is_near, squares[-1], squares).min())
-    return width, status_of({_BAD_KERNEL: ~is_valid})
+    return ops.width_of(jax.vmap(function), one), status_of({_BAD_KERNEL: ~is_valid})

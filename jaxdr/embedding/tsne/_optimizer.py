@@ -11,27 +11,27 @@ _MOMENTUM = 0.9
 _LONGEST_STEP = 5.0
 
 
-class _Memory(NamedTuple):
+class _MomentumState(NamedTuple):
     velocity: Array
     gains: Array
 
 
-def momentum_with_gains(learning_rate: Array, width: Any) -> optax.GradientTransformation:
+def momentum_with_gains(learning_rate: Array, width: Array | float) -> optax.GradientTransformation:
     """Momentum in which a coordinate's rate grows while its gradient keeps one sign.
 
     The rate and the longest step are those for a kernel whose `width` is 1.
     """
     learning_rate, longest = learning_rate * width**2, _LONGEST_STEP * width
 
-    def init(y: Any) -> _Memory:
-        return _Memory(jnp.zeros_like(y), jnp.ones_like(y))
+    def init(y: Any) -> _MomentumState:
+        return _MomentumState(jnp.zeros_like(y), jnp.ones_like(y))
 
-    def update(gradient: Any, memory: Any, params: Any = None) -> tuple[Array, _Memory]:
+    def update(gradient: Any, memory: Any, params: Any = None) -> tuple[Array, _MomentumState]:
         is_steady = jnp.sign(memory.velocity) != jnp.sign(gradient)
         gains = jnp.where(is_steady, memory.gains + 0.2, memory.gains * 0.8 + 0.01)
         velocity = _MOMENTUM * memory.velocity - learning_rate * gains * gradient
         squared = sum(axis**2 for axis in velocity.T)
         velocity *= (longest * lax.rsqrt(jnp.maximum(squared, longest**2)))[:, None]
-        return velocity, _Memory(velocity, gains)
+        return velocity, _MomentumState(velocity, gains)
 
     return optax.GradientTransformation(init, update)

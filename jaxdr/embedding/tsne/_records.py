@@ -2,10 +2,7 @@
 
 from jax import Array
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core import Metric, Named, Rows, Status, per_row, record, static
 from jaxdr.embedding.tsne._kernel import MapKernel
 
 
@@ -22,12 +19,12 @@ class TSNE(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    embedding: Array
+    embedding: Array = per_row()
     loss: Array
     n_iter: Array
     converged: Array
     status: Status
-    _rows: Array
+    _rows: Rows = per_row()
     """The training rows, for `transform`; none of them if the distances were precomputed."""
     _metric: Metric
     _kernel: MapKernel

@@ -1,55 +1,28 @@
 """The weights W of the neighbour graph."""
 
 import math
-from typing import Annotated, Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments.buckets import placed_as
-from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.labels import as_labels
-from jaxdr._core.arguments.public import concluded, public
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.graph import Graph, as_sparse_rows, reweighted
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.weights import either, fuzzy_graph
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import safe_divide
-from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._graph import neighbor_graph
-from jaxdr.neighbors._search import Recall
+from jaxdr._core import ArrayLike, Graph, MetricLike, SparseRows, checks, compiled, ops
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._ready import GraphInputs, graph_inputs, padded_neighbors
 
 _OTHER_CLASS, _UNKNOWN_CLASS = math.exp(-5), math.exp(-1)
 """The factors on an edge's weight, as in umap-learn."""
 
 
-def _classes(labels: Any, name: str, given: Given) -> Array:
-    """Codes, with -1 where the class is unknown."""
-    codes, classes = as_labels(labels, name, len(given.rows), allow_missing=True)
-    if classes is None:
-        return jnp.where((jnp.ravel(labels) == -1) | jnp.isnan(jnp.ravel(labels)), -1, codes)
-    if classes.dtype.kind == "f" and (classes != classes.round()).any():
-        raise ValueError(f"{name} must be classes, but holds fractions. Cut them into a few bins.")
-    is_unknown = np.append(
-        classes == -1 if classes.dtype.kind in "if" else [False] * len(classes), True
-    )
-    return placed_as(np.where(is_unknown[np.asarray(codes)], -1, np.asarray(codes)), codes)
-
-
-Labels = Annotated[Any, Check("a class for each row, or a missing value", _classes)]
-
-
-@public
+@checks.public
 def affinities(
-    x: ready.Rows,
-    n_neighbors: ready.AtMost = 15,
+    x: ArrayLike | None,
+    n_neighbors: int = 15,
     *,
-    metric: ready.Measure = "euclidean",
-    recall: Recall = None,
-    graph: ready.Lists = None,
-    labels: Labels = None,
+    metric: MetricLike = "euclidean",
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    labels: ArrayLike | None = None,
 ) -> SparseRows:
     """The symmetric (n, n) weights w_ij = a + b - ab, from those that i and j give each other.
 
@@ -63,18 +36,52 @@ def affinities(
          [1.   0.   1.  ]
          [0.83 1.   0.  ]]
     """
-    found, nodes = neighbor_graph(x, metric, n_neighbors, recall, graph)
-    weights = fuzzy_graph(found.indices, found.distances, len(x))
-    return concluded(as_sparse_rows(supervised(weights, nodes, labels)), found.status)
+    inputs = checks.Inputs()
+    inputs.may_pad = False
+    data = graph_inputs(
+        inputs, x, n_neighbors=n_neighbors, at_most=True, metric=metric, recall=recall, graph=graph
+    )
+    weights, _, _ = fuzzy_simplicial_set(inputs, data, labels)
+    return inputs.result(ops.as_affinities(weights))
 
 
-def supervised(graph: Graph, nodes: Nodes, classes: Array | None) -> Graph:
-    """Weaken the edges between classes, then give each row an edge of weight 1 again."""
-    return graph if classes is None else _supervised(graph, nodes, classes)
+def fuzzy_simplicial_set(
+    inputs: checks.Inputs, data: GraphInputs, labels: ArrayLike | None
+) -> tuple[Graph, ops.Nodes, Array | None]:
+    """W; which rows take part; and the first copy of each row among its neighbours."""
+    classes = None if labels is None else _as_classes(labels, len(data.x))
+    weights, nodes, copies = data.affinities, ops.Nodes(n=len(data.x)), None
+    if weights is None:
+        found, nodes = padded_neighbors(inputs, data, data.n_neighbors)
+        weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
+        copies = _first_copies(found.indices, found.distances)
+    if classes is not None:
+        weights = _supervised(weights, nodes, inputs.as_long(classes))
+    return weights, nodes, copies
 
 
 @compiled
-def _supervised(graph: Graph, nodes: Nodes, classes: Array) -> Graph:
+def _first_copies(indices: Array, distances: Array) -> Array:
+    rows = jnp.arange(len(indices), dtype=jnp.int32)
+    return jnp.where(distances[:, 0] == 0, jnp.minimum(indices[:, 0], rows), rows)
+
+
+def _as_classes(labels: ArrayLike, n: int) -> Array:
+    """Codes, with -1 where the class is unknown."""
+    codes, classes = checks.as_labels(labels, "labels", n, allow_missing=True)
+    if classes is None:
+        return jnp.where((jnp.ravel(labels) == -1) | jnp.isnan(jnp.ravel(labels)), -1, codes)
+    if classes.dtype.kind == "f" and (classes != classes.round()).any():
+        raise ValueError("labels must be classes, but holds fractions. Cut them into a few bins.")
+    is_unknown = np.append(
+        classes == -1 if classes.dtype.kind in "if" else [False] * len(classes), True
+    )
+    return checks.placed_as(np.where(is_unknown[np.asarray(codes)], -1, np.asarray(codes)), codes)
+
+
+@compiled
+def _supervised(graph: Graph, nodes: ops.Nodes, classes: Array) -> Graph:
+    """Weaken the edges between classes, then give each row an edge of weight 1 again."""
     if nodes.firsts is not None:  # a row has the class that its known copies agree on
         highest = classes.at[nodes.firsts].max(classes)
         known = jnp.where(classes < 0, nodes.shared(highest), classes)
@@ -84,12 +91,12 @@ def _supervised(graph: Graph, nodes: Nodes, classes: Array) -> Graph:
         known = jnp.where(own == other, w, _OTHER_CLASS * w)
         return jnp.where((own < 0) | (other < 0), _UNKNOWN_CLASS * w, known)
 
-    graph = reweighted(graph, weakened, classes)
+    graph = ops.reweighted(graph, weakened, classes)
     largest = (
         jnp.zeros(graph.n_rows, graph._weights.dtype)
         .at[graph._owners]
         .max(graph._weights.max(axis=0))
     )
-    return reweighted(
-        graph, lambda w, *ends: either(*(safe_divide(w, end) for end in ends)), largest
+    return ops.reweighted(
+        graph, lambda w, *ends: ops.either(*(ops.safe_divide(w, end) for end in ends)), largest
     )

@@ -1,137 +1,136 @@
-"""UMAP: its loss, its start, and `fit`."""
+"""UMAP: stochastic gradient descent on a cross-entropy, by edge sampling and negative sampling."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array
+from jax.tree_util import Partial
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
-from jaxdr._core.arguments.inputs import with_shape
-from jaxdr._core.arguments.settings import as_key
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.graph.nodes import Nodes
-from jaxdr._core.graph.starts import spectral_start
-from jaxdr._core.graph.weights import fuzzy_graph
-from jaxdr._core.method import loop
-from jaxdr._core.method.gradient import gradient_method
-from jaxdr._core.method.states import State
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.numerics import take
-from jaxdr._core.values.status import all_clear
-from jaxdr.embedding.umap._affinities import Labels, supervised
-from jaxdr.embedding.umap._forces import cross_entropy, sampled_cross_entropy, springs_of
-from jaxdr.embedding.umap._records import UMAP, curve_for
-from jaxdr.neighbors import _ready as ready
-from jaxdr.neighbors._graph import neighbor_graph
-from jaxdr.neighbors._search import Recall
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    Graph,
+    Metric,
+    MetricLike,
+    Rows,
+    checks,
+    compiled,
+    loop,
+    ops,
+    record,
+    static,
+)
+from jaxdr.embedding.umap._affinities import fuzzy_simplicial_set
+from jaxdr.embedding.umap._records import UMAP, Curve, curve_for
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._ready import graph_inputs, kept_rows
 
-_START_RADIUS = 10
+State: TypeAlias = loop.State[Array, loop.Descent]
 
-
-def _loss(problem: Bundle, y: Array) -> Array:
-    y = with_shape(y, "params", (len(problem.x), problem.n_components))
-    return cross_entropy(y, problem.springs, problem.curve)
+_NEGATIVE_SAMPLE_RATE = 5
+"""m, the weight of the repulsion."""
+_INITIAL_RADIUS = 10
 
 
-def _estimate(problem: Bundle, y: Array, state: State) -> Array:
-    """What an epoch descends."""
-    return sampled_cross_entropy(y, problem.springs, problem.curve, state.n_iter, state.key)
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
 
+    name = "UMAP"
 
-def _optimizer(problem: Bundle, state: State) -> optax.GradientTransformation:
-    """Adam with a short memory, at a rate that falls to 0."""
-    to_go = (1 - state.n_iter / jnp.maximum(problem.max_iter, 1)).astype(state.params.dtype)
-    return optax.adam(to_go**2, b1=0.8, b2=0.95)
-
-
-def _prepare(given: Bundle) -> dict[str, Any]:
-    metric, init, n_rows = given.metric, given.init, len(given.x)
-    n_numbers = n_rows * (8 * given.n_components + 128)
-    check_room(n_numbers * given.x.dtype.itemsize, "This map", "Lower n_components")
-    # The user's own functions are written for the user's own shapes.
-    is_plain = not (given.optimizer or given.penalty or given.affinities) and can_pad(given)
-    may_pad = given.may_pad and is_plain and metric.name != "precomputed"
-    x, n = padded(given.x, where=may_pad, per_octave=16)
-    weights, twins, nodes, status = given.affinities, None, Nodes(), all_clear()
-    if weights is None:
-        found, nodes = neighbor_graph(given.x, metric, given.n_neighbors, given.recall, given.graph)
-        indices, distances = resized(found.indices, len(x)), resized(found.distances, len(x))
-        status, nodes = found.status, nodes.padded(len(x))
-        weights, twins = (
-            fuzzy_graph(indices, distances, nodes.among(n)),
-            _first_twins(indices, distances),
-        )
-    n_epochs = 500 if n_rows <= 10_000 else 250
-    labels = None if given.labels is None else resized(given.labels, len(x))
-    return dict.fromkeys(["graph", "affinities", "labels"]) | {
-        "springs": springs_of(supervised(weights, nodes, labels), nodes.among(n)),
-        "n": n,
-        "nodes": nodes,
-        "curve": curve_for(given.min_dist, given.n_components),
-        "twins": twins,
-        "max_iter": jax.device_put(np.int32(n_epochs))
-        if given.max_iter is None
-        else given.max_iter,
-        "init": init if isinstance(init, str) else resized(init, len(x)),
-        "x": x,
-        "status": status,
-        "sizes": {"embedding": n_rows}
-        | ({} if metric.name == "precomputed" else {"_rows": n_rows}),
-    }
+    sampler: ops.EdgeSampler
+    """The weights W, and the tables that an epoch draws its samples from."""
+    nodes: ops.Nodes
+    """The rows that take part: not the copies of others, nor those without neighbours."""
+    copies: Array | None
+    """(n,): for each row, the equal row whose coordinates it gets in the end."""
+    x: Rows
+    metric: Metric
+    curve: Curve
+    """q, as a function of a squared distance in the map."""
+    start: Array | None
+    """(n, d), if the user gave the initialisation."""
+    penalty: Partial | None
+    n_components: int = static()
+    n_neighbors: int = static()
+    init: str = static()
+    optimizer: optax.GradientTransformation | None = static()
 
 
 @compiled
-def _first_twins(indices: Array, distances: Array) -> Array:
-    rows = jnp.arange(len(indices), dtype=jnp.int32)
-    return jnp.where(distances[:, 0] == 0, jnp.minimum(indices[:, 0], rows), rows)
+def loss(problem: Problem, params: Array) -> Array:
+    """-Σ w_ij ln q_ij - Σ m (d_i + d_j) / 2n · ln(1 - q_ij), plus the penalty if there is one."""
+    Problem.check(problem)
+    y = checks.with_shape(params, "params", (len(problem.x), problem.n_components))
+    curve, sampler = problem.curve, problem.sampler
+    attraction = ops.edge_sum(lambda w, s: w * curve.attraction(s), sampler.graph, y)
+    repulsion = _NEGATIVE_SAMPLE_RATE * ops.negative_sum(curve.repulsion, sampler, y)
+    return attraction + repulsion + loop.penalty_at(problem.penalty, y)
 
 
-def _init(problem: Bundle, key: Array | None) -> State:
-    x, n, d = problem.x, problem.n, problem.n_components
-    start_key, key = jax.random.split(as_key(key, "UMAP"))
-    if not isinstance(problem.init, str):
-        return State(problem.init, _key=key)
-    if problem.init == "random":
-        y = jax.random.uniform(start_key, (len(x), d), x.dtype, -1, 1)
-    else:
-        y = spectral_start(problem.springs.graph, x, n, problem.nodes, problem.metric, d)
-    return State(_START_RADIUS * y, _key=key)
+def sampled_loss(problem: Problem, y: Array, epoch: Array, key: Array) -> Array:
+    """An estimate of `loss`, from a few positive and negative samples for each row."""
+
+    def repulsion(s: Array) -> Array:
+        return _NEGATIVE_SAMPLE_RATE * problem.curve.repulsion(s)
+
+    estimate = ops.sampled_sum(problem.curve.attraction, repulsion, problem.sampler, y, epoch, key)
+    return estimate + loop.penalty_at(problem.penalty, y)
 
 
-def _result(problem: Bundle, state: State) -> UMAP:
-    y = state.params if problem.twins is None else take(state.params, problem.twins)
-    results = (
-        problem.nodes.placed(y),
-        _loss(problem, state.params),
-        state.n_iter,
-        state.converged,
-        all_clear(),
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One epoch: a step of all rows down the gradient of the sampled loss."""
+    Problem.check(problem, state)
+    y = state.params
+
+    def objective(y: Array) -> Array:
+        return sampled_loss(problem, y, state.n_iter, state.key)
+
+    value, gradient = jax.value_and_grad(objective)(y)
+    updates, opt_state = _optimizer(problem, state.n_iter).update(
+        gradient, state.opt_state, y, value=value, value_fn=objective
     )
-    rows = ready.kept_rows(problem.x, problem.metric)
-    return UMAP(*results, rows, problem.metric, problem.curve, problem.n_neighbors)
+    return loop.next_state(problem, state, optax.apply_updates(y, updates), opt_state)
 
 
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first epoch: by default, a Laplacian eigenmap of W."""
+    Problem.check(problem)
+    x, d = problem.x, problem.n_components
+    start_key, key = jax.random.split(checks.as_key(key, "UMAP"))
+    if problem.start is not None:
+        y = problem.start
+    elif problem.init == "random":
+        y = _INITIAL_RADIUS * jax.random.uniform(start_key, (len(x), d), x.dtype, -1, 1)
+    else:
+        y = _INITIAL_RADIUS * ops.spectral_init(
+            problem.sampler.graph, x, problem.nodes, problem.metric, d
+        )
+    return loop.first_state(problem, y, _optimizer(problem, 0).init(y), key)
+
+
+@checks.public
 def fit(
-    x: ready.Rows,
-    n_components: takes.Count = 2,
+    x: ArrayLike | None,
+    n_components: int = 2,
     *,
-    key: takes.Key = None,
-    n_neighbors: ready.AtMost = 15,
-    min_dist: takes.Share = 0.1,
-    metric: ready.Measure = "euclidean",
-    init: Annotated[Any, takes.start("spectral", "random")] = "spectral",
-    labels: Labels = None,
-    recall: Recall = None,
-    graph: ready.Lists = None,
-    affinities: ready.Affinities = None,
-    max_iter: takes.Steps | None = None,
-    optimizer: takes.Optimizer = None,
-    penalty: takes.Function = None,
+    key: Array | None = None,
+    n_neighbors: int = 15,
+    min_dist: float | Array = 0.1,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "spectral",
+    labels: ArrayLike | None = None,
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    max_iter: int | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    penalty: Callable[[Array], Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -169,19 +168,113 @@ def fit(
         >>> bool(abs(y[0] - y[2]) < abs(y[2] - y[3]))
         True
     """
-    return _UMAP.fit(**locals())
+    key = checks.as_key(key, "UMAP")
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            x,
+            n_components,
+            n_neighbors=n_neighbors,
+            min_dist=min_dist,
+            metric=metric,
+            init=init,
+            labels=labels,
+            recall=recall,
+            graph=graph,
+            affinities=affinities,
+            max_iter=max_iter,
+            optimizer=optimizer,
+            penalty=penalty,
+        )
+    why = "Its epochs are random, and stop short of an optimum. Differentiate umap.loss."
+    problem = checks.refuse_derivative(problem, "The fit of UMAP", why)
+    state = loop.run(step, problem, _init(problem, key=key), controls)
+    return finish(problem, state)
 
 
-_UMAP = gradient_method(
-    _prepare,
-    _init,
-    _loss,
-    objective=_estimate,
-    optimizer=_optimizer,
-    finish=_result,
-    derivative="Its epochs are random, and stop short of an optimum. Differentiate umap.loss.",
-    settings=fit,
-    name="UMAP",
-)
-prepare, init, step = _UMAP.prepare, _UMAP.init, _UMAP.step
-loss, finish = _UMAP.loss, _UMAP.finish
+@loop.piece
+def prepare(
+    x: ArrayLike | None,
+    n_components: int = 2,
+    *,
+    n_neighbors: int = 15,
+    min_dist: float | Array = 0.1,
+    metric: MetricLike = "euclidean",
+    init: str | ArrayLike = "spectral",
+    labels: ArrayLike | None = None,
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    affinities: ArrayLike | Graph | None = None,
+    max_iter: int | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    penalty: Callable[[Array], Array] | None = None,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs(optimizer, penalty)
+    data = graph_inputs(
+        inputs,
+        x,
+        n_neighbors=n_neighbors,
+        at_most=True,
+        metric=metric,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+    )
+    n, d = len(data.x), checks.as_count(n_components, "n_components")
+    min_dist = inputs.number(min_dist, "min_dist", 0, 1)
+    init, start = inputs.initialization(init, ("spectral", "random"), d)
+    n_epochs = checks.as_max_iter((500 if n <= 10_000 else 250) if max_iter is None else max_iter)
+    optimizer = checks.as_optimizer(optimizer)
+    checks.check_room(n * (8 * d + 128) * data.x.dtype.itemsize, "This map", "Lower n_components")
+
+    weights, nodes, copies = fuzzy_simplicial_set(inputs, data, labels)
+    problem = Problem(
+        sampler=ops.edge_sampler(weights, nodes.valid),
+        nodes=nodes,
+        copies=copies,
+        x=inputs.as_long(data.x),
+        metric=data.metric,
+        curve=curve_for(min_dist, d),
+        start=inputs.as_long(start),
+        penalty=checks.as_function(penalty, "penalty"),
+        n_components=d,
+        n_neighbors=data.n_neighbors,
+        init=init,
+        optimizer=optimizer,
+        max_iter=n_epochs,
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> UMAP:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state))
+
+
+_init = init  # inside `fit`, that name is an argument's
+
+
+def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
+    """By default Adam with a short memory, at a rate that falls to 0."""
+    to_go = (1 - epoch / jnp.maximum(problem.max_iter, 1)).astype(problem.x.dtype)
+    return loop.Optimizer(problem.optimizer or optax.adam(to_go**2, b1=0.8, b2=0.95))
+
+
+@compiled
+def _model(problem: Problem, state: State) -> UMAP:
+    y, value = state.params, loss(problem, state.params)
+    return UMAP(
+        embedding=problem.nodes.coordinates(
+            y if problem.copies is None else ops.take(y, problem.copies)
+        ),
+        loss=value,
+        n_iter=state.n_iter,
+        converged=state.converged,
+        status=loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(y, value)}),
+        _rows=kept_rows(problem.x, problem.metric),
+        _metric=problem.metric,
+        _curve=problem.curve,
+        _n_neighbors=problem.n_neighbors,
+    )

@@ -6,12 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.metrics import Metric
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import matmul
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status
+from jaxdr._core import Metric, Named, Rows, Status, compiled, ops, per_row, record, static
 
 
 @record(saved_as="umap.Curve")
@@ -24,13 +19,16 @@ class Curve:
     """Added to each s, as in umap-learn, so that no force is infinite."""
 
     def log_odds(self, s: Array) -> Array:
-        """ln((1 - q) / q). Its softplus is -ln q, and that of its negative is -ln(1 - q)."""
+        """ln((1 - q) / q)."""
         return self.log_a + self.b * jnp.log(s + self.softness)
 
-    def slope(self, s: Array, *, attracts: bool) -> Array:
-        """Of -ln q, or else of -ln(1 - q)."""
-        odds = jnp.exp(self.log_odds(s))
-        return self.b * (odds if attracts else -1) / ((1 + odds) * (s + self.softness))
+    def attraction(self, s: Array) -> Array:
+        """-ln q."""
+        return jnp.log1p(jnp.exp(self.log_odds(s)))
+
+    def repulsion(self, s: Array) -> Array:
+        """-ln(1 - q)."""
+        return jnp.log1p(jnp.exp(-self.log_odds(s)))
 
 
 @compiled
@@ -41,9 +39,9 @@ def curve_for(min_dist: Array, n_components: int) -> Curve:
     terms = jnp.stack([jnp.ones_like(gaps), 2 * jnp.log(gaps)])
 
     def gauss_newton(both: Array, _: None) -> tuple[Array, None]:
-        q = jax.nn.sigmoid(-matmul(both, terms))
+        q = jax.nn.sigmoid(-ops.matmul(both, terms))
         slopes = terms * q * (1 - q)
-        ((p, r), (_, t)), (u, v) = matmul(slopes, slopes.T), matmul(slopes, q - wanted)
+        ((p, r), (_, t)), (u, v) = ops.matmul(slopes, slopes.T), ops.matmul(slopes, q - wanted)
         return both + jnp.stack([t * u - r * v, p * v - r * u]) / (p * t - r * r), None
 
     log_a, b = lax.scan(gauss_newton, jnp.array([0, 1], gaps.dtype), length=16)[0]
@@ -64,12 +62,12 @@ class UMAP(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    embedding: Array
+    embedding: Array = per_row()
     loss: Array
     n_iter: Array
     converged: Array
     status: Status
-    _rows: Any
+    _rows: Rows = per_row()
     _metric: Metric
     _curve: Curve
     _n_neighbors: int = static()

@@ -1,16 +1,9 @@
 """New rows, placed one by one against the fixed map."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.geometry.distances import squared_gap
-from jaxdr._core.graph.weights import memberships
-from jaxdr._core.method.new_rows import row_wise
-from jaxdr._core.values.numerics import take
+from jaxdr._core import ArrayLike, Rows, checks, compiled, ops
 from jaxdr.embedding.umap._records import UMAP, Curve
 from jaxdr.neighbors._new_rows import nearest_training_rows, or_outside
 
@@ -19,13 +12,19 @@ _SOFTNESS = 0.1
 """Stands in for the repulsion, without which a row would fall onto one neighbour."""
 
 
-@row_wise()
-def transform(model: takes.Model[UMAP], x: takes.NewAnyRows) -> Array:
+@checks.public
+def transform(model: UMAP, x: ArrayLike) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.
 
     Each row descends its own attraction, -Σ w_j ln q_j over its k nearest training rows, from
     beside the most central of them. It draws nothing, and a copy of a training row lands on it.
     """
+    inputs = checks.Inputs(model, UMAP)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    return inputs.by_row(_transform, model, x)
+
+
+def _transform(model: UMAP, x: Rows) -> Array:
     near = nearest_training_rows(model, x, model._n_neighbors)
     return _placed(model.embedding, model._curve, *near)
 
@@ -33,16 +32,16 @@ def transform(model: takes.Model[UMAP], x: takes.NewAnyRows) -> Array:
 @compiled
 def _placed(y: Array, curve: Curve, indices: Array, distances: Array, is_isolated: Array) -> Array:
     def settle(block: tuple[Array, Array]) -> Array:
-        weights, anchors = memberships(block[0]), take(y, block[1])
+        weights, anchors = ops.memberships(block[0]), ops.take(y, block[1])
 
         def improve(places: Array, _: None) -> tuple[Array, None]:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
-            pulls = weights * curve.slope(
-                squared_gap(places[:, None], anchors) + _SOFTNESS, attracts=True
+            pulls = weights * ops.derivative(
+                curve.attraction, ops.squared_distance(places[:, None], anchors) + _SOFTNESS
             )
             return (pulls[..., None] * anchors).sum(axis=1) / pulls.sum(axis=1)[:, None], None
 
-        costs = jax.nn.softplus(curve.log_odds(squared_gap(anchors[:, :, None], anchors[:, None])))
+        costs = curve.attraction(ops.squared_distance(anchors[:, :, None], anchors[:, None]))
         central = (weights[:, None] * costs).sum(axis=2).argmin(axis=1)
         start = jnp.take_along_axis(anchors, central[:, None, None], axis=1)[:, 0]
         placed = lax.scan(improve, start, length=_N_STEPS)[0]
@@ -50,5 +49,8 @@ def _placed(y: Array, curve: Curve, indices: Array, distances: Array, is_isolate
 
     width = indices.shape[1] ** 2 * y.shape[1]
     return or_outside(
-        map_blocks(settle, (distances, indices), block_rows(width)), distances, is_isolated, y
+        ops.map_blocks(settle, (distances, indices), ops.block_rows(width)),
+        distances,
+        is_isolated,
+        y,
     )

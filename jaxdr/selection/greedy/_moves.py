@@ -12,11 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxdr._core.execution.blocks import map_blocks, positions_of
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.rows import numbers_for_each
-from jaxdr._core.values.numerics import matmul, safe_divide
-from jaxdr._core.values.records import record, static
+from jaxdr._core import ops, record, static
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import Folds, shares_of
 from jaxdr.selection._linear import Design
@@ -27,6 +23,8 @@ from jaxdr.selection.greedy import _smooth
 @record
 class Search:
     """The fixed data of a search."""
+
+    name = "greedy"
 
     data: Any
     """A `Design`, or the user's `(loss, x, y)`."""
@@ -84,17 +82,19 @@ class SquaredLoss:
         train, test = search.train, search.test
         explained = residual if search.is_forward else -search.data.y[:, 0]
         # One product serves the training rows and the held-out rows.
-        squares = matmul(jnp.stack([train, test], axis=1), basis**2)
-        products = matmul(jnp.stack([train * explained, test * residual], axis=1), basis)
+        squares = ops.matmul(jnp.stack([train, test], axis=1), basis**2)
+        products = ops.matmul(jnp.stack([train * explained, test * residual], axis=1), basis)
         norms = squares[:, 0]
         if search.is_forward:
             norms = jnp.where(norms > independence_limit(basis.dtype) ** 2, norms, 0)
-        steps = safe_divide(products[:, 0], norms)
+        steps = ops.safe_divide(products[:, 0], norms)
         gains = (steps * (2 * products[:, 1] - steps * squares[:, 1])).mean(axis=0)
         j = _least(-gains, support != search.is_forward)
 
         moved = basis[:, :, j]
-        overlaps = safe_divide(matmul((train * moved)[:, None], basis), norms[:, j, None, None])
+        overlaps = ops.safe_divide(
+            ops.matmul((train * moved)[:, None], basis), norms[:, j, None, None]
+        )
         memory = basis - moved[:, :, None] * overlaps, residual - moved * steps[:, j, None]
         if not search.is_forward:
             # When one of several collinear columns goes, the others' vectors cancel to noise.
@@ -108,7 +108,7 @@ class SquaredLoss:
 def _centered(design: Design, train: Array) -> tuple[Array, Array]:
     """Columns and target, less their fit by the intercept."""
     ones, rest = design.z[:, :1], jnp.hstack([design.z[:, 1:], design.y])
-    rest = rest - ones * matmul(train * ones.T, rest) / matmul(train, ones**2)
+    rest = rest - ones * ops.matmul(train * ones.T, rest) / ops.matmul(train, ones**2)
     return rest[:, :-1], rest[:, -1]
 
 
@@ -121,7 +121,7 @@ def _dual_bases(search: Search, support: Array) -> tuple[Array, Array]:
         z = z * (support | is_ridge)  # a dropped column keeps its ridge, so R stays invertible
         r = jnp.linalg.qr(z * jnp.sqrt(train)[:, None], mode="r")
         q = solve_triangular(r, z.T, trans="T")
-        return solve_triangular(r, q).T, y - matmul(matmul(q, train * y), q)
+        return solve_triangular(r, q).T, y - ops.matmul(ops.matmul(q, train * y), q)
 
     return lax.map(dual_basis, search.train)
 
@@ -138,7 +138,7 @@ class LogisticLoss:
 
         def intercept_only(train: Array, test: Array) -> tuple[Array, Array]:
             w = _linear.null_weights(dataclasses.replace(design, shares=train))
-            return matmul(test, _linear.row_errors(design, _linear.null_scores(design, w))), w
+            return ops.matmul(test, _linear.row_errors(design, _linear.null_scores(design, w))), w
 
         losses, w = jax.vmap(intercept_only)(search.train, search.test)
         return losses.mean(), w
@@ -147,7 +147,9 @@ class LogisticLoss:
     def best_move(search: Search, support: Array, memory: Array) -> Move:
         z, n_columns = search.data.z, len(support)
         is_kept = jnp.pad(support, (1, 0), constant_values=True)
-        kept, n_kept = positions_of(is_kept)  # padded past the end: reads give 0, writes are lost
+        kept, n_kept = ops.positions_of(
+            is_kept
+        )  # padded past the end: reads give 0, writes are lost
 
         def at_width(width: int) -> Move:
             slots = kept[:width]
@@ -164,7 +166,7 @@ class LogisticLoss:
                 return _fit_folds(search, jnp.take(z, used, axis=1, fill_value=0), start)
 
             size = _batch_size(search.train.size * width * memory.shape[-1])
-            losses, fits = map_blocks(jax.vmap(try_move), candidates, size)
+            losses, fits = ops.map_blocks(jax.vmap(try_move), candidates, size)
             is_movable = jnp.pad(support != search.is_forward, 1)
             best = _least(losses, is_movable[candidates])
             used = slots_after(candidates[best])
@@ -184,7 +186,7 @@ def _fit_folds(search: Search, z: Array, starts: Array) -> tuple[Array, Array]:
     def fit_fold(train: Array, test: Array, start: Array) -> tuple[Array, Array]:
         design = dataclasses.replace(search.data, z=z, shares=train)
         w, _ = _smooth.minimize(design, start, _RIDGE)
-        return matmul(test, _linear.row_errors(design, matmul(z, w))), w
+        return ops.matmul(test, _linear.row_errors(design, ops.matmul(z, w))), w
 
     losses, w = jax.vmap(fit_fold)(search.train, search.test, starts)
     return losses.mean(), w
@@ -209,15 +211,15 @@ class OwnLoss:
         def try_move(feature: Array) -> Array:
             return jnp.asarray(loss(x, y, support ^ (features == feature)), x.dtype)
 
-        size = _batch_size(max(x.size, numbers_for_each(try_move, features[0])))
-        losses = map_blocks(jax.vmap(try_move), features, size)
+        size = _batch_size(max(x.size, ops.numbers_for_each(try_move, features[0])))
+        losses = ops.map_blocks(jax.vmap(try_move), features, size)
         best = _least(losses, is_movable)
         return Move(best, losses[best], None, None, (jnp.isnan(losses) & is_movable).any())
 
 
 def _batch_size(numbers_per_candidate: int) -> int:
     """Unlike rows, one candidate can fill a block."""
-    return max(tuning().tile_elements // numbers_per_candidate, 1)
+    return max(ops.tuning().tile_elements // numbers_per_candidate, 1)
 
 
 def bytes_needed(x: Array, n_classes: int, n_folds: int, widest: int, is_partition: bool) -> int:

@@ -4,8 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status
+from jaxdr._core import Status, record
 from jaxdr.selection._model import Selection
 
 

@@ -1,15 +1,15 @@
 """The search's start, one move, and the model that it leaves."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxdr._core.execution.blocks import positions_of
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.status import NON_FINITE, UNDERFLOW, Trouble, any_non_finite, status_of
+from jaxdr._core import Flag, checks, compiled, ops, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design
@@ -17,23 +17,23 @@ from jaxdr.selection._model import OUT_OF_RANGE, SEPARABLE
 from jaxdr.selection._target import WRONG_CLASSES, Target, loses_squares
 from jaxdr.selection.greedy import _moves, _smooth
 from jaxdr.selection.greedy._moves import Search
-from jaxdr.selection.greedy._records import Greedy, State
+from jaxdr.selection.greedy._records import Greedy, OwnTarget, State
 
-_NO_FINITE_LOSS = Trouble(
+_NO_FINITE_LOSS = Flag(
     "loss_not_finite",
     "The loss is NaN or infinite for the best move of a round. Make it finite for any mask.",
     fatal=True,
 )
-_NAN_LOSS = Trouble(
+_NAN_LOSS = Flag(
     "loss_nan",
     "The loss is NaN for some masks, which were passed over. Check that it handles every mask.",
 )
-_REDUNDANT = Trouble(
+_REDUNDANT = Flag(
     "redundant",
     "Some chosen columns are constant, or are combinations of the others (as they must be if there "
     "are too few rows), so the coefficients are not unique. Lower n_features, or pass tol.",
 )
-_REFIT_OPEN = Trouble(
+_REFIT_OPEN = Flag(
     "not_converged",
     "The model on the chosen columns stopped before it converged. Choose fewer columns, or drop "
     "those that nearly repeat others.",
@@ -104,13 +104,30 @@ def step(search: Search, state: State) -> State:
     return State(support, order, losses, move.memory, met_nan, state.n_iter + ~is_done, is_done)
 
 
+def finish(
+    x: Array, target: Target | OwnTarget, folds: Folds | None, state: State, widest: int
+) -> Greedy:
+    """The model that the search leaves, on at most `widest` columns."""
+    state = replace(state, memory=None)
+    if not checks.is_concrete(state):
+        model = _model(x, target, folds, state, widest)
+        losses = jnp.where(model.order < 0, jnp.nan, model.losses)
+        return replace(model, losses=losses)
+    # A concrete call knows how many moves were made, and how wide a model they left.
+    width = min(ops.bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
+    model = _model(x, target, folds, state, width)
+    made = slice(int(state.n_iter))
+    order, losses = jax.device_put((np.asarray(model.order)[made], np.asarray(model.losses)[made]))
+    return replace(model, order=order, losses=losses)
+
+
 @compiled
-def finish(x: Array, target: Any, folds: Folds | None, state: State, width: int) -> Greedy:
+def _model(x: Array, target: Any, folds: Folds | None, state: State, width: int) -> Greedy:
     """Learn the model on the chosen columns, of which there are at most `width`."""
-    flags = {NON_FINITE: any_non_finite(target.values)}
+    flags = {checks.NON_FINITE: checks.any_non_finite(target.values)}
     losses, coef, intercept = state.losses, None, None
     if isinstance(target, Target):
-        chosen = positions_of(state.support)[0][:width]
+        chosen = ops.positions_of(state.support)[0][:width]
         design, units = _even_design(jnp.take(x, chosen, axis=1, fill_value=0), target)
         w, converged = _smooth.minimize(design, _linear.null_weights(design))
         packed, intercept = units.restore(w)
@@ -120,9 +137,9 @@ def finish(x: Array, target: Any, folds: Folds | None, state: State, width: int)
         is_separated = _linear.is_separated(design, w)
         flags |= {
             WRONG_CLASSES: target.is_miscounted | lacks_a_class(target, design.shares),
-            OUT_OF_RANGE: any_non_finite(coef, intercept, losses[0]),
+            OUT_OF_RANGE: checks.any_non_finite(coef, intercept, losses[0]),
             RARE_CLASS: jnp.asarray(False) if folds is None else lacks_a_class(target, folds.train),
-            UNDERFLOW: loses_squares(target),
+            checks.UNDERFLOW: loses_squares(target),
             _REDUNDANT: _rank(design) <= state.support.sum(),
             SEPARABLE: is_separated,
             _REFIT_OPEN: ~converged & ~is_separated,

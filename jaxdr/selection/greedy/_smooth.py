@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.values.numerics import matmul
+from jaxdr._core import ops
 from jaxdr.selection import _linear
 from jaxdr.selection._linear import Design
 from jaxdr.selection._quadratic import solver_for
@@ -31,12 +31,12 @@ def minimize(design: Design, start: Array, ridge: float = 0.0) -> tuple[Array, A
 
     def step(s: _Descent) -> _Descent:
         w = s.w + s.move
-        scores, square = matmul(design.z, w), (w**2).sum()
+        scores, square = ops.matmul(design.z, w), (w**2).sum()
         value = _linear.mean_loss(design, scores) + ridge * square / 2
-        slope = _linear.gradient(design, scores) + ridge * w
+        gradient = _linear.gradient(design, scores) + ridge * w
         curvature = _linear.hessian(design, scores) + ridge * jnp.eye(w.size, dtype=w.dtype)
-        move = -solver_for(curvature, is_free)(slope.ravel()).reshape(w.shape)
-        is_open = -(slope * move).sum() > 8 * eps * (value + eps * square)
+        move = -solver_for(curvature, is_free)(gradient.ravel()).reshape(w.shape)
+        is_open = -(gradient * move).sum() > 8 * eps * (value + eps * square)
         taken = _Descent(w, move, value, is_open, s.n_steps + 1)
         if not design.is_logistic:
             return taken

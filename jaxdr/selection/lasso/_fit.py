@@ -1,40 +1,31 @@
-"""The LASSO's public functions, and the checks of their arguments."""
+"""The LASSO: at one penalty, along a path of them, and cross-validated."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import can_pad, padded, resized
-from jaxdr._core.arguments.inputs import ArrayLike, as_vector
-from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.values.bundles import Bundle, bundle
-from jaxdr._core.values.tracing import is_concrete
-from jaxdr.selection import _linear
-from jaxdr.selection._folds import Splits, as_folds
-from jaxdr.selection._target import Classes, as_target
+from jaxdr._core import ArrayLike, checks
+from jaxdr.selection._folds import as_folds
+from jaxdr.selection._target import as_target
+from jaxdr.selection.lasso._inputs import as_alphas, as_problem
 from jaxdr.selection.lasso._records import CrossValidation, Lasso, Path
-from jaxdr.selection.lasso._solve import default_alphas, solve_folds, solve_one, solve_path
-
-_Ratio = Annotated[Any, takes.number(high=1, positive=True)]
+from jaxdr.selection.lasso._solve import solve_folds, solve_one, solve_path
 
 
-@direct_method
+@checks.public
 def fit(
-    x: takes.AnyRows,
+    x: ArrayLike,
     y: ArrayLike,
-    alpha: takes.NotNegative,
+    alpha: float | Array,
     *,
     loss: str = "squared",
     standardize: bool = False,
     refit: bool = False,
-    sample_weight: takes.Weights = None,
+    sample_weight: ArrayLike | None = None,
     n_classes: int | None = None,
-    tol: takes.Positive = 1e-6,
-    max_iter: takes.Steps = 200,
+    tol: float | Array = 1e-6,
+    max_iter: int = 200,
 ) -> Lasso:
     """Minimise |y - Xw - b|²/2n + α|w|₁, or the mean logistic loss plus α|w|₁ (Tibshirani 1996).
 
@@ -62,24 +53,28 @@ def fit(
         >>> print(np.round(model.coef, 2), model.support)
         [1.8 0. ] [ True False]
     """
-    problem, classes = _problem(**locals())
-    return replace(solve_one(problem, alpha), _classes=classes)
+    inputs = checks.Inputs()
+    x = inputs.rows(x, sparse=True)
+    target, classes = as_target(y, len(x), loss, n_classes)
+    problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
+    model = solve_one(problem, inputs.number(alpha, "alpha"))
+    return inputs.fitted(replace(model, _classes=classes))
 
 
-@direct_method
+@checks.public
 def path(
-    x: takes.AnyRows,
+    x: ArrayLike,
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
-    min_ratio: _Ratio = None,
+    min_ratio: float | Array | None = None,
     loss: str = "squared",
     standardize: bool = False,
     refit: bool = False,
-    sample_weight: takes.Weights = None,
+    sample_weight: ArrayLike | None = None,
     n_classes: int | None = None,
-    tol: takes.Positive = 1e-6,
-    max_iter: takes.Steps = 200,
+    tol: float | Array = 1e-6,
+    max_iter: int = 200,
 ) -> Path:
     """Fit the LASSO at many penalties, from the largest down, each starting from the last.
 
@@ -98,27 +93,30 @@ def path(
         >>> print(path(x, [1.05, 3, 5, 7.05], 4).support.sum(axis=1))
         [0 1 1 2]
     """
-    problem, _ = _problem(**locals())
-    return solve_path(problem, _as_alphas(problem, len(x), alphas, min_ratio))
+    inputs = checks.Inputs()
+    x = inputs.rows(x, sparse=True)
+    target, _ = as_target(y, len(x), loss, n_classes)
+    problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
+    return inputs.fitted(solve_path(problem, as_alphas(inputs, problem, alphas, min_ratio)))
 
 
-@direct_method
+@checks.public
 def cross_validate(
-    x: takes.AnyRows,
+    x: ArrayLike,
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
-    cv: Splits = 5,
+    cv: Any = 5,
     groups: ArrayLike | None = None,
     key: Array | None = None,
-    min_ratio: _Ratio = None,
+    min_ratio: float | Array | None = None,
     loss: str = "squared",
     standardize: bool = False,
     refit: bool = False,
-    sample_weight: takes.Weights = None,
+    sample_weight: ArrayLike | None = None,
     n_classes: int | None = None,
-    tol: takes.Positive = 1e-6,
-    max_iter: takes.Steps = 200,
+    tol: float | Array = 1e-6,
+    max_iter: int = 200,
 ) -> CrossValidation:
     """Choose the penalty by the loss on held-out rows. Pass `alpha_1se` or `alpha_min` to `fit`.
 
@@ -141,41 +139,10 @@ def cross_validate(
         >>> print(choice.path.support[choice.alphas == choice.alpha_1se])
         [[ True False False]]
     """
-    problem, _ = _problem(**locals())
+    inputs = checks.Inputs()
+    x = inputs.rows(x, sparse=True)
+    target, _ = as_target(y, len(x), loss, n_classes)
+    problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
     folds = as_folds(cv, groups, key, x, problem.target)
-    return solve_folds(
-        problem, _as_alphas(problem, len(x), alphas, min_ratio, 1 + len(folds.test)), folds
-    )
-
-
-def _problem(
-    x: Any, y: Any, loss: str, n_classes: Any, **given: Any
-) -> tuple[Bundle, Classes | None]:
-    """What the solvers share. The labels come apart from it, so that new ones compile nothing."""
-    target, classes = as_target(y, len(x), loss, n_classes)
-    _linear.check_room_for(x, target, 1, "Drop the columns that are unused")
-    shared = {name: given[name] for name in ("standardize", "refit", "tol", "max_iter")}
-    rows = padded(x, where=can_pad(target, given))[0]
-    target = replace(target, values=resized(target.values, len(rows)))
-    weights = resized(given["sample_weight"], len(rows), fill=0)
-    return bundle(x=rows, target=target, weights=weights, **shared), classes
-
-
-def _as_alphas(
-    problem: Bundle, n_rows: int, alphas: Any, min_ratio: Any, n_paths: int = 1
-) -> Array:
-    n_columns, dtype = problem.x.shape[1], problem.x.dtype
-    count = len(alphas) if np.ndim(alphas) else as_count(alphas, "alphas")
-    _linear.check_room_for(
-        problem.x, problem.target, count * n_paths, "Ask for fewer alphas or folds"
-    )
-    if np.ndim(alphas) == 0:
-        if min_ratio is None:
-            min_ratio = np.asarray(1e-3 if n_rows > n_columns else 1e-2, dtype)
-        return default_alphas(problem, min_ratio, count)
-    if min_ratio is not None:
-        raise ValueError("min_ratio shapes the default grid, but alphas are given. Drop one.")
-    alphas = as_vector(alphas, "alphas", len(alphas)).astype(dtype)
-    if is_concrete(alphas) and (least := np.asarray(alphas).min()) < 0:
-        raise ValueError(f"alphas must be at least 0, but one is {least}.")
-    return alphas
+    penalties = as_alphas(inputs, problem, alphas, min_ratio, 1 + len(folds.test))
+    return inputs.fitted(solve_folds(problem, penalties, folds))

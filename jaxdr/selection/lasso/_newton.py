@@ -8,10 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import xlogy
 
-from jaxdr._core.execution.contexts import framed
-from jaxdr._core.values.numerics import matmul, top_k
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import spoil
+from jaxdr._core import checks, ops, record, static
 from jaxdr.selection import _linear, _quadratic
 from jaxdr.selection._columns import times
 from jaxdr.selection._linear import Design
@@ -19,7 +16,7 @@ from jaxdr.selection._quadratic import Quadratic, solver_for, violations
 from jaxdr.selection._sizes import with_room_for
 
 EXCLUDED = 4.0
-"""A penalty that keeps a weight at 0: on standardised columns, no optimal slope exceeds 1."""
+"""A penalty that keeps a weight at 0: on standardised columns, no optimal gradient exceeds 1."""
 
 _SMALLEST_SET, _LARGEST_SET = 48, 4096
 
@@ -39,8 +36,8 @@ class Solver:
     design: Design
     gram: Array | None
     """The Hessian, where it is constant and no larger than the data."""
-    null_slope: Array | None
-    """If given, slopes come from this and `gram`, and no step reads the rows."""
+    null_gradient: Array | None
+    """If given, gradients come from this and `gram`, and no step reads the rows."""
     null_w: Array
     null_loss: Array
     allowed_gap: Array
@@ -52,10 +49,10 @@ class Solver:
 class _Point(NamedTuple):
     w: Array
     scores: Array
-    slope: Array
+    gradient: Array
     gap: Array
     noise: Array
-    """The rounding error of the slope."""
+    """The rounding error of the gradient."""
 
 
 def prepare(design: Design, tol: Any, max_iter: Any, n_solves: int) -> Solver:
@@ -65,12 +62,14 @@ def prepare(design: Design, tol: Any, max_iter: Any, n_solves: int) -> Solver:
     null_w, is_long = _linear.null_weights(design), n_solves > 8
     null_scores = _linear.null_scores(design, null_w)
     null_loss = _linear.mean_loss(design, null_scores)
-    gram = null_slope = None
+    gram = null_gradient = None
     if not design.is_logistic and width <= min(n_rows, _LARGEST_SET):
         gram = _linear.hessian(design, null_scores)
-        null_slope = _linear.gradient(design, null_scores) if is_long else None
+        null_gradient = _linear.gradient(design, null_scores) if is_long else None
     allowed_gap = tol * jnp.maximum(null_loss, 1 / n_rows)  # a fold may hold one class only
-    return Solver(design, gram, null_slope, null_w, null_loss, allowed_gap, max_iter, not is_long)
+    return Solver(
+        design, gram, null_gradient, null_w, null_loss, allowed_gap, max_iter, not is_long
+    )
 
 
 def solve(solver: Solver, penalty: Array, w: Array) -> Solution:
@@ -97,41 +96,45 @@ def solve(solver: Solver, penalty: Array, w: Array) -> Solution:
 
 
 def _evaluate(solver: Solver, penalty: Array, w: Array) -> _Point:
-    """The slope, and the duality gap: a bound on how far the objective is above its minimum."""
+    """The gradient, and the duality gap: a bound on how far the objective is above its minimum."""
     design = solver.design
-    if solver.gram is not None and solver.null_slope is not None:
-        scores, slope = design.y[:0], solver.null_slope + matmul(solver.gram, w)
-        mean_square = abs(2 * solver.null_loss + (w * (slope + solver.null_slope)).sum())
+    if solver.gram is not None and solver.null_gradient is not None:
+        scores, gradient = design.y[:0], solver.null_gradient + ops.matmul(solver.gram, w)
+        mean_square = abs(2 * solver.null_loss + (w * (gradient + solver.null_gradient)).sum())
     else:
         scores = times(design.z, w)
-        slope = _linear.gradient(design, scores)
-        mean_square = matmul(design.shares, _linear.residuals(design, scores) ** 2).sum()
+        gradient = _linear.gradient(design, scores)
+        mean_square = ops.matmul(design.shares, _linear.residuals(design, scores) ** 2).sum()
     p, rest = _linear.probabilities(scores)
-    curvature = matmul(design.shares, p * rest).sum() if design.is_logistic else 1
-    # A penalty can be smaller than the slope's rounding error, and then no w would close the gap.
+    curvature = ops.matmul(design.shares, p * rest).sum() if design.is_logistic else 1
+    # A penalty can be smaller than the gradient's rounding, and then no w would close the gap.
     noise = 4 * jnp.finfo(w.dtype).eps * (jnp.sqrt(mean_square) + curvature * jnp.linalg.norm(w))
 
-    # The dual point is the residual, shrunk until no slope exceeds its penalty.
-    shrink = jnp.where(abs(slope) > penalty + noise, (penalty + noise) / abs(slope), 1)[1:].min()
+    # The dual point is the residual, shrunk until no gradient exceeds its penalty.
+    shrink = jnp.where(abs(gradient) > penalty + noise, (penalty + noise) / abs(gradient), 1)[
+        1:
+    ].min()
     if design.is_logistic:
         y = design.y
         if w.shape[1] == 1:
             p, y = jnp.hstack([p, rest]), jnp.hstack([y, 1 - y])
         dual = shrink * p + (1 - shrink) * y
         divergence = xlogy(dual, dual / jnp.maximum(p, jnp.finfo(p.dtype).tiny))
-        loss_gap = matmul(design.shares, divergence).sum()
+        loss_gap = ops.matmul(design.shares, divergence).sum()
     else:
         loss_gap = (1 - shrink) ** 2 * mean_square / 2
-    penalty_gap = jnp.maximum((penalty - noise) * abs(w) + shrink * slope * w, 0)[1:].sum()
-    # The bound assumes an optimal intercept, so what remains of its slope counts too.
-    intercept_gap = (jnp.maximum(abs(slope[0]) - noise, 0) * (1 + abs(w[0]))).sum()
-    return _Point(w, scores, slope, jnp.maximum(loss_gap, 0) + penalty_gap + intercept_gap, noise)
+    penalty_gap = jnp.maximum((penalty - noise) * abs(w) + shrink * gradient * w, 0)[1:].sum()
+    # The bound assumes an optimal intercept, so what remains of its gradient counts too.
+    intercept_gap = (jnp.maximum(abs(gradient[0]) - noise, 0) * (1 + abs(w[0]))).sum()
+    return _Point(
+        w, scores, gradient, jnp.maximum(loss_gap, 0) + penalty_gap + intercept_gap, noise
+    )
 
 
 def _newton_target(solver: Solver, penalty: Array, point: _Point, is_polish: Array) -> Array:
     """Minimise the loss's quadratic model over the nonzero weights and the most promising zeros."""
-    w, slope, penalty = point.w.ravel(), point.slope.ravel(), penalty.ravel()
-    excess, largest = violations(w, slope, penalty), _largest_set(solver.design)
+    w, gradient, penalty = point.w.ravel(), point.gradient.ravel(), penalty.ravel()
+    excess, largest = violations(w, gradient, penalty), _largest_set(solver.design)
     n_nonzero, n_waiting = (w != 0).sum(), ((w == 0) & (excess > 0)).sum()
     # If the nonzero weights leave no room, the worst offenders take turns.
     priority = jnp.where((w != 0) & (n_nonzero < 0.95 * largest), jnp.inf, excess)
@@ -142,10 +145,12 @@ def _newton_target(solver: Solver, penalty: Array, point: _Point, is_polish: Arr
     def on_working_set(size: int) -> Array:
         if size == len(w):
             curvature = _curvature(solver, point.scores, None)
-            return _quadratic.minimize(Quadratic(w, slope, curvature, penalty), allowed, is_polish)
-        chosen = top_k(priority.astype(jnp.float32), size)[1]
+            return _quadratic.minimize(
+                Quadratic(w, gradient, curvature, penalty), allowed, is_polish
+            )
+        chosen = ops.top_k(priority.astype(jnp.float32), size)[1]
         curvature = _curvature(solver, point.scores, chosen)
-        model = Quadratic(w[chosen], slope[chosen], curvature, penalty[chosen])
+        model = Quadratic(w[chosen], gradient[chosen], curvature, penalty[chosen])
         return w.at[chosen].set(_quadratic.minimize(model, allowed[chosen], is_polish))
 
     wanted = n_nonzero + jnp.minimum(n_waiting, 8 + n_nonzero // 4)
@@ -189,16 +194,16 @@ def at_optimum(design: Design, penalty: Array, w: Array, is_optimal: Array) -> A
 
 
 @at_optimum.defjvp
-@framed
+@ops.at_full_precision
 def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """On the support, slope + penalty·sign(w) stays 0: differentiate that, and solve for dw."""
+    """On the support, gradient + penalty·sign(w) stays 0: differentiate that, and solve for dw."""
     design, penalty, _, is_optimal = primals
     w = at_optimum(*primals)
     is_free = (w != 0).at[0].set(True) | (penalty[:, None] == 0)
 
     def stationarity(design: Design, penalty: Array, w: Array) -> Array:
-        slope = _linear.gradient(design, times(design.z, w))
-        return is_free * (slope + penalty[:, None] * jnp.sign(w))
+        gradient = _linear.gradient(design, times(design.z, w))
+        return is_free * (gradient + penalty[:, None] * jnp.sign(w))
 
     def times_hessian(direction: Array) -> Array:
         in_w = functools.partial(stationarity, design, penalty)
@@ -206,7 +211,7 @@ def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
     def solve_hessian(times_hessian: Any, rhs: Array) -> Array:
         def on_support(size: int) -> Array:
-            chosen = top_k(is_free.ravel().astype(jnp.float32), size)[1]
+            chosen = ops.top_k(is_free.ravel().astype(jnp.float32), size)[1]
             curvature = _linear.hessian(design, times(design.z, w), chosen)
             roughly = solver_for(curvature, is_free.ravel()[chosen], damping=64)
 
@@ -220,7 +225,7 @@ def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
     _, push = jax.jvp(functools.partial(stationarity, w=w), (design, penalty), tangents[:2])
     dw = lax.custom_linear_solve(times_hessian, -push, solve_hessian, symmetric=True)
-    return w, spoil(dw, ~is_optimal | (is_free.sum() > _largest_set(design)))
+    return w, checks.nan_where(dw, ~is_optimal | (is_free.sum() > _largest_set(design)))
 
 
 def unpenalized(solver: Solver, support: Array) -> tuple[Array, Solution]:

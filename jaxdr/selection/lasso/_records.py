@@ -1,11 +1,23 @@
-"""What the LASSO's functions return."""
+"""What the LASSO's solvers take, and what its functions return."""
 
 from jax import Array
 
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import kept, record
-from jaxdr._core.values.status import Status
+from jaxdr._core import Named, Rows, Status, kept, record, static
 from jaxdr.selection._model import Selection
+from jaxdr.selection._target import Target
+
+
+@record
+class Problem:
+    """What the solvers share. The labels come apart from it, so that new ones compile nothing."""
+
+    x: Rows
+    target: Target
+    weights: Array
+    tol: Array
+    max_iter: Array
+    standardize: bool = static()
+    refit: bool = static()
 
 
 @record(saved_as="lasso.Lasso")

@@ -1,140 +1,120 @@
-"""LDA: a pass of EM, the scan of passes, and `fit`."""
+"""LDA: expectation-maximisation, as a scan of passes over the documents."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Literal, cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.buckets import padded
-from jaxdr._core.arguments.settings import as_key
-from jaxdr._core.execution.kinds import is_numpy_kind
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method import loop
-from jaxdr._core.method.iterative import iterative_method
-from jaxdr._core.method.states import Problem
-from jaxdr._core.sparse import SparseRows, entries, row_sums, without_zeros
-from jaxdr._core.values.bundles import Bundle
-from jaxdr._core.values.status import Status, any_non_finite, status_of
-from jaxdr._core.values.tracing import is_concrete
-from jaxdr.text._counts import Counts
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    SparseRows,
+    Status,
+    checks,
+    compiled,
+    loop,
+    sparse,
+    status_of,
+)
+from jaxdr.text._counts import training_counts
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._dirichlet import WARM_UP
-from jaxdr.text.lda._records import LDA, NO_WORDS, TOO_LARGE, Params, Passes, beta_of, theta_of
-from jaxdr.text.lda._settings import Alpha, Learns, Offset, Topics
+from jaxdr.text.lda._records import (
+    LDA,
+    NO_WORDS,
+    TOO_LARGE,
+    Params,
+    Problem,
+    State,
+    beta_of,
+    theta_of,
+)
+from jaxdr.text.lda._settings import as_settings, chosen_method
 
-_COPIES_OF_PHI = 3  # the first state, the latest, and a copy for any callback
-
-
-def _objective(problem: Bundle, params: Params) -> Array:
-    """The log-likelihood if collapsed, or else the variational bound."""
-    is_collapsed = problem.method == "collapsed"
-    return (_collapsed.log_likelihood if is_collapsed else _variational.bound)(problem, params)
-
-
-def _one_pass(problem: Bundle, state: Passes) -> Passes:
-    """An E-step and an M-step, over all the documents."""
-    params, (phi, earlier), key, n_iter = state.params, state._memory, state._key, state.n_iter
-    if problem.method == "collapsed":
-        params, phi = _collapsed.full_pass(problem, params, phi, n_iter)
-    elif problem.method == "variational":
-        params = _variational.full_pass(problem, params, n_iter)
-    else:
-        key, shuffle_key = jax.random.split(key)
-        params = _variational.online_pass(problem, params, n_iter, shuffle_key)
-    objectives = jnp.append(earlier, _objective(problem, params))
-    converged = _has_settled(problem, state, params.alpha, objectives)
-    return replace(
-        state, params=params, converged=converged, _key=key, _memory=(phi, objectives[1:])
-    )
-
-
-def _passes(one_pass: Any, problem: Problem, state: Passes, until: Any) -> Passes:
-    """EM as a scan, whose outputs are the history. Passes before `state` or past `until` idle."""
-    n_done = state.n_iter
-
-    def advance(state: Passes, turn: tuple[Array, Array]) -> tuple[Passes, Array]:
-        index, recorded = turn
-        # A loop of at most one trip, since a `cond` would copy φ.
-        state = loop.steps_until(one_pass, problem, state, jnp.minimum(index + 1, until))
-        return state, jnp.where(index < n_done, recorded, state._memory[1][-1])
-
-    turns = jnp.arange(problem.max_iter, dtype=jnp.int32), state.history
-    state, history = lax.scan(advance, replace(state, history=None), turns)
-    return replace(state, history=history)
-
-
-def _has_settled(problem: Bundle, before: Passes, alpha: Array, objectives: Array) -> Array:
-    last_gain, gain = jnp.abs(jnp.diff(objectives)) / problem.lengths.sum()
-    # Gains are also small at first, while the topics are still alike; but then they are growing.
-    is_flat = (before.n_iter > WARM_UP + 1) & (gain < problem.tol) & (gain <= last_gain)
-    # Where each document has one topic, α shrinks for ever; so a small one's change is absolute.
-    allowed = 5 * problem.tol * jnp.maximum(before.params.alpha.sum(), 1)
-    is_still = jnp.abs(alpha - before.params.alpha).sum() <= allowed
-    return (is_flat & is_still) | ~jnp.isfinite(objectives[-1])
-
-
-def _prepare(given: Bundle) -> dict[str, Any]:
-    counts, method = without_zeros(given.counts), given.method
-    phi_bytes = _COPIES_OF_PHI * entries(counts)[0].size * given.n_topics * counts.dtype.itemsize
-    if method == "auto":
-        method = "collapsed" if phi_bytes <= given.max_bytes else "variational"
-    if method == "collapsed":
-        remedy = 'Use method="variational" or method="online"'
-        check_memory(phi_bytes, given.max_bytes, "Collapsed LDA", remedy)
-    # Empty documents have no say, except in how the online method shuffles.
-    counts, n = padded(counts, where=given.may_pad and method != "online")
-    lengths, status = _survey(counts)
-    sizes = {"document_topics": len(given.counts)}
-    return dict(counts=counts, n=n, lengths=lengths, method=method, status=status, sizes=sizes)
+_PASSES_IN_A_SCAN = 4
+"""Outside a trace, Python gets its turn after this many."""
 
 
 @compiled
-def _survey(counts: SparseRows) -> tuple[Array, Status]:
-    lengths = row_sums(counts)
-    return lengths, status_of({NO_WORDS: (lengths == 0).all()})
+def loss(problem: Problem, params: Params) -> Array:
+    """Minus the log-likelihood if collapsed, or else minus the ELBO."""
+    Problem.check(problem)
+    return -_objective(problem, params)
 
 
-def _init(problem: Bundle, key: Array | None) -> Passes:
-    key, start_key = jax.random.split(as_key(key, "lda.init"))
+def em_step(problem: Problem, state: State, is_due: Array | None = None) -> State:
+    """An E-step and an M-step over all the documents; or, unless it `is_due`, nothing."""
+    phi, earlier = state.opt_state
+    if phi is not None:
+        params, phi = _collapsed.full_pass(problem, state.params, phi, state.n_iter, is_due)
+        key = state._key
+    else:
+        params, key = _if_due(
+            is_due, lambda: _variational_pass(problem, state), (state.params, state._key)
+        )
+
+    def progress() -> tuple[Array, Array, Array, Array]:
+        objectives = jnp.append(earlier, _objective(problem, params))
+        history = jnp.where(
+            jnp.arange(problem.max_iter) >= state.n_iter, objectives[-1], state.history
+        )
+        converged = _has_settled(problem, state, params.alpha, objectives)
+        return objectives[1:], history, state.n_iter + 1, converged
+
+    idle = earlier, state.history, state.n_iter, state.converged
+    latest, history, n_iter, converged = _if_due(is_due, progress, idle)
+    return State(params, (phi, latest), n_iter, converged, key, history=history)
+
+
+def em(problem: Problem, state: State, until: Count) -> State:
+    """A scan of `em_step`. Its passes idle once the run has converged, or has reached `until`."""
+
+    def one_pass(state: State, _: None) -> tuple[State, None]:
+        return em_step(problem, state, (state.n_iter < until) & ~state.converged), None
+
+    n_passes = until if isinstance(until, int) else _PASSES_IN_A_SCAN
+    return lax.scan(one_pass, state, length=n_passes)[0]
+
+
+@compiled
+def step(problem: Problem, state: State) -> State:
+    """One `em_step`. A run that has settled stays as it is, so this scans."""
+    Problem.check(problem, state)
+    return loop.unless_converged(em_step, problem, state)
+
+
+@compiled
+def init(problem: Problem, *, key: Array | None = None) -> State:
+    """The state before the first pass: random topics."""
+    Problem.check(problem)
+    key, start_key = jax.random.split(checks.as_key(key, "lda.init"))
     if problem.method == "collapsed":
         params, phi = _collapsed.start(problem, start_key)
     else:
         params, phi = _variational.start(problem, start_key), None
-    history, earlier = (jnp.zeros(size, problem.alpha.dtype) for size in (problem.max_iter, 2))
-    return Passes(params, _key=key, _memory=(phi, earlier), history=history)
+    history, earlier = (jnp.zeros(size, params.alpha.dtype) for size in (problem.max_iter, 2))
+    first = loop.first_state(problem, params, None)
+    return State(params, (phi, earlier), first.n_iter, first.converged, key, history=history)
 
 
-def _result(problem: Bundle, state: Passes) -> LDA:
-    params, document_counts = state.params, state.params.document_counts
-    beta = beta_of(params.word_counts, problem.eta)
-    if problem.method == "online":  # early batches saw older topics
-        document_counts = _variational.infer(problem.counts, beta, params.alpha)
-    theta, value = theta_of(document_counts, params.alpha), -_objective(problem, params)
-    results = beta.T, theta, params.alpha, problem.lengths.sum() / problem.n, state.history, value
-    status = status_of({TOO_LARGE: any_non_finite(results)})
-    return LDA(*results, state.n_iter, state.converged, status, problem.method)
-
-
+@checks.public
 def fit(
-    counts: Counts,
-    n_topics: Topics,
+    counts: ArrayLike,
+    n_topics: int,
     *,
-    key: takes.Key = None,
-    alpha: Alpha = 0.1,
-    learn_alpha: Learns = True,
-    eta: takes.Positive = 0.01,
+    key: Array | None = None,
+    alpha: float | ArrayLike = 0.1,
+    learn_alpha: bool = True,
+    eta: float | Array = 0.01,
     method: Literal["auto", "collapsed", "variational", "online"] = "auto",
-    max_iter: takes.Count = 200,
-    tol: takes.NotNegative = 2e-3,
-    batch_size: takes.Count = 256,
-    learning_offset: Offset = 10.0,
-    learning_decay: takes.Share = 0.7,
-    max_bytes: takes.Bytes = DEFAULT_MAX_BYTES,
+    max_iter: int = 200,
+    tol: float | Array = 2e-3,
+    batch_size: int = 256,
+    learning_offset: float | Array = 10.0,
+    learning_decay: float | Array = 0.7,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -175,38 +155,111 @@ def fit(
         >>> sorted(lda.top_words(model, words.vocabulary, 2))
         [['cat', 'dog'], ['sun', 'rain']]
     """
-    return _trimmed(_LDA.fit(**locals()))
+    key = checks.as_key(key, "LDA")
+    with loop.fitting(max_time, callback, progress) as controls:
+        problem = prepare(
+            counts,
+            n_topics,
+            alpha=alpha,
+            learn_alpha=learn_alpha,
+            eta=eta,
+            method=method,
+            max_iter=max_iter,
+            tol=tol,
+            batch_size=batch_size,
+            learning_offset=learning_offset,
+            learning_decay=learning_decay,
+            max_bytes=max_bytes,
+        )
+    problem = checks.refuse_derivative(problem, "The fit of LDA")
+    return finish(problem, loop.run_chunks(em, problem, init(problem, key=key), controls))
 
 
-_LDA = iterative_method(
-    _prepare,
-    _init,
-    _one_pass,
-    lambda problem, params: -_objective(problem, params),
-    finish=_result,
-    derivative="",
-    settings=fit,
-    name="LDA",
-)
-_LDA = replace(_LDA, _chunk=_passes)
-prepare, init, loss = _LDA.prepare, _LDA.init, _LDA.loss
+@loop.piece
+def prepare(
+    counts: ArrayLike,
+    n_topics: int,
+    *,
+    alpha: float | ArrayLike = 0.1,
+    learn_alpha: bool = True,
+    eta: float | Array = 0.01,
+    method: Literal["auto", "collapsed", "variational", "online"] = "auto",
+    max_iter: int = 200,
+    tol: float | Array = 2e-3,
+    batch_size: int = 256,
+    learning_offset: float | Array = 10.0,
+    learning_decay: float | Array = 0.7,
+    max_bytes: float = checks.DEFAULT_MAX_BYTES,
+) -> Problem:
+    """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
+    inputs = loop.inputs()
+    counts = sparse.without_zeros(training_counts(inputs, counts))
+    settings = as_settings(
+        inputs, counts, n_topics, alpha, learn_alpha, eta, learning_offset, learning_decay
+    )
+    chosen = chosen_method(method, counts, len(settings.alpha), max_bytes)
+    # Empty documents have no say, except in how the online method shuffles.
+    counts, _ = inputs.padded(counts, where=chosen != "online")
+    problem = Problem(
+        counts=counts,
+        lengths=inputs.noted(*_survey(counts)),
+        settings=settings,
+        method=chosen,
+        batch_size=checks.as_count(batch_size, "batch_size"),
+        max_iter=checks.as_count(max_iter, "max_iter"),
+        tol=inputs.number(tol, "tol"),
+    )
+    return inputs.prepared(problem)
+
+
+@loop.piece
+def finish(problem: Problem, state: State) -> LDA:
+    """The model at this state."""
+    Problem.check(problem, state)
+    return loop.conclude(problem, _model(problem, state), history=state.n_iter)
+
+
+def _objective(problem: Problem, params: Params) -> Array:
+    is_collapsed = problem.method == "collapsed"
+    return (_collapsed.log_likelihood if is_collapsed else _variational.elbo)(problem, params)
+
+
+def _variational_pass(problem: Problem, state: State) -> tuple[Params, Array | None]:
+    """The next parameters, and the key for the pass after it."""
+    if problem.method == "variational":
+        return _variational.full_pass(problem, state.params, state.n_iter), state._key
+    key, shuffle_key = jax.random.split(checks.as_key(state._key, "Online LDA"))
+    return _variational.online_pass(problem, state.params, state.n_iter, shuffle_key), key
+
+
+def _if_due(is_due: Array | None, work: Callable[[], tuple], idle: tuple) -> tuple:
+    return work() if is_due is None else lax.cond(is_due, work, lambda: idle)
+
+
+def _has_settled(problem: Problem, before: State, alpha: Array, objectives: Array) -> Array:
+    tol = cast(Array, problem.tol)
+    last_gain, gain = jnp.abs(jnp.diff(objectives)) / problem.lengths.sum()
+    # Gains are also small at first, while the topics are still alike; but then they are growing.
+    is_flat = (before.n_iter > WARM_UP + 1) & (gain < tol) & (gain <= last_gain)
+    # Where each document has one topic, α shrinks for ever; so a small one's change is absolute.
+    allowed = 5 * tol * jnp.maximum(before.params.alpha.sum(), 1)
+    is_still = jnp.abs(alpha - before.params.alpha).sum() <= allowed
+    return (is_flat & is_still) | ~jnp.isfinite(objectives[-1])
 
 
 @compiled
-def step(problem: Problem, state: Passes) -> Passes:
-    """One pass over the documents. A converged state is returned as it is."""
-    new: Any = _LDA.step(problem, state)
-    is_due = jnp.arange(problem.max_iter) >= state.n_iter
-    return replace(new, history=jnp.where(is_due, new._memory[1][-1], state.history))
+def _survey(counts: SparseRows) -> tuple[Array, Status]:
+    lengths = sparse.row_sums(counts)
+    return lengths, status_of({NO_WORDS: (lengths == 0).all()})
 
 
-def finish(problem: Problem, state: Passes) -> LDA:
-    """The model at this state."""
-    return _trimmed(_LDA.finish(problem, state))
-
-
-def _trimmed(model: LDA) -> LDA:
-    if not is_concrete(model):
-        return model
-    history: Any = np.asarray(model.history)[: int(model.n_iter)]
-    return replace(model, history=history if is_numpy_kind(model) else jax.device_put(history))
+@compiled
+def _model(problem: Problem, state: State) -> LDA:
+    params, document_counts = state.params, state.params.document_counts
+    beta = beta_of(params.word_counts, problem.settings.eta)
+    if problem.method == "online":  # early batches saw older topics
+        document_counts = _variational.infer(problem.counts, beta, params.alpha)
+    theta, value = theta_of(document_counts, params.alpha), -_objective(problem, params)
+    results = beta.T, theta, params.alpha, problem.lengths.sum() / problem.n, state.history, value
+    status = loop.final_status(state, {TOO_LARGE: checks.any_non_finite(results)})
+    return LDA(*results, state.n_iter, state.converged, status, problem.method)

@@ -1,18 +1,13 @@
-"""What the three methods share: parameters, the state and the model."""
+"""What the three methods share: the problem, the parameters, the state and the model."""
 
-from typing import Any
+import dataclasses
 
 from jax import Array
 
-from jaxdr._core.method.states import State
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, Trouble
+from jaxdr._core import Flag, Named, SparseRows, Status, loop, per_row, record, static
 
-NO_WORDS = Trouble(
-    "no_words", "Every document is empty, so there are no topics to learn.", fatal=True
-)
-TOO_LARGE = Trouble(
+NO_WORDS = Flag("no_words", "Every document is empty, so there are no topics to learn.", fatal=True)
+TOO_LARGE = Flag(
     "overflow", "The counts are so large that their sums overflow. Scale them down.", fatal=True
 )
 
@@ -37,7 +32,7 @@ class LDA(Named):
     """
 
     topics: Array
-    document_topics: Array
+    document_topics: Array = per_row()
     alpha: Array
     mean_length: Array
     history: Array
@@ -63,7 +58,7 @@ class Params:
 
 @record(saved_as="lda.Settings")
 class Settings:
-    """The priors and the step sizes of a stream."""
+    """The priors, and the step sizes of the online method."""
 
     alpha: Array
     eta: Array
@@ -72,11 +67,27 @@ class Settings:
     learn_alpha: bool = static()
 
 
-@record(saved_as="lda.State")
-class Passes(State):
-    """A fit in progress. Its memory is φ (None unless collapsed), and the last two objectives."""
+@record
+class Problem(loop.Problem):
+    """The result of `prepare`."""
 
-    history: Any = None
+    name = "LDA"
+
+    counts: SparseRows
+    lengths: Array
+    """(documents,): the number of tokens in each."""
+    settings: Settings
+    method: str = static()
+    batch_size: int = static()
+    max_iter: int = static(kw_only=True)
+    """Static, since it is the length of the history."""
+
+
+@record(saved_as="lda.State")
+class State(loop.State[Params, tuple[Array | None, Array]]):
+    """A fit in progress. It carries φ (None unless collapsed), and the last two objectives."""
+
+    history: Array = dataclasses.field(kw_only=True)
     """The objective after each pass; the last value repeats."""
 
 

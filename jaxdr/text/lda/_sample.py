@@ -6,18 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arguments.settings import as_count, as_key
-from jaxdr._core.arguments.sparse_input import as_sparse
-from jaxdr._core.execution.contexts import framed
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.status import any_non_finite, spoil
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import SparseRows, checks, compiled, ops
 from jaxdr.text.lda._records import LDA
 
 
-@framed
+@ops.at_full_precision
 def sample(
     model: LDA, n_documents: int, *, key: Array | None = None, max_length: int | None = None
 ) -> SparseRows:
@@ -32,17 +25,19 @@ def sample(
     """
     from jax.experimental.sparse import BCOO  # here, to keep `import jaxdr` quick
 
-    key, n_documents = as_key(key, "lda.sample"), as_count(n_documents, "n_documents")
+    key, n_documents = checks.as_key(key, "lda.sample"), checks.as_count(n_documents, "n_documents")
     if max_length is None:
-        if not is_concrete(model.mean_length):
+        if not checks.is_concrete(model.mean_length):
             raise TypeError("A traced model's mean_length cannot set a shape. Pass max_length=.")
         if math.isnan(mean_length := float(model.mean_length)):
             raise ValueError("The model's fit failed, so it has no topics. jaxdr.check says why.")
         max_length = math.ceil(mean_length + 8 * math.sqrt(mean_length) + 16)
-    shape = n_documents, as_count(max_length, "max_length")
-    check_room(12 * math.prod(shape), f"A sample of {n_documents:,} documents", "Draw it in parts")
+    shape = n_documents, checks.as_count(max_length, "max_length")
+    checks.check_room(
+        12 * math.prod(shape), f"A sample of {n_documents:,} documents", "Draw it in parts"
+    )
     tokens = _tokens(key, model.topics, model.alpha, model.mean_length, shape)
-    return as_sparse(BCOO(tokens, shape=(n_documents, model.topics.shape[1])), "The sample")
+    return checks.as_sparse(BCOO(tokens, shape=(n_documents, model.topics.shape[1])), "The sample")
 
 
 @compiled
@@ -56,7 +51,7 @@ def _tokens(
     documents = lax.broadcasted_iota(jnp.int32, shape, 0)
     words = _draw(word_key, topics, _draw(topic_key, theta, documents))
     is_token = (jnp.arange(shape[1]) < lengths[:, None]).astype(topics.dtype)
-    is_token = spoil(is_token, any_non_finite(topics, alpha, mean_length))
+    is_token = checks.nan_where(is_token, checks.any_non_finite(topics, alpha, mean_length))
     return is_token.ravel(), jnp.stack([documents.ravel(), words.ravel()], axis=1)
 
 

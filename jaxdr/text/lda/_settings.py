@@ -1,46 +1,61 @@
 """The settings that a fit and a stream share."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.given import Check, Given
-from jaxdr._core.arguments.inputs import as_vector
-from jaxdr._core.arguments.settings import as_count
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core import ArrayLike, SparseRows, checks, sparse
+from jaxdr.text.lda._records import Settings
 
 
-def _n_topics(n_topics: Any, name: str, given: Given) -> int:
-    k, counts = as_count(n_topics, name), given.rows
+def as_settings(
+    inputs: checks.Inputs,
+    counts: SparseRows,
+    n_topics: int,
+    alpha: float | ArrayLike,
+    learn_alpha: bool,
+    eta: float | Array,
+    learning_offset: float | Array,
+    learning_decay: float | Array,
+) -> Settings:
+    """The checked priors and step sizes. α has an entry for each topic."""
+    k = checks.as_count(n_topics, "n_topics")
     n_bytes = 3 * sum(counts.shape) * k * counts.dtype.itemsize
-    check_room(n_bytes, f"LDA of {k:,} topics", "Use fewer topics or words, or a stream")
-    return k
+    checks.check_room(n_bytes, f"LDA of {k:,} topics", "Use fewer topics or words, or a stream")
+    return Settings(
+        alpha=_as_alpha(inputs, alpha, k),
+        eta=inputs.number(eta, "eta", positive=True),
+        learning_offset=inputs.number(learning_offset, "learning_offset", 1),
+        learning_decay=inputs.number(learning_decay, "learning_decay", 0, 1),
+        learn_alpha=bool(learn_alpha) and k > 1,  # with one topic, α has no effect
+    )
 
 
-def _alpha(alpha: Any, name: str, given: Given) -> Array:
-    k, positive = given["n_topics"], takes.number(positive=True).run
+def chosen_method(method: str, counts: SparseRows, n_topics: int, max_bytes: float) -> str:
+    """The checked method, which for `"auto"` is the collapsed one if its φ fits."""
+    checks.as_choice(method, "method", ("auto", "collapsed", "variational", "online"))
+    # The first state's φ, the latest, and a copy for any callback.
+    n_bytes = 3 * sparse.entries(counts)[0].size * n_topics * counts.dtype.itemsize
+    if method == "auto":
+        method = "collapsed" if n_bytes <= max_bytes else "variational"
+    if method == "collapsed":
+        remedy = 'Use method="variational" or method="online"'
+        checks.check_memory(n_bytes, max_bytes, "Collapsed LDA", remedy)
+    return method
+
+
+def _as_alpha(inputs: checks.Inputs, alpha: float | ArrayLike, k: int) -> Array:
     if not (isinstance(alpha, list | tuple) or np.ndim(alpha)):
-        alpha = positive(alpha, name, given)
-        return jax.device_put(np.full(k, alpha)) if is_concrete(alpha) else jnp.full(k, alpha)
-    if len(alpha) != k:
-        raise ValueError(f"alpha must be one number or {k}, but has {len(alpha)}.")
-    alpha = as_vector(alpha, name, k).astype(given.rows.dtype)
-    if is_concrete(alpha) and np.min(np.asarray(alpha)) <= 0:
-        raise ValueError(f"alpha must be above 0, but is {alpha}.")
-    positive(alpha.min() + 0 * alpha.max(), name, given)  # for its flag; infinity makes this NaN
-    return alpha
-
-
-def _learns(learn_alpha: Any, name: str, given: Given) -> bool:
-    return bool(learn_alpha) and given["n_topics"] > 1  # with one topic, α has no effect
-
-
-Topics = Annotated[int, Check("a whole number", _n_topics)]
-Alpha = Annotated[Any, Check("a number above 0, or one for each topic", _alpha)]
-Learns = Annotated[bool, Check("true or false", _learns)]
-Offset = Annotated[Any, takes.number(1)]
+        one = inputs.number(alpha, "alpha", positive=True)
+        return jax.device_put(np.full(k, one)) if checks.is_concrete(one) else jnp.full(k, one)
+    if len(cast(Sequence, alpha)) != k:
+        raise ValueError(f"alpha must be one number or {k}, but has {len(cast(Sequence, alpha))}.")
+    each = checks.as_vector(alpha, "alpha", k).astype(inputs.dtype)
+    if checks.is_concrete(each) and np.min(np.asarray(each)) <= 0:
+        raise ValueError(f"alpha must be above 0, but is {each}.")
+    inputs.number(each.min() + 0 * each.max(), "alpha", positive=True)  # infinity makes this NaN
+    return each

@@ -5,20 +5,23 @@ from dataclasses import replace
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.arguments import takes
-from jaxdr._core.arguments.public import public
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.method.direct import direct_method
-from jaxdr._core.sparse import SparseRows, entries, with_values
-from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import safe_divide
-from jaxdr._core.values.records import record
-from jaxdr._core.values.status import Status, all_clear, any_non_finite, status_of
-from jaxdr.text._counts import Counts
+from jaxdr._core import (
+    ArrayLike,
+    Named,
+    SparseRows,
+    Status,
+    checks,
+    compiled,
+    ops,
+    record,
+    sparse,
+    status_of,
+)
+from jaxdr.text._counts import training_counts
 from jaxdr.text.lda import _variational
 from jaxdr.text.lda._dirichlet import WARM_UP, newton_step
 from jaxdr.text.lda._records import LDA, NO_WORDS, TOO_LARGE, Settings, beta_of
-from jaxdr.text.lda._settings import Alpha, Learns, Offset, Topics
+from jaxdr.text.lda._settings import as_settings
 
 
 @record(saved_as="lda.Stream")
@@ -46,18 +49,18 @@ class Stream(Named):
         return len(self._word_counts)
 
 
-@public
+@checks.public
 def init_stream(
-    batch: Counts,
-    n_topics: Topics,
+    batch: ArrayLike,
+    n_topics: int,
     *,
-    key: takes.Key = None,
-    n_documents: takes.Count | None = None,
-    alpha: Alpha = 0.1,
-    learn_alpha: Learns = True,
-    eta: takes.Positive = 0.01,
-    learning_offset: Offset = 10.0,
-    learning_decay: takes.Share = 0.7,
+    key: Array | None = None,
+    n_documents: int | None = None,
+    alpha: float | ArrayLike = 0.1,
+    learn_alpha: bool = True,
+    eta: float | Array = 0.01,
+    learning_offset: float | Array = 10.0,
+    learning_decay: float | Array = 0.7,
 ) -> Stream:
     """Start a fit that sees its documents a batch at a time, and learn from the first batch.
 
@@ -77,34 +80,45 @@ def init_stream(
         >>> print(lda.finish_stream(state).mean_length)
         4.0
     """
-    settings = Settings(alpha, eta, learning_offset, learning_decay, learn_alpha)
-    return _update(_empty_stream(key, settings, float(n_documents or 0), batch.shape[1]), batch)
+    inputs = checks.Inputs()
+    batch = training_counts(inputs, batch, name="batch")
+    settings = as_settings(
+        inputs, batch, n_topics, alpha, learn_alpha, eta, learning_offset, learning_decay
+    )
+    corpus_size = 0 if n_documents is None else checks.as_count(n_documents, "n_documents")
+    empty = _empty_stream(checks.as_key(key, "LDA"), settings, float(corpus_size), batch.shape[1])
+    return inputs.result(_update(empty, batch))
 
 
-@public
-def update(state: takes.Model[Stream], batch: Counts) -> Stream:
+@checks.public
+def update(state: Stream, batch: ArrayLike) -> Stream:
     """Learn from one batch of counts, (documents, V), sparse or dense. It scans.
 
     Batches of a few hundred documents in random order work best. Each new number of rows
     compiles once, as does each step of about 10% in the number of nonzeros.
     """
-    return _update(state, batch)
+    inputs = checks.Inputs(state, Stream, "state")
+    return inputs.result(_update(state, training_counts(inputs, batch, state._n_columns, "batch")))
 
 
-@direct_method
-@compiled
-def finish_stream(state: takes.Model[Stream]) -> LDA:
+@checks.public
+def finish_stream(state: Stream) -> LDA:
     """The model so far. The state can go on learning.
 
     A stream keeps no documents, so `document_topics` has no rows: use `transform`. `history` is
     empty, `n_iter` counts batches, `converged` is False, and `loss` is the negated bound for
     each token of the last batch, before that batch was learned from.
     """
+    return checks.Inputs(state, Stream, "state").fitted(_model(state))
+
+
+@compiled
+def _model(state: Stream) -> LDA:
     topics, alpha = beta_of(state._word_counts, state._settings.eta).T, state._alpha
     no_mixes, no_history = jnp.zeros((0, len(alpha)), alpha.dtype), jnp.zeros(0, alpha.dtype)
-    mean_length = safe_divide(state._n_tokens, state._n_documents)
+    mean_length = ops.safe_divide(state._n_tokens, state._n_documents)
     results = topics, no_mixes, alpha, mean_length, no_history, state._loss
-    status = status_of({NO_WORDS: state._n_tokens == 0, TOO_LARGE: any_non_finite(results)})
+    status = status_of({NO_WORDS: state._n_tokens == 0, TOO_LARGE: checks.any_non_finite(results)})
     return LDA(*results, state.n_iter, jnp.array(False), status, "online")
 
 
@@ -118,7 +132,7 @@ def _empty_stream(key: Array, settings: Settings, corpus_size: float, n_words: i
         _n_documents=zero,
         _n_tokens=zero,
         _loss=zero,
-        status=all_clear(),
+        status=checks.all_clear(),
         _settings=settings,
         _corpus_size=zero + corpus_size,
     )
@@ -127,14 +141,14 @@ def _empty_stream(key: Array, settings: Settings, corpus_size: float, n_words: i
 @compiled
 def _update(state: Stream, batch: SparseRows) -> Stream:
     settings, alpha = state._settings, state._alpha
-    batch = with_values(batch, entries(batch)[0].astype(alpha.dtype))
-    batch_tokens = entries(batch)[0].sum()
+    batch = sparse.with_values(batch, sparse.entries(batch)[0].astype(alpha.dtype))
+    batch_tokens = sparse.entries(batch)[0].sum()
     n_documents, n_tokens = state._n_documents + len(batch), state._n_tokens + batch_tokens
     corpus_tokens = n_tokens * jnp.where(
         state._corpus_size > 0, state._corpus_size / n_documents, 1
     )
     # A batch smaller than the mean, as the last often is, gets a smaller say.
-    say = jnp.minimum(safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
+    say = jnp.minimum(ops.safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
     full_rate = _variational.learning_rate(settings, state.n_iter)
     word_counts, document_counts = _variational.learn_batch(
         settings, state._word_counts, alpha, batch, corpus_tokens, say * full_rate
@@ -152,5 +166,5 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
         n_iter=state.n_iter + 1,
         _n_documents=n_documents,
         _n_tokens=n_tokens,
-        _loss=jnp.where(batch_tokens > 0, safe_divide(-bound, batch_tokens), state._loss),
+        _loss=jnp.where(batch_tokens > 0, ops.safe_divide(-bound, batch_tokens), state._loss),
     )

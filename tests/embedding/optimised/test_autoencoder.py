@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 import jaxdr
 from jaxdr import autoencoder
-from jaxdr._core.execution.contexts import framed
+from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr.embedding.autoencoder import _boltzmann, _network
 from jaxdr.embedding.autoencoder._records import Scaling
 from tests.method import table
@@ -79,7 +79,9 @@ def test_contrastive_divergence_raises_the_exact_likelihood():
 
     start = _boltzmann.Machine(*map(np.float32, (0.1 * rng.normal(size=(6, 3)), [0] * 6, [0] * 3)))
     train = jax.jit(
-        lambda n: framed(_boltzmann.trained)(KEY, start, _boltzmann.Kinds(True, True), x, n, 60)
+        lambda n: at_full_precision(_boltzmann.trained)(
+            KEY, start, _boltzmann.Kinds(True, True), x, n, 60
+        )
     )
     before, early, late = (likelihood(train(n)) for n in (0, 30, 200))
     assert before < early < late and late > before + 1.5

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,10 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 import jaxdr
 from jaxdr import sammon
+from jaxdr._core import ops
 from jaxdr._core.execution import platforms
-from jaxdr._core.execution.contexts import framed
 from jaxdr._core.execution.programs import compiled
-from jaxdr.embedding.sammon import _optimum, _start, _stress
+from jaxdr.embedding.sammon import _fit, _initialization, _optimum
 from tests.method import exhaustive, table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope
 
@@ -54,21 +55,25 @@ def small_tiles():
         yield
 
 
+@compiled
+def curvature(y, pairs):
+    return (
+        ops.table_curvature(functools.partial(_fit.pair_cost, pairs), pairs.tiles, y) / pairs.total
+    )
+
+
 @pytest.mark.tuned
 def test_tiles_give_the_stress_and_its_derivatives(small_tiles):
     x = np.float32(np.random.default_rng(0).normal(size=(23, 12)) + 100)
     x[20] = x[3]
     y, d = np.float64(x[:, :2]) - 100, pdist(np.float64(x))
     problem, nudge = sammon.prepare(x, init=y), np.outer(np.arange(23) == 11, [0, 1])
-    assert problem._given.pairs.tiles.shape == (6, 8, 8) and problem._given.pairs.twins[20] == 3
+    assert problem.pairs.tiles.shape == (6, 8, 8) and problem.pairs.duplicates[20] == 3
     value, gradient = compiled(jax.value_and_grad(sammon.loss, 1))(problem, np.float32(y))
     expected = stress(y, d), slope(lambda y: stress(y, d), y, nudge)
     np.testing.assert_allclose((value, gradient[11, 1]), expected, rtol=1e-4)
-    unit = problem._given.pairs.unit
-    second = (
-        jax.jit(framed(_stress.curvature))(np.float32(y) / unit, problem._given.pairs)[11, 1]
-        / unit**2
-    )
+    unit = problem.pairs.unit
+    second = curvature(np.float32(y) / unit, problem.pairs)[11, 1] / unit**2
     bend = stress(y + 1e-4 * nudge, d) - 2 * stress(y, d) + stress(y - 1e-4 * nudge, d)
     assert second == pytest.approx(bend / 1e-8, rel=1e-3)
 
@@ -83,9 +88,9 @@ def test_any_metric_gives_its_own_stress(metric):
 
 
 def test_many_precomputed_rows_start_from_a_sample(monkeypatch):
-    monkeypatch.setattr(_start, "_MOST_SCALED_ROWS", 20)
+    monkeypatch.setattr(_initialization, "_MOST_SCALED_ROWS", 20)
     plane = X[:41, :2]
-    start = sammon.prepare(cdist(plane, plane), metric="precomputed")._given.init
+    start = sammon.prepare(cdist(plane, plane), metric="precomputed").start
     np.testing.assert_allclose(pdist(start), pdist(plane), atol=0.02)
 
 
@@ -198,7 +203,11 @@ def test_the_fits_derivative_is_that_of_the_optimum(float64, penalised):
 def test_the_gradient_is_finite_on_awkward_rows_and_nan_before_convergence():
     def spread(x, state):
         problem = sammon.prepare(x, init=state.params)
-        return _optimum.at_optimum(problem._given, state).var(axis=0).sum()
+        return (
+            _optimum.at_optimum(_fit.objective, problem, state.params, state.converged)
+            .var(axis=0)
+            .sum()
+        )
 
     def gradient_at(x, **settings):
         model = sammon.fit(x, **settings)
@@ -254,9 +263,9 @@ def test_another_weight_gives_the_minimum_of_its_own_stress(exponent, tmp_path):
 
 
 def test_the_curvature_follows_the_weight():
-    pairs = sammon.prepare(X, weight=Partial(power, 2.0))._given.pairs
+    pairs = sammon.prepare(X, weight=Partial(power, 2.0)).pairs
     y, nudge = np.float64(X[:, :2]), 1e-2 * np.outer(np.arange(60) == 11, [0, 1])
-    second = jax.jit(framed(_stress.curvature))(X[:, :2] / pairs.unit, pairs)[11, 1] / pairs.unit**2
+    second = curvature(X[:, :2] / pairs.unit, pairs)[11, 1] / pairs.unit**2
     bend = np.dot([1, -2, 1], [weighted_stress(y + side * nudge, D**-2.0) for side in (1, 0, -1)])
     assert second == pytest.approx(bend / 1e-4, rel=1e-3)
 

@@ -1,1 +1,0 @@
-"""From what users have to checked arrays and settings."""

@@ -1,0 +1,54 @@
+"""The two ends of a public call: JAX's settings on the way in, and one status on the way out."""
+
+import dataclasses
+from typing import Any, cast
+
+from jaxdr._core.execution.contexts import Function, at_full_precision
+from jaxdr._core.execution.devices import splitting
+from jaxdr._core.execution.kinds import in_kind
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.values.records import is_record, results_of
+from jaxdr._core.values.status import (
+    Flag,
+    Status,
+    any_non_finite,
+    failed,
+    flags_of,
+    nan_where,
+    status_of,
+)
+from jaxdr._core.values.tracing import is_concrete
+
+_NOT_FINITE = Flag(
+    "non_finite_result",
+    "The result holds NaN or infinity, though the input does not. Look for a division by 0, an "
+    "overflow, or a solver that did not converge.",
+    fatal=True,
+)
+
+
+_nan_where = compiled(nan_where)
+
+
+def public(function: Function) -> Function:
+    """Run at full precision, on the rows' devices, and return the kind of array that came in."""
+    return in_kind(at_full_precision(cast(Function, splitting(function))))
+
+
+def own_status(model: Any) -> Status:
+    """What a method has reported. If that is nothing, whether its results are finite."""
+    return model.status or status_of({_NOT_FINITE: any_non_finite(results_of(model))})
+
+
+def concluded(result: Any, *earlier: Status) -> Any:
+    """`result` with the earlier stages' flags in its status, and spoilt if it has failed."""
+    has_failed = failed(*earlier)
+    if is_record(result) and hasattr(result, "status"):
+        flags = flags_of(own_status(result))
+        if not is_concrete(has_failed) or has_failed:  # what follows from a cause is no news
+            flags = {
+                each: flag & ~has_failed if each.fatal else flag for each, flag in flags.items()
+            }
+        result = dataclasses.replace(result, status=status_of(flags, *earlier))
+        has_failed = failed(result.status)
+    return result if is_concrete(has_failed) and not has_failed else _nan_where(result, has_failed)

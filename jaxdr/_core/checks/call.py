@@ -1,0 +1,269 @@
+"""The checks of one public call, and what they leave for its result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxdr._core.checks.boundary import concluded
+from jaxdr._core.checks.buckets import can_pad, padded, resized, unpadded
+from jaxdr._core.checks.frames import Names, matched, names_of, refuse_container
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.checks.metrics import (
+    EUCLIDEAN,
+    Metric,
+    MetricLike,
+    as_metric,
+    as_rows,
+    surveyed,
+)
+from jaxdr._core.checks.new_rows import in_blocks
+from jaxdr._core.checks.settings import as_choice, as_number, check_class, out_of_range
+from jaxdr._core.checks.sparse_input import as_dense_or_sparse, is_sparse
+from jaxdr._core.checks.sparse_metrics import as_any_rows, n_stored
+from jaxdr._core.checks.weights import as_weights
+from jaxdr._core.sparse import SparseRows
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.names import named
+from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.status import (
+    Flag,
+    Status,
+    all_clear,
+    checked,
+    listing,
+    refuse_failure,
+    status_of,
+)
+from jaxdr._core.values.tracing import is_concrete
+
+T = TypeVar("T")
+Model = TypeVar("Model")
+Data = TypeVar("Data", bound=Rows)
+
+MOST_NUMBERED = 16_000_000
+"""The most rows of a method whose row numbers ride in float32."""
+
+
+class Inputs:
+    """Checks a call's arguments, and remembers what its result needs of them.
+
+    A concrete argument that is bad raises at once. A traced one cannot, so its flag is kept, and
+    `result` turns the result into NaN. The names of a frame's columns and the number of rows
+    before padding are kept too. A call on a fitted model starts with that, and its class.
+    """
+
+    def __init__(
+        self, model: Any = None, expected: type | None = None, name: str = "model"
+    ) -> None:
+        self.names: Names | None = None
+        """Those of the model's columns, or else of the first frame's."""
+        self.dtype: DTypeLike = np.float32
+        """The rows' type, which numbers take too."""
+        self.n: Count = 0
+        """The rows that are not padding."""
+        self.may_pad = True
+        self._size = 0
+        self._stages: list[Status] = []
+        self._values: list[object] = []
+        if expected is not None:
+            check_class(model, name, expected)
+            status = getattr(model, "status", all_clear())
+            if any(np.ndim(flag) for flag in status.flags.values()):
+                raise ValueError(
+                    f"{name} is a batch of models. Apply it with jax.vmap, one at a time."
+                )
+            self.names = self.noted(model, status).feature_names
+
+    def noted(self, value: T, status: Status) -> T:
+        """`value`, once its status is kept for the result."""
+        self._stages.append(status)
+        self._values.append(value)
+        return value
+
+    def by_name(self, x: ArrayLike, name: str = "x") -> ArrayLike:
+        """A frame's columns in the order of those seen first. An array stays as it is."""
+        refuse_container(x, name)
+        x = matched(x, self.names, name)
+        self.names = self.names or names_of(x)
+        return x
+
+    def as_data(self, x: Data, status: Status | None = None) -> Data:
+        """Take checked rows for those that later weights, numbers and padding go by."""
+        self.dtype, self.n, self._size = x.dtype, len(x), len(x)
+        return self.noted(x, status or all_clear())
+
+    def rows(
+        self,
+        x: ArrayLike,
+        name: str = "x",
+        *,
+        metric: Metric = EUCLIDEAN,
+        min_rows: int = 1,
+        max_rows: int | None = None,
+        sparse: bool = False,
+    ) -> Any:
+        """A data set that suits its metric, as a float matrix; or if allowed, as `SparseRows`."""
+        check = as_any_rows if sparse else as_rows
+        x, status = check(self.by_name(x, name), metric, name, min_rows=min_rows)
+        if max_rows and len(x) > max_rows:
+            raise ValueError(
+                f"{name} has {len(x):,} rows, but this takes at most {max_rows:,}. Merge near "
+                "rows, and pass their counts as sample_weight if it takes that."
+            )
+        return self.as_data(x, status)
+
+    def metric(self, metric: Metric, x: Rows, *, symmetric: bool = False) -> Metric:
+        """A user's function, once it has been tried on the rows. Other metrics as they are."""
+        if metric.name != "function":
+            return metric
+        return self.noted(*surveyed(metric, cast(Array, x), symmetric))
+
+    def rows_and_metric(
+        self,
+        x: ArrayLike,
+        metric: MetricLike,
+        *,
+        min_rows: int = 1,
+        max_rows: int | None = None,
+        sparse: bool = False,
+        symmetric: bool = False,
+    ) -> tuple[Any, Metric]:
+        """`rows`, and the `metric` that measures them. Precomputed distances are never padded."""
+        measure = as_metric(metric)
+        x = self.rows(x, metric=measure, min_rows=min_rows, max_rows=max_rows, sparse=sparse)
+        self.may_pad &= measure.name != "precomputed"
+        return x, self.metric(measure, x, symmetric=symmetric)
+
+    def more_rows(self, y: ArrayLike, name: str, x: Rows, metric: Metric = EUCLIDEAN) -> Array:
+        """Dense rows with the columns and the type of the data set `x`."""
+        y = self.noted(*as_rows(self.by_name(y, name), metric, name, n_columns=x.shape[1]))
+        return y.astype(x.dtype)
+
+    def new_rows(
+        self,
+        x: ArrayLike,
+        width: int,
+        metric: Metric | None = None,
+        *,
+        name: str = "x",
+        sparse: bool = False,
+        may_be_far: bool = False,
+    ) -> Any:
+        """Rows for a model. Only if they `may_be_far` can sparse distances leave a row empty."""
+        x = self.by_name(x, name)
+        if metric is None:  # a traced NaN then spoils its own row, by arithmetic
+            return self.as_data(
+                (as_dense_or_sparse if sparse else as_matrix)(x, name, n_columns=width)
+            )
+        is_precomputed = metric.name == "precomputed"
+        if is_precomputed and getattr(x, "shape", ())[1:] not in ((), (width,)):
+            raise ValueError(
+                f"This model was fitted without rows, so {name} must hold {width} columns: the "
+                f"distances to the training rows. It has {x.shape[1]}."
+            )
+        x = self.as_data(*(as_any_rows if sparse else as_rows)(x, metric, name, n_columns=width))
+        if is_precomputed and is_sparse(x) and is_concrete(x) and not may_be_far:
+            _refuse_far_rows(x, name)
+        return x
+
+    def coordinates(self, y: ArrayLike, embedding: Array) -> Array:
+        """Points in the space of a model's embedding."""
+        return self.as_data(as_matrix(y, "embedding", n_columns=embedding.shape[1]))
+
+    def weights(self, sample_weight: ArrayLike | None) -> Array:
+        """One for each row; by default 1."""
+        return self.noted(*as_weights(sample_weight, int(self.n), np.dtype(self.dtype)))
+
+    def number(
+        self,
+        value: float | Array,
+        name: str,
+        low: float | None = 0,
+        high: float | None = None,
+        why: str = "",
+        *,
+        positive: bool = False,
+    ) -> Array:
+        """A continuous setting. Out of range it raises, or if traced sets `invalid_<name>`."""
+        value = as_number(value, name, self.dtype, low, high, why, positive=positive)
+        flag = _invalid(name, low, why or high, positive)
+        if is_concrete(value):
+            return self.noted(value, all_clear(flag))
+        is_valid = jnp.isfinite(value) & (value == value.clip(low, high))
+        return self.noted(value, status_of({flag: ~(is_valid & (not positive or value > 0))}))
+
+    def optional_number(
+        self,
+        value: float | Array | None,
+        name: str,
+        high: float | None = None,
+        *,
+        positive: bool = False,
+    ) -> Array | None:
+        """A `number` that is not negative, or None."""
+        if value is None:
+            return self.noted(None, all_clear(_invalid(name, 0, high, positive)))
+        return self.number(value, name, 0, high, positive=positive)
+
+    def initialization(
+        self, init: str | ArrayLike, choices: tuple[str, ...], n_components: int
+    ) -> tuple[str, Array | None]:
+        """The name of a map's initialisation, or else `"given"` and the (n, d) coordinates."""
+        if isinstance(init, str):
+            return as_choice(init, "init", choices), None
+        start = with_shape(as_matrix(init, "init"), "init", (int(self.n), n_components))
+        return "given", self.noted(start.astype(self.dtype), all_clear())
+
+    def padded(self, x: Data, *, where: bool = True, per_octave: int = 8) -> tuple[Data, Count]:
+        """The rows with copies added, so that nearby sizes share code; and how many are real."""
+        self.may_pad = self.may_pad and where and can_pad(self._values)
+        x, self.n = padded(x, where=self.may_pad, per_octave=per_octave)
+        self._size = len(x)
+        return x, self.n
+
+    def as_long(self, values: T, fill: float | None = None) -> T:
+        """Values for each row, or None, as long as the `padded` rows."""
+        return values if values is None else resized(values, self._size, fill)
+
+    def result(self, result: T, *, n_rows: int | None = None) -> T:
+        """`result` with the flags and the names of the input; NaN and -1 if that was bad."""
+        result = result if n_rows is None else resized(result, n_rows)
+        return named(concluded(result, *self._stages), self.names)
+
+    def fitted(self, model: Model, **sizes: int) -> Model:
+        """The `result` of a fit, without padding. It raises or warns for the flags that are set."""
+        return checked(self.result(unpadded(model, self.n, **sizes)))
+
+    def prepared(self, problem: Model) -> Model:
+        """An iterative method's problem, with the flags, the names and the number of rows."""
+        status = refuse_failure(status_of({}, *self._stages))
+        return replace(cast(Any, problem), status=status, n=self.n, feature_names=self.names)
+
+    def by_row(
+        self, function: Callable[[Model, Any], T], model: Model, x: Rows, unused: Sequence[str] = ()
+    ) -> T:
+        """The `result` of `function(model, x)`, which treats each row alone, in blocks of rows.
+
+        It gets the model without its `unused` fields, so that models of other sizes share its code.
+        """
+        needed = replace(cast(Any, model), **dict.fromkeys(["status", *unused]))
+        return self.result(in_blocks(lambda block: function(needed, block), x, model))
+
+
+def _invalid(name: str, low: float | None, high: float | str | None, positive: bool) -> Flag:
+    least = "above 0" if positive else None if low is None else f"at least {low}"
+    most = f"at most {high}" if high else None
+    return out_of_range(name, " and ".join(filter(None, ["finite", least, most])))
+
+
+def _refuse_far_rows(distances: SparseRows, name: str) -> None:
+    if rows := np.flatnonzero(n_stored(distances) == 0).tolist():
+        raise ValueError(
+            f"Rows {listing(rows)} of {name} hold no distance, so they cannot be placed. Store "
+            "those to their nearest training rows."
+        )

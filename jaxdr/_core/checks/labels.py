@@ -1,0 +1,65 @@
+"""From class labels of any kind to integer codes."""
+
+import unicodedata
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxdr._core.checks.frames import refuse_container
+from jaxdr._core.checks.inputs import ArrayLike, is_missing_value, one_per_row
+from jaxdr._core.execution.devices import without_explicit_split
+from jaxdr._core.values.status import listing, warn
+from jaxdr._core.values.tracing import is_concrete
+
+
+def as_labels(
+    labels: ArrayLike, name: str, length: int | None = None, *, allow_missing: bool = False
+) -> tuple[Array, Any]:
+    """Labels of any kind as int32 codes, and the class of each code (None under a trace).
+
+    Codes lie in `[0, len(labels))`, and keep the order of the sorted classes. A missing
+    label, if that is allowed, gets -1.
+    """
+    refuse_container(labels, name)
+    if not is_concrete(labels):
+        labels = one_per_row(without_explicit_split(jnp.asarray(labels)), name, length)
+        return jnp.searchsorted(jnp.sort(labels), labels).astype(jnp.int32), None
+    # As objects, so that NumPy does not turn the NaN in ["a", nan] into the text "nan".
+    raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
+    array = one_per_row(raw, name, length)
+    is_missing = np.vectorize(is_missing_value)(array) if array.dtype == object else array != array
+    if np.ma.isMaskedArray(labels):
+        is_missing |= np.ma.getmaskarray(labels).ravel()
+    if is_missing.any() and not allow_missing:
+        raise ValueError(
+            f"{name} has missing values in rows {listing(np.flatnonzero(is_missing).tolist())}. "
+            "Drop those rows, or give them a label of their own."
+        )
+    try:
+        classes, known = np.unique(array[~is_missing], return_inverse=True)
+    except TypeError:
+        raise TypeError(f"{name} mixes text and numbers. Convert it to one type.") from None
+    if classes.dtype == object:
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind == "U":
+        _warn_of_lookalikes(classes.tolist(), name)
+    codes = np.full(len(array), -1, np.int32)
+    codes[~is_missing] = known
+    return jax.device_put(codes), classes
+
+
+def _warn_of_lookalikes(classes: list[str], name: str) -> None:
+    spellings: dict[str, str] = {}
+    for label in classes:
+        plain = unicodedata.normalize("NFKC", label).strip()
+        # Short labels, such as genotypes, often differ by case on purpose.
+        first = spellings.setdefault(plain.casefold() if len(plain) > 2 else plain, label)
+        if first != label:
+            warn(
+                f"{name} has the classes {first!r} and {label!r}, which differ only in case, "
+                "spaces or Unicode form. They count as two: if they are one, spell them alike."
+            )
+            return

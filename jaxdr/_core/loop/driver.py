@@ -1,0 +1,130 @@
+"""The one loop driver of the iterative methods."""
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxdr._core.checks.settings import as_number
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.progress import progress_bar, showing
+from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.tracing import is_concrete
+
+P = TypeVar("P")
+S = TypeVar("S")
+Callback: TypeAlias = Callable[[Any], object]
+
+_CHUNK_SECONDS = 0.25  # how long Ctrl-C and the progress bar may have to wait
+_SHARED_CHUNK = 10
+_ADAPTED_EVERY = 50
+
+
+class Controls(NamedTuple):
+    """The arguments of `fit` that need Python between steps."""
+
+    max_time: float | None = None
+    callback: Callback | None = None
+    progress: bool | None = None
+
+
+def run(
+    step: Callable[[P, S], S],
+    problem: P,
+    state: S,
+    controls: Controls,
+    *,
+    adapt: Callable[[P, S], P] | None = None,
+) -> S:
+    """Apply `step` until `state.converged`, or until `state.n_iter` reaches `problem.max_iter`.
+
+    Under a trace that is one compiled loop. Otherwise it runs in compiled chunks, between which
+    Python gets its turn, and every so many steps `adapt` may replace the problem.
+    """
+    return run_chunks(_Steps(step), problem, state, controls, adapt=adapt)
+
+
+def run_chunks(
+    chunk: Callable[[P, S, Count], S],
+    problem: Any,
+    state: Any,
+    controls: Controls,
+    *,
+    adapt: Callable[[P, S], P] | None = None,
+) -> S:
+    """`run`, with a `chunk(problem, state, until)` that takes steps, up to number `until`."""
+    max_time, callback, progress = controls
+    if not is_concrete(problem, state):
+        if max_time is not None or callback is not None:
+            raise ValueError(
+                "max_time and callback need Python between steps, so they do not work under "
+                "jit, vmap or grad. Use max_iter, or write a loop over `step`."
+            )
+        return chunk(problem, state, problem.max_iter)
+
+    current = _own_copy(state)
+    # Processes that share a run must take the same steps, so they cannot go by their own clocks.
+    is_shared = not all(leaf.is_fully_addressable for leaf in jax.tree.leaves(current))
+    if is_shared and max_time is not None:
+        raise ValueError("max_time would stop each process at another step. Use max_iter.")
+    allowed = np.inf if max_time is None else float(as_number(max_time, "max_time", np.float32))
+    deadline, max_iter = time.monotonic() + allowed, int(problem.max_iter)
+    n_iter, length = int(current.n_iter), 1
+    with showing(progress), progress_bar(problem.name, max_iter, n_iter) as advance:
+        while n_iter < max_iter and not current.converged:
+            if adapt and n_iter % _ADAPTED_EVERY == 0:
+                problem = adapt(problem, current)
+            started, room = time.monotonic(), _ADAPTED_EVERY - n_iter % _ADAPTED_EVERY
+            end = n_iter + (min(length, room) if adapt else length)
+            until = np.asarray(min(end, max_iter), np.int32)
+            current = _in_place(current, chunk, problem, until)
+            taken = int(current.n_iter) - n_iter
+            n_iter, now = n_iter + taken, time.monotonic()
+            advance(taken)
+            if (callback is not None and callback(_own_copy(current))) or now >= deadline:
+                break
+            if callback is None:
+                affordable = taken * min(_CHUNK_SECONDS, deadline - now) / (now - started + 1e-9)
+                length = _SHARED_CHUNK if is_shared else int(np.clip(affordable, 1, 8 * length))
+    return current
+
+
+def steps_until(step: Callable[[P, S], S], problem: P, state: Any, until: Count) -> S:
+    """A chunk of steps. Its bound is traced, so one program serves chunks of every length."""
+    return lax.while_loop(
+        lambda state: (state.n_iter < until) & ~state.converged,
+        lambda state: step(problem, state),
+        state,
+    )
+
+
+def unless_converged(step: Callable[[P, S], S], problem: P, state: Any) -> S:
+    """One step, or none once converged, so that a scan of fixed length ends where `run` does."""
+    return lax.cond(state.converged, lambda: state, lambda: step(problem, state))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Steps:
+    """`steps_until` for one step. Unlike two partials, two of these are equal, and share code."""
+
+    step: Callable
+
+    def __call__(self, problem: object, state: S, until: Count) -> S:
+        return steps_until(self.step, problem, state, until)
+
+
+@functools.partial(compiled, donates=True)
+def _in_place(state: S, chunk: Callable[[P, S, Count], S], problem: P, until: Count) -> S:
+    return chunk(problem, state, until)
+
+
+@compiled
+def _own_copy(state: S) -> S:
+    """The loop overwrites its state, so it shares that with nobody."""
+    return jax.tree.map(jnp.copy, state)

@@ -1,0 +1,51 @@
+"""The derivative of a point that a step leaves where it is."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+from jax.scipy.sparse.linalg import gmres
+
+from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.values.numerics import power_of_two
+from jaxdr._core.values.status import nan_where
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def at_fixed_point(
+    step: Callable[[Any, Any], Any], given: Any, point: Any, units: Any, holds: Array
+) -> Any:
+    """`point`, with the derivative of the solution of point = step(given, point).
+
+    `units` are the sizes of its leaves. The derivative is NaN unless the equation `holds`.
+    """
+    return point
+
+
+@at_fixed_point.defjvp
+@at_full_precision
+def _jvp(step: Callable[[Any, Any], Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
+    given, point, units, holds = primals
+    sizes, unravel = ravel_pytree(jax.tree.map(lambda a, b: b * jnp.ones_like(a), point, units))
+    pushed = jax.jvp(lambda given: step(given, point), (given,), tangents[:1])[1]
+    linear = jax.linearize(lambda point: step(given, point), point)[1]
+
+    def apply(move: Array) -> Array:
+        return move - ravel_pytree(linear(unravel(move * sizes)))[0] / sizes
+
+    move = lax.custom_linear_solve(apply, ravel_pytree(pushed)[0] / sizes, _solve, _solve)
+    return point, unravel(nan_where(move, ~holds) * sizes)
+
+
+def _solve(apply: Callable[[Array], Array], target: Array) -> Array:
+    unit, tolerance = power_of_two(jnp.abs(target).max()), float(jnp.finfo(target.dtype).eps) ** 0.7
+    options: Any = {"tol": tolerance, "restart": 40, "maxiter": 25, "solve_method": "incremental"}
+    solution = gmres(apply, target / unit, **options)[0]
+    is_right = jnp.linalg.norm(apply(solution) - target / unit) <= 1e-2 * jnp.linalg.norm(
+        target / unit
+    )
+    return jnp.where(is_right, solution * unit, jnp.nan)

@@ -1,1 +1,0 @@
-"""The frame of a method, where each rule that all methods follow is applied."""

@@ -1,0 +1,169 @@
+"""Each row's nearest centre.
+
+The plain form measures every pair. The fast form screens by a matrix product, and measures only
+where its rounding could tell.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
+from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks, over_selected
+from jaxdr._core.execution.platforms import takes_plain_form, tuning
+from jaxdr._core.execution.sums import label_totals
+from jaxdr._core.ops.geometry.distances import (
+    FEW_COLUMNS,
+    distance_table,
+    expansion_error,
+    squared_distance,
+)
+from jaxdr._core.values.numerics import (
+    Valid,
+    matmul,
+    power_of_two,
+    safe_divide,
+    take,
+    unit_rows,
+    valid_mask,
+)
+
+_MOST_TAGS = 1024
+
+
+class Screen(NamedTuple):
+    """Centres, made ready once for many blocks of rows."""
+
+    centers: Array
+    origin: Array
+    unit: Array
+    factors: Array
+    """(D, k): -2 times the centres' offsets from the origin."""
+    squares: Array
+    absent: Array
+    """(k,): infinity for a centre that is only padding, and otherwise 0."""
+
+
+class Screened(NamedTuple):
+    labels: Array
+    upper: Array
+    """(rows,): at least the distance to the nearest centre."""
+    lower: Array
+    """(rows, groups): at most the distance to any other centre j with j % groups in that group."""
+
+
+def nearest_centers(metric: Metric, x: Array, centers: Array, k: Any = None) -> Array:
+    """Each row's nearest among the first k centres; the first, if several are equally near."""
+    x, centers = lax.stop_gradient((x, centers))
+    size = block_rows(max(len(centers), x.shape[1]))
+    if metric.name not in ("euclidean", "cosine"):
+
+        def nearest(rows: Array) -> Array:
+            return arg_min(distance_table(metric, rows, centers) + absent(centers, k))[1]
+
+        return map_blocks(nearest, x, size)
+    located = unit_rows if metric.name == "cosine" else jnp.asarray
+    if takes_plain_form(x.size * len(centers), 2**22):
+        centers = located(centers)
+        size = block_rows(centers.size // 8)
+        return map_blocks(lambda rows: _measured(located(rows), centers, k), x, size)
+    screen = screen_of(located(centers), k)
+    return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
+
+
+def _measured(x: Array, centers: Array, k: Valid) -> Array:
+    """The plain form: subtract, square, and take the least."""
+    inverse = 1 / _unit_for(centers - centers[0])
+    squares = squared_distance(x[:, None] * inverse, centers * inverse)
+    return arg_min(squares + absent(centers, k))[1]
+
+
+def _unit_for(offsets: Array) -> Array:
+    return jnp.maximum(power_of_two(jnp.abs(offsets).max()) / 2**20, 2.0**-126)
+
+
+def where_defined(labels: Array, metric: Metric, x: Array, centers: Array) -> Array:
+    """The labels, but -1 for a row that a user's function gives no valid distance to a centre."""
+    if metric.name != "function":
+        return labels
+    size = block_rows(max(len(centers), x.shape[1]))
+    sums = map_blocks(lambda rows: distance_table(metric, rows, centers).sum(axis=1), x, size)
+    return jnp.where(jnp.isnan(sums), -1, labels)
+
+
+def absent(centers: Array, k: Any) -> Array:
+    """What to add to the distances from all centres, so that only the first k can be nearest."""
+    return jnp.where(valid_mask(centers, k), 0, jnp.inf).astype(centers.dtype)
+
+
+def screen_of(centers: Array, k: Any = None) -> Screen:
+    """Squares are expanded about the most central centre, which no outlier can drag away."""
+    origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
+    unit = _unit_for(centers - origin)
+    offsets = (centers - origin) / unit
+    squares, far = (offsets * offsets).sum(axis=1), absent(centers, k)
+    return Screen(centers, origin, unit, -2 * offsets.T, squares + far, far)
+
+
+def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
+    """Label a block of rows, `x[chosen]` or all of `x`, by Euclidean distance."""
+    k, inverse = len(screen.centers), 1 / screen.unit
+    rows = x if chosen is None else take(x, chosen, "clip")
+
+    def direct(rows: Array) -> Array:
+        return squared_distance(rows[:, None] * inverse, screen.centers * inverse) + screen.absent
+
+    is_expanded = rows.shape[1] > FEW_COLUMNS
+    if is_expanded:
+        offsets = lax.optimization_barrier((rows - screen.origin) * inverse)
+        own = (offsets * offsets).sum(axis=1, keepdims=True)
+        squares = own + screen.squares + matmul(offsets, screen.factors)
+    else:
+        own, squares = jnp.zeros((1, 1), rows.dtype), direct(rows)
+    is_tagged = is_expanded and k <= _MOST_TAGS and rows.dtype == jnp.float32
+    least, labels, others, blur = (_tagged_least if is_tagged else _least)(squares)
+    others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)
+    others = others.reshape(len(rows), -1, n_groups).min(axis=1)
+    # A centre at distance r lies within |offset| + r of the origin, which bounds its rounding.
+    share = 2 * expansion_error(rows)
+    upper = (jnp.maximum(least, 0) * (1 + blur) + 4 * share * own[:, 0]) * (1 + 2 * share)
+    lower = jnp.maximum(others * (1 - blur) - 4 * share * own, 0) * (1 - 2 * share)
+    lower = lax.optimization_barrier(lower)
+    is_unsure = lower.min(axis=1) <= upper
+
+    def settle(labels: Array, batch: Array) -> Array:
+        sources = batch if chosen is None else take(chosen, batch, "clip")
+        nearest = arg_min(direct(take(x, sources, "clip")))[1]
+        return labels.at[batch].set(nearest, mode="drop")
+
+    if is_expanded:
+        labels = over_selected(is_unsure, tuning().min_block_rows // 8, settle, labels)
+    upper = jnp.where(is_unsure, jnp.inf, jnp.sqrt(upper) * screen.unit)
+    return Screened(labels, upper, jnp.sqrt(lower) * screen.unit)
+
+
+def _least(squares: Array) -> tuple[Array, Array, Array, float]:
+    """Each row's least value, its column, the other values, and the share that all may be off."""
+    least, labels, squares = arg_min(squares)
+    others = jnp.where(jnp.arange(squares.shape[1]) == labels[:, None], jnp.inf, squares)
+    return least, labels, others, 0.0
+
+
+def _tagged_least(squares: Array) -> tuple[Array, Array, Array, float]:
+    """`_least` in one pass fewer: each value's last bits are overwritten with its column."""
+    k, limits = squares.shape[1], jnp.finfo(jnp.float32)
+    mask = 2 ** (k - 1).bit_length() - 1
+    bits = jnp.clip(squares, limits.tiny, limits.max).view(jnp.int32)  # 0 and infinity hold no tag
+    tagged = (bits & ~mask | jnp.arange(k, dtype=jnp.int32)).view(jnp.float32)
+    least = tagged.min(axis=1)
+    labels = jnp.minimum(least.view(jnp.int32) & mask, k - 1)
+    others = jnp.where(tagged == least[:, None], jnp.inf, tagged)
+    return least, labels, others, (mask + 1) * float(limits.eps)
+
+
+def at_their_means(centers: Array, x: Array, weights: Any = 1, k: Any = None) -> Array:
+    """A plain Lloyd step of the first k centres, for starts and indices that need only be rough."""
+    rows = jnp.c_[x, jnp.ones(len(x), x.dtype)] * jnp.reshape(weights, (-1, 1))
+    sums = label_totals(rows, nearest_centers(EUCLIDEAN, x, centers, k), len(centers))
+    return jnp.where(sums[:, -1:] > 0, safe_divide(sums[:, :-1], sums[:, -1:]), centers)

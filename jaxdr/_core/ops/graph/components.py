@@ -1,0 +1,48 @@
+"""Connected components."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.execution.loops import bounded_while
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.ops.graph.forests import flattened
+from jaxdr._core.values.numerics import take
+
+T = TypeVar("T")
+
+
+def components(
+    offers: Callable[[Array, T], tuple[Array, T, Array]], roots: Array, memory: T
+) -> Array:
+    """The lowest node in each node's component, from a forest in which each points at its root.
+
+    In each round, every root hooks onto the lowest root that one of its nodes has an edge to. The
+    edges need never be stored: `offers(roots, memory)` gives that lowest root for each node, its
+    next memory, and whether another round is due.
+    """
+
+    def one_round(state: tuple[Array, T, Array]) -> tuple[Array, T, Array]:
+        lowest, memory, is_due = offers(*state[:2])
+        return flattened(state[0].at[state[0]].min(lowest)), memory, is_due
+
+    # A round joins two components at least, but for a few that only widen the search.
+    start = roots, memory, jnp.array(True)
+    return bounded_while(lambda state: state[2], one_round, start, len(roots) + 4)[0][0]
+
+
+@compiled
+def connected_components(ends: Array, other_ends: Any, n: int) -> tuple[Array, Array]:
+    """Each of n rows' part, and their number, for edges whose two ends broadcast together."""
+    rows = jnp.arange(n, dtype=jnp.int32)
+
+    def offers(roots: Array, _: None) -> tuple[Array, None, Array]:
+        a, b = take(roots, ends), take(roots, other_ends)
+        return roots.at[jnp.maximum(a, b)].min(jnp.minimum(a, b)), None, (a != b).any()
+
+    roots = components(offers, rows, None)
+    counts = running_count(roots == rows)
+    return take(counts, roots) - 1, counts[-1]

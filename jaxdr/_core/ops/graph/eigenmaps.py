@@ -1,0 +1,92 @@
+"""A Laplacian eigenmap of each connected part of a graph, all at once and in a bounded time.
+
+The Laplacian never mixes the parts, so one subspace iteration serves them all, if each part is
+filtered and orthogonalised by its own numbers.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.execution.blocks import materialize
+from jaxdr._core.execution.sums import label_totals
+from jaxdr._core.ops.graph.components import connected_components
+from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
+from jaxdr._core.values.numerics import fixed_noise, safe_divide, safe_sqrt, take, valid_mask
+
+_MOST_DEGREE = 24
+
+
+def weighted_components(graph: Graph) -> tuple[Array, Array]:
+    """`Graph.parts`, for which an edge of no weight is none."""
+    return connected_components(
+        jnp.where(graph._weights > 0, graph._targets, graph._owners), graph._owners, graph.n_rows
+    )
+
+
+def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Any, n: Any = None) -> Array:
+    """(n, d): from a smooth `guess`, each part's own map, laid beside the others'."""
+    (size, d), parts, degrees = guess.shape, weighted_components(graph)[0], degrees_of(graph)
+    degrees = jnp.where(degrees > 0, degrees, 1)[:, None]
+
+    def in_part(values: Array) -> Array:
+        """For each row, the sum over its part."""
+        return take(label_totals(values, parts, size), parts)
+
+    shares = degrees / in_part(degrees)
+
+    def laplacian(y: Array) -> Array:
+        return y - edge_sums(graph, lambda j, w: w[:, None] * take(y, j)) / degrees
+
+    def orthonormal(y: Array) -> Array:
+        def settle(column: Array, y: Array) -> Array:
+            own = lax.dynamic_slice_in_dim(y, column, 1, axis=1)
+            products = in_part(shares * own * y)
+            square = lax.dynamic_slice_in_dim(products, column, 1, axis=1)
+            square = square * (square > 1e-10)  # a part of d rows or fewer runs out of axes
+            places = jnp.arange(d + 1)
+            later = y - own * safe_divide(products, square) * (places > column)
+            return jnp.where(places == column, safe_divide(own, safe_sqrt(square)), later)
+
+        return lax.fori_loop(0, d + 1, settle, y - in_part(shares * y))
+
+    def one_round(turn: Array, y: Array) -> Array:
+        # A Chebyshev polynomial damps all above the spare column's value, and lifts 0 tenfold.
+        y = orthonormal(y)
+        moved = materialize(laplacian(y))
+        cut = in_part(shares * (y * moved)[:, -1:]).clip(1e-6, 1.5)
+        rate = 2 / (2 - cut)
+        degree = jnp.where(turn < n_rounds, jnp.maximum(3 / jnp.arccosh(1 + rate * cut), 1), 0)
+
+        def raise_degree(index: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+            step = pair[1] + 2 * rate * (cut * pair[0] - laplacian(pair[0]))
+            return pair[0] + step * (index < degree), step * (index < degree)
+
+        step = rate * (cut * y - moved) * (degree > 0)
+        most = jnp.minimum(jnp.ceil(degree.max()), _MOST_DEGREE).astype(jnp.int32)
+        return lax.fori_loop(1, most, raise_degree, (y + step, step))[0]
+
+    noise = fixed_noise((size, d + 1), guess.dtype)
+    start = jnp.c_[guess + 1e-3 * noise[:, :d], noise[:, d:]]
+    maps = lax.fori_loop(0, n_rounds + 1, one_round, start)[:, :d]
+    return _side_by_side(maps, parts, valid_mask(maps, n, maps.dtype))
+
+
+def _side_by_side(maps: Array, parts: Array, is_row: Array) -> Array:
+    """From the largest outwards, as a sunflower's seeds lie, with room for each one's rows."""
+    size, d = maps.shape
+    shares = label_totals(is_row, parts, size) / is_row.sum()
+    order = jnp.argsort(-shares, stable=True)
+    before = jnp.cumsum(shares[order]) - shares[order]
+    reach = jax.ops.segment_max(jnp.abs(maps).max(axis=1), parts, size)
+    if d == 1:
+        centers, radii = 2 * (before + shares[order] / 2)[:, None] - 1, 0.8 * shares
+    else:
+        angles = math.pi * (3 - 5**0.5) * jnp.arange(size, dtype=maps.dtype)
+        centers = jnp.sqrt(before)[:, None] * jnp.c_[jnp.cos(angles), jnp.sin(angles)]
+        centers, radii = jnp.pad(centers, ((0, 0), (0, d - 2))), 0.35 * jnp.sqrt(shares)
+    centers = jnp.zeros_like(maps).at[order].set(centers)
+    return take(centers, parts) + maps * take(safe_divide(radii, reach), parts)[:, None]

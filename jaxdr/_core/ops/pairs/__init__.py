@@ -1,0 +1,1 @@
+"""Sums of any function of a squared distance, over edges and over all pairs of a map."""

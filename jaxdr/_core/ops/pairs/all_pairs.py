@@ -1,0 +1,118 @@
+"""Σ f(s_ij) over all pairs of a map's rows, by the cheapest method that is accurate.
+
+A map can keep expanding, so a sum has several methods, and moves on as the map outgrows each.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.checks.settings import as_choice, as_count
+from jaxdr._core.execution.derivatives import with_gradient
+from jaxdr._core.execution.loops import most_in_batch
+from jaxdr._core.execution.programs import is_traced
+from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise
+from jaxdr._core.ops.pairs.mesh import fits_mesh, mesh_sum_and_gradient
+from jaxdr._core.ops.pairs.tiles import exact_sum, exact_sum_and_gradient, field_at
+from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
+from jaxdr._core.values.numerics import Count, spread_rows, valid_mask
+
+METHODS = "auto", "exact", "mesh", "tree"
+
+_N_CHECKED, _MOST_ERROR = 64, 0.1
+
+
+class Summation(NamedTuple):
+    """One method: on a mesh, by a tree, or with neither of them exactly."""
+
+    mesh_size: int | None = None
+    tree_breadth: int | None = None
+
+
+class Summations(NamedTuple):
+    """The methods that a sum may take, the cheapest first."""
+
+    methods: tuple[Summation, ...]
+    chosen: int | None = None
+    """The only one to compile. If None, the program holds all, and chooses on each call."""
+
+    @property
+    def in_use(self) -> tuple[Summation, ...]:
+        return self.methods if self.chosen is None else (self.methods[self.chosen],)
+
+
+def summations_for(method: str, n: int, d: int, mesh_size: int | None = None) -> Summations:
+    """The checked `method` for n rows in d dimensions."""
+    if as_choice(method, "method", METHODS) == "mesh" and d > 2:
+        raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="auto".')
+    if method == "tree" and d > 3:
+        raise ValueError(f'method="tree" takes up to 3 components, not {d}. Use method="exact".')
+    if method == "exact" or d > 3 or (method == "auto" and n <= (5000 if d == 3 else 2500)):
+        return Summations((Summation(),))
+    if method == "tree" or d == 3:
+        return Summations((Summation(tree_breadth=1), Summation(tree_breadth=8)))
+    if mesh_size is not None:
+        sizes = [as_count(mesh_size, "mesh_size", 128, 2**13 if d == 2 else 2**22)]
+    else:
+        first = 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768
+        sizes = [first, 2 * first]
+    trees = (Summation(tree_breadth=1),) * (method == "auto")
+    return Summations(tuple(map(Summation, sizes)) + trees)
+
+
+def pair_sum(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:
+    """Σ f(|y_i - y_j|²) over the valid rows i ≠ j. The derivative of `f` comes from autodiff."""
+    both = functools.partial(_sum_and_gradient, methods=how.in_use)
+    alone = exact_sum if how.in_use == (Summation(),) else lambda *given: both(*given)[0]
+    return with_gradient(alone, both)(y, jnp.asarray(valid), elementwise(f, y))
+
+
+def is_inaccurate(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:
+    """Whether even the last method in use is too coarse for this map."""
+    y, f = lax.stop_gradient((y, elementwise(f, y)))
+    if how.in_use[-1] == Summation():
+        return jnp.array(False)
+    gradient = _sum_and_gradient(y, valid, f, how.in_use)[1]
+    return ~_is_accurate(how.in_use[-1], y, valid, f, gradient)
+
+
+def first_accurate(how: Summations, is_too_coarse: Callable[[Summations], Array]) -> Summations:
+    """Choose on the host, so that an eager fit compiles only the methods that its map needs."""
+    if is_traced():
+        return how
+    for index in range(how.chosen or 0, len(how.methods) - 1):
+        if not is_too_coarse(how._replace(chosen=index)):
+            return how._replace(chosen=index)
+    return how._replace(chosen=len(how.methods) - 1)
+
+
+def _sum_and_gradient(
+    y: Array, n: Count, f: OfSquares, methods: tuple[Summation, ...]
+) -> tuple[Array, Array]:
+    method, finer = methods[0], methods[1:]
+    if method.mesh_size:
+        found = mesh_sum_and_gradient(y, n, f, method.mesh_size)
+    elif method.tree_breadth:
+        found = tree_sum_and_gradient(y, n, f, method.tree_breadth)
+    else:
+        found = exact_sum_and_gradient(y, n, f)
+    if not finer:
+        return found
+    is_coarse = ~_is_accurate(method, *lax.stop_gradient((y, n, f, found[1])))
+    return lax.cond(
+        most_in_batch(is_coarse), lambda: _sum_and_gradient(y, n, f, finer), lambda: found
+    )
+
+
+def _is_accurate(method: Summation, y: Array, n: Count, f: OfSquares, gradient: Array) -> Array:
+    if method.mesh_size:
+        return fits_mesh(y, n, f, method.mesh_size)
+    # What a tree allows is not known in advance, so a few valid rows are summed exactly.
+    rows, is_row = spread_rows(len(y), min(len(y), _N_CHECKED)), valid_mask(y, n)
+    chosen = jnp.where(is_row[rows], rows, is_row.argmax().astype(jnp.int32))
+    exact = 2 * field_at(y[chosen], y, f, is_row)[1]
+    is_off = jnp.linalg.norm(gradient[chosen] - exact) > _MOST_ERROR * jnp.linalg.norm(exact)
+    return ~is_off & jnp.isfinite(f(jnp.zeros((), y.dtype)))

@@ -1,0 +1,44 @@
+"""What a compiled program traces, and what is part of its identity."""
+
+import functools
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.tree_util import Partial
+
+from jaxdr._core.values.records import record, static
+
+
+@record
+class Split:
+    """Any pytree, in a form that passes through `jax.jit` with its Python values intact.
+
+    Arrays, floats and the arguments of a `Partial` are traced. Sizes, names and functions are
+    static.
+    """
+
+    _traced: list[Any]
+    _layout: Any = static()
+    """The tree's structure, and for each leaf None if it is traced, or else its type and value."""
+
+    @functools.cached_property
+    def tree(self) -> Any:
+        (structure, fixed), traced = self._layout, iter(self._traced)
+        return structure.unflatten([each[1] if each else next(traced) for each in fixed])
+
+
+def split(tree: object) -> Split:
+    """The traced and the static leaves of `tree`, apart."""
+    leaves, structure = jax.tree.flatten(tree, lambda node: isinstance(node, Partial))
+    fixed = tuple(None if _is_traced(leaf) else (type(leaf), leaf) for leaf in leaves)
+    for leaf in leaves:
+        if not (_is_traced(leaf) or isinstance(leaf, Hashable)):
+            raise TypeError(f"A {type(leaf).__name__} cannot be compiled. Convert it to arrays.")
+    return Split(list(filter(_is_traced, leaves)), (structure, fixed))
+
+
+def _is_traced(leaf: object) -> bool:
+    return isinstance(leaf, Array | np.ndarray | np.floating | np.bool_ | float | Partial)

@@ -1,0 +1,62 @@
+"""What a fitted k-means model says of new rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jax import Array
+
+from jaxdr._core import ArrayLike, checks, compiled, is_sparse, ops
+from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, assign
+from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows
+from jaxdr.clustering.kmeans._records import KMeans
+
+
+@checks.public
+def predict(model: KMeans, x: ArrayLike) -> Array:
+    """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
+    inputs = checks.Inputs(model, KMeans)
+    x = checked_rows(inputs, x, model._metric, n_columns=model._n_columns)
+    return inputs.by_row(_labels, model, x, unused=["labels"])
+
+
+@compiled
+def _labels(model: KMeans, x: Any) -> Array:
+    check_room_for(x, len(model.centers))
+    labels = assign(model._metric, as_clustered(model._metric, x), model.centers)
+    return ops.where_defined(labels, model._metric, x, model.centers)
+
+
+@checks.public
+def transform(model: KMeans, x: ArrayLike) -> Array:
+    """The distances (m, k), never squared, from new rows (m, D) to the centres."""
+    inputs = checks.Inputs(model, KMeans)
+    x = checked_rows(inputs, x, model._metric, n_columns=model._n_columns)
+    n_bytes = len(x) * len(model.centers) * x.dtype.itemsize
+    checks.check_room(n_bytes, "A distance from each row to each centre", "Use predict, or batches")
+    return inputs.by_row(_distances, model, x, unused=["labels"])
+
+
+def top_words(model: KMeans, vocabulary: Sequence[str], n_words: int = 10) -> list[list[str]]:
+    """The words that weigh most in each centre, heaviest first. `vocabulary` names the columns.
+
+    Examples:
+        >>> from jaxdr import kmeans
+        >>> model = kmeans.fit([[3, 1, 0], [0, 0, 2]], 2, init=[[1, 0, 0], [0, 0, 1]])
+        >>> kmeans.top_words(model, ["sail", "sea", "tax"], 2)
+        [['sail', 'sea'], ['tax']]
+    """
+    checks.check_class(model, "model", KMeans)
+    if model._metric.name == "precomputed":
+        raise ValueError("Clusters of precomputed distances have no words. Fit the counts.")
+    return checks.heaviest_words(model.centers, vocabulary, n_words)
+
+
+@compiled
+def _distances(model: KMeans, x: Any) -> Array:
+    metric, centers, x = model._metric, model.centers, as_clustered(model._metric, x)
+    if metric.name != "euclidean":
+        return all_costs(metric, x, centers)
+    if is_sparse(x):
+        return ops.safe_sqrt(all_costs(metric, x, centers))
+    unit = ops.common_unit(metric, centers, 20)
+    return ops.distance_table(metric, x / unit, centers / unit) * unit
