@@ -128,7 +128,7 @@ def test_a_large_graphs_size_does_not_depend_on_its_values_and_its_spare_chunks_
     shapes = set()
     for x in np.arange(2800.0)[:, None] * np.ones(40), rng.normal(size=(2800, 40)):
         problem, y = tsne.prepare(x, method="exact", init="random"), np.float32(x[:, :2] % 7)
-        shapes.add(tuple(leaf.shape for leaf in jax.tree.leaves(problem)))
+        shapes.add(tuple(np.shape(leaf) for leaf in jax.tree.leaves(problem)))
         p, kernel = problem.p, problem.kernel
 
         def attraction(y, p, kernel):

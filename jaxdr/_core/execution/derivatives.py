@@ -67,29 +67,45 @@ def _nan_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return primals[0], nan_where(tangents[0], primals[1])
 
 
-def with_gradient(plain: Callable[..., Array], quick: Callable[..., Any]) -> Any:
+def with_gradient(
+    plain: Callable[..., Array], quick: Callable[..., tuple[Array, Array]]
+) -> Callable[..., Array]:
     """The scalar `plain(y, *rest)`, whose value and gradient in y `quick` gives in fewer passes.
 
     Any derivative in the rest is left to autodiff of `plain`.
     """
+    # JAX would lift the constants out of `quick`'s loops, each as a whole tile that is then read
+    # from memory. It does not look inside a function that has a rule of its own.
+    opaque = jax.custom_jvp(quick)
+    opaque.defjvp(at_full_precision(functools.partial(_sparse_jvp, quick)), symbolic_zeros=True)
 
     @at_full_precision
-    def rule(primals: Any, tangents: Any) -> tuple[Array, Array]:
-        (value, gradient), (leaves, structure) = quick(*primals), jax.tree.flatten(primals)
-        moves = {
-            i: a for i, a in enumerate(jax.tree.leaves(tangents)) if type(a) is not SymbolicZero
-        }
-        change = (gradient * moves.pop(0)).sum() if 0 in moves else jnp.zeros_like(value)
-
-        def at(moved: dict[int, Array]) -> Array:
-            return plain(
-                *jax.tree.unflatten(structure, [moved.get(*each) for each in enumerate(leaves)])
-            )
-
-        if moves:
-            change += jax.jvp(at, ({i: leaves[i] for i in moves},), (moves,))[1]
+    def rule(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        value, gradient = opaque(*primals)
+        change = (gradient * tangents[0]).sum() if _moves(tangents[0]) else jnp.zeros_like(value)
+        if _moves(tangents[1:]):
+            change += _sparse_jvp(functools.partial(plain, primals[0]), primals[1:], tangents[1:])[
+                1
+            ]
         return value, change
 
     function = jax.custom_jvp(plain)
     function.defjvp(rule, symbolic_zeros=True)
     return function
+
+
+def _moves(tangents: object) -> bool:
+    return any(type(leaf) is not SymbolicZero for leaf in jax.tree.leaves(tangents))
+
+
+def _sparse_jvp(function: Callable[..., T], primals: tuple, tangents: tuple) -> tuple[T, T]:
+    """`jax.jvp` in only those leaves whose tangents are not known to be 0."""
+    leaves, structure = jax.tree.flatten(primals)
+    moves = {i: leaf for i, leaf in enumerate(jax.tree.leaves(tangents)) if _moves(leaf)}
+
+    def at(moved: dict[int, Array]) -> T:
+        return function(
+            *jax.tree.unflatten(structure, [moved.get(*each) for each in enumerate(leaves)])
+        )
+
+    return jax.jvp(at, ({i: leaves[i] for i in moves},), (moves,))

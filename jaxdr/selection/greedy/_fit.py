@@ -64,6 +64,7 @@ def fit(
         progress: Show a progress bar. By default, on a terminal or in a notebook.
 
     Examples:
+        >>> import numpy as np
         >>> x = np.random.default_rng(0).normal(size=(30, 4))
         >>> model = fit(x, 3 * x[:, 2] - x[:, 0], 2)
         >>> print(model.order, np.round(model.coef, 2))

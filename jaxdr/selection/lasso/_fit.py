@@ -48,6 +48,7 @@ def fit(
         max_iter: The most Newton steps.
 
     Examples:
+        >>> import numpy as np
         >>> x = [[0, 1], [1, 0], [2, 0], [3, 1]]
         >>> model = fit(x, [1, 3, 5, 7], alpha=0.25)
         >>> print(np.round(model.coef, 2), model.support)
@@ -134,6 +135,7 @@ def cross_validate(
     The other arguments are those of `path`.
 
     Examples:
+        >>> import numpy as np
         >>> x = np.random.default_rng(0).normal(size=(40, 3))
         >>> choice = cross_validate(x, 2 * x[:, 0] + np.sin(np.arange(40)), 20)
         >>> print(choice.path.support[choice.alphas == choice.alpha_1se])

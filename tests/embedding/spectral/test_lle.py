@@ -35,12 +35,12 @@ def test_a_band_resolves_tiny_eigenvalues():
 
 @pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
 def test_a_dissection_agrees_with_scikit_learn_also_on_a_group_with_no_way_out(monkeypatch):
-    monkeypatch.setattr(lle, "_ALWAYS_DENSE", 0)
+    monkeypatch.setattr(lle._layout, "_ALWAYS_DENSE", 0)
     x = np.float32(np.random.default_rng(0).random((500, 6)) * [4, 3, 2, 1, 1, 1])
     closed = np.r_[x[:-8], x[0] + 0.01 * x[-8:]]
     for rows in (x, closed):
         found = neighbors.search(rows, 6)
-        assert len(lle._layout(rows, found, np.zeros(500, np.int32), 1e9)[1]) == 2
+        assert len(lle._layout.layout_for(rows, found, np.zeros(500, np.int32), 1e9)[1]) == 2
         model, peer = lle.fit(rows, n_neighbors=6, reg=0.01), peer_of(rows, 6, 0.01)
         np.testing.assert_allclose(model.reconstruction_error, peer.reconstruction_error_, 2e-3)
         expected = peer.embedding_ - peer.embedding_.mean(axis=0)

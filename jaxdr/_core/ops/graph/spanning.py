@@ -54,7 +54,7 @@ def spanning_tree(
             ), None
 
         def survey(outgoing: Edges, floors: Array) -> tuple[Array, Array, Array]:
-            """For each row: its component's least known edge, and if that is unsure; their counts."""
+            """Each row's component's least known edge; the unsure rows; their counts."""
             bounds = take(min_at(nowhere, roots, outgoing.lengths), roots)
             is_unsure = floors < bounds
             return (

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 
 from jaxdr._core.execution.loops import most_in_batch
-from jaxdr._core.ops.linalg.eigen import Eigenpairs, operator_eigenpairs, outside_span
+from jaxdr._core.ops.linalg.eigen import (
+    Eigenpairs,
+    operator_eigenpairs,
+    orthonormalized,
+    outside_span,
+)
 from jaxdr._core.values.numerics import fixed_noise, matmul, power_of_two, safe_divide
 
 _N_DEFLATIONS = 3
@@ -54,8 +58,7 @@ def by_deflation(
         is_new = ~was_done & (values >= _LEAST_DIGITS * eps * values[n_done])
         # One more product makes an axis right in its small entries too, which deflation needs.
         sharp = _deflated(covariance, axes * was_done, 1, axes) * safe_divide(is_new, values)
-        gram = matmul(sharp.T, sharp) + jnp.diag((~is_new).astype(axes.dtype))
-        sharp = solve_triangular(jnp.linalg.cholesky(gram), sharp.T, lower=True).T
+        sharp = orthonormalized(sharp, is_new)
         axes, is_done = jnp.where(was_done, axes, sharp), was_done | is_new
         probe = _deflated(covariance, axes, 1, fixed_noise((width, 1), axes.dtype))
         unit = power_of_two(jnp.abs(probe).max())  # or the solver's squares would underflow

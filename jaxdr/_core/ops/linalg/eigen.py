@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
 
 from jaxdr._core.checks.inputs import as_matrix, check_symmetric
@@ -148,15 +149,21 @@ def _graded_svd(matrix: Array, k: Array) -> tuple[Array, Array]:
         left, values, right = lax.linalg.svd(rest)
         is_new = values >= 1e4 * eps * values[0]
         later = jnp.maximum(ranks - n_done, 0)
-        vectors = jnp.where(ranks < n_done, vectors, left[:, later])
-        singular = jnp.where(ranks < n_done, singular, values[later])
         # One more product makes a vector right in its small entries too.
-        sharp = matmul(rest, right.T) * safe_divide(is_new, values)
+        sharp = orthonormalized(matmul(rest, right.T) * safe_divide(is_new, values), is_new)
+        vectors = jnp.where(ranks < n_done, vectors, jnp.where(is_new, sharp, left)[:, later])
+        singular = jnp.where(ranks < n_done, singular, values[later])
         rest = outside_span(sharp, rest)
         return rest, vectors, singular, n_done + is_new.sum(dtype=jnp.int32)
 
     start = matrix, jnp.zeros_like(matrix), jnp.zeros_like(matrix[0]), jnp.int32(0)
     return bounded_while(lambda state: state[3] < k, resolve, start, 6)[0][1:3]
+
+
+def orthonormalized(block: Array, is_used: Array) -> Array:
+    """Nearly orthonormal columns made so by Cholesky, which keeps the digits of small entries."""
+    gram = matmul(block.T, block) + jnp.diag((~is_used).astype(block.dtype))
+    return solve_triangular(jnp.linalg.cholesky(gram), block.T, lower=True).T
 
 
 def outside_span(axes: Array, block: Array) -> Array:

@@ -92,14 +92,14 @@ def _value(y: Array, f: Callable, tables: tuple[Array, ...]) -> Array:
 
 def _value_and_gradient(y: Array, f: Callable, tables: tuple[Array, ...]) -> tuple[Array, Array]:
     """Reverse mode would store each tile and read it twice. Forward mode on `f` needs one visit."""
-    center = y.mean(axis=0)
+    center = jnp.median(lax.stop_gradient(y[:: ceil_div(len(y), 9)]), axis=0)  # amid most rows
 
     def of_tile(a: Array, b: Array, *entries: Array) -> tuple[Array, Array, Array]:
         # Σ_j t_ij (a_i - b_j) is a_i Σ t - Σ t b_j: one thin matrix product for each side.
         s = squares_between(a, b)
         derivatives = finite_derivative(functools.partial(f, *entries), s)
         a, b = (jnp.vstack([jnp.ones(len(side), y.dtype), (side - center).T]) for side in (a, b))
-        from_b, from_a = matmul(derivatives, b.T).T, matmul(a, derivatives)
+        from_b, from_a = matmul(b, derivatives.T), matmul(a, derivatives)
         on_a, on_b = a[1:] * from_b[0] - from_b[1:], b[1:] * from_a[0] - from_a[1:]
         return _total(f(*entries, s)), 2 * on_a.T, 2 * on_b.T
 

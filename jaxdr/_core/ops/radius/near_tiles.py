@@ -1,6 +1,5 @@
 """Visit the pairs of tiles that lie within eps and can still change the answer."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from jax import Array
 
 from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.rows import vmapped_as
+from jaxdr._core.execution.rows import numbers_for_each, vmapped_as
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     expansion_error,
@@ -21,7 +20,7 @@ from jaxdr._core.ops.geometry.distances import (
 )
 from jaxdr._core.ops.geometry.roots import largest_square_within
 from jaxdr._core.ops.geometry.sweep import Visitor, rows_of, sweep
-from jaxdr._core.ops.radius.plain import Counter, counted
+from jaxdr._core.ops.radius.plain import Counter, counted, distances_from_row
 from jaxdr._core.ops.radius.space import Space
 from jaxdr._core.values.numerics import matmul, take
 
@@ -69,7 +68,11 @@ def sweep_near(
     def wants_tiles(results: Any, own: Array, tile: Array, other: Array, gaps: Array) -> Array:
         return (gaps <= reach) & is_wanted(results, own, tile, other)
 
-    n_pairs = 1 if _is_screened(space) else max(tuning().tile_elements // size**2, 1)
+    n_pairs = tuning().tile_elements // size**2
+    if space.metric.name == "function":
+        row = jax.ShapeDtypeStruct(space.data.columns.shape[2:3], space.eps.dtype)
+        n_pairs = 4 * n_pairs // max(numbers_for_each(space.metric.function, row, row), 4)
+    n_pairs = 1 if _is_screened(space) else max(n_pairs, 1)
     visitor = Visitor(wants_blocks, wants_tiles, measured, n_pairs)
     return sweep(space.queries, space.data, ring, visitor, results)
 
@@ -110,7 +113,7 @@ def counts_of(count: Counter, space: Space, pairs: Pairs, weights: Array) -> Arr
         ]
 
     def of_pair(queries: Array, rows: Array, weights: Array) -> Array:
-        sizes = functools.partial(reduced_distance, space.metric, b=rows)
+        sizes = distances_from_row(reduced_distance, space.metric, rows)
         return counted(count, space.metric, sizes, limit, queries, weights)
 
     return jax.vmap(of_pair)(pairs.queries, pairs.rows, weights)

@@ -24,7 +24,7 @@ def pairs_within(metric: Metric, eps: Array, x: Any, queries: Any = None) -> Rad
     if metric.name == "precomputed" and is_sparse(asked):
         return Listed(eps, asked)
     is_dense, work = not (is_sparse(x) or is_sparse(asked)), len(asked) * len(x) * (x.shape[1] + 8)
-    if is_dense and metric.name != "precomputed" and not takes_plain_form(work, 4e7):
+    if is_dense and metric.name != "precomputed" and not takes_plain_form(work, 1e8):
         return Tiled(space_of(metric, eps, x, queries), x)
     ruler = ruler_for(metric, x, queries)
     if is_dense:

@@ -25,6 +25,16 @@ Counter: TypeAlias = Callable[[Callable[[Array], Array], Array, Array, Array], A
 """(one row's distances, eps, rows, the others' weights) -> the weight within eps of each row."""
 
 
+def distances_from_row(
+    measure: Callable[[Metric, Array, Array], Array], metric: Metric, others: Array
+) -> Callable[[Array], Array]:
+    """`measure` from one row to the `others`. A user's function gets a batch in parts that fit."""
+    if metric.name != "function":
+        return lambda row: measure(metric, row, others)
+    of_row = vmapped_as(lambda rows, metric, others: measure(metric, rows[:, None], others))
+    return lambda row: of_row(row, metric, others)
+
+
 def counted(
     count: Counter,
     metric: Metric,
@@ -95,7 +105,7 @@ class Measured:
         elif metric.name == "precomputed":
             distances, queries = lambda row: row, rows
         else:
-            distances, queries = lambda row: paired(metric, row, rows), rows
+            distances, queries = distances_from_row(paired, metric, rows), rows
         return map_blocks(
             lambda block: counted(count, metric, distances, self.eps, block, weights),
             queries,
