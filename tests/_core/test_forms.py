@@ -97,5 +97,5 @@ def test_convolutions_on_a_mesh(f, scale):
         return jax.value_and_grad(lambda y: toolkit.pair_sum(f, y, method="mesh"))(y)
 
     (fast, fast_gradient), (plain, plain_gradient) = in_both_forms(job, scale * rows(3000, 2))
-    assert fast == pytest.approx(plain, rel=2e-3)
+    assert float(fast) == pytest.approx(float(plain), rel=2e-3)
     assert np.linalg.norm(fast_gradient - plain_gradient) < 0.02 * np.linalg.norm(plain_gradient)

@@ -178,8 +178,9 @@ def test_a_share_of_sparse_rows_asks_for_ever_more_components():
         pytest.param((400, 300), scipy.sparse.csr_array, marks=pytest.mark.exhaustive),
     ],
 )
-def test_timestamps_and_incomes_do_not_drown_the_counts_beside_them(shape, form):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_timestamps_and_incomes_do_not_drown_the_counts_beside_them(shape, form, seed):
+    rng = np.random.default_rng(seed)
     x = rng.poisson(0.1, shape) * (1.0 + 3 * np.arange(shape[1]) * (np.arange(shape[1]) < 12))
     x[:, 20:22] = rng.lognormal(size=(len(x), 2)) * [1e8, 1e4]
     x = np.float32(x)

@@ -150,7 +150,8 @@ def _graded_svd(matrix: Array, k: Array) -> tuple[Array, Array]:
         is_new = values >= 1e4 * eps * values[0]
         later = jnp.maximum(ranks - n_done, 0)
         # One more product makes a vector right in its small entries too.
-        sharp = orthonormalized(matmul(rest, right.T) * safe_divide(is_new, values), is_new)
+        sharp = matmul(rest, right.T) * safe_divide(is_new, values)
+        sharp = orthonormalized(outside_span(vectors * (ranks < n_done), sharp), is_new)
         vectors = jnp.where(ranks < n_done, vectors, jnp.where(is_new, sharp, left)[:, later])
         singular = jnp.where(ranks < n_done, singular, values[later])
         rest = outside_span(sharp, rest)

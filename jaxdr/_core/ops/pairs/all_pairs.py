@@ -14,7 +14,7 @@ from jaxdr._core.checks.settings import as_choice, as_count
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.loops import most_in_batch
 from jaxdr._core.execution.programs import is_traced
-from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise
+from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise, off_zero
 from jaxdr._core.ops.pairs.mesh import fits_mesh, mesh_sum_and_gradient
 from jaxdr._core.ops.pairs.tiles import exact_sum, exact_sum_and_gradient, field_at
 from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
@@ -94,9 +94,9 @@ def _sum_and_gradient(
 ) -> tuple[Array, Array]:
     method, finer = methods[0], methods[1:]
     if method.mesh_size:
-        found = mesh_sum_and_gradient(y, n, f, method.mesh_size)
+        found = mesh_sum_and_gradient(y, n, off_zero(f, y), method.mesh_size)
     elif method.tree_breadth:
-        found = tree_sum_and_gradient(y, n, f, method.tree_breadth)
+        found = tree_sum_and_gradient(y, n, off_zero(f, y), method.tree_breadth)
     else:
         found = exact_sum_and_gradient(y, n, f)
     if not finer:

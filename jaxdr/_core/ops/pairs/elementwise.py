@@ -48,6 +48,14 @@ def finite_derivative(f: OfSquares, s: Array) -> Array:
     return jnp.where(jnp.abs(derivatives) < jnp.inf, derivatives, 0)
 
 
+def off_zero(f: OfSquares, like: Array) -> OfSquares:
+    """`f`, whose derivatives in its constants stay finite at s = 0, where a root's would not."""
+    is_finite = jnp.isfinite(f(jnp.zeros((), like.dtype)))
+    held = jax.tree.map(lambda each: jnp.where(is_finite, each, lax.stop_gradient(each)), f)
+    least = jnp.where(is_finite, PROBES[0] ** 2, 0).astype(like.dtype)
+    return lambda s: held(jnp.maximum(s, least))
+
+
 def width_of(f: OfSquares, like: Array) -> Array:
     """A power of two: the distance that plays the part which 1 plays for 1 / (1 + s)."""
     squares = jnp.asarray(PROBES, like.dtype)
