@@ -5,13 +5,12 @@ Reduction: A Comparative Review*. `noise` is the deviation of the Gaussian noise
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import checks, compiled, record
+from jaxdr._core import Scalar, checks, compiled, record
 
 __all__ = [
     "Dataset",
@@ -40,7 +39,7 @@ class Dataset:
     coordinates: Array
 
 
-def swiss_roll(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:
+def swiss_roll(n: int, *, key: Array | None = None, noise: Scalar = 0.05) -> Dataset:
     """(t cos t, h, t sin t) for t uniform on [1.5π, 4.5π] and h on [0, 30]. Coordinates: (t, h).
 
     Examples:
@@ -52,17 +51,17 @@ def swiss_roll(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Datase
     return _roll(*_checked(n, key, noise), is_broken=False)
 
 
-def broken_swiss_roll(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:
+def broken_swiss_roll(n: int, *, key: Array | None = None, noise: Scalar = 0.05) -> Dataset:
     """`swiss_roll` without the middle fifth of t. Half of the rows lie on each side."""
     return _roll(*_checked(n, key, noise), is_broken=True)
 
 
-def helix(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:
+def helix(n: int, *, key: Array | None = None, noise: Scalar = 0.05) -> Dataset:
     """((2 + cos 8t) cos t, (2 + cos 8t) sin t, sin 8t) for t = 2πi/n. Coordinate: t."""
     return _helix(*_checked(n, key, noise))
 
 
-def twin_peaks(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:
+def twin_peaks(n: int, *, key: Array | None = None, noise: Scalar = 0.05) -> Dataset:
     """(u, v, 10 sin(πu) tanh 3v) for u and v uniform on [-1, 1]. Coordinates: (u, v).
 
     The factor 10 applies to the third column's noise too.
@@ -70,7 +69,7 @@ def twin_peaks(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Datase
     return _twin_peaks(*_checked(n, key, noise))
 
 
-def high_dimensional(n: int, *, key: Array | None = None, noise: Any = 0.05) -> Dataset:
+def high_dimensional(n: int, *, key: Array | None = None, noise: Scalar = 0.05) -> Dataset:
     """A curved 5-D manifold in ten columns. Coordinates: (a, b, c, d, e), on a grid in [0, 1].
 
     The columns are (cos a, tanh 3b, a + c, d sin b, sin(a + e), e cos b, e + d, b, cd, a). The
@@ -80,17 +79,22 @@ def high_dimensional(n: int, *, key: Array | None = None, noise: Any = 0.05) -> 
 
 
 def blobs(
-    n: int, *, key: Array | None = None, noise: Any = 1.0, n_clusters: int = 3, n_columns: int = 2
+    n: int,
+    *,
+    key: Array | None = None,
+    noise: Scalar = 1.0,
+    n_clusters: int = 3,
+    n_columns: int = 2,
 ) -> Dataset:
     """Gaussian clusters of equal size, about centres drawn uniformly from [-10, 10]."""
     shape = checks.as_count(n_clusters, "n_clusters"), checks.as_count(n_columns, "n_columns")
     return _blobs(*_checked(n, key, noise, shape[1]), shape)
 
 
-def _checked(n: int, key: Array | None, noise: Any, width: int = 3) -> tuple[int, Array, Array]:
+def _checked(n: int, key: Array | None, noise: Scalar, width: int = 3) -> tuple[int, Array, Array]:
     n, dtype = checks.as_count(n, "n"), jax.dtypes.canonicalize_dtype(float)
     checks.check_room(
-        2 * n * width * dtype.itemsize, f"A data set of {n:,} rows", "Draw it in parts"
+        2 * n * width * dtype.itemsize, f"A data set of {n:,} rows", "Draw it in batches"
     )
     return n, checks.as_key(key, "A data set"), checks.as_number(noise, "noise", dtype)
 

@@ -1,12 +1,11 @@
 """Put columns on one scale: z = (x - center) / scale."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Flag,
     Named,
     Rows,
@@ -82,7 +81,7 @@ def fit(x: ArrayLike, *, robust: bool = False, fill_missing: bool = False) -> St
 
 
 @checks.public
-def transform(model: Standardization, x: ArrayLike) -> Any:
+def transform(model: Standardization, x: ArrayLike) -> Rows:
     """Standardise new rows (m, D) by the fitted centres and scales."""
     inputs = checks.Inputs(model, Standardization)
     x = _new_rows(inputs, model, x, "x")
@@ -90,14 +89,14 @@ def transform(model: Standardization, x: ArrayLike) -> Any:
 
 
 @compiled
-def _standardized(model: Standardization, x: Rows) -> Any:
+def _standardized(model: Standardization, x: Rows) -> Rows:
     if is_sparse(x):
         return sparse.scale_columns(x, 1 / model.scale)
     return (_filled(x, model._fill) - model.center) / model.scale
 
 
 @checks.public
-def inverse_transform(model: Standardization, data: ArrayLike) -> Any:
+def inverse_transform(model: Standardization, data: ArrayLike) -> Rows:
     """Take standardised rows (m, D) back to the original units."""
     inputs = checks.Inputs(model, Standardization)
     data = _new_rows(inputs, model, data, "data")
@@ -105,14 +104,14 @@ def inverse_transform(model: Standardization, data: ArrayLike) -> Any:
 
 
 @compiled
-def _restored(model: Standardization, data: Rows) -> Any:
+def _restored(model: Standardization, data: Rows) -> Rows:
     if is_sparse(data):
         return sparse.scale_columns(data, model.scale)
     return data * model.scale + model.center
 
 
 @compiled
-def _fit(x: Array, n: Any, robust: bool, fill_missing: bool) -> Standardization:
+def _fit(x: Array, n: Count, robust: bool, fill_missing: bool) -> Standardization:
     weights = ops.valid_mask(x, n, x.dtype)
 
     def quantiles(x: Array, *levels: float) -> Array:
@@ -133,7 +132,7 @@ def _fit(x: Array, n: Any, robust: bool, fill_missing: bool) -> Standardization:
 
 
 @compiled
-def _fit_sparse(x: SparseRows, n: Any) -> Standardization:
+def _fit_sparse(x: SparseRows, n: Count) -> Standardization:
     scale = sparse.column_moments(x, ops.valid_mask(x, n, x.dtype))[1]
     scale = jnp.where(scale > 0, scale, 1)
     status = status_of({checks.NON_FINITE: checks.any_non_finite(sparse.entries(x)[0])})

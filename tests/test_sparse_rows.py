@@ -133,7 +133,7 @@ def test_an_embedding_equals_that_of_the_dense_rows(name, tmp_path):
 @pytest.mark.exhaustive
 def test_isomap_bridges_sparse_rows_as_dense_ones():
     x = X + f4(30) * (np.arange(400) == 100 + CLASSES[:, None])
-    with pytest.warns(jaxdr.FitWarning, match="3 parts"):
+    with pytest.warns(jaxdr.FitWarning, match="3 connected components"):
         models = [isomap.fit(rows, n_neighbors=6) for rows in (x, sp.csr_array(x))]
     np.testing.assert_allclose(*(model.eigenvalues for model in models), rtol=1e-4)
 

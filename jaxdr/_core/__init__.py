@@ -8,6 +8,7 @@ from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.names import Named
-from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.numerics import Boolean, Count, Scalar, Valid
 from jaxdr._core.values.records import kept, outcome, per_row, record, static
 from jaxdr._core.values.status import Flag, Status, status_of
+from jaxdr._core.values.tracing import PyTree

@@ -1,7 +1,5 @@
 """Spectral clustering: k-means on the smoothest functions of the neighbour graph."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -32,8 +30,8 @@ __all__ = ["SpectralClustering", "fit", "predict"]
 
 _TOO_MANY_COMPONENTS = Flag(
     "disconnected",
-    "The graph has $n_parts parts, more than n_clusters, so the smallest were put into one "
-    "cluster. Raise n_neighbors or n_clusters.",
+    "The graph has $n_parts connected components, more than n_clusters, so the smallest were put "
+    "into one cluster. Raise n_neighbors or n_clusters.",
 )
 
 
@@ -46,7 +44,7 @@ class SpectralClustering(Named):
             neighbours.
         embedding: (n, k): what k-means has clustered. The trivial vectors are among its columns.
         eigenvalues: (k,) of the normalised Laplacian, lowest first.
-        n_parts: Of the graph.
+        n_parts: The number of connected components of the graph.
         status: What went wrong, if anything.
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
@@ -56,7 +54,7 @@ class SpectralClustering(Named):
     eigenvalues: Array
     n_parts: Array = kept()
     status: Status
-    _rows: Any
+    _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
 
@@ -79,8 +77,8 @@ def fit(
 
     The weights W are those of `spectral_embedding`, which follow each row's own scale. With D their
     row sums, k-means clusters D^-½ u for the k lowest eigenvectors u of I - D^-½ W D^-½. A graph of
-    exactly k parts gives those parts. After the neighbour search, a step of the solver takes
-    O(edges · k) time, and memory is O(edges + nk).
+    exactly k connected components gives those. After the neighbour search, a step of the solver
+    takes O(edges · k) time, and memory is O(edges + nk).
 
     Args:
         x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
@@ -111,10 +109,8 @@ def fit(
         graph=graph,
         affinities=affinities,
     )
-    k, n_init = (
-        checks.count_up_to_rows(n_clusters, "n_clusters", data.x),
-        checks.as_count(n_init, "n_init"),
-    )
+    k = checks.count_up_to_rows(n_clusters, "n_clusters", data.x)
+    n_init = checks.as_count(n_init, "n_init")
     key = checks.as_key(key, "Spectral clustering")
     checks.check_room(
         8 * len(data.x) * k * data.x.dtype.itemsize, "This embedding", "Lower n_clusters"
@@ -137,15 +133,13 @@ def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
 
 @compiled
 def _embedded(weights: Graph, nodes: ops.Nodes, k: int) -> tuple[Array, Array, Array, Status]:
-    (parts, n_parts), degrees = (
-        ops.weighted_components(weights),
-        ops.with_faint_loops(ops.degrees_of(weights)),
-    )
+    (components, n_parts) = ops.weighted_components(weights)
+    degrees = ops.with_faint_loops(ops.degrees_of(weights))
     is_node = ops.valid_mask(degrees, nodes.is_clustered)
     n_parts -= (~is_node).sum(dtype=n_parts.dtype)
 
-    def of_parts() -> tuple[Array, Array, Array]:
-        groups = jnp.minimum(ops.largest_first(parts, is_node), k - 1)
+    def of_components() -> tuple[Array, Array, Array]:
+        groups = jnp.minimum(ops.largest_first(components, is_node), k - 1)
         members = jax.nn.one_hot(groups, k, dtype=degrees.dtype) * is_node[:, None]
         return (
             members * lax.rsqrt(ops.matmul(degrees, members)),
@@ -161,7 +155,7 @@ def _embedded(weights: Graph, nodes: ops.Nodes, k: int) -> tuple[Array, Array, A
         return vectors * lax.rsqrt(degrees)[:, None], jnp.pad(pairs.values, (1, 0)), pairs.converged
 
     embedding, values, converged = (
-        of_parts() if k == 1 else lax.cond(n_parts >= k, of_parts, solved)
+        of_components() if k == 1 else lax.cond(n_parts >= k, of_components, solved)
     )
     flags = {_TOO_MANY_COMPONENTS: (n_parts > k) & (k > 1), ops.UNSOLVED: ~converged}
     return nodes.shared(embedding), values, n_parts, status_of(flags)

@@ -49,8 +49,8 @@ def clusterings(
         labels: (n,) known classes, to score the agreement with.
         n_clusters: For the methods that take `n_clusters` or `n_components`; by default the number
             of classes in `labels`.
-        embedding: (n, d) places to draw the rows at; by default `x`, or its first two principal
-            components.
+        embedding: (n, d) coordinates to draw the rows at; by default `x`, or its first two
+            principal components.
         max_rows: Estimate the silhouette from this many rows, in O(max_rows · nD) time.
         warm_up: Fit twice and time the second, so that the time leaves out compiling.
 
@@ -73,8 +73,8 @@ def clusterings(
     entries = entries_for(methods, CLUSTERINGS, {"n_clusters": k, "n_components": k}, key)
     if embedding is None:
         embedding = x if x.shape[1] <= 2 else pca.fit(x).embedding
-    places = as_matrix(embedding, "embedding")
-    places = with_shape(places, "embedding", (len(x), places.shape[1]))
+    coordinates = as_matrix(embedding, "embedding")
+    coordinates = with_shape(coordinates, "embedding", (len(x), coordinates.shape[1]))
 
     def judge(model: Any) -> dict[str, Any]:
         found = _labels_of(model, len(x))
@@ -84,7 +84,7 @@ def clusterings(
             else {name: float(getattr(quality, name)(known, found)) for name in _OUTER}
         )
         return (
-            {"labels": jax.device_put(found), "embedding": places}
+            {"labels": jax.device_put(found), "embedding": coordinates}
             | _scores(x, found, max_rows)
             | agreement
         )
@@ -94,7 +94,7 @@ def clusterings(
     return Report(labels, None, results, tuple(entries), _INNER + _OUTER * (known is not None))
 
 
-def _labels_of(model: Any, n_rows: int) -> np.ndarray:
+def _labels_of(model: object, n_rows: int) -> np.ndarray:
     """Codes, with -1 for noise and for missing labels."""
     labels = getattr(model, "labels", getattr(model, "labels_", model))
     codes, classes = as_labels(labels, "The result", n_rows, allow_missing=True)

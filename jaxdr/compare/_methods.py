@@ -43,7 +43,7 @@ def _fit_som(x: Array, n_components: int) -> som.SOM:
     return som.fit(x, (side,) * n_components)
 
 
-FITS: dict[str, Callable[..., Any]] = {
+FITS: dict[str, Callable[..., object]] = {
     "pca": pca.fit,
     "nmf": nmf.fit,
     "classical_scaling": classical_scaling.fit,
@@ -65,7 +65,7 @@ def _fit_dbscan(x: Array) -> dbscan.DBSCAN:
     return dbscan.fit(x, float(np.quantile(dbscan.k_distances(x), 0.9)))
 
 
-CLUSTERINGS: dict[str, Callable[..., Any]] = {
+CLUSTERINGS: dict[str, Callable[..., object]] = {
     "kmeans": kmeans.fit,
     "gaussian_mixture": gaussian_mixture.fit,
     "dbscan": _fit_dbscan,
@@ -79,14 +79,16 @@ CLUSTERINGS: dict[str, Callable[..., Any]] = {
 _ALWAYS_RANDOM = autoencoder.fit, umap.fit, leiden.fit, spectral_clustering.fit
 
 
-def by_title(methods: Any, fits: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+def by_title(
+    methods: Any, fits: dict[str, Callable[..., object]]
+) -> dict[str, Callable[..., object]]:
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         raise TypeError(f"methods must be a list or a dict, but is {methods!r}. Put it in a list.")
     if isinstance(methods, Mapping):
         pairs = list(methods.items())
     else:
         pairs = [(_name(method), method) for method in methods]
-    functions: dict[str, Callable[..., Any]] = {}
+    functions: dict[str, Callable[..., object]] = {}
     for name, method in pairs:
         if isinstance(method, str) and method not in fits:
             raise ValueError(f"There is no method {method!r}. Pass a function, or {list(fits)}.")
@@ -105,13 +107,13 @@ def by_title(methods: Any, fits: dict[str, Callable[..., Any]]) -> dict[str, Cal
     return functions
 
 
-def _unwrapped(method: Any) -> Any:
+def _unwrapped(method: object) -> object:
     while isinstance(method, functools.partial):
         method = method.func
     return method
 
 
-def _name(method: Any) -> str:
+def _name(method: object) -> str:
     method = _unwrapped(method)
     if isinstance(method, str):
         return method
@@ -126,8 +128,8 @@ def _name(method: Any) -> str:
 
 
 def bound(
-    title: str, function: Callable[..., Any], sizes: dict[str, int | None], key: Array | None
-) -> Callable[[Array], Any]:
+    title: str, function: Callable[..., object], sizes: dict[str, int | None], key: Array | None
+) -> Callable[[Array], object]:
     """A function of the rows alone, which has those `sizes` that it names.
 
     What a `partial` has already set is left as it is. A lone size also serves as a second argument.

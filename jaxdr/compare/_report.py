@@ -96,7 +96,9 @@ class Report(Mapping[str, Result]):
                 (result.seconds, 2),
                 *((getattr(result, each), _DECIMALS.get(each, 3)) for each in self._scores),
             ]
-            cells = ["-" if value is None else f"{value:.{places}f}" for value, places in numbers]
+            cells = [
+                "-" if value is None else f"{value:.{n_decimals}f}" for value, n_decimals in numbers
+            ]
             notes = [f"failed: {result.error}"] if result.error else []
             notes += [f"warning: {message}" for message in result.warnings]
             rows.append([title, *cells, " ".join(notes)])

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -15,17 +15,22 @@ from jaxdr._core.values.status import Status, check
 from jaxdr.compare._methods import bound, by_title
 from jaxdr.compare._report import Result
 
-Methods: TypeAlias = Iterable[str | Callable[..., Any]] | Mapping[str, str | Callable[..., Any]]
+Methods: TypeAlias = (
+    Iterable[str | Callable[..., object]] | Mapping[str, str | Callable[..., object]]
+)
 
 
 class Entry(NamedTuple):
-    fit: Callable[[Array], Any]
+    fit: Callable[[Array], object]
     is_own: bool
     """The user's functions may choose other columns, so only these models get the frame's names."""
 
 
 def entries_for(
-    methods: Methods, fits: dict[str, Any], sizes: dict[str, int | None], key: Array | None
+    methods: Methods,
+    fits: dict[str, Callable[..., object]],
+    sizes: dict[str, int | None],
+    key: Array | None,
 ) -> dict[str, Entry]:
     """The methods by their titles, ready to run."""
     return {
@@ -47,7 +52,11 @@ def results_for(
 
 
 def _result(
-    entry: Entry, x: Array, names: Any, judge: Callable[[Any], dict[str, Any]], warm_up: bool
+    entry: Entry,
+    x: Array,
+    names: tuple[Hashable, ...] | None,
+    judge: Callable[[Any], dict[str, Any]],
+    warm_up: bool,
 ) -> Result:
     found: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:

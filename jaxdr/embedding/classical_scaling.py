@@ -90,10 +90,8 @@ def scaled(x: Array, metric: Metric, n_components: int) -> ClassicalScaling:
         axes, unit, flags = _principal_coordinates(x, n_components), jnp.ones((), x.dtype), {}
     else:
         distances = ops.distance_table(metric, x, x)
-        unit, flags = (
-            ops.power_of_two(distances.max()),
-            {checks.BAD_METRIC: jnp.isnan(distances).any()},
-        )
+        unit = ops.power_of_two(distances.max())
+        flags = {checks.BAD_METRIC: jnp.isnan(distances).any()}
         axes = ops.gram_axes(
             ops.products_of((distances + distances.T) / 2, unit), n_components
         ).times(unit)

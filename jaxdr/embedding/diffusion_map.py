@@ -198,7 +198,7 @@ def _dense_weights(x: Array, sigma: Array) -> Array:
     return jnp.where(jnp.eye(len(x), dtype=bool), 1, _from_logits(jnp.exp, x, x, sigma))
 
 
-def _from_logits(work: Callable[[Array], Array], queries: Any, x: Any, sigma: Array) -> Array:
+def _from_logits(work: Callable[[Array], Array], queries: Rows, x: Rows, sigma: Array) -> Array:
     """`work` on the logarithms of the weights, for a block of the queries at a time."""
     if not (is_sparse(x) or is_sparse(queries)):
         rows = queries.astype(x.dtype)
@@ -235,7 +235,7 @@ def _fit_dense(x: Array, sigma: Array, alpha: Array, d: int, t: int) -> Diffusio
 
 @compiled
 def _fit_sparse(
-    x: Array, found: Neighbors, lengths: Graph, sigma: Any, alpha: Array, d: int, t: int
+    x: Array, found: Neighbors, lengths: Graph, sigma: Array | None, alpha: Array, d: int, t: int
 ) -> DiffusionMap:
     sigma = _local_scale(found) if sigma is None else sigma
     graph = ops.reweighted(lengths, lambda length: jnp.exp(-jnp.square(length / sigma) / 2))
@@ -266,7 +266,7 @@ def _walk(
 
 
 @compiled
-def _transform_dense(model: DiffusionMap, x: Any) -> Array:
+def _transform_dense(model: DiffusionMap, x: Rows) -> Array:
     def place(logits: Array) -> Array:
         # A softmax, since all the weights of a distant row underflow.
         return ops.matmul(jax.nn.softmax(logits + jnp.log(model._factors)), model._extension)

@@ -111,10 +111,8 @@ def fit(
     inputs = checks.Inputs()
     x = inputs.rows(x, metric=ops.metric_for(kernel), min_rows=2)
     n, d = len(x), checks.count_under_rows(n_components, "n_components", x)
-    k, m = (
-        ops.as_kernel(inputs, kernel, x, sigma, degree, coef0),
-        checks.as_n_landmarks(n_landmarks, d, x),
-    )
+    k = ops.as_kernel(inputs, kernel, x, sigma, degree, coef0)
+    m = checks.as_n_landmarks(n_landmarks, d, x)
     if k.name == "precomputed" and x.shape[1] != n:
         raise ValueError(f'kernel="precomputed" takes a square matrix, but x is {x.shape}.')
     n_matrices, remedy = (3, "Pass n_landmarks=500") if m == n else (8, "Lower n_landmarks")
@@ -134,10 +132,8 @@ def _fit(x: Array, k: ops.Kernel, m: int, d: int) -> KernelPCA:
     )
     axes = ops.gram_axes(gram, d) if m == n else _nystrom(k, x, landmarks, gram, d)
     results = axes.embedding, axes.eigenvalues, axes.rank, k.sigma
-    status, rows = (
-        status_of(_flags(k, gram, n) | axes.flags),
-        None if k.name == "precomputed" else x,
-    )
+    status = status_of(_flags(k, gram, n) | axes.flags)
+    rows = None if k.name == "precomputed" else x
     return KernelPCA(*results, status, k, axes.projection, landmarks, rows, x.shape[1])
 
 
@@ -166,10 +162,8 @@ def inverse_transform(
     the linear kernel, this is PCA's inverse.
     """
     inputs = checks.Inputs(model, KernelPCA)
-    points, ridge = (
-        inputs.coordinates(embedding, model.embedding),
-        inputs.number(reg, "reg", positive=True),
-    )
+    points = inputs.coordinates(embedding, model.embedding)
+    ridge = inputs.number(reg, "reg", positive=True)
     if model._rows is None:
         raise ValueError("A precomputed kernel has no rows to return to. Fit the rows themselves.")
     return inputs.by_row(functools.partial(_preimages, ridge), model, points)
@@ -192,9 +186,8 @@ def _whitening(gram: Array) -> Array:
     """W for which k(x, landmarks) W are features whose inner products approximate the kernel."""
     unit = ops.power_of_two(jnp.abs(gram).max())
     pairs = ops.top_eigenpairs(gram / unit, len(gram))
-    return ops.square_roots(pairs, 4 * jnp.finfo(gram.dtype).eps * pairs.values[0])[1] / jnp.sqrt(
-        unit
-    )
+    rounding = 4 * jnp.finfo(gram.dtype).eps * pairs.values[0]
+    return ops.square_roots(pairs, rounding)[1] / jnp.sqrt(unit)
 
 
 def _nystrom(kernel: ops.Kernel, x: Array, landmarks: Array, gram: Array, d: int) -> ops.Axes:
@@ -231,17 +224,15 @@ def _placed(
 def _preimages(reg: Array, model: KernelPCA, points: Array) -> Array:
     embedding, x = model.embedding, cast(Array, model._rows)
     mean, squares = ops.column_mean(x), jnp.square(embedding).sum(axis=0)
-    slopes = ops.matmul(
+    coefficients = ops.matmul(
         ops.safe_divide(embedding, squares).T, x - mean
     )  # the columns are orthogonal
-    linear = mean + ops.matmul(points, slopes)
+    linear = mean + ops.matmul(points, coefficients)
     if model._kernel.name == "linear":
         return linear
     centers = embedding[ops.spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
-    kernel, size = (
-        ops.Kernel("gaussian", sigma=ops.default_width(embedding) / 2),
-        ops.kernel_block(len(centers)),
-    )
+    kernel = ops.Kernel("gaussian", sigma=ops.default_width(embedding) / 2)
+    size = ops.kernel_block(len(centers))
     whitening = _whitening(ops.kernel_values(kernel, centers, centers))
 
     def features(points: Array) -> Array:
@@ -249,7 +240,7 @@ def _preimages(reg: Array, model: KernelPCA, points: Array) -> Array:
 
     def block_sums(block: tuple[Array, Array], is_new: Array) -> tuple[Array, Array]:
         inputs = features(block[0]) * is_new[:, None]
-        left = block[1] - mean - ops.matmul(block[0], slopes)
+        left = block[1] - mean - ops.matmul(block[0], coefficients)
         return ops.matmul(inputs.T, inputs), ops.matmul(inputs.T, left)
 
     products, targets = ops.sum_blocks(block_sums, (embedding, x), size)

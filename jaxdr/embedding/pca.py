@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import jax.numpy as jnp
@@ -137,7 +138,7 @@ def fit(
     return inputs.fitted(model)
 
 
-def loadings(model: PCA) -> dict[Any, np.ndarray]:
+def loadings(model: PCA) -> dict[Hashable, np.ndarray]:
     """Each column's (d,) weights in the axes, by its name, or without names by its position.
 
     Examples:
@@ -245,7 +246,7 @@ def _check_room(x: Rows, d: int) -> None:
 
 @compiled
 def _axes(
-    x: Any, n: Any, transposed: Any, k: int, standardize: bool, deflates: bool = False
+    x: Any, n: Count, transposed: Any, k: int, standardize: bool, deflates: bool = False
 ) -> Any:
     if transposed is None:
         return ops.principal_axes(x, k, standardize, n, deflates), checks.all_clear()
@@ -254,14 +255,20 @@ def _axes(
 
 @compiled
 def _fit(
-    x: Any, n: Any, transposed: Any, k: int, standardize: bool, whiten: bool, deflates: bool
+    x: Rows,
+    n: Count,
+    transposed: Rows | None,
+    k: int,
+    standardize: bool,
+    whiten: bool,
+    deflates: bool,
 ) -> tuple[PCA, Array]:
     axes, status = _axes(x, n, transposed, k, standardize, deflates)
     return _scored(x, axes, status, whiten), axes.is_blurred
 
 
 @compiled
-def _scored(x: Any, axes: ops.PrincipalAxes, status: Status, whiten: bool) -> PCA:
+def _scored(x: Rows, axes: ops.PrincipalAxes, status: Status, whiten: bool) -> PCA:
     model = _model(axes, whiten, status)
     return dataclasses.replace(model, embedding=_scores(model, x))
 

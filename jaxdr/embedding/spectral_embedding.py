@@ -1,7 +1,5 @@
 """Laplacian eigenmaps: coordinates that change as little as they can along the graph's edges."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -30,8 +28,8 @@ __all__ = ["SpectralEmbedding", "fit", "transform"]
 
 _DISCONNECTED = Flag(
     "disconnected",
-    "The graph has $n_parts parts, so each was mapped alone, and where they lie means nothing. "
-    "Raise n_neighbors.",
+    "The graph has $n_parts connected components. Each was mapped alone, so the distances between "
+    "them on the map carry no information. Raise n_neighbors.",
 )
 _ROUNDS_IN_COMPONENTS = 40
 
@@ -43,8 +41,8 @@ class SpectralEmbedding(Named):
     Attributes:
         embedding: (n, d)
         eigenvalues: (d,) of the normalised Laplacian, lowest first, without the trivial 0. All 0
-            for a graph in parts.
-        n_parts: Of the graph.
+            for a graph that is not connected.
+        n_parts: The number of connected components of the graph.
         status: What went wrong, if anything.
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
@@ -53,7 +51,7 @@ class SpectralEmbedding(Named):
     eigenvalues: Array
     n_parts: Array = kept()
     status: Status
-    _rows: Any
+    _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
 
@@ -136,8 +134,8 @@ def _transform(model: SpectralEmbedding, x: Rows) -> Array:
 
 @compiled
 def _n_parts(weights: Graph, nodes: ops.Nodes) -> tuple[Array, Array]:
-    parts, n_parts = ops.weighted_components(weights)
-    n_parts -= (~ops.valid_mask(parts, nodes.is_linked)).sum(dtype=n_parts.dtype)
+    components, n_parts = ops.weighted_components(weights)
+    n_parts -= (~ops.valid_mask(components, nodes.is_linked)).sum(dtype=n_parts.dtype)
     return n_parts, n_parts > 1
 
 
@@ -153,14 +151,14 @@ def _fit(
             pairs.converged,
         )
 
-    def in_parts() -> tuple[Array, Array, Array]:
+    def by_component() -> tuple[Array, Array, Array]:
         guess = ops.fixed_noise((weights.n_rows, d), weights._weights.dtype)
         maps = ops.eigenmaps_of_components(
             lax.stop_gradient(weights), guess, _ROUNDS_IN_COMPONENTS, nodes.is_linked
         )
         return maps, jnp.zeros(d, maps.dtype), jnp.array(True)
 
-    embedding, values, converged = ops.branch(is_split, whole, in_parts)
+    embedding, values, converged = ops.branch(is_split, whole, by_component)
     status = status_of({_DISCONNECTED: n_parts > 1, ops.UNSOLVED: ~converged})
     unknown = 0 * ops.without_derivative_if(weights._weights.max(), n_parts > 1)
     return nodes.coordinates(embedding) + unknown, values + unknown, status

@@ -29,7 +29,7 @@ def settings(cls: type[T]) -> type[T]:
     return dataclasses.dataclass(repr=False, eq=False, match_args=False)(cls)
 
 
-def on_host(value: Any) -> Any:
+def on_host(value: object) -> Any:
     """A Python number, or a NumPy or CSR array that the caller may write to."""
     if isinstance(value, SparseRows):
         return value.to_scipy()
@@ -65,11 +65,11 @@ class Estimator(BaseEstimator):
     _names: Names | None = None
     """Unlike `feature_names_in_`, these need not be strings."""
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Fit the method to the rows of `X`, and keep its model as `model_`. `y` is ignored."""
         return self._fit(X)
 
-    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+    def _fit(self, X: ArrayLike, **more: object) -> Self:
         # A fit that fails must not leave the last model under the new columns' names.
         self.__dict__.pop("model_", None)
         self.model_ = self._method.fit(self._rows(X, reset=True), **self._settings(), **more)
@@ -107,11 +107,11 @@ class Estimator(BaseEstimator):
             ensure_min_samples=self._min_rows if reset else 1,
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # pickle refuses the local functions of an optax optimiser, and a user's lambda.
         return {"by_value": cloudpickle.dumps(super().__getstate__())}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(cloudpickle.loads(state["by_value"]) if "by_value" in state else state)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -172,12 +172,12 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, Transformer):
 
     _min_rows = 2
 
-    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+    def _fit(self, X: ArrayLike, **more: object) -> Self:
         self.embedding_ = on_host(super()._fit(X, **more).model_.embedding)
         return self
 
-    def fit_transform(self, X: ArrayLike, y: Any = None) -> np.ndarray:
-        """Fit, and return the places that the fit gave the rows of `X`."""
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
+        """Fit, and return the coordinates that the fit gave the rows of `X`."""
         return on_host(self.fit(X, y).model_.embedding)
 
     @property

@@ -1,7 +1,7 @@
 """The estimators of the clusterings."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, DensityMixin
@@ -30,7 +30,9 @@ from jaxdr.estimators._base import (
 
 
 class _Weighted(Predictor):
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Cluster the rows of `X`, and keep the model as `model_`. `y` is ignored."""
         return self._fit(X, sample_weight=sample_weight)
 
@@ -59,7 +61,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, _Weighted, Transform
         "n_iter_": "n_iter",
     }
 
-    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Minus the loss of these rows under the fitted centres, so that more is better."""
         nearest = self._apply(kmeans.transform, X).min(axis=1)
         weights = on_host(as_weights(sample_weight, len(nearest), nearest.dtype)[0])
@@ -83,7 +87,7 @@ class DBSCAN(ClusterMixin, _Weighted):
     _takes_sparse = True
     _attributes: ClassVar = {"labels_": "labels"}
 
-    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+    def _fit(self, X: ArrayLike, **more: object) -> Self:
         self.core_sample_indices_ = np.flatnonzero(super()._fit(X, **more).model_.is_core)
         return self
 
@@ -125,7 +129,7 @@ class AgglomerativeClustering(ClusterMixin, Predictor):
     def _takes_sparse(self) -> bool:  # type: ignore[override]
         return self.linkage != "ward"
 
-    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+    def _fit(self, X: ArrayLike, **more: object) -> Self:
         merges = super()._fit(X, **more).model_.to_scipy()
         self.children_, self.distances_ = merges[:, :2].astype(int), merges[:, 2]
         return self
@@ -148,7 +152,7 @@ class Leiden(ClusterMixin, Predictor):
     _min_rows = 2
     _attributes: ClassVar = {"labels_": "labels", "modularity_": "modularity"}
 
-    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+    def _fit(self, X: ArrayLike, **more: object) -> Self:
         self.n_iter_ = super()._fit(X, **more).max_iter
         return self
 
@@ -194,7 +198,7 @@ class GaussianMixture(DensityMixin, _Weighted, Iterative):
     }
 
     def fit_predict(
-        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         """Fit, and return the most probable component of each row."""
         return on_host(self.fit(X, y, sample_weight).model_.labels)
@@ -207,7 +211,7 @@ class GaussianMixture(DensityMixin, _Weighted, Iterative):
         """Each row's log density."""
         return self._apply(gaussian_mixture.log_density, X)
 
-    def score(self, X: ArrayLike, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
         """The mean log density."""
         return float(self.score_samples(X).mean(dtype=float))
 

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from jax import Array
 from sklearn.utils import Tags
 
 from jaxdr import nmf
@@ -19,7 +20,7 @@ class NMF(Embedder, Invertible, Iterative):
     n_components: int = 2
     _: KW_ONLY
     loss: str = "squared"
-    init: Any = "nndsvd"
+    init: str | tuple[ArrayLike, ArrayLike] = "nndsvd"
     l1: float = 0.0
     l2: float = 0.0
     max_iter: int = 1000
@@ -29,12 +30,12 @@ class NMF(Embedder, Invertible, Iterative):
     _takes_sparse = True
     _attributes: ClassVar = {"components_": "components", "loss_": "loss", "n_iter_": "n_iter"}
 
-    def fit(self, X: ArrayLike, y: Any = None, mask: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None, mask: ArrayLike | None = None) -> Self:
         """Fit the entries of `X` where `mask` is true; by default all. `y` is ignored."""
         return self._fit(X, mask=mask)
 
     def fit_transform(
-        self, X: ArrayLike, y: Any = None, mask: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike | None = None, mask: ArrayLike | None = None
     ) -> np.ndarray:
         """Fit, and return W."""
         return on_host(self.fit(X, y, mask).model_.embedding)
@@ -42,7 +43,7 @@ class NMF(Embedder, Invertible, Iterative):
     def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> Any:
         """The amounts of the parts in new rows, or in their entries where `mask` is true."""
 
-        def transform(model: nmf.NMF, rows: Any) -> Any:
+        def transform(model: nmf.NMF, rows: ArrayLike) -> Array:
             # A mask lies over a frame's columns in the order in which they came.
             return nmf.transform(model, X if is_frame(X) else rows, mask=mask)
 

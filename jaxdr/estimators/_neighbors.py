@@ -24,7 +24,7 @@ class NearestNeighbors(Estimator):
 
     _takes_sparse = True
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Keep the rows of `X`, to search among. `y` is ignored."""
         self.__dict__.pop("_searched", None)
         self._searched, _ = as_any_rows(self._rows(X, reset=True), as_metric(self.metric))

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
+
+import optax
+from jax import Array
 
 from jaxdr import autoencoder, sammon, som, tsne, umap
 from jaxdr._core.checks.inputs import ArrayLike
@@ -19,9 +22,9 @@ class Sammon(Embedder, Iterative):
     _: KW_ONLY
     metric: MetricLike = "euclidean"
     init: str | ArrayLike = "classical_scaling"
-    weight: Callable[..., Any] | None = None
-    optimizer: Any = None
-    penalty: Callable[..., Any] | None = None
+    weight: Callable[..., Array] | None = None
+    optimizer: optax.GradientTransformation | str | None = None
+    penalty: Callable[..., Array] | None = None
     max_iter: int = 2000
     tol: float | None = None
     max_bytes: float = DEFAULT_MAX_BYTES
@@ -38,14 +41,14 @@ class Autoencoder(Embedder, Invertible, Iterative):
     _: KW_ONLY
     hidden: Sequence[int] = (128, 64)
     pretrain: bool = True
-    activation: str | Callable[..., Any] = "sigmoid"
+    activation: str | Callable[..., Array] = "sigmoid"
     loss: str = "squared"
     standardize: bool = False
     noise: float = 0.0
     batch_size: int = 128
     max_iter: int = 2000
-    optimizer: Any = None
-    penalty: Callable[..., Any] | None = None
+    optimizer: optax.GradientTransformation | str | None = None
+    penalty: Callable[..., Array] | None = None
 
     _method = autoencoder
     _attributes: ClassVar = {"loss_": "loss", "n_iter_": "n_iter"}
@@ -64,8 +67,8 @@ class SelfOrganizingMap(Embedder, Predictor, Iterative):
     topology: str = "rectangular"
     metric: MetricLike = "euclidean"
     init: str | ArrayLike = "pca"
-    sigma: float | Callable[..., Any] = 0.4
-    learning_rate: float | Callable[..., Any] = 0.5
+    sigma: float | Callable[..., Array] = 0.4
+    learning_rate: float | Callable[..., Array] = 0.5
     max_iter: int = 20
 
     _method = som
@@ -92,13 +95,13 @@ class TSNE(Embedder, Iterative):
     metric: MetricLike = "euclidean"
     n_neighbors: int | None = None
     recall: float | None = None
-    kernel: Callable[..., Any] | None = None
+    kernel: Callable[..., Array] | None = None
     dof: float = 1.0
     early_exaggeration: float = 12.0
     max_iter: int = 450
     mesh_size: int | None = None
-    optimizer: Any = None
-    penalty: Callable[..., Any] | None = None
+    optimizer: optax.GradientTransformation | str | None = None
+    penalty: Callable[..., Array] | None = None
 
     _method = tsne
     _takes_sparse = True
@@ -121,8 +124,8 @@ class UMAP(Embedder, Iterative):
     init: str | ArrayLike = "spectral"
     supervised: bool = False
     max_iter: int | None = None
-    optimizer: Any = None
-    penalty: Callable[..., Any] | None = None
+    optimizer: optax.GradientTransformation | str | None = None
+    penalty: Callable[..., Array] | None = None
 
     _method = umap
     _takes_sparse = True
@@ -134,5 +137,5 @@ class UMAP(Embedder, Iterative):
             raise ValueError("A supervised UMAP needs the classes. Call fit(X, y).")
         return self._fit(X, labels=y if self.supervised else None)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         return {name: value for name, value in super()._settings().items() if name != "supervised"}

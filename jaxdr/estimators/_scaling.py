@@ -23,7 +23,7 @@ class StandardScaler(OneToOneFeatureMixin, Invertible):
     _takes_sparse = True
     _attributes: ClassVar = {"mean_": "center", "scale_": "scale"}
 
-    def fit_transform(self, X: ArrayLike, y: Any = None) -> Any:
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
         """Fit, and return the standardised rows of `X`."""
         return on_host(self.fit(X).model_.data)
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from jax import Array
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
@@ -30,7 +31,7 @@ from jaxdr.estimators._base import (
 class _Selector(Transformer, SelectorMixin):
     _min_rows = 2
 
-    def _fit(self, X: ArrayLike, **more: Any) -> Self:
+    def _fit(self, X: ArrayLike, **more: object) -> Self:
         if more["y"] is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
@@ -63,8 +64,8 @@ class SequentialFeatureSelector(_Selector):
     n_features_to_select: int | None = None
     _: KW_ONLY
     direction: str = "forward"
-    loss: str | Callable[..., Any] = "squared"
-    cv: Any = None
+    loss: str | Callable[..., Array] = "squared"
+    cv: object = None
     random_state: RandomStateLike = None
     tol: float | None = None
     max_bytes: float = DEFAULT_MAX_BYTES
@@ -81,7 +82,7 @@ class SequentialFeatureSelector(_Selector):
         self.n_features_to_select_ = int(self._fit(X, y=y, groups=groups).support_.sum())
         return self
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         is_shuffled = self.random_state is not None and isinstance(self.cv, Integral)
         return super()._settings() | ({} if is_shuffled else {"key": None})
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import ClassVar
+
+from jax import Array
 
 from jaxdr import classical_scaling, diffusion_map, isomap, kernel_pca, lle, pca, spectral_embedding
 from jaxdr._core.checks.metrics import MetricLike
@@ -77,7 +79,7 @@ class KernelPCA(Embedder, Invertible):
 
     n_components: int = 2
     _: KW_ONLY
-    kernel: str | Callable[..., Any] = "gaussian"
+    kernel: str | Callable[..., Array] = "gaussian"
     sigma: float | None = None
     degree: int = 3
     coef0: float = 1.0

@@ -52,21 +52,21 @@ class CountVectorizer(_GivesSparse):
 
     _method = corpus
 
-    def fit_transform(self, X: Iterable[Any], y: Any = None) -> Any:
+    def fit_transform(self, X: Iterable[str | Iterable[str]], y: ArrayLike | None = None) -> Any:
         """Fit, and return the counts as a CSR array. `X` is read once, so a generator will do."""
         return on_host(self.fit(X, y).model_.counts)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The words, in column order."""
         check_is_fitted(self)
         return np.array(self.model_.vocabulary, object)
 
-    def _fit(self, X: Iterable[Any], **more: Any) -> Self:
+    def _fit(self, X: Iterable[str | Iterable[str]], **more: object) -> Self:
         words = super()._fit(X, **more).model_.vocabulary
         self.vocabulary_ = {word: column for column, word in enumerate(words)}
         return self
 
-    def _rows(self, X: Iterable[Any], *, reset: bool) -> Any:
+    def _rows(self, X: Iterable[str | Iterable[str]], *, reset: bool) -> Any:
         return X
 
     def __sklearn_tags__(self) -> Tags:
@@ -120,7 +120,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, _OnCounts, Iter
         """`lda.perplexity` of documents that `fit` did not see. Lower is better."""
         return self._apply(lda.perplexity, X)
 
-    def score(self, X: ArrayLike, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
         """The mean log-likelihood of a held-out word, -ln(perplexity). Higher is better."""
         return -math.log(self.perplexity(X))
 

@@ -1,7 +1,5 @@
 """Search by measuring every pair: any metric, and the fallback of the tiled search."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,12 +11,14 @@ from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import distance_table
-from jaxdr._core.values.numerics import take, top_k, valid_mask
+from jaxdr._core.values.numerics import Count, take, top_k, valid_mask
 from jaxdr._core.values.tracing import ceil_div
 
 
 @compiled
-def direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> tuple[Array, Array]:
+def direct_search(
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Count
+) -> tuple[Array, Array]:
     """Indices and distances (m, k) among the first n rows. A NaN spreads to its query's others."""
 
     def nearest(block: Array) -> tuple[Array, Array]:
@@ -30,7 +30,9 @@ def direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> tup
     return map_blocks(nearest, x if queries is None else queries, block_rows(len(x)))
 
 
-def long_direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -> Any:
+def long_direct_search(
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Count
+) -> list[Array]:
     """`direct_search` in pieces, which go to all cores and show their progress."""
     queries, size = x if queries is None else queries, 2 * tuning().min_block_rows
     pieces = jax.device_put(
@@ -40,7 +42,7 @@ def long_direct_search(metric: Metric, x: Array, queries: Any, k: int, n: Any) -
     return joined(found, len(queries))
 
 
-def _search_piece(shared: Any, chosen: Array, k: int) -> tuple[Array, Array]:
+def _search_piece(shared: tuple, chosen: Array, k: int) -> tuple[Array, Array]:
     metric, x, queries, n = shared
     return direct_search(metric, x, take(queries, chosen), k, n)
 

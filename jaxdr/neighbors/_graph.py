@@ -20,7 +20,8 @@ from jaxdr._core.ops.geometry.duplicates import first_copies, reordered
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.sparse import add_at
-from jaxdr._core.values.numerics import safe_divide, take
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.numerics import Boolean, Count, safe_divide, take
 from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete, is_on_host
 from jaxdr.neighbors._lists import Neighbors
@@ -54,7 +55,7 @@ _SEARCHED_FIRST = 2**14
 
 
 def neighbor_graph(
-    x: Any, metric: Metric, k: int, recall: float | None, ready: Neighbors | None
+    x: Rows, metric: Metric, k: int, recall: float | None, ready: Neighbors | None
 ) -> tuple[Neighbors, Nodes]:
     """For a method that weighs the edges: each row's neighbours, and which rows take part."""
     found, firsts = _among_distinct(x, metric, k, recall, ready, may_be_short=True)
@@ -66,7 +67,9 @@ def neighbor_graph(
     return replace(found, indices=indices, distances=distances, status=status), nodes
 
 
-def exact_graph(x: Any, metric: Metric, k: int, ready: Neighbors | None) -> tuple[Neighbors, Nodes]:
+def exact_graph(
+    x: Rows, metric: Metric, k: int, ready: Neighbors | None
+) -> tuple[Neighbors, Nodes]:
     """For a method that measures along the edges. Every row takes part, and keeps k neighbours."""
     found, firsts = _among_distinct(x, metric, k, 1, ready, may_be_short=False)
     is_void = _are_void(x, metric, found, firsts)
@@ -75,7 +78,12 @@ def exact_graph(x: Any, metric: Metric, k: int, ready: Neighbors | None) -> tupl
 
 
 def _among_distinct(
-    x: Any, metric: Metric, k: int, recall: float | None, ready: Any, may_be_short: bool
+    x: Any,
+    metric: Metric,
+    k: int,
+    recall: float | None,
+    ready: Any,
+    may_be_short: bool,
 ) -> tuple[Neighbors, Array | None]:
     """The lists, and each row's first copy if they name only those. A copy has its first's list."""
     is_listed = metric.name == "precomputed" and is_sparse(x)
@@ -117,7 +125,7 @@ def _crowd_lists(n_copies: Any, k: int, n: Any) -> Any:
     return (2 * n_copies.max() > k) | (n_copies.clip(0, k).mean() * len(n_copies) >= 0.1 * k * n)
 
 
-def _is_crowded(found: Neighbors) -> Any:
+def _is_crowded(found: Neighbors) -> Boolean:
     """Whether ready lists are crowded by the copies of at least `_FEWEST_DISTINCT` rows."""
     (n, k), distances, indices = found.indices.shape, *map(_readable, _lists_of(found))
     has_earlier_copy = ((distances == 0) & (indices < np.arange(n)[:, None])).any(axis=1)
@@ -129,7 +137,7 @@ def _lists_of(found: Neighbors) -> tuple[Array, Array]:
     return lax.stop_gradient(found.distances), found.indices
 
 
-def _readable(array: Array) -> Any:
+def _readable(array: Array) -> np.ndarray | Array:
     """On the host if it lies there, where reading it compiles nothing."""
     return np.asarray(array) if is_on_host(array) else array
 
@@ -139,7 +147,7 @@ def _are_full(found: Neighbors) -> bool:
 
 
 @compiled
-def _firsts(metric: Metric, x: Any, n: Any, k: int, least: int) -> Array:
+def _firsts(metric: Metric, x: Rows, n: Count, k: int, least: int) -> Array:
     """Each row's first copy. If copies are few, each row stands for itself."""
     firsts, rows = first_copies(metric, x, n), jnp.arange(len(x), dtype=jnp.int32)
     n_copies = jnp.where(rows < n, take(_counts(firsts), firsts) - 1, 0)
@@ -171,7 +179,7 @@ def _for_all_rows(
     return jnp.where(is_listed, indices, rows[:, None]), jnp.where(is_listed, distances, jnp.inf)
 
 
-def _are_void(x: Any, metric: Metric, found: Neighbors, firsts: Array | None) -> Array | None:
+def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -> Array | None:
     """(n, k): the entries that tie with most of the rows. None if there are known to be none."""
     distances, (n, k) = lax.stop_gradient(found.distances), found.indices.shape
     is_cosine = (found._metric or metric).name == "cosine"
@@ -209,12 +217,12 @@ def _at_their_ceiling(distances: Array) -> Array:
 
 
 @compiled
-def _tied_with_most(metric: Metric, x: Any, distances: Array, firsts: Array | None) -> Array:
+def _tied_with_most(metric: Metric, x: Rows, distances: Array, firsts: Array | None) -> Array:
     """Measure every row against a sample of the distinct rows."""
     order, n_distinct = _distinct_first(jnp.arange(len(x)) if firsts is None else firsts)
-    places = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
+    positions = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
     ruler = ruler_for(metric, x)
-    sampled = ruler.distances(take(order, places.astype(jnp.int32))) * ruler.unit
+    sampled = ruler.distances(take(order, positions.astype(jnp.int32))) * ruler.unit
     last = jnp.where(distances < jnp.inf, distances, 0).max(axis=1)
     share = (jnp.abs(sampled - last) <= TIE * last).mean(axis=0)
     is_tied = jnp.abs(distances - last[:, None]) <= TIE * last[:, None]

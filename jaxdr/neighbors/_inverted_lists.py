@@ -11,7 +11,7 @@ from jaxdr._core.execution.blocks import map_small, materialize
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import expansion_error, squared_distance
 from jaxdr._core.ops.geometry.index import Index, clustered_index
-from jaxdr._core.values.numerics import matmul, take
+from jaxdr._core.values.numerics import Count, matmul, take
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.neighbors._measuring import nearest_in_groups
@@ -33,7 +33,7 @@ class InvertedLists:
     """(tiles, size): squared offsets from the tile's centre; `FAR` for padding."""
     stray_norms: Array
     """The same for the rows that lie much farther out than most of their tile; otherwise 0."""
-    n: Any
+    n: Count
     """The rows that are not padding."""
 
     @property
@@ -42,7 +42,7 @@ class InvertedLists:
 
 
 @compiled
-def inverted_lists(x: Array, n: Any) -> InvertedLists:
+def inverted_lists(x: Array, n: Count) -> InvertedLists:
     index = clustered_index(x, _TILE_ROWS * ceil_div(len(x), _TILE_ROWS * _MOST_TILES))
     points = index.gather(x)
 
@@ -52,7 +52,7 @@ def inverted_lists(x: Array, n: Any) -> InvertedLists:
         is_stray = norms > _STRAY * jnp.median(norms[::8])
         return center, jnp.where(tile[1], norms, FAR), jnp.where(is_stray, norms, 0)
 
-    centers, norms, stray_norms = map_small(surveyed, (points, index.places < n))
+    centers, norms, stray_norms = map_small(surveyed, (points, index.positions < n))
     return InvertedLists(index, points, centers, norms, stray_norms, jnp.asarray(n))
 
 
@@ -81,7 +81,7 @@ def nearest_rows(
 ) -> Any:
     """Indices and distances (m, k), and whether the groups were too few, or chosen by rounding."""
     rows, index = lists.points.reshape(-1, group_size, queries.shape[1]), lists.index
-    found = nearest_in_groups(EUCLIDEAN, rows, index.places, lists.n, queries, groups, k)
+    found = nearest_in_groups(EUCLIDEAN, rows, index.positions, lists.n, queries, groups, k)
     norms = lists.norms.reshape(-1, group_size)
     offsets = take(jnp.where(norms < FAR, norms, 0).min(axis=1), groups, "clip").max(axis=1)
     radius = found[1][:, -1]

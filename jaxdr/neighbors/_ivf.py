@@ -21,7 +21,8 @@ from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import takes_plain_form, tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
-from jaxdr._core.values.numerics import spread_rows, take, top_k
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.numerics import Count, spread_rows, take, top_k
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.neighbors._inverted_lists import (
     FAR,
@@ -66,7 +67,7 @@ class _Asking(NamedTuple):
     """The place of each one's tile in the batch."""
 
 
-def is_worth_ivf(metric: Metric, x: Any, queries: Any, k: int) -> bool:
+def is_worth_ivf(metric: Metric, x: Rows, queries: Rows | None, k: int) -> bool:
     """In few columns, and for few rows, the exact search is as quick."""
     n, m = len(x), len(x if queries is None else queries)
     if takes_plain_form(n * m * x.shape[1], (2**27 - 1) * x.shape[1]):
@@ -76,7 +77,7 @@ def is_worth_ivf(metric: Metric, x: Any, queries: Any, k: int) -> bool:
 
 
 def ivf_search(
-    metric: Metric, x: Array, queries: Array | None, k: int, settings: tuple[Any, float]
+    metric: Metric, x: Array, queries: Array | None, k: int, settings: tuple[Count, float]
 ) -> tuple[Array, Array]:
     """Indices and Euclidean distances (m, k) among the first n rows, at about this recall."""
     n, recall = settings
@@ -108,9 +109,9 @@ def _both_ways(of_rows: Array, of_queries: Array) -> Reaches:
 
 @compiled
 def _sample_and_batches(asked: InvertedLists, rows: Array) -> tuple[tuple[Array, Array], Array]:
-    n_tiles, size = asked.index.places.shape
-    chosen = spread_rows(len(rows), _SAMPLE[0] * _SAMPLE[1]).reshape(_SAMPLE)
-    chosen = jnp.asarray(chosen) % asked.n
+    n_tiles, size = asked.index.positions.shape
+    spread = spread_rows(len(rows), _SAMPLE[0] * _SAMPLE[1]).reshape(_SAMPLE)
+    chosen = jnp.asarray(spread) % asked.n
     n_batches = ceil_div(n_tiles * size, 8 * tuning().gather_rows)
     batches = jnp.arange(n_batches * ceil_div(n_tiles, n_batches), dtype=jnp.int32)
     return (rows[chosen], asked.index.homes[chosen]), batches.reshape(n_batches, -1)
@@ -118,9 +119,9 @@ def _sample_and_batches(asked: InvertedLists, rows: Array) -> tuple[tuple[Array,
 
 @compiled
 def _collected(
-    metric: Metric, x: Array, n: Any, rows: Array, asked: InvertedLists, found: Any
+    metric: Metric, x: Array, n: Count, rows: Array, asked: InvertedLists, found: Any
 ) -> tuple[Array, Array]:
-    tiles = asked.index.places.shape
+    tiles = asked.index.positions.shape
     found = [part.reshape(-1, tiles[1], *part.shape[2:])[: tiles[0]] for part in found]
     return collected(metric, x, n, rows, asked.index, found)
 
@@ -151,12 +152,12 @@ def _search_batch(
             far = jnp.full((size, tiles.shape[1]), jnp.inf, queries.dtype)
             return lax.cond(each[0], lambda: gaps_to(lists, *each[1:]), lambda: far)
 
-        def one_pass(state: tuple[_Best, Array, Array, Array]) -> Any:
+        def one_pass(state: tuple[_Best, Array, Array, Array]) -> tuple[_Best, Array, Array, Array]:
             best, gaps, is_due, is_first = state
             limits = jnp.where(is_first, jnp.inf, limits_of(best))
             n_probes = jnp.where(is_first, budget.n_probes, tiles.shape[1])
 
-            def visit(state: tuple[_Best, Array], chosen: Array) -> Any:
+            def visit(state: tuple[_Best, Array], chosen: Array) -> tuple[_Best, Array]:
                 own = materialize(jax.tree.map(lambda part: take(part, chosen, "clip"), state))
                 asking = _Asking(
                     take(queries, chosen, "clip"),
@@ -199,18 +200,18 @@ def _probed(
     (m, k), n_tiles = best.groups.shape, len(lists.centers)
     per_tile, width = lists.points.shape[1] // group_size, min(PROBES_IN_A_ROUND, gaps.shape[1])
 
-    def one_round(index: Array, state: tuple[Array, Array, Array]) -> Any:
+    def one_round(index: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         closeness, groups, gaps = state
-        nearness, places = top_k(-gaps, width)
+        nearness, positions = top_k(-gaps, width)
         is_due = (-nearness < limits[:, None]) & (index * width + jnp.arange(width) < n_probes)
-        tiles = jnp.where(is_due, take(slabs, (homes[:, None], places), "clip"), n_tiles)
-        gaps = gaps.at[jnp.arange(m)[:, None], places].set(jnp.where(is_due, jnp.inf, -nearness))
+        tiles = jnp.where(is_due, take(slabs, (homes[:, None], positions), "clip"), n_tiles)
+        gaps = gaps.at[jnp.arange(m)[:, None], positions].set(jnp.where(is_due, jnp.inf, -nearness))
         fresh = _screened(lists, queries, tiles, group_size)
-        closeness, places = top_k(jnp.hstack([closeness, fresh]), k)
-        slots, members = divmod(jnp.maximum(places - k, 0), per_tile)
-        old = jnp.take_along_axis(groups, jnp.minimum(places, k - 1), axis=1)
+        closeness, positions = top_k(jnp.hstack([closeness, fresh]), k)
+        slots, members = divmod(jnp.maximum(positions - k, 0), per_tile)
+        old = jnp.take_along_axis(groups, jnp.minimum(positions, k - 1), axis=1)
         new = jnp.take_along_axis(tiles, slots, axis=1) * per_tile + members
-        return closeness, jnp.where(places < k, old, new), gaps
+        return closeness, jnp.where(positions < k, old, new), gaps
 
     most_due = jnp.minimum((gaps < limits[:, None]).sum(axis=1, dtype=jnp.int32).max(), n_probes)
     start = best.closeness, best.groups, gaps
@@ -227,9 +228,9 @@ def _screened(lists: InvertedLists, queries: Array, tiles: Array, group_size: in
     is_start = ((jnp.arange(n_pairs) - firsts) % chunk == 0) & (ordered < n_tiles)
 
     def screen_chunk(start: Array) -> tuple[Array, Array]:
-        tile, places = take(ordered, start, "clip"), start + jnp.arange(chunk, dtype=jnp.int32)
-        is_own = take(ordered, places, "fill", -1) == tile
-        own = jnp.where(is_own, take(pairs, places, "clip"), n_pairs)
+        tile, positions = take(ordered, start, "clip"), start + jnp.arange(chunk, dtype=jnp.int32)
+        is_own = take(ordered, positions, "fill", -1) == tile
+        own = jnp.where(is_own, take(pairs, positions, "clip"), n_pairs)
         asking = take(queries, own // tiles.shape[1], "clip")
         return own, group_closeness(lists, tile, asking, group_size).T
 

@@ -85,10 +85,8 @@ def from_arrays(
             "from_arrays reads its arrays. Call it outside jit, and pass its result in."
         )
     refuse_container(distances, "distances")
-    indices, lengths = (
-        np.ma.filled(indices, -1) if np.ma.isMA(indices) else np.asarray(indices),
-        np.asarray(distances),
-    )
+    indices = np.ma.filled(indices, -1) if np.ma.isMA(indices) else np.asarray(indices)
+    lengths = np.asarray(distances)
     if indices.dtype.kind not in "iu" or indices.shape != lengths.shape:
         raise ValueError(
             f"indices must be whole numbers of the distances' shape {lengths.shape}, but is "
@@ -119,7 +117,7 @@ def from_arrays(
 
 @in_kind
 def from_scipy(
-    distances: Any, *, metric: MetricLike = "euclidean", n_neighbors: int | None = None
+    distances: ArrayLike, *, metric: MetricLike = "euclidean", n_neighbors: int | None = None
 ) -> Neighbors:
     """The neighbours in a sparse (n, n) matrix of distances, such as scanpy's `obsp["distances"]`.
 

@@ -12,14 +12,20 @@ from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.ops.geometry.index import Index
-from jaxdr._core.values.numerics import take, top_k
+from jaxdr._core.values.numerics import Count, take, top_k
 from jaxdr.neighbors._direct import direct_search
 
 
 def nearest_in_groups(
-    metric: Metric, rows: Array, places: Array, n: Any, queries: Any, groups: Array, k: int
+    metric: Metric,
+    rows: Array,
+    positions: Array,
+    n: Count,
+    queries: Any,
+    groups: Array,
+    k: int,
 ) -> tuple[Array, Array]:
-    """Indices and distances (m, k), for `rows` (groups, size, D) that hold these `places`."""
+    """Indices and distances (m, k), for `rows` (groups, size, D) that hold these `positions`."""
 
     def measure(each: tuple[Array, Array]) -> Array:
         return paired(metric, each[0], take(rows, each[1], "clip")).ravel()
@@ -27,7 +33,7 @@ def nearest_in_groups(
     fitting = max(tuning().tile_elements // 2 // (groups.shape[1] * rows[0].size), 1)
     batch_size = min(2 ** (fitting.bit_length() - 1), len(queries))
     distances = lax.map(measure, (queries, groups), batch_size=batch_size)
-    members = take(places.reshape(rows.shape[:2]), groups, "fill", places.size)
+    members = take(positions.reshape(rows.shape[:2]), groups, "fill", positions.size)
     indices = members.reshape(distances.shape)
     return _least(indices, jnp.where(indices < n, distances, jnp.inf), k)
 
@@ -36,8 +42,8 @@ def nearest_in_groups(
 def collected(
     metric: Metric,
     x: Array,
-    n: Any,
-    queries: Array,
+    n: Count,
+    queries: Any,
     index: Index,
     found: tuple[Array, Array, Array],
 ) -> tuple[Array, Array]:
@@ -53,16 +59,16 @@ def collected(
 
 def _least(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:
     """The `k` least distances of each row; among equals, the lowest indices."""
-    closeness, places = top_k(-distances, k + 1)
+    closeness, positions = top_k(-distances, k + 1)
     least = -closeness[:, :k]
 
     def break_ties(chosen: Array, batch: Array) -> Array:
         own, lengths, last = (take(a, batch, "clip") for a in (indices, distances, least[:, -1:]))
         priority = jnp.where(lengths == last, -own.astype(jnp.float32), (last - lengths) * jnp.inf)
-        places = top_k(priority, k)[1]
-        kept = [jnp.take_along_axis(a, places, axis=1) for a in (lengths, own)]
+        positions = top_k(priority, k)[1]
+        kept = [jnp.take_along_axis(a, positions, axis=1) for a in (lengths, own)]
         return chosen.at[batch].set(lax.sort(kept, num_keys=2)[1], mode="drop")
 
-    chosen = jnp.take_along_axis(indices, places[:, :k], axis=1)
+    chosen = jnp.take_along_axis(indices, positions[:, :k], axis=1)
     has_ties = (closeness[:, 1:] == closeness[:, :-1]).any(axis=1)
     return over_selected(has_ties, tuning().min_block_rows // 8, break_ties, chosen), least

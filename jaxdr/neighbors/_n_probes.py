@@ -13,10 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxdr._core.execution.blocks import map_small, materialize, top_few
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.numerics import matmul, safe_divide, take
+from jaxdr._core.values.numerics import Count, Scalar, matmul, safe_divide, take
 from jaxdr.neighbors._inverted_lists import InvertedLists, group_closeness, nearest_rows
 from jaxdr.neighbors._screening import directions_from
 
@@ -34,13 +35,13 @@ class Reaches(NamedTuple):
 
 
 class ProbeBudget(NamedTuple):
-    n_probes: Any
+    n_probes: Count
     """The tiles that every query reads first."""
-    share: Any
+    share: Scalar | np.ndarray
     """Of its k-th distance: it goes on to read each tile whose gap is less."""
 
 
-def least_budget(recall: float, width: int, dtype: Any) -> ProbeBudget:
+def least_budget(recall: float, width: int, dtype: DTypeLike) -> ProbeBudget:
     """What a group needs that the sample has missed, if its rows spread in many directions."""
     quantile = max(statistics.NormalDist().inv_cdf(recall), 0)
     share = min(quantile / min(max(2 * width, 16), 100) ** 0.5, _EXACT)
@@ -95,7 +96,7 @@ def needs_of(
     groups = top_few(materialize(closeness.reshape(-1, len(queries)).T), k)[1]
     indices, distances, _ = nearest_rows(lists, queries, groups, k, size)
 
-    def of_query(each: tuple[Array, Array, Array, Array]) -> Any:
+    def of_query(each: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         query, home, wanted, radius = each
         own, center = Reaches(*(table[home] for table in reaches)), asked.centers[home]
         first = slabs_for(lists, center, own)[0][0]
@@ -112,7 +113,9 @@ def needs_of(
 
 
 @compiled
-def budget_for(needs: Any, is_self: bool, least: ProbeBudget, recall: Any) -> ProbeBudget:
+def budget_for(
+    needs: Any, is_self: bool, least: ProbeBudget, recall: Scalar | np.ndarray
+) -> ProbeBudget:
     """The least that reaches `recall` on the sample, with two standard errors to spare.
 
     Queries with k copies are left out: they need nothing, and would hide the others' needs.

@@ -12,6 +12,7 @@ from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.ops.graph.nodes import on_rim
+from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import refuse_failure
 from jaxdr.neighbors._graph import TIE
@@ -23,7 +24,7 @@ def training_rows(model: Any) -> Any:
     return model._rows.T if model._metric.name == "precomputed" else model._rows
 
 
-def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array, Array]:
+def nearest_training_rows(model: Any, x: Rows, k: int) -> tuple[Array, Array, Array]:
     """The indices and distances (m, k) for new rows, and which of them have no neighbour."""
     rows = training_rows(model)
     near = find(model._metric, rows, x, min(k, len(rows)))
@@ -34,7 +35,7 @@ def nearest_training_rows(model: Any, x: Any, k: int) -> tuple[Array, Array, Arr
 
 @compiled
 def _without_absent(
-    metric: Metric, x: Any, indices: Array, distances: Array
+    metric: Metric, x: Rows, indices: Array, distances: Array
 ) -> tuple[Array, Array, Array]:
     """A row that shares nothing, or has no stored distance, becomes too far to have weight."""
     is_absent = distances == jnp.inf
@@ -53,7 +54,7 @@ def _without_absent(
     )
 
 
-def voted_labels(model: Any, x: Any, weigh: Callable[[Array], Array]) -> Array:
+def voted_labels(model: Any, x: Rows, weigh: Callable[[Array], Array]) -> Array:
     """For each new row, the label with most weight among its neighbours; -1 if it has none."""
     indices, distances, is_isolated = nearest_training_rows(
         *lax.stop_gradient((model, x)), model._n_neighbors
@@ -66,7 +67,9 @@ def voted_labels(model: Any, x: Any, weigh: Callable[[Array], Array]) -> Array:
     return jnp.where(is_isolated, -1, votes)
 
 
-def or_outside(places: Array, distances: Array, is_isolated: Array, embedding: Array) -> Array:
-    """The places of new rows, but those without a neighbour lie outside the map."""
-    places = jnp.where(is_isolated[:, None], on_rim(embedding, jnp.ones_like(places[:1])), places)
-    return jnp.where(jnp.isnan(distances).any(axis=1, keepdims=True), jnp.nan, places)
+def or_outside(positions: Array, distances: Array, is_isolated: Array, embedding: Array) -> Array:
+    """The coordinates of new rows, but those without a neighbour lie outside the map."""
+    positions = jnp.where(
+        is_isolated[:, None], on_rim(embedding, jnp.ones_like(positions[:1])), positions
+    )
+    return jnp.where(jnp.isnan(distances).any(axis=1, keepdims=True), jnp.nan, positions)

@@ -113,7 +113,7 @@ def gaussian_weights(inputs: Inputs, data: GraphInputs) -> tuple[Graph, Nodes]:
     return gaussian_graph(found.indices, found.distances, nodes.is_linked), nodes
 
 
-def kept_rows(x: Any, metric: Metric) -> Any:
+def kept_rows(x: Rows, metric: Metric) -> Rows:
     """What a model keeps for `transform`: of distances, only their number."""
     return jnp.zeros((0, len(x)), x.dtype) if metric.name == "precomputed" else x
 

@@ -1,6 +1,6 @@
 """Finding, for a tile of queries, the few groups of rows that can hold their neighbours."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -16,7 +16,7 @@ from jaxdr._core.ops.geometry.distances import (
     squared_distance,
 )
 from jaxdr._core.ops.geometry.index import Index, index_of
-from jaxdr._core.values.numerics import matmul, safe_divide, take, top_k
+from jaxdr._core.values.numerics import Count, matmul, safe_divide, take, top_k
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
 
@@ -89,7 +89,7 @@ def screening_error(tile: Tiles, radius: Array) -> Array:
 
 
 def screen(
-    tile: Tiles, data: Tiles, bounds: Array | None, n: Any, k: int, group_size: int
+    tile: Tiles, data: Tiles, bounds: Array | None, n: Count, k: int, group_size: int
 ) -> Screening:
     """The groups of rows that lie nearest to each query of `tile`."""
     (n_tiles, size, width), n_queries = data.points.shape, len(tile.points)
@@ -105,7 +105,7 @@ def screen(
 
     def group_closeness(tiles: Array) -> Array:
         points = take(data.points, tiles, "clip").reshape(-1, width)
-        is_row = take(data.index.places, tiles, "fill", data.index.n_rows).reshape(-1, 1) < n
+        is_row = take(data.index.positions, tiles, "fill", data.index.n_rows).reshape(-1, 1) < n
         if width <= FEW_COLUMNS:
             squares = jnp.where(is_row, squared_distance(points[:, None], tile.points), far)
             return -squares.reshape(-1, group_size, n_queries).min(axis=1)
@@ -132,13 +132,13 @@ def screen(
 
         unfilled = jnp.full((n_queries, n_kept + n_chunks * chunk * per_tile), -far)
         unfilled = lax.dynamic_update_slice_in_dim(unfilled, state.closeness, 0, axis=1)
-        closeness, places = top_few(
+        closeness, positions = top_few(
             lax.fori_loop(0, ceil_div(count, chunk), fill, unfilled), n_kept
         )
-        new = jnp.maximum(places - n_kept, 0)
-        old = jnp.take_along_axis(state.groups, jnp.minimum(places, n_kept - 1), axis=1)
+        new = jnp.maximum(positions - n_kept, 0)
+        old = jnp.take_along_axis(state.groups, jnp.minimum(positions, n_kept - 1), axis=1)
         groups = jnp.where(
-            places < n_kept, old, take(tiles, new // per_tile) * per_tile + new % per_tile
+            positions < n_kept, old, take(tiles, new // per_tile) * per_tile + new % per_tile
         )
         is_wanted = state.is_wanted.at[tiles].set(False, mode="drop")
         if bounds is not None:

@@ -1,5 +1,6 @@
 """The public search: its checks, its choice of kernel, and its derivative."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import showing
 from jaxdr._core.ops.geometry.distances import common_unit, paired
-from jaxdr._core.values.numerics import take, unit_rows
+from jaxdr._core.values.numerics import Valid, take, unit_rows
 from jaxdr._core.values.status import status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._direct import direct_search, long_direct_search
@@ -119,7 +120,14 @@ def find(
     return trimmed(found, indices=m, distances=m)
 
 
-def _found(kernel: Any, metric: Metric, x: Array, queries: Any, k: int, setting: Any) -> Neighbors:
+def _found(
+    kernel: Callable[..., Sequence[Array]],
+    metric: Metric,
+    x: Array,
+    queries: Any,
+    k: int,
+    setting: object,
+) -> Neighbors:
     queries = None if queries is None else queries.astype(x.dtype)
     plain, rows, asked, unit = _located(metric, x, queries)
     indices, distances = kernel(plain, rows, asked, k + (queries is None), setting)
@@ -127,7 +135,9 @@ def _found(kernel: Any, metric: Metric, x: Array, queries: Any, k: int, setting:
 
 
 @compiled
-def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, Array, Any, Array]:
+def _located(
+    metric: Metric, x: Array, queries: Array | None
+) -> tuple[Metric, Array, Array | None, Array]:
     """Rows in a safe unit, and for the cosine as directions, which rank by Euclidean distance."""
     metric, x, queries = lax.stop_gradient((metric, x, queries))
     if metric.name == "cosine":
@@ -151,8 +161,10 @@ def _concluded(
 def without_self(rows: Array, indices: Array, distances: Array) -> tuple[Array, Array]:
     """Drop each row from its own list; drop the last if duplicates have crowded the row out."""
     is_self = indices == rows[:, None]
-    places = jnp.arange(indices.shape[1])
-    is_past = places[:-1] >= jnp.where(is_self, places, len(places)).min(axis=1, keepdims=True)
+    positions = jnp.arange(indices.shape[1])
+    is_past = positions[:-1] >= jnp.where(is_self, positions, len(positions)).min(
+        axis=1, keepdims=True
+    )
     indices, distances = (jnp.where(is_past, a[:, 1:], a[:, :-1]) for a in (indices, distances))
     return indices, distances
 
@@ -165,7 +177,7 @@ def _measured(distances: Array, metric: Metric, x: Array, queries: Array, indice
 
 @_measured.defjvp
 @at_full_precision
-def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _measured_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     indices = primals[4]
 
     def measure(metric: Metric, x: Array, queries: Array) -> Array:
@@ -180,7 +192,9 @@ def _measured_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _measured(*primals), jax.jvp(measure, primals[1:4], tangents[1:4])[1]
 
 
-def neighbors_of(x: Any, metric: Metric, k: int, recall: float | None, n: Any = None) -> Neighbors:
+def neighbors_of(
+    x: Any, metric: Metric, k: int, recall: float | None, n: Valid = None
+) -> Neighbors:
     """A fit's search. Unless told its `recall`, it is approximate if the rows are many."""
     recall = recall or (_RECALL if len(x) > _MOST_EXACT_ROWS else 1)
     return find(metric, x, None, k, n, recall=recall)

@@ -13,7 +13,8 @@ from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.rulers import Ruler, ruler_for
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import take, top_k
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.numerics import Count, Valid, take, top_k
 from jaxdr._core.values.status import Flag, status_of
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.neighbors._direct import joined
@@ -28,7 +29,7 @@ _TOO_FEW = Flag(
 
 
 def sparse_search(
-    metric: Metric, x: Any, n: Any, queries: Any, k: int, chosen: Any = None
+    metric: Metric, x: Any, n: Valid, queries: Any, k: int, chosen: Any = None
 ) -> Neighbors:
     """The nearest among the first n rows, for all or the `chosen` queries. Either may be dense."""
     if metric.name == "precomputed":
@@ -41,13 +42,15 @@ def sparse_search(
 
 
 @compiled
-def _in_blocks(metric: Metric, x: Any, queries: Any, chosen: Array) -> tuple[Ruler, Array]:
+def _in_blocks(metric: Metric, x: Rows, queries: Rows | None, chosen: Array) -> tuple[Ruler, Array]:
     ruler = ruler_for(metric, x, queries)
     size = min(ruler.block_size, len(chosen))
     return ruler, jnp.resize(chosen, (ceil_div(len(chosen), size), size))
 
 
-def _search_block(shared: tuple[Ruler, Any], chosen: Array, k: int, is_self: bool) -> Any:
+def _search_block(
+    shared: tuple[Ruler, Count], chosen: Array, k: int, is_self: bool
+) -> tuple[Array, Array]:
     ruler, n = shared
     rows = jnp.arange(len(ruler.rows))
 
@@ -72,8 +75,8 @@ def _least_stored(stored: SparseRows, k: int) -> Neighbors:
     owners = jnp.broadcast_to(rows[:, None], values.shape).ravel()
     ordered = lax.sort((owners, distances_in(values).ravel(), columns.ravel()), num_keys=3)
     queries = jnp.arange(len(stored), dtype=jnp.int32)[:, None]
-    places = jnp.searchsorted(rows, queries) * values.shape[1] + jnp.arange(k)
-    is_own = take(owners, places, "fill", -1) == queries
-    distances = jnp.where(is_own, take(ordered[1], places, "clip"), jnp.inf)
+    positions = jnp.searchsorted(rows, queries) * values.shape[1] + jnp.arange(k)
+    is_own = take(owners, positions, "fill", -1) == queries
+    distances = jnp.where(is_own, take(ordered[1], positions, "clip"), jnp.inf)
     status = status_of({_TOO_FEW: jnp.isinf(distances).any()})
-    return Neighbors(take(ordered[2], places, "clip"), distances, status)
+    return Neighbors(take(ordered[2], positions, "clip"), distances, status)

@@ -12,7 +12,7 @@ few that are not go to the direct search.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jax import Array
 
@@ -21,6 +21,7 @@ from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.platforms import takes_plain_form
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, longest_chord
+from jaxdr._core.values.numerics import Count
 from jaxdr.neighbors._measuring import collected, nearest_in_groups
 from jaxdr.neighbors._screening import (
     SPARE_GROUPS,
@@ -56,7 +57,7 @@ def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
 
 
 def tiled_search(
-    metric: Metric, x: Array, queries: Array | None, k: int, n: Any
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Count
 ) -> tuple[Array, Array]:
     """Indices and distances (m, k) among the first n rows, for a metric that has chords."""
     index, asked = _index(metric, x, queries)
@@ -87,7 +88,7 @@ def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Searched, 
 
 
 def _search_tile(
-    shared: tuple[_Searched, Any], asked: _Asked, k: int, group_size: int
+    shared: tuple[_Searched, Count], asked: _Asked, k: int, group_size: int
 ) -> tuple[Array, Array, Array]:
     index, n = shared
     tile, data = asked.tile, index.tiles
@@ -96,7 +97,7 @@ def _search_tile(
     rows, queries = (data.points, tile.points) if index.rows is None else (index.rows, asked.rows)
     rows = rows.reshape(-1, group_size, rows.shape[2])
     indices, distances = nearest_in_groups(
-        index.metric, rows, data.index.places, n, queries, screened.groups, k
+        index.metric, rows, data.index.positions, n, queries, screened.groups, k
     )
     radius = longest_chord(index.metric, distances[:, -1])
     is_unsettled = -screened.closeness[:, -1] <= radius**2 + screening_error(tile, radius)

@@ -1,7 +1,7 @@
 """What every picture shares: axes to draw on, and users' text kept as text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -40,17 +40,17 @@ def panels_for(ax: Any, count: int, size: tuple[float, float], **options: Any) -
     return np.array([figure.add_subplot(down, across, i + 1, **options) for i in range(count)])
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """A name that matplotlib shows as it is: `$` would start a formula."""
     return printable(text).replace("$", r"\$")
 
 
-def literal_lines(text: Any) -> str:
+def literal_lines(text: object) -> str:
     """`literal`, but a line break stays one."""
     return "\n".join(map(literal, str(text).split("\n")))
 
 
-def column_names(names: Sequence[Any] | None, model: Any, n_columns: int) -> list[str]:
+def column_names(names: Sequence[Hashable] | None, model: Any, n_columns: int) -> list[str]:
     """The `literal` name of each column."""
     names = model.feature_names if names is None else names
     if names is None:
@@ -69,7 +69,7 @@ def add_legend(owner: Any, entries: Sequence[tuple[Any, str]], **options: Any) -
         text.set_text(name)
 
 
-def check_model(model: Any, kind: type, module: str) -> None:
+def check_model(model: object, kind: type, module: str) -> None:
     """Refuse all but one sound model of this kind."""
     if not isinstance(model, kind):
         raise TypeError(

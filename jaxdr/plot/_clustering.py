@@ -51,26 +51,26 @@ def ellipses(
     """
     check_model(model, gaussian_mixture.GaussianMixture, "gaussian_mixture")
     (k, d), known = model.means.shape, list(model.feature_names or [])
-    places = [known.index(each) if each in known else each for each in columns]
-    if len(set(places)) != 2 or any(each not in range(d) for each in places):
+    positions = [known.index(each) if each in known else each for each in columns]
+    if len(set(positions)) != 2 or any(each not in range(d) for each in positions):
         raise ValueError(f"columns must name two of the model's {d} columns, but is {columns!r}.")
     factors = np.asarray(model._factors, float)
-    factors = (factors if factors.ndim == 3 else factors[:, None] * np.eye(d))[:, places]
+    factors = (factors if factors.ndim == 3 else factors[:, None] * np.eye(d))[:, positions]
     ax, entries = axes(ax), by_labels(np.arange(k), k).entries
     if x is not None:
         labels = gaussian_mixture.predict(model, x)
-        points = np.asarray(as_matrix(matched(x, model.feature_names, "x")))[:, places]
+        points = np.asarray(as_matrix(matched(x, model.feature_names, "x")))[:, positions]
         draw(ax, points, by_labels(labels, len(points), dict(entries)), alpha=0.4)
         ax.set_aspect("auto")  # the columns may have other units
     angles = np.linspace(0, 2 * np.pi, 101)
     for mean, factor, (_, color) in zip(
-        np.asarray(model.means)[:, places], factors, entries, strict=True
+        np.asarray(model.means)[:, positions], factors, entries, strict=True
     ):
         turn, widths, _ = np.linalg.svd(factor, full_matrices=False)
         ring = (turn * widths) @ [np.cos(angles), np.sin(angles)]
         for radius in (1, 2):
             ax.plot(*(mean[:, None] + radius * ring), color=color, linewidth=2 / radius)
     names = column_names(None, model, d)
-    ax.set(xlabel=names[places[0]], ylabel=names[places[1]])
+    ax.set(xlabel=names[positions[0]], ylabel=names[positions[1]])
     explain_classes(ax, entries)
     return ax

@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import itertools
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import Colormap
 
 from jaxdr._core.checks.inputs import ArrayLike, as_vector
 from jaxdr._core.checks.labels import as_labels
@@ -19,7 +20,7 @@ GREY = 0.8, 0.8, 0.8, 1.0
 MISSING = "missing"
 
 Color = Any
-Entry = tuple[Any, Color]
+Entry = tuple[Hashable, Color]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Coloring:
     """Colours (n, 4) with their legend's entries, or numbers (n,) with their scale."""
 
     of_rows: np.ndarray | None = None
-    is_grey: Any = False
+    is_grey: bool | np.ndarray = False
     entries: tuple[Entry, ...] = ()
     codes: Any = None
     """Each row's entry."""
@@ -36,7 +37,10 @@ class Coloring:
 
 
 def by_values(
-    values: ArrayLike, n_rows: int, cmap: Any = None, limits: Any = (None, None)
+    values: ArrayLike,
+    n_rows: int,
+    cmap: str | Colormap | None = None,
+    limits: tuple[float | None, float | None] = (None, None),
 ) -> Coloring:
     """NaN is grey."""
     from matplotlib.cm import ScalarMappable  # here, after `_axes` has named the extra
@@ -80,7 +84,9 @@ def by_labels(
     return Coloring(table[codes], (table == GREY).all(axis=1)[codes], tuple(entries), codes)
 
 
-def _colors_of(order: list[Any], classes: list[Any], palette: Any, known: dict[Any, Color]) -> Any:
+def _colors_of(
+    order: list[Hashable], classes: list[Hashable], palette: Any, known: dict[Hashable, Color]
+) -> Any:
     from matplotlib.colors import to_rgba
 
     if isinstance(palette, Mapping):
@@ -125,7 +131,7 @@ def _oklab(rgb: np.ndarray) -> np.ndarray:
     return np.cbrt(rgb**2.2 @ np.transpose(to_cones)) @ np.transpose(to_lab)
 
 
-def shown(name: Any) -> str:
+def shown(name: object) -> str:
     """A class's name, as text that fits a legend."""
     return literal_lines(textwrap.fill(printable(name), 30))
 

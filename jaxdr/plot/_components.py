@@ -1,6 +1,6 @@
 """Pictures of a model's axes: how many to keep, and what they are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxdr.plot._axes import Axes, axes, column_names, pyplot
 _MOST_MARKED = 40
 
 
-def scree(model: Any, *, ax: Axes | None = None) -> Axes:
+def scree(model: object, *, ax: Axes | None = None) -> Axes:
     """Draw the weight of each of the d axes. Keep those before the bend.
 
     Args:
@@ -59,7 +59,7 @@ def residual_variance(model: Isomap, *, ax: Axes | None = None) -> Axes:
 
 def loadings(
     model: PCA,
-    names: Sequence[Any] | None = None,
+    names: Sequence[Hashable] | None = None,
     *,
     component: int = 0,
     n_columns: int = 15,
@@ -85,16 +85,16 @@ def loadings(
     labels = column_names(names, model, len(weights))
     shown = np.argsort(-abs(weights), kind="stable")[: as_count(n_columns, "n_columns")]
     ax = axes(ax, (6.4, 1.2 + 0.25 * len(shown)))
-    places = np.arange(len(shown))
-    ax.barh(places, weights[shown], color=np.where(weights[shown] < 0, "C1", "C0"))
+    positions = np.arange(len(shown))
+    ax.barh(positions, weights[shown], color=np.where(weights[shown] < 0, "C1", "C0"))
     ax.axvline(0, color="black", linewidth=0.6)
-    ax.set_yticks(places, [labels[column] for column in shown])
+    ax.set_yticks(positions, [labels[column] for column in shown])
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.set_xlabel(f"weight in components[{component}], {shares[component]:.0%} of the variance")
     return ax
 
 
-def _of_one_model(model: Any, field: str, demand: str) -> np.ndarray:
+def _of_one_model(model: object, field: str, demand: str) -> np.ndarray:
     if not hasattr(model, field):
         raise TypeError(f"{demand}, but got {type(model).__name__}. Pass the result of its fit.")
     values = np.asarray(getattr(model, field))

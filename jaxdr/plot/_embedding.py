@@ -2,12 +2,13 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
+from matplotlib.colors import Colormap
 
-from jaxdr._core.checks.frames import at_places, columns_of, is_frame, names_of, refuse_container
+from jaxdr._core.checks.frames import at_positions, columns_of, is_frame, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.records import is_record
@@ -15,7 +16,7 @@ from jaxdr._core.values.status import listing
 from jaxdr.compare import Report, Result
 from jaxdr.embedding.som import SOM
 from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, literal, literal_lines, panels_for
-from jaxdr.plot._colors import Coloring, by_labels, by_values, marks_for, shown
+from jaxdr.plot._colors import Coloring, Entry, by_labels, by_values, marks_for, shown
 from jaxdr.plot._points import (
     MOST_NAMED,
     columns_for,
@@ -49,7 +50,7 @@ def embedding(
     size: ArrayLike | None = None,
     alpha: float | None = None,
     palette: Sequence[Any] | Mapping[Any, Any] | None = None,
-    cmap: Any = None,
+    cmap: str | Colormap | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
     ax: Axes | None = None,
@@ -109,15 +110,15 @@ def embedding(
 def features(
     embedding: ArrayLike,
     x: ArrayLike,
-    columns: Sequence[Any] | None = None,
+    columns: Sequence[Hashable] | None = None,
     *,
-    names: Sequence[Any] | None = None,
+    names: Sequence[Hashable] | None = None,
     size: ArrayLike | None = None,
     alpha: float | None = None,
-    cmap: Any = None,
+    cmap: str | Colormap | None = None,
     vmin: float | None = None,
     vmax: float | None = None,
-    ax: Any = None,
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
 ) -> np.ndarray:
     """Draw one map for each chosen column of `x`, coloured by it, and return the panels' axes.
 
@@ -161,7 +162,7 @@ def comparison(
     *,
     values: ArrayLike | None = None,
     legend: bool = True,
-    ax: Any = None,
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
 ) -> np.ndarray:
     """Draw each embedding of a report in a panel, under its scores, and return the panels' axes.
 
@@ -222,7 +223,12 @@ def points_of(embedding: ArrayLike) -> np.ndarray:
 
 
 def _coloring(
-    labels: Any, values: Any, n: int, palette: Any = None, earlier: Any = (), *scale: Any
+    labels: ArrayLike,
+    values: ArrayLike,
+    n: int,
+    palette: Any = None,
+    earlier: tuple[Entry, ...] = (),
+    *scale: Any,
 ) -> Coloring:
     if labels is not None and values is not None:
         raise ValueError("Points take one colouring: pass labels or values, not both.")
@@ -272,10 +278,10 @@ def _chosen_columns(x: Any, columns: Any, names: Any) -> list[tuple[Any, Any]]:
         raise ValueError(f"Choose 1 to {_MOST_PANELS} panels with columns=, not {len(wanted)}.")
     if absent := [each for each in wanted if each not in names and each not in range(len(names))]:
         raise ValueError(f"x has no columns {listing(absent)}. It has {listing(names)}.")
-    places = [names.index(each) if each in names else int(each) for each in wanted]
-    part = at_places(x, places)
+    positions = [names.index(each) if each in names else int(each) for each in wanted]
+    part = at_positions(x, positions)
     values = columns_of(part) if is_frame(x) else part.toarray().T if is_sparse(x) else part.T
-    return [(names[place], column) for place, column in zip(places, values, strict=True)]
+    return [(names[place], column) for place, column in zip(positions, values, strict=True)]
 
 
 def _caption(result: Result) -> str:

@@ -1,7 +1,6 @@
 """The course of an iterative fit."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from jaxdr.plot._axes import Axes, add_legend, axes, literal, pyplot
 from jaxdr.text.lda import LDA
 
 
-def loss_curve(losses: ArrayLike | LDA | Mapping[Any, Any], *, ax: Axes | None = None) -> Axes:
+def loss_curve(
+    losses: ArrayLike | LDA | Mapping[str, ArrayLike | LDA], *, ax: Axes | None = None
+) -> Axes:
     """Draw the loss after each step, on a log scale if it is positive and spans a factor of 30.
 
     Args:
@@ -41,7 +42,7 @@ def loss_curve(losses: ArrayLike | LDA | Mapping[Any, Any], *, ax: Axes | None =
     return ax
 
 
-def _as_curve(run: Any) -> np.ndarray:
+def _as_curve(run: object) -> np.ndarray:
     if isinstance(run, LDA):
         run = -np.asarray(run.history)[: np.max(np.asarray(run.n_iter))]
     elif hasattr(run, "status"):

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from jaxdr._core import ArrayLike
 from jaxdr._core.checks.inputs import as_vector
 from jaxdr.plot._axes import BESIDE, Axes, add_legend
 from jaxdr.plot._colors import GREY, Coloring, Entry, marks_for, shown
@@ -12,7 +13,7 @@ from jaxdr.plot._colors import GREY, Coloring, Entry, marks_for, shown
 MOST_NAMED = 60
 _MOST_POINTS, _PIXELS, _NAMES_IN_A_COLUMN = 150_000, 600, 20
 
-_ENTRIES: weakref.WeakKeyDictionary[Any, tuple[Entry, ...]] = weakref.WeakKeyDictionary()
+_ENTRIES: weakref.WeakKeyDictionary[object, tuple[Entry, ...]] = weakref.WeakKeyDictionary()
 """The classes that each artist shows."""
 
 
@@ -27,7 +28,7 @@ def draw(
     points: np.ndarray,
     colors: Coloring,
     *,
-    size: Any = None,
+    size: ArrayLike = None,
     alpha: float | None = None,
     is_on_grid: bool = False,
     highest_on_top: bool = False,
@@ -57,7 +58,12 @@ def draw(
 
 
 def _scatter(
-    ax: Axes, points: np.ndarray, rows: np.ndarray, colors: Coloring, size: Any, alpha: Any
+    ax: Axes,
+    points: np.ndarray,
+    rows: np.ndarray,
+    colors: Coloring,
+    size: ArrayLike,
+    alpha: float | None,
 ) -> Any:
     n, share = len(rows), ax.bbox.width * ax.bbox.height / ax.figure.dpi**2 / 36
     style: dict[str, Any] = {"s": np.clip(60_000 * share / n, 0.6, 30) if size is None else size}
@@ -78,7 +84,7 @@ def _density(ax: Axes, points: np.ndarray, colors: Coloring, alpha: float) -> An
     shape = np.maximum(_PIXELS * spans / spans.max(), _PIXELS / 3).astype(int)
     column, line = np.minimum((points - low) / spans * shape, shape - 1).astype(int).T
 
-    def total(weights: Any = 1) -> np.ndarray:
+    def total(weights: ArrayLike = 1) -> np.ndarray:
         return np.bincount(line * shape[0] + column, np.zeros(len(points)) + weights, shape.prod())
 
     counts, is_known = total(), ~np.broadcast_to(colors.is_grey, len(points))

@@ -1,6 +1,6 @@
 """Pictures of feature selection."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,10 @@ _MOST_LABELLED_MOVES = 30
 
 
 def coefficient_path(
-    result: Path | CrossValidation, names: Sequence[Any] | None = None, *, ax: Axes | None = None
+    result: Path | CrossValidation,
+    names: Sequence[Hashable] | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each column's coefficient as the LASSO's penalty falls.
 
@@ -55,7 +58,10 @@ def coefficient_path(
 
 
 def selection_loss(
-    result: Greedy | CrossValidation, names: Sequence[Any] | None = None, *, ax: Axes | None = None
+    result: Greedy | CrossValidation,
+    names: Sequence[Hashable] | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the loss against the number of features.
 

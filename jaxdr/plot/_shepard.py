@@ -1,7 +1,5 @@
 """Distances in an embedding against those in the data."""
 
-from typing import Any
-
 import numpy as np
 from jax import Array
 
@@ -61,7 +59,7 @@ def shepard(
 
 
 def _pairs(n: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distinct pairs. Pair p joins row p mod n to the row 1 + p // n places on, round a ring."""
+    """Distinct pairs. Pair p joins row p mod n to the row 1 + p // n steps on, round a ring."""
     total = n * (n - 1) // 2
     chosen = np.random.default_rng(0).choice(total, min(most, total), replace=False)
     steps, first = np.divmod(chosen, n)
@@ -69,7 +67,7 @@ def _pairs(n: int, most: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _distances(metric: Metric, rows: Array, first: Any, second: Any) -> Array:
+def _distances(metric: Metric, rows: Array, first: np.ndarray, second: np.ndarray) -> Array:
     if metric.name == "precomputed":
         return rows[first, second]
     return map_blocks(

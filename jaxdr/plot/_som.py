@@ -1,7 +1,7 @@
 """A self-organising map's grid, with one value in each cell."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,8 +42,8 @@ def component_planes(
     model: som.SOM,
     columns: Sequence[int] | None = None,
     *,
-    names: Sequence[Any] | None = None,
-    ax: Any = None,
+    names: Sequence[Hashable] | None = None,
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
 ) -> np.ndarray:
     """Draw the codebook's columns over the grid, one in each panel, and return the panels' axes.
 

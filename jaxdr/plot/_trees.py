@@ -1,10 +1,11 @@
 """The trees of the hierarchical clusterings."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
+from jaxdr._core import ArrayLike
 from jaxdr._core.checks.settings import as_count
 from jaxdr.clustering.hdbscan import HDBSCAN
 from jaxdr.clustering.hdbscan._condense import condensed
@@ -19,7 +20,7 @@ _MOST_STEPS = 200
 
 def dendrogram(
     model: Hierarchical,
-    names: Sequence[Any] | None = None,
+    names: Sequence[Hashable] | None = None,
     *,
     n_leaves: int = 40,
     ax: Axes | None = None,
@@ -47,12 +48,15 @@ def dendrogram(
         tints.append(tints[left] if tints[left] == tints[right] else _DARK)
 
     leaves = _leaves_below(2 * n - 2, {n + step: pairs[step] for step in range(first, n - 1)})
-    places: dict[int, Any] = {leaf: (place, 0.0) for place, leaf in enumerate(leaves)}
+    positions: dict[int, tuple] = {leaf: (place, 0.0) for place, leaf in enumerate(leaves)}
     lines: list[Any] = []
     shades = []
     for step in range(first, n - 1):
-        places[n + step] = top = np.mean([places[each][0] for each in pairs[step]]), heights[step]
-        lines += [[places[each], (places[each][0], top[1]), top] for each in pairs[step]]
+        positions[n + step] = top = (
+            np.mean([positions[each][0] for each in pairs[step]]),
+            heights[step],
+        )
+        lines += [[positions[each], (positions[each][0], top[1]), top] for each in pairs[step]]
         shades += [tints[each] for each in pairs[step]]
     ax = axes(ax, (min(3 + 0.14 * len(leaves), 20), 4.4))
     ax.add_collection(LineCollection(lines, colors=shades))
@@ -118,7 +122,9 @@ def condensed_tree(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _icicle(middle: float, size: float, birth: float, end: float, exits: Any, weights: Any) -> Any:
+def _icicle(
+    middle: float, size: float, birth: float, end: float, exits: np.ndarray, weights: ArrayLike
+) -> Any:
     """The outline of a cluster that loses these rows, down to where it splits or is empty."""
     levels = np.r_[birth, exits, min(end, exits.min(initial=end))]
     widths = size - np.r_[0, np.cumsum(weights), weights.sum()]

@@ -1,11 +1,9 @@
 """How far two labellings of the same rows agree."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, Count, checks, compiled, ops
 
 
 @ops.at_full_precision
@@ -34,7 +32,7 @@ def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
     return _information(*_codes(labels, other))
 
 
-def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Any]:
+def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Count]:
     first = checks.as_labels(labels, "labels")[0]
     second = checks.as_labels(other, "other", len(first))[0]
     rows, n = checks.padded(first, where=checks.can_pad(second))
@@ -54,7 +52,7 @@ def _group_sizes(a: Array, b: Array) -> list[Array]:
 
 
 @compiled
-def _rand(a: Array, b: Array, n: Any) -> Array:
+def _rand(a: Array, b: Array, n: Count) -> Array:
     # Each kind of pair is counted on its own: found by subtraction, a rare kind would round away.
     first, second, both = _group_sizes(a, b)
     counts = both - 1, first - both, second - both, n - first - second + both
@@ -66,7 +64,7 @@ def _rand(a: Array, b: Array, n: Any) -> Array:
 
 
 @compiled
-def _information(a: Array, b: Array, n: Any) -> Array:
+def _information(a: Array, b: Array, n: Count) -> Array:
     surprises = (jnp.log1p((n - size) / size) for size in _group_sizes(a, b))
     first, second, joint = (each.mean(where=ops.valid_mask(a, n)) for each in surprises)
     return jnp.where(first + second == 0, 1, jnp.clip(2 - 2 * joint / (first + second), 0, 1))

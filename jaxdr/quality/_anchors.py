@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import Metric, checks, is_sparse, ops, record, static
+from jaxdr._core import Count, Metric, checks, is_sparse, ops, record, static
 
 
 @record
@@ -14,7 +14,7 @@ class Anchors:
     """Row indices, of which the first `count` are not padding."""
 
     rows: Any
-    count: Any
+    count: Count
     is_all: bool = static()
 
     def mean(self, scores: Array) -> Array:

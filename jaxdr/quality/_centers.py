@@ -69,10 +69,8 @@ def _clusters_of(x: Array, codes: Array, n_codes: int) -> _Clusters:
 @compiled
 def _davies_bouldin(x: Array, codes: Array, n_codes: int) -> Array:
     sizes, means, squares = _clusters_of(x, codes, n_codes)
-    spreads, slots = (
-        ops.safe_divide(ops.label_totals(ops.safe_sqrt(squares), codes, n_codes), sizes),
-        jnp.arange(n_codes),
-    )
+    spreads = ops.safe_divide(ops.label_totals(ops.safe_sqrt(squares), codes, n_codes), sizes)
+    slots = jnp.arange(n_codes)
 
     def worst(slot: Array, mean: Array, spread: Array) -> Array:
         gaps, sums = ops.safe_sqrt(ops.squared_distance(means, mean)), spread + spreads

@@ -107,7 +107,7 @@ def _under_half(n_neighbors: int, n: Count) -> int:
     return checks.as_count(n_neighbors, "n_neighbors", 1, (int(n) - 1) // 2, "under half the rows")
 
 
-def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
+def _neighbors_of(space: _Space, n: Count, anchors: Anchors, k: int) -> Array:
     metric, rows = space
     if anchors.is_all:
         return find(metric, rows, None, k, n).indices
@@ -118,7 +118,7 @@ def _neighbors_of(space: _Space, n: Any, anchors: Anchors, k: int) -> Array:
 
 
 @compiled
-def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, k: int) -> Array:
+def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Count, anchors: Anchors, k: int) -> Array:
     metric, rows = ranked_in
     ruler = ops.ruler_for(metric, rows)
 
@@ -143,7 +143,7 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Any, anchors: Anchors, 
 
 
 @compiled
-def _recall(data: _Space, picture: _Space, n: Any, anchors: Anchors, k: int) -> Array:
+def _recall(data: _Space, picture: _Space, n: Count, anchors: Anchors, k: int) -> Array:
     def share(true: Array, kept: Array) -> Array:
         return (true[:, None] == kept).sum(dtype=data[1].dtype) / k
 

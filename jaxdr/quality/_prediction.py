@@ -1,12 +1,10 @@
 """How well an embedding predicts something that it was not shown."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, Count, checks, compiled, ops
 from jaxdr.neighbors._search import find
 from jaxdr.quality._anchors import padded_for
 
@@ -56,13 +54,13 @@ def target_r2(embedding: ArrayLike, target: ArrayLike, n_neighbors: int = 15) ->
 
 
 @compiled
-def _error(y: Array, n: Any, codes: Array) -> Array:
+def _error(y: Array, n: Count, codes: Array) -> Array:
     nearest = find(checks.EUCLIDEAN, y, None, 1, n).indices[:, 0]
     return ((codes[nearest] != codes) & ops.valid_mask(y, n)).sum(dtype=y.dtype) / n
 
 
 @compiled
-def _r2(y: Array, n: Any, target: Array, k: int) -> Array:
+def _r2(y: Array, n: Count, target: Array, k: int) -> Array:
     is_row, size = ops.valid_mask(y, n), ops.ceil_div(len(y), _N_FOLDS)
     target = (target - target.mean(where=is_row)) * is_row
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import ArrayLike, Metric, MetricLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, Metric, MetricLike, Rows, checks, compiled, ops
 from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
 
 _FEW_CLUSTERS = 64
@@ -43,7 +43,7 @@ def silhouette(
     return inputs.result(_silhouette(measure, rows, codes, anchors, n_codes))
 
 
-def clustered_rows(metric: Metric, x: Any, labels: ArrayLike) -> tuple[Any, Array, int]:
+def clustered_rows(metric: Metric, x: Rows, labels: ArrayLike) -> tuple[Any, Array, int]:
     """Padded rows, their labels as codes, and a bound on those, which is the padding's code."""
     codes, classes = checks.as_labels(labels, "labels", len(x))
     if classes is not None and len(classes) < 2:
@@ -54,7 +54,7 @@ def clustered_rows(metric: Metric, x: Any, labels: ArrayLike) -> tuple[Any, Arra
 
 
 @compiled
-def _silhouette(metric: Metric, x: Any, codes: Array, anchors: Anchors, n_codes: int) -> Array:
+def _silhouette(metric: Metric, x: Rows, codes: Array, anchors: Anchors, n_codes: int) -> Array:
     n, ruler = len(x), ops.ruler_for(metric, x)
     sizes = ops.label_totals(jnp.ones(n, x.dtype), codes, n_codes)
     members = jax.nn.one_hot(codes, n_codes, dtype=x.dtype) if n_codes <= _FEW_CLUSTERS else None

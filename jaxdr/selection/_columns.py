@@ -1,12 +1,12 @@
 """A column of ones, then the standardised columns. Sparse ones are centred only implicitly."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import SparseRows, is_sparse, ops, record, sparse
+from jaxdr._core import Rows, SparseRows, is_sparse, ops, record, sparse
 
 _FARTHEST = 1e12
 """In deviations. Only a row of no weight gets there, and its squares must not overflow."""
@@ -24,11 +24,11 @@ class SparseColumns:
         return len(self.x), 1 + self.x.shape[1]
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         return self.x.dtype
 
 
-def with_intercept(x: Any, shares: Array) -> tuple[Any, Array, Array]:
+def with_intercept(x: Rows, shares: Array) -> tuple[Array | SparseColumns, Array, Array]:
     """The columns, and the centres and scales that they lost."""
     if not is_sparse(x):
         z, center, scale = standardized(x, shares)
@@ -55,21 +55,21 @@ def standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
     return ((x - center) / scale).clip(-_FARTHEST, _FARTHEST), center, scale
 
 
-def deviations_of(z: Any, shares: Array) -> Array:
+def deviations_of(z: Array | SparseColumns, shares: Array) -> Array:
     """Without the intercept's. They are 1 or 0, but unlike the scales they carry a derivative."""
     if isinstance(z, SparseColumns):
         return sparse.column_moments(z.x, shares)[1]
     return ops.safe_sqrt(ops.matmul(shares, (z[:, 1:] - ops.column_mean(z[:, 1:], shares)) ** 2))
 
 
-def times(z: Any, w: Array) -> Array:
+def times(z: Array | SparseColumns, w: Array) -> Array:
     """`z @ w`."""
     if isinstance(z, SparseColumns):
         return z.x @ w[1:] + (w[0] - ops.matmul(z.centers, w[1:]))
     return ops.matmul(z, w)
 
 
-def transposed_times(z: Any, pulls: Array) -> Array:
+def transposed_times(z: Array | SparseColumns, pulls: Array) -> Array:
     """`z.T @ pulls`, in blocks that keep long sums accurate."""
     if isinstance(z, SparseColumns):
         sums = lax.map(lambda pull: sparse.column_sums(sparse.scale_rows(z.x, pull)), pulls.T).T
@@ -82,7 +82,9 @@ def transposed_times(z: Any, pulls: Array) -> Array:
     return ops.sum_blocks(block_sum, (z, pulls), 2**13)
 
 
-def reader_of(z: Any, columns: Array, are_all: bool) -> tuple[Array, Callable[[Array], Array]]:
+def reader_of(
+    z: Array | SparseColumns, columns: Array, are_all: bool
+) -> tuple[Array, Callable[[Array], Array]]:
     """Something to cut into blocks of rows, and the function from a block to its dense columns."""
     if not isinstance(z, SparseColumns):
         return z, lambda block: block if are_all else block[:, columns]
@@ -96,7 +98,7 @@ def reader_of(z: Any, columns: Array, are_all: bool) -> tuple[Array, Callable[[A
     return jnp.arange(len(z.x), dtype=jnp.int32), read
 
 
-def is_copy(x: Any, counts: Array) -> Array:
+def is_copy(x: Rows, counts: Array) -> Array:
     """Which columns repeat an earlier one in the rows that count. A hash brings copies together."""
     x = lax.stop_gradient(x)
     salts = (2 * jnp.arange(len(x), dtype=jnp.uint32) + 1) * jnp.uint32(2654435761) * counts

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Flag, checks, compiled, is_sparse, record, static
+from jaxdr._core import Count, Flag, Rows, checks, compiled, is_sparse, record, static
+from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr.selection._target import Target
 
 RARE_CLASS = Flag(
@@ -28,7 +29,7 @@ class Folds:
     """Whether each row is tested on once, and trained on in all other folds."""
 
 
-def as_folds(cv: Any, groups: Any, key: Any, x: Any, target: Target) -> Folds:
+def as_folds(cv: object, groups: Any, key: Array | None, x: Rows, target: Target) -> Folds:
     """The folds of the rows `x`. The target may be longer, by padding."""
     cv = list(cv) if isinstance(cv, Iterator) else cv
     size, n_rows, is_count = len(target.values), len(x), _is_count(cv)
@@ -77,7 +78,7 @@ def _fitting(n_folds: int, size: int) -> int:
     return n_folds
 
 
-def _by_groups(groups: np.ndarray, cv: Any) -> np.ndarray:
+def _by_groups(groups: np.ndarray, cv: object) -> np.ndarray:
     """Each row's fold. From the largest down, each group joins the fold with the fewest rows."""
     sizes = np.bincount(groups)
     loads = np.zeros(checks.as_count(cv, "cv", 2, len(sizes), "the number of groups"), int)
@@ -88,7 +89,7 @@ def _by_groups(groups: np.ndarray, cv: Any) -> np.ndarray:
     return fold_of[groups]
 
 
-def _of_splits(splits: Sequence[Any], n_rows: int, size: int) -> Folds:
+def _of_splits(splits: Sequence[tuple[ArrayLike, ArrayLike]], n_rows: int, size: int) -> Folds:
     if not splits:
         raise ValueError("cv holds no splits. If it is a generator, it may be used up.")
     rows, counts = np.arange(n_rows), np.zeros((2, _fitting(len(splits), size), size), np.int32)
@@ -123,7 +124,7 @@ def lacks_a_class(target: Target, weights: Array) -> Array:
 
 
 @compiled
-def _deal(target: Target, shuffled: Array, n: Any, n_folds: int) -> Folds:
+def _deal(target: Target, shuffled: Array, n: Count, n_folds: int) -> Folds:
     """Each class is cut into consecutive runs, as by KFold and StratifiedKFold."""
     size = len(shuffled)
     rows = jnp.arange(size)

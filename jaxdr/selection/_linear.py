@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import checks, ops, record, sparse, static
+from jaxdr._core import Rows, checks, ops, record, sparse, static
 from jaxdr.selection._columns import (
     reader_of,
     standardized,
@@ -56,7 +56,7 @@ class Units:
         return coef, intercept - intercept.mean()
 
 
-def design_of(x: Any, target: Target, shares: Array) -> tuple[Design, Units]:
+def design_of(x: Rows, target: Target, shares: Array) -> tuple[Design, Units]:
     """Standardise, so that solvers see the same problem whatever the columns' units."""
     z, center, scale = with_intercept(x, shares)
     if target.n_classes:
@@ -98,7 +98,7 @@ def row_errors(design: Design, scores: Array) -> Array:
     return -(design.y * jax.nn.log_softmax(scores)).sum(axis=1)
 
 
-def errors_of(x: Any, target: Target, coef: Array, intercept: Array) -> Array:
+def errors_of(x: Rows, target: Target, coef: Array, intercept: Array) -> Array:
     """`row_errors` of a model in the user's units."""
     raw = Design(x, _as_columns(target, x.dtype), jnp.ones(len(x)), target.n_classes > 0)
     return row_errors(raw, sparse.product(x, jnp.atleast_2d(coef).T) + intercept)
@@ -139,10 +139,8 @@ def hessian(design: Design, scores: Array, entries: Array | None = None) -> Arra
         z, shares = read(block[0]), (block[2] * is_new)[:, None]
         p, rest = probabilities(block[1])
         zp = z * p[:, outputs]
-        within, between = (
-            ops.matmul(z.T, shares * rest[:, outputs] * zp),
-            ops.matmul(zp.T, shares * zp),
-        )
+        within = ops.matmul(z.T, shares * rest[:, outputs] * zp)
+        between = ops.matmul(zp.T, shares * zp)
         return jnp.where(outputs[:, None] == outputs, within, -between)
 
     rows = source, scores, design.shares
@@ -176,7 +174,7 @@ def is_separated(design: Design, w: Array) -> Array:
     return (misses < (0.5 if w.shape[1] == 1 else 0.01)).all(axis=0).any()
 
 
-def check_room_for(x: Any, target: Target, n_models: int, remedy: str) -> None:
+def check_room_for(x: Rows, target: Target, n_models: int, remedy: str) -> None:
     """Refuse models whose scores, probabilities and coefficients cannot all be held."""
     (n_rows, n_columns), k = x.shape, target.n_classes if target.n_classes > 2 else 1
     n_numbers = k * (6 * n_rows + k + (8 + n_models) * n_columns)

@@ -1,6 +1,7 @@
 """What the selectors' models share: applying them to new rows."""
 
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -31,8 +32,8 @@ class Selection(Named):
     """Chosen columns, and a linear model on them."""
 
     support: Array
-    coef: Any
-    intercept: Any
+    coef: Array
+    intercept: Array
     _classes: Classes | None
 
     @property
@@ -41,7 +42,7 @@ class Selection(Named):
         return None if self._classes is None else self._classes.labels
 
     @property
-    def selected(self) -> tuple[Any, ...]:
+    def selected(self) -> tuple[Hashable, ...]:
         """The chosen columns' names, or without names their positions."""
         names = self.feature_names or range(self._n_columns)
         return tuple(names[column] for column in _chosen(self))
@@ -140,7 +141,7 @@ def _line(model: Selection) -> tuple[Array, Array]:
 
 
 @compiled
-def _columns(chosen: Any, x: Array) -> Array:
+def _columns(chosen: Array | np.ndarray, x: Array) -> Array:
     return x[:, chosen]
 
 

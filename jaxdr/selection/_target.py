@@ -1,6 +1,7 @@
 """What is to be predicted: numbers, or classes under the user's own labels."""
 
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -22,7 +23,7 @@ WRONG_CLASSES = Flag(
 class Classes:
     """The sorted labels: static where they were concrete, and an array where they were traced."""
 
-    names: tuple[Any, ...] | None = static()
+    names: tuple[Hashable, ...] | None = static()
     kind: str = static()
     """The labels' NumPy kind. Without it, jit would take (False, True) for (0, 1)."""
     traced: Array | None

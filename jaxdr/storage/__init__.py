@@ -20,7 +20,7 @@ __all__ = ["save", "load"]
 _VERSION = 3
 
 
-def save(path: str | os.PathLike[str], model: Any) -> None:
+def save(path: str | os.PathLike[str], model: object) -> None:
     """Write a model, an unfinished state, or a whole analysis to exactly `path`, without pickle.
 
     An analysis is any nesting of dicts, lists and tuples of those, of arrays, numbers and text.
@@ -47,7 +47,7 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str], **functions: Callable[..., Any]) -> Any:
+def load(path: str | os.PathLike[str], **functions: Callable[..., object]) -> Any:
     """Read what `save` wrote. Nothing that the file names is imported or run.
 
     Args:

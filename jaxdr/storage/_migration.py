@@ -8,14 +8,14 @@ _STAY_JAX = "jaxdr.State", "lda.State", "datasets.Dataset"
 """These records hold JAX arrays whatever came in."""
 
 
-def migrated(node: Any, version: int, arrays: dict[str, np.ndarray]) -> Any:
+def migrated(node: object, version: int, arrays: dict[str, np.ndarray]) -> object:
     """`node` as the newest format has it. Arrays that it gains are added to `arrays`."""
     if version < 2:
         node = _to_version_2(node, arrays)
     return _to_version_3(node, None) if version < 3 else node
 
 
-def _to_version_2(node: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _to_version_2(node: object, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(node, list):
         return [_to_version_2(item, arrays) for item in node]
     if not isinstance(node, dict):
@@ -24,7 +24,7 @@ def _to_version_2(node: Any, arrays: dict[str, np.ndarray]) -> Any:
     return _from_version_1(node["record"], node["fields"], arrays) if _is_record(node) else node
 
 
-def _to_version_3(node: Any, as_numpy: bool | None) -> Any:
+def _to_version_3(node: object, as_numpy: bool | None) -> object:
     """Older files do not say what their models were fitted on. NumPy arrays suit every caller."""
     if isinstance(node, list):
         return [_to_version_3(item, as_numpy) for item in node]
@@ -40,7 +40,7 @@ def _to_version_3(node: Any, as_numpy: bool | None) -> Any:
     return {key: _to_version_3(item, as_numpy) for key, item in node.items()}
 
 
-def _with_opt_state(_memory: Any = None, **fields: Any) -> dict[str, Any]:
+def _with_opt_state(_memory: object = None, **fields: object) -> dict[str, object]:
     """A state's memory became `opt_state`, in which a descent notes whether it has settled."""
     if isinstance(_memory, dict) and (progress := _memory.get("fields", {}).get("progress")):
         progress["fields"]["has_settled"] = fields["converged"]
@@ -84,9 +84,9 @@ def _from_version_1(name: str, fields: dict[str, Any], arrays: dict[str, np.ndar
     return _record("jaxdr.State" if is_shared_state else name, **fields)
 
 
-def _descent(leaves: Any, progress: Any) -> Any:
+def _descent(leaves: object, progress: object) -> dict[str, object]:
     return _record("jaxdr.Descent", leaves=leaves, progress=progress, names=None)
 
 
-def _record(name: str, /, **fields: Any) -> Any:
+def _record(name: str, /, **fields: object) -> dict[str, object]:
     return {"record": name, "fields": fields}

@@ -19,10 +19,10 @@ from jaxdr._core.values.tracing import is_x64
 @dataclasses.dataclass
 class Writer:
     arrays: dict[str, Any] = dataclasses.field(default_factory=dict)
-    functions: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    functions: dict[str, list[object]] = dataclasses.field(default_factory=dict)
     """The distinct ones that have had each role."""
 
-    def encode(self, node: Any, place: str, role: str = "function") -> Any:
+    def encode(self, node: Any, place: str, role: str = "function") -> object:
         """`node` as JSON. `place` leads to it, and `role` is what a function here is for."""
         if isinstance(node, jax.core.Tracer):
             raise TypeError("save cannot read traced values. Call it outside jit, vmap and grad.")
@@ -68,7 +68,7 @@ class Writer:
             "tuples. To resume a run, save its state, and call prepare again for the problem."
         )
 
-    def _kept(self, array: Any) -> str:
+    def _kept(self, array: object) -> str:
         self.arrays[name := f"a{len(self.arrays)}"] = np.asarray(array)
         return name
 
@@ -79,8 +79,8 @@ class Writer:
             raise TypeError(f"{place} has the type {array.dtype}, which cannot be saved.")
         return {"objects": self.encode(array.ravel().tolist(), place), "shape": list(array.shape)}
 
-    def _fields(self, node: Any, place: str) -> dict[str, Any]:
-        def encoded(name: str) -> Any:
+    def _fields(self, node: Any, place: str) -> dict[str, object]:
+        def encoded(name: str) -> object:
             role = name.lstrip("_").replace("function", type(node).__name__.lower())
             return self.encode(
                 getattr(node, name), place if name[0] == "_" else f"{place}.{name}", role
@@ -88,7 +88,7 @@ class Writer:
 
         return {field.name: encoded(field.name) for field in dataclasses.fields(node)}
 
-    def _numbered(self, role: str, function: Any) -> str:
+    def _numbered(self, role: str, function: object) -> str:
         """A second function in the same role must not be mistaken for the first."""
         function, known = getattr(function, "func", function), self.functions.setdefault(role, [])
         known += [function] * (function not in known)
@@ -98,7 +98,7 @@ class Writer:
 @dataclasses.dataclass
 class Reader:
     arrays: dict[str, np.ndarray]
-    functions: dict[str, Callable[..., Any]]
+    functions: dict[str, Callable[..., object]]
     wanted: dict[str, str] = dataclasses.field(default_factory=dict)
     """The roles of the functions, and where each was first met."""
     undefined: list[str] = dataclasses.field(default_factory=list)
@@ -143,7 +143,7 @@ class Reader:
                 raise ValueError("an entry of unknown kind")
         return node
 
-    def _function(self, role: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _function(self, role: str, args: tuple[object, ...], keywords: dict[str, object]) -> object:
         given = self.functions.get(role)
         if given is None or isinstance(given, Partial):
             return given

@@ -43,7 +43,7 @@ def _ngrams(words: list[str], least: int, most: int) -> list[str]:
     return [" ".join(words[i : i + n]) for n in sizes for i in range(len(words) - n + 1)]
 
 
-def as_tokens(tokens: Any, name: str, expected: str = "a list of strings") -> list[str]:
+def as_tokens(tokens: object, name: str, expected: str = "a list of strings") -> list[str]:
     """A user's collection of words."""
     if isinstance(tokens, str | bytes | Mapping) or not isinstance(tokens, Iterable):
         remedy = ""
@@ -59,7 +59,7 @@ def as_tokens(tokens: Any, name: str, expected: str = "a list of strings") -> li
     return list(map(str, words))
 
 
-def _check_collection(texts: Any) -> None:
+def _check_collection(texts: object) -> None:
     if isinstance(texts, str | bytes):
         raise TypeError("texts is one string, but must hold many documents. Pass [text].")
     if not isinstance(texts, Mapping):

@@ -164,7 +164,7 @@ def _merged(column_of: dict[str, int], counts: Any, spelling: Spelling) -> tuple
     return words, counts.tocsc()[:, [column_of[word] for word in words]]
 
 
-def _as_stop_words(stop_words: Any) -> tuple[str, ...]:
+def _as_stop_words(stop_words: object) -> tuple[str, ...]:
     if isinstance(stop_words, str) and stop_words == "english":
         stop_words = ENGLISH
     expected = '"english" or a list of words'
@@ -180,13 +180,13 @@ def _as_range(sizes: Any) -> tuple[int, int]:
     return least, checks.as_count(sizes[1], "ngram_range[1]", least)
 
 
-def _as_language(code: Any) -> str | None:
+def _as_language(code: object) -> str | None:
     if not (code is None or (isinstance(code, str) and len(code) == 2)):
         raise ValueError(f'language must be a code of two letters, such as "tr", but is {code!r}.')
     return code and code.lower()
 
 
-def _check_limit(limit: Any, name: str) -> None:
+def _check_limit(limit: object, name: str) -> None:
     if isinstance(limit, bool) or not isinstance(limit, numbers.Real):
         raise TypeError(f"{name} must be an int or a float, but is {limit!r}.")
     if not 0 <= float(limit) <= (np.inf if isinstance(limit, numbers.Integral) else 1):

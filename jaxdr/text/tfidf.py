@@ -1,12 +1,13 @@
 """Weigh word counts by how well each word tells documents apart."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Named,
     SparseRows,
     Status,
@@ -89,7 +90,7 @@ def fit(
 
 
 @compiled
-def _fit(counts: SparseRows, n: Any, tf: str, idf: str | None, norm: str | None) -> TFIDF:
+def _fit(counts: SparseRows, n: Count, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
     largest = jnp.zeros(counts.shape[1], counts.dtype)
@@ -139,7 +140,7 @@ def _term_frequency(counts: SparseRows, largest: Array, tf: str) -> SparseRows:
     return counts
 
 
-def _inverse_frequency(frequency: Array, n: Any, idf: str | None, dtype: jnp.dtype) -> Array:
+def _inverse_frequency(frequency: Array, n: Count, idf: str | None, dtype: jnp.dtype) -> Array:
     # As ln(1 + without / with), which stays accurate for a word that nearly every document holds.
     n_with, n_without = frequency.astype(dtype), (n - frequency).astype(dtype)
     factors = {

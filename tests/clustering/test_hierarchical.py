@@ -86,7 +86,7 @@ def test_sparse_rows_and_distances(kept_sparse):
         model = hierarchical.fit(scipy.sparse.csr_array(x), linkage=linkage)
         assert_scipys(model, hierarchy.linkage(np.float64(x), linkage))
     x[:30] += 100
-    with pytest.warns(FitWarning, match="several parts"):
+    with pytest.warns(FitWarning, match="several connected components"):
         model = hierarchical.fit(
             neighbors.search(x, 9).to_scipy(), linkage="single", metric="precomputed"
         )

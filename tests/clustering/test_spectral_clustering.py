@@ -36,7 +36,7 @@ def test_a_graph_in_parts_keeps_them_apart():
     two = rows % 3 == 0
     assert_same_partition(fit(weights * (two == two[:, None])).labels, rows % 3)
     four = parts + (rows > 56)
-    with pytest.warns(FitWarning, match="4 parts"):
+    with pytest.warns(FitWarning, match="4 connected components"):
         assert_same_partition(fit(weights * (four == four[:, None])).labels, four % 3)
 
 

@@ -3,7 +3,13 @@
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.buckets import can_pad, padded, placed_as, resized, rows_bucket
 from jaxdr._core.checks.call import MOST_NUMBERED, Inputs
-from jaxdr._core.checks.frames import columns_of, is_frame, names_of, places_of, refuse_container
+from jaxdr._core.checks.frames import (
+    column_positions,
+    columns_of,
+    is_frame,
+    names_of,
+    refuse_container,
+)
 from jaxdr._core.checks.inputs import as_matrix, as_vector, with_shape
 from jaxdr._core.checks.labels import as_labels
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, as_metric, as_rows

@@ -41,10 +41,10 @@ def own_status(model: Any) -> Status:
 
 
 def concluded(result: Any, *earlier: Status) -> Any:
-    """`result` with the earlier stages' flags in its status, and spoilt if it has failed."""
+    """`result` with the earlier stages' flags in its status, and NaN if it has failed."""
     has_failed = failed(*earlier)
     if is_record(result) and hasattr(result, "status"):
-        flags = flags_of(own_status(result))
+        flags: dict[Flag, Any] = flags_of(own_status(result))
         if not is_concrete(has_failed) or has_failed:  # what follows from a cause is no news
             flags = {
                 each: flag & ~has_failed if each.fatal else flag for each, flag in flags.items()

@@ -19,7 +19,7 @@ from jax import Array
 from jaxdr._core.execution.programs import compiled, is_traced
 from jaxdr._core.sparse import SparseRows, with_n_rows
 from jaxdr._core.values.numerics import Count
-from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete, is_on_host
+from jaxdr._core.values.tracing import PyTree, bucket, ceil_div, is_concrete, is_on_host
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def rows_bucket(n: int, per_octave: int = 8) -> int:
     return bucket(64 * ceil_div(n, 64), per_octave)
 
 
-def can_pad(*trees: Any) -> bool:
+def can_pad(*trees: PyTree) -> bool:
     """A traced call keeps its own shapes, and so do rows that are split over devices."""
     leaves = [leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, Array)]
     is_known = not is_traced() and is_concrete(leaves)
@@ -47,7 +47,7 @@ def padded(x: T, *, where: bool = True, per_octave: int = 8) -> tuple[T, Any]:
     return resized(x, rows_bucket(n, per_octave)), np.asarray(n, np.int32)
 
 
-def resized(x: Any, size: int, fill: Any = None) -> Any:
+def resized(x: Any, size: int, fill: float | None = None) -> Any:
     """The first `size` rows. Further ones are copies, or hold `fill`."""
     if (n := len(x)) == size:
         return x
@@ -66,7 +66,7 @@ def resized(x: Any, size: int, fill: Any = None) -> Any:
     return placed_as(rows[:size], x)
 
 
-def with_room(shape: tuple[int, ...], dtype: Any, fill: Callable[[np.ndarray], None]) -> Array:
+def with_room(shape: tuple[int, ...], dtype: np.dtype, fill: Callable[[np.ndarray], None]) -> Array:
     """A new array that `fill` writes, and that can grow to its bucket without another copy."""
     longer = _aligned((rows_bucket(shape[0]), *shape[1:]), dtype)
     fill(longer[: shape[0]])
@@ -77,7 +77,7 @@ def with_room(shape: tuple[int, ...], dtype: Any, fill: Callable[[np.ndarray], N
     return array
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Memory that JAX adopts as it is."""
     n_bytes = math.prod(shape) * dtype.itemsize
     buffer = np.empty(n_bytes + 64, np.uint8)
@@ -97,7 +97,7 @@ def placed_as(values: np.ndarray, array: Any) -> Array:
 
 
 @compiled
-def _resized(x: Array, size: int, fill: Any) -> Array:
+def _resized(x: Array, size: int, fill: float | None) -> Array:
     rows = jnp.resize(x, (size, *x.shape[1:]))
     return rows if fill is None else rows.at[len(x) :].set(fill)
 

@@ -156,7 +156,7 @@ class Inputs:
     ) -> Any:
         """Rows for a model. Only if they `may_be_far` can sparse distances leave a row empty."""
         x = self.by_name(x, name)
-        if metric is None:  # a traced NaN then spoils its own row, by arithmetic
+        if metric is None:  # a traced NaN then reaches only its own row's result, by arithmetic
             return self.as_data(
                 (as_dense_or_sparse if sparse else as_matrix)(x, name, n_columns=width)
             )

@@ -1,7 +1,7 @@
 """Tables with named columns, and the containers that only hold a table."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import listing
 
-Names = tuple[Any, ...]
+Names = tuple[Hashable, ...]
 
 _REMEDIES = {
     "obsm": 'Pass one of its parts, such as {}.X or {}.obsm["X_pca"]',
@@ -20,7 +20,7 @@ _REMEDIES = {
 _FIELDS_OF_ROWS = "embedding", "data", "counts", "labels", "weights", "document_topics", "x"
 
 
-def refuse_container(x: Any, name: str) -> None:
+def refuse_container(x: object, name: str) -> None:
     """At once: NumPy would walk an AnnData for minutes, and a LazyFrame would run its query."""
     if hasattr(x, "dtype"):
         return
@@ -35,7 +35,7 @@ def refuse_container(x: Any, name: str) -> None:
         raise TypeError(f"{name} must be an array, but is {kind}. {remedy.format(name, name)}.")
 
 
-def is_frame(x: Any) -> bool:
+def is_frame(x: object) -> bool:
     """Whether `x` is a pandas or polars frame, once other containers have been refused."""
     return hasattr(x, "columns")
 
@@ -52,7 +52,7 @@ def names_of(x: Any) -> Names | None:
     return tuple(map(_plain, x.columns)) if is_frame(x) else None
 
 
-def _plain(name: Any) -> Any:
+def _plain(name: object) -> Any:
     if isinstance(name, tuple):
         return tuple(map(_plain, name))
     if isinstance(name, numbers.Real) and name == name:
@@ -60,13 +60,13 @@ def _plain(name: Any) -> Any:
     return str(name)
 
 
-def matched(x: Any, names: Names | None, name: str) -> Any:
+def matched(x: object, names: Names | None, name: str) -> Any:
     """The columns of a frame that have these names, in this order. An array stays as it is."""
-    places = places_of(names_of(x), names, name)
-    return x if places is None else at_places(x, places)
+    positions = column_positions(names_of(x), names, name)
+    return x if positions is None else at_positions(x, positions)
 
 
-def places_of(own: Names | None, names: Names | None, name: str) -> list[int] | None:
+def column_positions(own: Names | None, names: Names | None, name: str) -> list[int] | None:
     """Where a frame's `own` columns have these names; None if they go by position."""
     if own is None or names is None or own == names:
         return None
@@ -91,6 +91,6 @@ def places_of(own: Names | None, names: Names | None, name: str) -> list[int] | 
     return [place_of[each] for each in names]
 
 
-def at_places(frame: Any, places: list[int]) -> Any:
-    """The frame of the columns at these places."""
-    return getattr(frame, "iloc", frame)[:, places]
+def at_positions(frame: Any, positions: list[int]) -> Any:
+    """The frame of the columns at these positions."""
+    return getattr(frame, "iloc", frame)[:, positions]

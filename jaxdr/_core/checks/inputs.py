@@ -4,8 +4,8 @@ import contextlib
 import contextvars
 import math
 import numbers
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,10 @@ from jaxdr._core.values.tracing import is_concrete, is_on_host
 ArrayLike: TypeAlias = Any
 """A JAX or NumPy array, nested lists, or a pandas or polars frame."""
 
+Column = TypeVar("Column", np.ndarray, Array)
+
 _any_non_finite = compiled(any_non_finite)
-_TRUSTED: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("trusted", default=())
+_TRUSTED: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("trusted", default=())
 
 
 def as_matrix(
@@ -56,7 +58,7 @@ def as_matrix(
 
 
 @contextlib.contextmanager
-def trusting(*matrices: Any) -> Iterator[None]:
+def trusting(*matrices: object) -> Iterator[None]:
     """Let one method hand these checked matrices to another, which need not read them again."""
     token = _TRUSTED.set((*_TRUSTED.get(), *matrices))
     try:
@@ -79,7 +81,7 @@ def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int
         )
 
 
-def check_symmetric(matrix: Any, name: str) -> None:
+def check_symmetric(matrix: ArrayLike, name: str) -> None:
     """Refuse a NumPy or SciPy matrix that differs from its transpose by more than rounding."""
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be square, but has shape {matrix.shape}.")
@@ -101,7 +103,7 @@ def as_vector(values: ArrayLike, name: str, length: int, *, allow_missing: bool 
     return _as_float(array, name, None, allow_missing)
 
 
-def one_per_row(array: Any, name: str, length: int | None) -> Any:
+def one_per_row(array: Column, name: str, length: int | None) -> Column:
     """A vector or a single column, as a vector."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -145,16 +147,16 @@ def _as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
     return array, columns
 
 
-def _refuse_ambiguous(parts: list[Any], name: str, columns: list[Any] | None) -> None:
+def _refuse_ambiguous(parts: list[Any], name: str, columns: list[Hashable] | None) -> None:
     """Refuse the pandas columns that NumPy would turn into numbers which mean something else."""
 
-    def where(is_marked: Callable[[Any], bool]) -> str | None:
-        places = [place for place, part in enumerate(parts) if is_marked(part)]
-        if not places or columns is None:
-            return name if places else None
-        return f"{name}, in columns {listing([columns[place] for place in places], most=50)},"
+    def where(is_marked: Callable[[np.ndarray], bool]) -> str | None:
+        positions = [place for place, part in enumerate(parts) if is_marked(part)]
+        if not positions or columns is None:
+            return name if positions else None
+        return f"{name}, in columns {listing([columns[place] for place in positions], most=50)},"
 
-    def has_gaps(part: Any) -> bool:
+    def has_gaps(part: ArrayLike) -> bool:
         fill = getattr(getattr(part, "dtype", None), "fill_value", 0)
         return is_missing_value(fill) and bool(part.isna().any())
 
@@ -173,22 +175,21 @@ def _refuse_ambiguous(parts: list[Any], name: str, columns: list[Any] | None) ->
 
 def with_nan_for_missing(values: np.ndarray) -> np.ndarray:
     """An array of objects, in which every missing value is NaN."""
-    return np.frompyfunc(lambda a: np.nan if np.ndim(a) == 0 and is_missing_value(a) else a, 1, 1)(
-        values
-    )
+    fill = np.frompyfunc(lambda a: np.nan if np.ndim(a) == 0 and is_missing_value(a) else a, 1, 1)
+    return fill(values)
 
 
 def _holds_text(x: ArrayLike) -> bool:
     return isinstance(x, list | tuple) and np.asarray(x).dtype.kind in "US"
 
 
-def is_missing_value(value: Any) -> bool:
+def is_missing_value(value: object) -> bool:
     """Whether this is None, NaN, masked or pandas' NA."""
     is_marker = value is None or type(value).__name__ in ("NAType", "MaskedConstant")
     return is_marker or bool(value != value)
 
 
-def _join_columns(parts: list[np.ndarray], name: str, columns: list[Any]) -> np.ndarray:
+def _join_columns(parts: list[np.ndarray], name: str, columns: list[Hashable]) -> np.ndarray:
     parsed = [_as_numbers(part) for part in parts]
     text = [index for index, part in enumerate(parsed) if part is None]
     if text:
@@ -220,7 +221,11 @@ def _reads_as_number(value: Any) -> bool:
 
 
 def _as_float(
-    values: Any, name: str, columns: list[Any] | None, allow_missing: bool, is_narrowed: bool = True
+    values: ArrayLike,
+    name: str,
+    columns: list[Hashable] | None,
+    allow_missing: bool,
+    is_narrowed: bool = True,
 ) -> Array:
     dtype = float_for(values.dtype)
     columns = columns or list(range(math.prod(values.shape[1:])))
@@ -256,7 +261,7 @@ def _holds_non_finite(values: np.ndarray) -> bool:
     return not (np.isfinite(values.min()) and np.isfinite(values.max()))
 
 
-def _private_copy(values: np.ndarray, dtype: Any) -> tuple[Array, bool]:
+def _private_copy(values: np.ndarray, dtype: np.dtype) -> tuple[Array, bool]:
     """A copy that the caller cannot change, and whether it holds NaN or infinity."""
     n_rows, are_bad = max(2**19 // values[0].size, 1), []
 
@@ -271,7 +276,7 @@ def _private_copy(values: np.ndarray, dtype: Any) -> tuple[Array, bool]:
 
 
 def _refuse_non_finite(
-    values: np.ndarray, name: str, columns: list[Any], allow_missing: bool
+    values: np.ndarray, name: str, columns: list[Hashable], allow_missing: bool
 ) -> None:
     is_bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
     if is_bad.any():
@@ -283,7 +288,7 @@ def _refuse_non_finite(
         )
 
 
-def _check_narrowing(values: np.ndarray, name: str, columns: list[Any]) -> None:
+def _check_narrowing(values: np.ndarray, name: str, columns: list[Hashable]) -> None:
     low, high = (end.reduce(values, axis=0).astype(float) for end in (np.fmin, np.fmax))
     size, limits = np.maximum(abs(low), abs(high)), np.finfo(np.float32)
     remedy = "or pass float64 under jax_enable_x64."

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from jaxdr._core.checks.buckets import placed_as
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix
@@ -15,7 +16,7 @@ from jaxdr._core.checks.settings import as_choice, as_function, check_pair_funct
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import over_pairs
-from jaxdr._core.values.numerics import spread_rows
+from jaxdr._core.values.numerics import Boolean, spread_rows
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
     NON_FINITE,
@@ -151,7 +152,7 @@ def surveyed(metric: Metric, x: Array, is_symmetric: bool) -> tuple[Metric, Stat
 
 
 @compiled
-def _survey(function: Any, rows: Array, is_symmetric: bool) -> tuple[Array, Status]:
+def _survey(function: Partial, rows: Array, is_symmetric: bool) -> tuple[Array, Status]:
     table = over_pairs(function, rows[:, None], rows).astype(rows.dtype)
     slack = SLACK * jnp.where(jnp.isfinite(table), jnp.abs(table), 0).max()
     flags = {
@@ -200,16 +201,16 @@ def as_rows(
     return x, status
 
 
-def flat_rows(metric: Metric, is_flat: Any, name: str) -> dict[Flag, Any]:
+def flat_rows(metric: Metric, is_flat: Any, name: str) -> dict[Flag, Boolean]:
     """The flag for rows without a direction. If they can be read, an error lists them."""
     if metric.name != "cosine":
         return {}
-    trouble = _CONSTANT_ROW if metric.is_centered else ZERO_ROW
+    flag = _CONSTANT_ROW if metric.is_centered else ZERO_ROW
     if not is_concrete(is_flat):
-        return {trouble: is_flat.any()}
+        return {flag: is_flat.any()}
     if rows := np.flatnonzero(is_flat).tolist():
-        raise ValueError(f"{trouble.message} In {name}, they are rows {listing(rows, most=50)}.")
-    return {trouble: np.False_}
+        raise ValueError(f"{flag.message} In {name}, they are rows {listing(rows, most=50)}.")
+    return {flag: np.False_}
 
 
 def _adjusted(x: Any, metric: Metric) -> Any:

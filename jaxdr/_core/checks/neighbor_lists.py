@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.values.records import is_record
@@ -17,7 +18,9 @@ _NOT_A_GRAPH = Flag(
 )
 
 
-def as_neighbor_lists(graph: Any, name: str, k: int | None = None, dtype: Any = None) -> Any:
+def as_neighbor_lists(
+    graph: Any, name: str, k: int | None = None, dtype: DTypeLike | None = None
+) -> Any:
     """The first `k` neighbours, with their status checked if it is concrete.
 
     All are in range: an absent one is listed as the row itself.
@@ -34,7 +37,7 @@ def as_neighbor_lists(graph: Any, name: str, k: int | None = None, dtype: Any = 
 
 
 @compiled
-def _inspected(graph: Any, k: int | None, dtype: Any) -> Any:
+def _inspected(graph: Any, k: int | None, dtype: DTypeLike) -> Any:
     n, indices, distances = len(graph.indices), graph.indices[:, :k], graph.distances[:, :k]
     is_wrong = (indices == jnp.arange(n)[:, None]).any() | (indices >= n).any()
     status = status_of({_NOT_A_GRAPH: is_wrong}, graph.status)

@@ -8,14 +8,15 @@ from jax import Array
 
 from jaxdr._core.checks.buckets import can_pad, placed_as, resized
 from jaxdr._core.sparse import SparseRows, entries, with_n_rows
-from jaxdr._core.values.tracing import bucket, is_on_host
+from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.tracing import PyTree, bucket, is_on_host
 
 _SIZES = (16, 64, 256, *(1024 * each for each in (1, 2, 4, 6, 8, 12, 16, 32, 64)))
 _MOST_NUMBERS = 2**23
 """In one block, which for wide rows is then shorter than the longest size."""
 
 
-def in_blocks(apply: Callable[[Any], Any], rows: Any, model: Any) -> Any:
+def in_blocks(apply: Callable[..., PyTree], rows: Any, model: object) -> PyTree:
     """`apply(rows)`, for a function of a model that treats each row alone."""
     if not can_pad(model, rows):
         return apply(rows)
@@ -26,7 +27,7 @@ def _size_for(n: int) -> int:
     return next((size for size in _SIZES if size >= n), bucket(n, 4))
 
 
-def _dense(apply: Callable[[Array], Any], x: Array) -> Any:
+def _dense(apply: Callable[[Array], PyTree], x: Array) -> PyTree:
     longest = max(size for size in _SIZES if size * x.shape[1] <= _MOST_NUMBERS or size <= 256)
     if len(x) <= longest or not is_on_host(x):
         return resized(apply(resized(x, _size_for(len(x)))), len(x))
@@ -36,7 +37,7 @@ def _dense(apply: Callable[[Array], Any], x: Array) -> Any:
     return placed_as(np.concatenate(results)[: len(x)], x)
 
 
-def sparse_block(x: SparseRows) -> tuple[SparseRows, Any]:
+def sparse_block(x: SparseRows) -> tuple[SparseRows, Count]:
     """Sparse rows in one block of a fixed size, and how many are real."""
     if not can_pad(x):
         return x, len(x)
@@ -46,7 +47,7 @@ def sparse_block(x: SparseRows) -> tuple[SparseRows, Any]:
     return with_n_rows(x, *larger), np.asarray(len(x), np.int32)
 
 
-def _sparse(apply: Callable[[SparseRows], Any], x: SparseRows) -> Any:
+def _sparse(apply: Callable[[SparseRows], PyTree], x: SparseRows) -> PyTree:
     result = apply(sparse_block(x)[0])
     if isinstance(result, SparseRows):
         return with_n_rows(result, len(x), len(entries(x)[2]))

@@ -38,10 +38,10 @@ def as_optimizer(optimizer: Any) -> Any:
 def _with_slow_copy(optimizer: Any) -> Any:
     """Lookahead wants two sets of parameters. The slow one becomes part of its state."""
 
-    def init(params: Any) -> Any:
+    def init(params: optax.Params) -> optax.OptState:
         return optimizer.init(optax.LookaheadParams.init_synced(params)), params
 
-    def update(gradient: Any, state: Any, params: Any) -> Any:
+    def update(gradient: Any, state: Any, params: optax.Params) -> optax.OptState:
         moves, inner = optimizer.update(gradient, state[0], optax.LookaheadParams(params, state[1]))
         return moves.fast, (inner, optax.apply_updates(state[1], moves.slow))
 
@@ -53,7 +53,7 @@ def _earliest(built: _Built) -> Any:
     return built.optimizer
 
 
-def _recipe(part: Any, within: tuple[int, ...]) -> Any:
+def _recipe(part: object, within: tuple[int, ...]) -> Any:
     """optax's functions by their code and closures, plain values by value, the rest by identity.
 
     A user's function could read a global, so it counts as new whenever it is another object.
@@ -73,10 +73,8 @@ def _recipe(part: Any, within: tuple[int, ...]) -> Any:
         "optax."
     ):
         closure = list(map(_contents, part.__closure__ or ()))
-        kind, pieces = (
-            part.__code__,
-            [*closure, part.__defaults__, *(part.__kwdefaults__ or {}).items()],
-        )
+        kind = part.__code__
+        pieces = [*closure, part.__defaults__, *(part.__kwdefaults__ or {}).items()]
     else:
         return "object", id(part)  # `_Built` keeps it alive
     return kind, *(_recipe(piece, (*within, id(part))) for piece in pieces)

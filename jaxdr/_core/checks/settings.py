@@ -2,13 +2,14 @@
 
 import numbers
 import operator
-from collections.abc import Collection, Sized
+from collections.abc import Callable, Collection, Sized
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxdr._core.execution.programs import compiled, is_traced
 from jaxdr._core.values.status import Flag
@@ -69,7 +70,7 @@ def is_exactly(value: Array, number: float) -> bool:
 def as_number(
     value: Any,
     name: str,
-    dtype: Any,
+    dtype: DTypeLike,
     low: float | None = 0,
     high: float | None = None,
     why: str = "",
@@ -90,11 +91,11 @@ def as_number(
 
 
 def out_of_range(name: str, limits: str) -> Flag:
-    """The trouble of a traced setting that `as_number` could not check."""
+    """The flag of a traced setting that `as_number` could not check."""
     return Flag(f"invalid_{name}", f"{name} is out of range: it must be {limits}.", fatal=True)
 
 
-def as_choice(value: Any, name: str, choices: Collection[Any]) -> Any:
+def as_choice(value: object, name: str, choices: Collection[Any]) -> Any:
     """One of a few static options."""
     if not isinstance(value, str | None) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}.")
@@ -123,7 +124,7 @@ def _from_four_words(words: Array) -> Array:
     return jax.random.fold_in(jax.random.fold_in(first, words[2]), words[3])
 
 
-def as_function(function: Any, name: str) -> Any:
+def as_function(function: object, name: str) -> Any:
     """A user's function as a pytree: its identity is static, a `Partial`'s arguments are traced."""
     if function is None or isinstance(function, jax.tree_util.Partial):
         return function
@@ -132,7 +133,7 @@ def as_function(function: Any, name: str) -> Any:
     return jax.tree_util.Partial(function)
 
 
-def check_class(value: Any, name: str, expected: type) -> None:
+def check_class(value: object, name: str, expected: type) -> None:
     """Refuse another method's model, or anything else, in place of an `expected` one."""
     if not isinstance(value, expected):
         raise TypeError(
@@ -145,14 +146,14 @@ def _public_name(cls: type) -> str:
     return getattr(cls, "_saved_as", None) or cls.__name__
 
 
-def check_function(function: Any, name: str, what: str, *arguments: Any) -> None:
+def check_function(function: object, name: str, what: str, *arguments: object) -> None:
     """Refuse a function that does not give one number for `what`: arrays like these."""
     result = jax.eval_shape(lambda function, *values: function(*values), function, *arguments)
     if getattr(result, "shape", None) != ():
         raise ValueError(f"{name} must return one number for {what}, but gives {result}.")
 
 
-def check_pair_function(function: Any, name: str, x: Any) -> None:
+def check_pair_function(function: Callable, name: str, x: Any) -> None:
     """`check_function` for a metric or a kernel, on two rows of `x`."""
     check_function(function, name, "two rows", *[jax.ShapeDtypeStruct(x.shape[1:], x.dtype)] * 2)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.checks.frames import Names, at_places, is_frame, names_of
+from jaxdr._core.checks.frames import Names, at_positions, is_frame, names_of
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_shape
 from jaxdr._core.execution.devices import placed_like, without_explicit_split
 from jaxdr._core.sparse import entries
@@ -81,20 +81,20 @@ def locate(x: SparseRows, is_marked: np.ndarray, names: Names | None = None) -> 
     return f"in columns {listing(marked)}, first in row {first}"
 
 
-def _from_frame(frame: Any, name: str) -> Any:
+def _from_frame(frame: object, name: str) -> Any:
     import scipy.sparse
 
     is_kept = np.array(sparse_columns(frame))
-    places = [np.flatnonzero(mask).tolist() for mask in (is_kept, ~is_kept)]
-    parts = [at_places(frame, places[0]).sparse.to_coo()]
-    if places[1]:
+    positions = [np.flatnonzero(mask).tolist() for mask in (is_kept, ~is_kept)]
+    parts = [at_positions(frame, positions[0]).sparse.to_coo()]
+    if positions[1]:
         parts.append(
-            scipy.sparse.coo_array(np.asarray(as_matrix(at_places(frame, places[1]), name)))
+            scipy.sparse.coo_array(np.asarray(as_matrix(at_positions(frame, positions[1]), name)))
         )
-    return scipy.sparse.hstack(parts, "csc")[:, np.argsort(places[0] + places[1])]
+    return scipy.sparse.hstack(parts, "csc")[:, np.argsort(positions[0] + positions[1])]
 
 
-def _is_jax_sparse(x: Any) -> bool:
+def _is_jax_sparse(x: object) -> bool:
     module = sys.modules.get("jax.experimental.sparse")
     return module is not None and isinstance(x, module.BCOO | module.BCSR)
 
@@ -112,7 +112,7 @@ def from_dense(dense: Array) -> SparseRows:
     return SparseRows(values, columns.reshape(values.shape), rows, static_shape(dense))
 
 
-def as_scipy(x: Any, name: str) -> Any:
+def as_scipy(x: object, name: str) -> Any:
     """Concrete sparse rows of any kind as a SciPy matrix, with any stored zeros."""
     import scipy.sparse
 

@@ -49,7 +49,7 @@ def as_any_rows(x: ArrayLike, metric: Metric, name: str = "x", **limits: Any) ->
     return as_rows(x, metric, name, **limits)
 
 
-def _are_flat(x: SparseRows, metric: Metric) -> Any:
+def _are_flat(x: SparseRows, metric: Metric) -> Array:
     if is_concrete(x):
         rows = x.to_scipy()
         low, high = (end(axis=1).toarray().ravel() for end in (rows.min, rows.max))
@@ -81,7 +81,7 @@ def stored_distances(matrix: Any, name: str, is_whole: bool) -> Any:
         raise ValueError(f"{name} holds NaN or infinity. Leave out the pairs that are far apart.")
     slack, is_own = SLACK * stored.data.max(initial=0), (stored.row == stored.col) & is_whole
     flags = {NEGATIVE_DISTANCE: stored.data < -slack, NOT_DISTANCES: stored.data[is_own] > slack}
-    refuse_failure(status_of({trouble: are_bad.any() for trouble, are_bad in flags.items()}))
+    refuse_failure(status_of({flag: are_bad.any() for flag, are_bad in flags.items()}))
     stored.data = np.maximum(stored.data, np.finfo(stored.dtype).tiny) * ~is_own
     stored.eliminate_zeros()
     if (rows := stored.tocsr()).nnz < stored.nnz:
@@ -90,7 +90,7 @@ def stored_distances(matrix: Any, name: str, is_whole: bool) -> Any:
 
 
 def _as_sparse_distances(
-    x: Any, name: str, min_rows: int = 1, n_columns: int | None = None
+    x: ArrayLike, name: str, min_rows: int = 1, n_columns: int | None = None
 ) -> tuple[SparseRows, Status]:
     is_whole = n_columns is None
     if not is_concrete(x):

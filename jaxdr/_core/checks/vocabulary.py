@@ -1,15 +1,15 @@
 """The words that name a model's columns."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.settings import as_count
 from jaxdr._core.values.tracing import is_concrete
 
 
-def heaviest_words(weights: Any, vocabulary: Sequence[str], n_words: int) -> list[list[str]]:
+def heaviest_words(weights: ArrayLike, vocabulary: Sequence[str], n_words: int) -> list[list[str]]:
     """For each row of weights, the words that weigh most, without those that weigh nothing."""
     if not is_concrete(weights):
         raise TypeError("top_words returns text, which cannot be traced. Call it outside jit.")

@@ -1,13 +1,12 @@
 """The `sample_weight` argument."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxdr._core.checks.inputs import ArrayLike, as_vector
+from jaxdr._core.values.numerics import Boolean
 from jaxdr._core.values.status import (
     NON_FINITE,
     Flag,
@@ -33,7 +32,7 @@ def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tupl
         return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, BAD_WEIGHTS)
     weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
     if is_on_host(weights):
-        flags: dict[Flag, Any] = {
+        flags: dict[Flag, Boolean] = {
             NON_FINITE: np.False_,
             BAD_WEIGHTS: are_bad(np.asarray(weights)),
         }
@@ -42,7 +41,7 @@ def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tupl
     return weights, refuse_failure(status_of(flags))
 
 
-def are_bad(weights: Any) -> Any:
+def are_bad(weights: ArrayLike) -> Boolean:
     """The flag of `BAD_WEIGHTS`."""
     return (weights.min() < 0) | ~weights.any()
 

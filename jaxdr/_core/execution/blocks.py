@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxdr._core.execution.devices import mesh_of, over_devices
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.numerics import take, top_k
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core.values.tracing import PyTree, ceil_div
 
 T = TypeVar("T")
 
@@ -23,7 +23,9 @@ def block_rows(width: int) -> int:
     return max(tuning().tile_elements // max(width, 1), tuning().min_block_rows)
 
 
-def over_blocks(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, size: int) -> Any:
+def over_blocks(
+    work: Callable[[PyTree, Array], tuple[PyTree, PyTree]], rows: PyTree, size: int
+) -> PyTree:
     """Run `work(block, is_new) -> (per_row, total)` on blocks of at most `size` rows.
 
     `rows` is a pytree of arrays of one length. Returns the `per_row` parts joined and the `total`
@@ -37,15 +39,15 @@ def over_blocks(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, size: 
 
 
 def _in_turn(
-    work: Callable[..., tuple[Any, Any]], rows: Any, is_new: Array | None, size: int
-) -> Any:
+    work: Callable[..., tuple[PyTree, PyTree]], rows: PyTree, is_new: Array | None, size: int
+) -> PyTree:
     n_rows = len(jax.tree.leaves(rows)[0])
     n_blocks = ceil_div(n_rows, size)
     if n_blocks <= 1:
         return work(rows, jnp.ones(n_rows, bool) if is_new is None else is_new)
     size = ceil_div(n_rows, n_blocks)
 
-    def work_at(first: Array) -> tuple[Any, Any]:
+    def work_at(first: Array) -> tuple[PyTree, PyTree]:
         start = jnp.minimum(first, n_rows - size)
         block = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, size), rows)
         is_unseen = start + jnp.arange(size) >= first
@@ -55,7 +57,7 @@ def _in_turn(
 
     work_at = jax.jit(jax.checkpoint(work_at, prevent_cse=False))  # jit: traced once, used twice
 
-    def visit(total: Any, first: Array) -> tuple[Any, Any]:
+    def visit(total: PyTree, first: Array) -> tuple[PyTree, PyTree]:
         per_row, part = work_at(first)
         return jax.tree.map(jnp.add, total, part), per_row
 
@@ -70,22 +72,22 @@ def _in_turn(
     return jax.tree.map(join, stacked), total
 
 
-def map_blocks(work: Callable[[Any], Any], rows: Any, size: int) -> Any:
+def map_blocks(work: Callable[[PyTree], PyTree], rows: PyTree, size: int) -> PyTree:
     """`work(rows)`, for work that treats each row alone."""
     return over_blocks(lambda block, _: (work(block), None), rows, size)[0]
 
 
-def sum_blocks(work: Callable[[Any, Array], Any], rows: Any, size: int) -> Any:
+def sum_blocks(work: Callable[[PyTree, Array], PyTree], rows: PyTree, size: int) -> PyTree:
     """The sum of `work(block, is_new)` over the blocks."""
     return over_blocks(lambda block, is_new: (None, work(block, is_new)), rows, size)[1]
 
 
-def map_small(work: Callable[[Any], Any], items: Any) -> Any:
+def map_small(work: Callable[[PyTree], PyTree], items: PyTree) -> PyTree:
     """`lax.map` of work that fits a CPU's cache. An accelerator takes many items at once."""
     return lax.map(work, items, batch_size=None if tuning().is_serial else 256)
 
 
-def fold_terms(add: Callable[[T, Any], T], total: T, terms: Any) -> T:
+def fold_terms(add: Callable[[T, PyTree], T], total: T, terms: PyTree) -> T:
     """`total = add(total, term)` for a few terms. An accelerator fuses them into one kernel."""
     unrolls = not tuning().is_serial
     return lax.scan(lambda total, term: (add(total, term), None), total, terms, unroll=unrolls)[0]
@@ -170,18 +172,19 @@ def order_of(keys: Array, n_bits: int = 31) -> Array:
 
     It goes digit by digit, since a CPU sorts lone numbers five times as fast as pairs.
     """
-    place_bits, places = len(keys).bit_length(), jnp.arange(len(keys), dtype=jnp.int32)
+    place_bits, positions = len(keys).bit_length(), jnp.arange(len(keys), dtype=jnp.int32)
     n_digits = ceil_div(n_bits, 32 - place_bits)
     if n_digits > 3 or keys.itemsize > 4 or len(keys) <= _SHORT_MASK or not tuning().is_serial:
-        return lax.sort((keys, places), num_keys=1)[1]
+        return lax.sort((keys, positions), num_keys=1)[1]
     bits = jnp.abs(keys).view(jnp.int32)
 
     def by_digit(order: Array, shift: Array) -> tuple[Array, None]:
         digits = take(bits, order) >> shift << place_bits
-        both = lax.sort((digits | places).view(jnp.uint32), is_stable=False).view(jnp.int32)
+        both = lax.sort((digits | positions).view(jnp.uint32), is_stable=False).view(jnp.int32)
         return take(order, both & (2**place_bits - 1)), None
 
-    return lax.scan(by_digit, places, jnp.arange(n_digits, dtype=jnp.int32) * (32 - place_bits))[0]
+    shifts = jnp.arange(n_digits, dtype=jnp.int32) * (32 - place_bits)
+    return lax.scan(by_digit, positions, shifts)[0]
 
 
 def across(combine: Callable[[Array, Array], Array], values: Array) -> Array:
@@ -202,5 +205,5 @@ def top_few(values: Array, k: int) -> tuple[Array, Array]:
     groups, rest = top_k(largest, k)[1], jnp.arange(8 * n_groups, values.shape[1], dtype=jnp.int32)
     members = (groups[:, None] + jnp.array(starts, jnp.int32)[:, None]).reshape(len(values), -1)
     members = materialize(jnp.hstack([members, jnp.broadcast_to(rest, (len(values), len(rest)))]))
-    largest, places = top_k(jnp.take_along_axis(values, members, 1, mode="promise_in_bounds"), k)
-    return largest, jnp.take_along_axis(members, places, 1, mode="promise_in_bounds")
+    largest, positions = top_k(jnp.take_along_axis(values, members, 1, mode="promise_in_bounds"), k)
+    return largest, jnp.take_along_axis(members, positions, 1, mode="promise_in_bounds")

@@ -38,7 +38,7 @@ def at_full_precision(function: Function) -> Function:
     return cast(Function, call)
 
 
-def _on_device_of(*arguments: Any) -> contextlib.AbstractContextManager[Any]:
+def _on_device_of(*arguments: object) -> contextlib.AbstractContextManager[Any]:
     held = [each for each in arguments if isinstance(each, Array) or is_record(each)]
     for leaf in jax.tree.leaves(held):
         if isinstance(leaf, Array) and is_concrete(leaf) and leaf.committed:

@@ -1,9 +1,8 @@
 """Independent items on all of a CPU's cores, for work that XLA would run on one."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,12 +13,18 @@ from jaxdr._core.execution.contexts import with_these_contexts
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import progress_bar
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.tracing import PyTree, is_concrete
 
 
 def map_on_cores(
-    work: Callable[..., Any], shared: Any, items: Any, *settings: Any, name: str, at_once: int = 8
-) -> Any:
+    work: Callable[..., PyTree],
+    shared: PyTree,
+    items: PyTree,
+    *settings: Hashable,
+    name: str,
+    at_once: int = 8,
+) -> PyTree:
     """`work(shared, item, *settings)` for each of `items`, stacked. `settings` are static.
 
     `top_k`, sorts and scatters use one core, so a concrete call on one CPU device hands its items
@@ -31,12 +36,12 @@ def map_on_cores(
     if not (is_local and tuning().is_serial) or len(first) < 2 * at_once:
         return _map_all(work, shared, items, settings)
 
-    def run(start: int) -> Any:
+    def run(start: int) -> PyTree:
         some = _map_some(work, shared, items, np.asarray(start, np.int32), at_once, settings)
         advance(1)
         return jax.device_get(some)
 
-    def join(*parts: np.ndarray) -> Any:
+    def join(*parts: np.ndarray) -> np.ndarray:
         return np.concatenate([*parts[:-1], parts[-1][-len(first) % at_once :]])
 
     starts = range(0, len(first), at_once)
@@ -46,7 +51,7 @@ def map_on_cores(
     return jax.device_put(jax.tree.map(join, *results))
 
 
-def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def in_threads(work: Callable[[PyTree], PyTree], items: Sequence[PyTree]) -> list[PyTree]:
     """`work` on each item, for work that releases Python's lock."""
     n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if len(items) < 2:
@@ -56,15 +61,22 @@ def in_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 
 @compiled
-def _map_all(work: Callable[..., Any], shared: Any, items: Any, settings: Any) -> Any:
-    def map_block(block: Any) -> Any:
+def _map_all(work: Callable[..., PyTree], shared: PyTree, items: PyTree, settings: tuple) -> PyTree:
+    def map_block(block: PyTree) -> PyTree:
         return lax.map(lambda item: work(shared, item, *settings), block)
 
     return map_blocks(map_block, items, len(jax.tree.leaves(items)[0]))
 
 
 @compiled
-def _map_some(work: Any, shared: Any, items: Any, start: Any, count: int, settings: Any) -> Any:
+def _map_some(
+    work: Callable[..., PyTree],
+    shared: PyTree,
+    items: PyTree,
+    start: Count,
+    count: int,
+    settings: tuple,
+) -> PyTree:
     """A start too near the end is moved back, so the last part overlaps the one before it."""
     some = jax.tree.map(lambda part: lax.dynamic_slice_in_dim(part, start, count), items)
     return _map_all(work, shared, some, settings)

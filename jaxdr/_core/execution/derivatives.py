@@ -11,7 +11,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxdr._core.execution.contexts import Function, at_full_precision
 from jaxdr._core.values.status import nan_where
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import PyTree, is_concrete
 
 T = TypeVar("T")
 
@@ -46,12 +46,12 @@ def no_derivative(what: str, why: str = "") -> Callable[[Function], Function]:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _refuse(message: str, tree: Any) -> Any:
+def _refuse(message: str, tree: PyTree) -> PyTree:
     return tree
 
 
 @_refuse.defjvp
-def _raise(message: str, primals: Any, tangents: Any) -> Any:
+def _raise(message: str, primals: tuple, tangents: tuple) -> PyTree:
     raise TypeError(message)
 
 
@@ -63,7 +63,7 @@ def without_derivative_if(values: Array, where: Array) -> Array:
 
 @without_derivative_if.defjvp
 @at_full_precision
-def _nan_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _nan_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     return primals[0], nan_where(tangents[0], primals[1])
 
 
@@ -72,7 +72,7 @@ def with_gradient(
 ) -> Callable[..., Array]:
     """The scalar `plain(y, *rest)`, whose value and gradient in y `quick` gives in fewer passes.
 
-    Any derivative in the rest is left to autodiff of `plain`.
+    A derivative in the rest is left to autodiff of `plain`.
     """
     # JAX would lift the constants out of `quick`'s loops, each as a whole tile that is then read
     # from memory. It does not look inside a function that has a rule of its own.

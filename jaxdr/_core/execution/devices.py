@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import AxisType, PartitionSpec
 
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core.values.tracing import PyTree, ceil_div
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 _IS_ONE_SHARE = jax.make_user_context(default_value=False)
 
 
-def mesh_of(tree: Any) -> Any:
+def mesh_of(tree: PyTree) -> Any:
     """The mesh of Auto axes that the arrays live on, unless this is already one device's share."""
     if _IS_ONE_SHARE.value or jax.sharding.get_abstract_mesh().manual_axes:
         return None
@@ -25,7 +25,9 @@ def mesh_of(tree: Any) -> Any:
     return next((mesh for mesh in meshes if mesh.are_all_axes_auto and mesh.size > 1), None)
 
 
-def over_devices(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, mesh: Any) -> Any:
+def over_devices(
+    work: Callable[[PyTree, Array], tuple[PyTree, PyTree]], rows: PyTree, mesh: Any
+) -> PyTree:
     """Give each device its share of `rows`, and a whole copy of whatever `work` closes over."""
     n_rows = len(jax.tree.leaves(rows)[0])
     n_each = ceil_div(n_rows, mesh.size)
@@ -40,7 +42,7 @@ def over_devices(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, mesh:
     with _IS_ONE_SHARE(True):
         program, results = jax.make_jaxpr(jax.jit(work), return_shape=True)(*shares)
 
-    def on_one_device(constants: list[Array], inputs: Any) -> tuple[Any, Any]:
+    def on_one_device(constants: list[Array], inputs: PyTree) -> tuple[PyTree, PyTree]:
         leaves = jax.core.eval_jaxpr(program.jaxpr, constants, *jax.tree.leaves(inputs))
         per_row, total = jax.tree.unflatten(jax.tree.structure(results), leaves)
         return per_row, lax.psum(total, mesh.axis_names)
@@ -52,7 +54,7 @@ def over_devices(work: Callable[[Any, Array], tuple[Any, Any]], rows: Any, mesh:
     return jax.tree.map(lambda part: part[:n_rows], per_row), total
 
 
-def on_every_device(tree: Any) -> Any:
+def on_every_device(tree: PyTree) -> PyTree:
     """A whole copy on each device, for serial work that the compiler would split badly."""
     mesh = mesh_of(tree)
     if mesh is None:
@@ -103,7 +105,7 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return call
 
 
-def placed_like(tree: Any, source: Any) -> Any:
+def placed_like(tree: PyTree, source: PyTree) -> PyTree:
     """Arrays that the host has laid out from `source`, split by rows over its mesh."""
     if mesh_of(source) is None:
         return tree

@@ -17,7 +17,7 @@ _LEFT_RUNNING: list[Any] = []
 """The results that were last waited for; None for a program that had not yet started."""
 
 
-def awaited(program: Callable[..., T], *args: Any) -> T:
+def awaited(program: Callable[..., T], *args: object) -> T:
     """A program's result, once ready. Ctrl-C ends this wait, but not that of reading an array."""
     result = None
     try:

@@ -44,7 +44,7 @@ def in_kind(function: Function) -> Function:
     return cast(Function, call)
 
 
-def is_numpy_kind(*values: Any) -> bool:
+def is_numpy_kind(*values: object) -> bool:
     """Whether a call on these gives NumPy results: it is not traced, and none is JAX's own."""
     return not (is_traced() or any(map(_is_jax, values)))
 
@@ -52,7 +52,7 @@ def is_numpy_kind(*values: Any) -> bool:
 def to_numpy(result: T) -> T:
     """Bare arrays become the caller's own. Those in a record are read-only, and share memory."""
 
-    def convert(node: Any) -> Any:
+    def convert(node: object) -> object:
         if is_record(node):
             return jax.tree.map_with_path(_in_record, node, is_leaf=_is_partial)
         return (np.array(node) if node.ndim else shown(node)) if isinstance(node, Array) else node
@@ -85,12 +85,12 @@ def shown(array: Array) -> Any:
     return view
 
 
-def is_shown(array: Any) -> bool:
+def is_shown(array: object) -> bool:
     """Whether `shown` made this array."""
     return id(array) in _ORIGINALS
 
 
-def _in_record(path: Any, leaf: Any) -> Any:
+def _in_record(path: jax.tree_util.KeyPath, leaf: object) -> object:
     """Private matrices, such as the training rows, stay on an accelerator."""
     if not isinstance(leaf, Array) or jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         return leaf
@@ -98,27 +98,27 @@ def _in_record(path: Any, leaf: Any) -> Any:
     return leaf if is_private and leaf.ndim > 1 and not is_on_host(leaf) else shown(leaf)
 
 
-def _is_data(value: Any) -> bool:
+def _is_data(value: object) -> bool:
     is_table = hasattr(value, "__len__") and not isinstance(value, str)
     return is_record(value) or (bool(value.shape) if hasattr(value, "shape") else is_table)
 
 
-def _is_jax(value: Any) -> bool:
+def _is_jax(value: object) -> bool:
     if is_record(value):
         return not any(map(_is_numpy, jax.tree.leaves(value, _is_partial)))
     return isinstance(next(_first_leaves(value), None), Array)
 
 
-def _first_leaves(value: Any) -> Iterator[Any]:
+def _first_leaves(value: object) -> Iterator[object]:
     """The leaves, without flattening all of a long nested list."""
     for part in value if isinstance(value, list | tuple) else jax.tree.leaves(value):
         yield from _first_leaves(part) if isinstance(part, list | tuple) else jax.tree.leaves(part)
 
 
-def _is_numpy(leaf: Any) -> bool:
+def _is_numpy(leaf: object) -> bool:
     return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf"
 
 
-def _is_partial(node: Any) -> bool:
+def _is_partial(node: object) -> bool:
     """The arguments of a user's function stay as the user gave them."""
     return isinstance(node, Partial)

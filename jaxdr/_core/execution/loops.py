@@ -1,14 +1,14 @@
 """Loops and branches that depend on values. Every such loop has a bound, so that it ends."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxdr._core.values.status import Flag
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import PyTree, is_concrete
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ UNFINISHED = Flag(
 
 
 def bounded_while(
-    is_unfinished: Callable[[T], Any], step: Callable[[T], T], state: T, max_trips: int
+    is_unfinished: Callable[[T], PyTree], step: Callable[[T], T], state: T, max_trips: int
 ) -> tuple[T, Array]:
     """`lax.while_loop` of at most `max_trips`, and whether that bound has cut it short."""
     last = lax.while_loop(
@@ -39,7 +39,7 @@ def most_in_batch(choice: Array) -> Array:
 
 
 @most_in_batch.def_vmap
-def _most(size: int, is_batched: Any, choices: Array) -> tuple[Array, bool]:
+def _most(size: int, is_batched: list[bool], choices: Array) -> tuple[Array, bool]:
     return most_in_batch(choices.max(axis=0) if is_batched[0] else choices), False
 
 

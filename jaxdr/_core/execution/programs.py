@@ -85,7 +85,7 @@ _program = functools.lru_cache(MOST_PROGRAMS)(_jitted)
 _inner_program = functools.lru_cache(2 * MOST_PROGRAMS)(_jitted)
 
 
-def _options(leaves: list[Any]) -> tuple[tuple[str, Any], ...]:
+def _options(leaves: list[Any]) -> tuple[tuple[str, object], ...]:
     """For small input, the options that halve the time to compile."""
     n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)

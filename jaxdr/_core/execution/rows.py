@@ -14,14 +14,14 @@ from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.devices import without_explicit_split
 from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core.values.tracing import PyTree, ceil_div
 
 _MANY = 1024
 
 
 @in_kind
 @at_full_precision
-def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
+def map_rows(function: Callable[..., PyTree], *rows: PyTree) -> PyTree:
     """`jax.vmap(function)(*rows)`, a block of rows at a time, and split over any devices.
 
     Memory is that of one block, in reverse mode too, so `function` may compare its row with all
@@ -39,10 +39,10 @@ def map_rows(function: Callable[..., Any], *rows: Any) -> Any:
 
 @in_kind
 @at_full_precision
-def sum_rows(function: Callable[..., Any], *rows: Any) -> Any:
+def sum_rows(function: Callable[..., PyTree], *rows: PyTree) -> PyTree:
     """The sum of `map_rows` over the rows, which is never held whole."""
 
-    def block_sum(block: Any, is_new: Array) -> Any:
+    def block_sum(block: PyTree, is_new: Array) -> PyTree:
         def total(terms: Array) -> Array:
             return jnp.where(is_new, terms.T, 0).sum(axis=-1).T
 
@@ -51,7 +51,7 @@ def sum_rows(function: Callable[..., Any], *rows: Any) -> Any:
     return sum_blocks(block_sum, *_in_blocks(function, rows))
 
 
-def _in_blocks(function: Callable[..., Any], rows: Any) -> tuple[Any, int]:
+def _in_blocks(function: Callable[..., PyTree], rows: PyTree) -> tuple[PyTree, int]:
     rows = jax.tree.map(lambda part: without_explicit_split(jnp.asarray(part)), rows)
     shapes = [part.shape for part in jax.tree.leaves(rows)]
     if len({shape[:1] for shape in shapes}) != 1 or shapes[0][:1] in ((), (0,)):
@@ -60,7 +60,7 @@ def _in_blocks(function: Callable[..., Any], rows: Any) -> tuple[Any, int]:
     return rows, min(block_rows(numbers_for_each(function, *row)), 2**14)
 
 
-def numbers_for_each(function: Callable[..., Any], *arguments: Any) -> int:
+def numbers_for_each(function: Callable[..., PyTree], *arguments: object) -> int:
     """The largest array of `vmap(function)`, for each member. Its constants hardly count."""
     batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((_MANY, *a.shape), a.dtype), arguments)
     return ceil_div(_largest_array(jax.make_jaxpr(jax.vmap(function))(*batch)), _MANY)

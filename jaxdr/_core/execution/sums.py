@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +10,15 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, sum_blocks
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt
+from jaxdr._core.values.tracing import PyTree
 
 _FEW_LABELS = 256
 
 
 def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
     """The sum of a block's `values` for each label. Labels out of range are left out."""
-    # On an accelerator, a scatter into few places is one long queue, so a product takes those.
-    # Of many labels, such as a graph's parts, the first are the most crowded.
+    # On an accelerator, a scatter into few segments is one long queue, so a product takes those.
+    # Of many labels, such as a graph's connected components, the first are the most crowded.
     n_crowded = 0 if tuning().is_serial else n_labels if n_labels <= _FEW_LABELS else 16
     sums = jnp.zeros((n_labels, *values.shape[1:]), values.dtype)
     if n_crowded < n_labels:
@@ -31,11 +31,11 @@ def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
 
 
 def sum_by_label(
-    term: Callable[[Any, Array], Array], rows: Any, labels: Array, n_labels: int
+    term: Callable[[PyTree, Array], Array], rows: PyTree, labels: Array, n_labels: int
 ) -> Array:
     """`label_sums(term(rows, labels), ...)` in blocks, which keeps long sums accurate."""
 
-    def block_sums(block: tuple[Any, Array], is_new: Array) -> Array:
+    def block_sums(block: tuple[PyTree, Array], is_new: Array) -> Array:
         return label_sums(term(*block), jnp.where(is_new, block[1], n_labels), n_labels)
 
     width = max(leaf[0].size for leaf in jax.tree.leaves(rows))

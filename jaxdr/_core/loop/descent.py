@@ -1,8 +1,8 @@
-"""Any optax optimiser, with a state that can be saved, and a test of when to stop."""
+"""An optax optimiser, with a state that can be saved, and a test of when to stop."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxdr._core.values.numerics import lengths, safe_divide
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.tracing import strongly_typed
+from jaxdr._core.values.tracing import PyTree, strongly_typed
 
 _PATIENCE = 30
 """A pair of points can take this many steps to pass each other, with no visible gain."""
@@ -76,13 +76,13 @@ class Optimizer(NamedTuple):
 
     def update(
         self,
-        gradient: Any,
+        gradient: PyTree,
         state: Descent,
         params: optax.Params,
         *,
         value: Array,
         value_fn: Callable,
-    ) -> tuple[Any, Descent]:
+    ) -> tuple[PyTree, Descent]:
         """As in optax. A line search needs the objective `value_fn`, and its `value`."""
         old = self.unpacked(state, params)
         updates, new = optax.with_extra_args_support(self.transformation).update(
@@ -117,13 +117,11 @@ def penalty_at(penalty: Callable[..., Array] | None, params: object) -> Array | 
 
 
 def _progress(
-    old: Progress, value: Array, gradient: Any, tol: Array, searches: bool
+    old: Progress, value: Array, gradient: PyTree, tol: Array, searches: bool
 ) -> tuple[Progress, Array]:
     value, gradient = lax.stop_gradient((value.astype(old.value.dtype), ravel_pytree(gradient)[0]))
-    eps, force = (
-        jnp.finfo(value.dtype).eps,
-        lengths(gradient).astype(value.dtype) / len(gradient) ** 0.5,
-    )
+    eps = jnp.finfo(value.dtype).eps
+    force = lengths(gradient).astype(value.dtype) / len(gradient) ** 0.5
     steepest = None if old.steepest is None else jnp.maximum(old.steepest, force)
     force = force if steepest is None else safe_divide(force, steepest)
     # A tiny learning rate stalls too, but leaves a large gradient. A line search has no such rate.
@@ -139,5 +137,5 @@ def _has_search(names: tuple[str, ...]) -> bool:
     return any(name.endswith("num_linesearch_steps") for name in names)
 
 
-def _by_name(state: Any) -> dict[str, Any]:
+def _by_name(state: optax.OptState) -> dict[str, Array]:
     return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}

@@ -46,8 +46,8 @@ def direct_method(fit: Function) -> Function:
     return cast(Function, call)
 
 
-def as_model(result: Any) -> Any:
-    """`result`, which must be able to report trouble."""
+def as_model(result: object) -> Any:
+    """`result`, which must be able to hold a status."""
     if not (is_record(result) and hasattr(result, "status")):
         raise TypeError(
             f"A method must return a toolkit.record with a field `status`, but this returns "

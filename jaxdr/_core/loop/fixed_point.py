@@ -13,12 +13,17 @@ from jax.scipy.sparse.linalg import gmres
 from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.status import nan_where
+from jaxdr._core.values.tracing import PyTree
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def at_fixed_point(
-    step: Callable[[Any, Any], Any], given: Any, point: Any, units: Any, holds: Array
-) -> Any:
+    step: Callable[[PyTree, PyTree], PyTree],
+    given: PyTree,
+    point: PyTree,
+    units: PyTree,
+    holds: Array,
+) -> PyTree:
     """`point`, with the derivative of the solution of point = step(given, point).
 
     `units` are the sizes of its leaves. The derivative is NaN unless the equation `holds`.
@@ -28,7 +33,9 @@ def at_fixed_point(
 
 @at_fixed_point.defjvp
 @at_full_precision
-def _jvp(step: Callable[[Any, Any], Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
+def _jvp(
+    step: Callable[[PyTree, PyTree], PyTree], primals: tuple, tangents: tuple
+) -> tuple[PyTree, PyTree]:
     given, point, units, holds = primals
     sizes, unravel = ravel_pytree(jax.tree.map(lambda a, b: b * jnp.ones_like(a), point, units))
     pushed = jax.jvp(lambda given: step(given, point), (given,), tangents[:1])[1]

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import Parameter
-from typing import Any, cast
+from typing import cast
 
 import jax
 import optax
@@ -30,6 +30,7 @@ from jaxdr._core.values.numerics import lengths
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.split import Split, split
 from jaxdr._core.values.status import Flag, Status, flags_of
+from jaxdr._core.values.tracing import PyTree
 
 _RUN = "key", "max_time", "callback", "progress"
 """The arguments of `fit` that are not those of `prepare`."""
@@ -58,7 +59,7 @@ class Model(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    params: Any
+    params: PyTree
     loss: Array
     n_iter: Array
     converged: Array
@@ -109,7 +110,7 @@ class IterativeMethod:
         return self._loss(problem.data.tree, params) + penalty_at(problem.penalty, params)
 
     @fits.piece
-    def finish(self, problem: Problem, state: State) -> Any:
+    def finish(self, problem: Problem, state: State) -> object:
         """The model at this state."""
         self._check(problem, state)
         return fits.conclude(problem, self._model(problem, state))
@@ -156,7 +157,7 @@ class IterativeMethod:
         state = states.first_state(problem, self._init(problem.data.tree, key), None, later)
         return replace(state, opt_state=self._first_opt_state(problem, state))
 
-    def _first_opt_state(self, problem: Problem, state: State) -> Any:
+    def _first_opt_state(self, problem: Problem, state: State) -> PyTree:
         return None
 
     def _advance(self, problem: Problem, state: State) -> State:

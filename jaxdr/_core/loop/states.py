@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import replace
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -33,7 +33,7 @@ class Problem(Named):
     n: Count = 0
     """The rows that are not padding."""
     status: Status = all_clear()
-    """Trouble in the input, if that is traced."""
+    """The flags of the input, if that is traced."""
 
     @classmethod
     def check(cls, problem: object, *states: object) -> None:
@@ -93,6 +93,6 @@ def next_state(
     return replace(state, params=params, opt_state=opt_state, n_iter=n_iter, converged=is_done)
 
 
-def final_status(state: State, flags: dict[Flag, Array]) -> Status:
+def final_status(state: State, flags: dict[Flag, Any]) -> Status:
     """A model's own flags, and whether the run stopped early."""
     return status_of(flags | {NOT_CONVERGED: ~state.converged})

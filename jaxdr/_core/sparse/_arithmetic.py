@@ -1,6 +1,6 @@
 """Scaling, sums and transposes of sparse rows."""
 
-from typing import Any, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxdr._core.execution.blocks import sum_blocks
 from jaxdr._core.execution.devices import placed_like
 from jaxdr._core.sparse._rows import (
     CHUNK_WIDTH,
+    Rows,
     SparseRows,
     add_at,
     entries,
@@ -23,7 +24,7 @@ from jaxdr._core.values.tracing import is_concrete
 
 
 def with_values(x: SparseRows, values: Array) -> SparseRows:
-    """The same places with other values, which must leave the padding at 0."""
+    """The same positions with other values, which must leave the padding at 0."""
     return SparseRows(values, x._columns, x._rows, x.shape)
 
 
@@ -62,9 +63,9 @@ def sums_by_label(x: SparseRows, labels: Array, n_labels: int) -> Array:
 
     def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
         values, columns, rows = block
-        places = take(labels, rows)[:, None], columns
+        positions = take(labels, rows)[:, None], columns
         totals = jnp.zeros((n_labels, x.shape[1]), x.dtype)
-        totals = add_at(totals, places, jnp.where(is_new[:, None], values, 0))
+        totals = add_at(totals, positions, jnp.where(is_new[:, None], values, 0))
         return lax.optimization_barrier(totals)  # or XLA scatters straight into the running sum
 
     # Blocks keep long sums accurate. Each has about as many entries as the result.
@@ -116,7 +117,7 @@ def with_n_rows(x: SparseRows, n_rows: int, n_chunks: int | None = None) -> Spar
     return SparseRows(values, columns, rows, (n_rows, x.shape[1]))
 
 
-def product(x: Any, dense: Array) -> Array:
+def product(x: Rows, dense: Array) -> Array:
     """`x @ dense`, for dense or sparse rows."""
     return x @ dense if isinstance(x, SparseRows) else matmul(x, dense)
 
@@ -126,10 +127,8 @@ def at_columns(x: SparseRows, chosen: np.ndarray) -> SparseRows:
     if is_concrete(x):
         return from_csr(x.to_scipy()[:, chosen])
     columns = take(jnp.full(x.shape[1], -1).at[chosen].set(jnp.arange(len(chosen))), x._columns)
-    rows, is_kept = (
-        jnp.broadcast_to(x._rows[:, None], columns.shape),
-        _is_stored(x) & (columns >= 0),
-    )
+    rows = jnp.broadcast_to(x._rows[:, None], columns.shape)
+    is_kept = _is_stored(x) & (columns >= 0)
     shape = len(x), len(chosen)
     return from_entries(x._values, rows, columns.astype(jnp.int32), is_kept, shape, len(x._rows))
 

@@ -23,8 +23,8 @@ def dense_rows(x: SparseRows, indices: Array) -> Array:
     chunks = first[:, None] + jnp.arange(most_chunks, dtype=jnp.int32)
     is_own = x._rows.at[chunks].get(mode="fill", fill_value=-1) == indices[:, None]
     values = jnp.where(is_own[..., None], x._values.at[chunks].get(mode="clip"), 0)
-    places = jnp.arange(len(indices))[:, None, None], x._columns.at[chunks].get(mode="clip")
-    return jnp.zeros((len(indices), x.shape[1]), x.dtype).at[places].add(values)
+    positions = jnp.arange(len(indices))[:, None, None], x._columns.at[chunks].get(mode="clip")
+    return jnp.zeros((len(indices), x.shape[1]), x.dtype).at[positions].add(values)
 
 
 def in_slots(x: SparseRows, indices: Array, slots: Array, width: int) -> Array:
@@ -53,11 +53,11 @@ def over_used_columns(
     ranks = running_count(is_used)
 
     def visit_part(part: Array, state: T) -> T:
-        places = ranks - 1 - part * size
-        is_here = is_used & (places >= 0) & (places < size)
-        block = in_slots(x, indices, jnp.where(is_here, places, size + 2), size + 2)
+        positions = ranks - 1 - part * size
+        is_here = is_used & (positions >= 0) & (positions < size)
+        block = in_slots(x, indices, jnp.where(is_here, positions, size + 2), size + 2)
         elsewhere = size + (is_used | (part > 0)).astype(jnp.int32)
-        return visit(state, block, jnp.where(is_here, places, elsewhere))
+        return visit(state, block, jnp.where(is_here, positions, elsewhere))
 
     return lax.fori_loop(0, jnp.maximum(ceil_div(ranks[-1], size), 1), visit_part, state)
 

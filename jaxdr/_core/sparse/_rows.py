@@ -74,7 +74,7 @@ class SparseRows:
         return dense.at[self._rows[:, None], self._columns].add(self._values)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         """The type of the values."""
         return self._values.dtype
 
@@ -100,7 +100,7 @@ class SparseRows:
         product = _product(to_jax(self), dense)
         return to_numpy(product) if wants_numpy else product
 
-    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+    def __array__(self, *_: object, **__: object) -> np.ndarray:
         raise TypeError("SparseRows is never made dense unasked. Call todense() or to_scipy().")
 
     def __repr__(self) -> str:
@@ -121,7 +121,7 @@ def entries(x: SparseRows) -> tuple[Array, Array, Array]:
     return x._values, x._columns, x._rows
 
 
-def add_at(totals: Array, indices: Any, amounts: Array) -> Array:
+def add_at(totals: Array, indices: Array | tuple[Array, ...], amounts: Array) -> Array:
     """`totals.at[indices].add(amounts)` for indices known to be in range."""
     return totals.at[indices].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -147,7 +147,7 @@ def _product(x: SparseRows, dense: Array) -> Array:
     return product.reshape(len(x), *dense.shape[1:])
 
 
-def is_scipy(x: Any) -> bool:
+def is_scipy(x: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
 
 

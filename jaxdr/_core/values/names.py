@@ -1,7 +1,8 @@
 """The names of the columns that a model was fitted on."""
 
 import copy
-from typing import Any, TypeVar
+from collections.abc import Hashable
+from typing import TypeVar
 
 from jaxdr._core.values.records import record, results_of, static
 
@@ -10,16 +11,16 @@ T = TypeVar("T")
 
 @record
 class Named:
-    """A record whose `feature_names` the frame sets. No program that jaxdr compiles sees them."""
+    """A record whose `feature_names` a public call sets. No compiled program sees them."""
 
-    feature_names: tuple[Any, ...] | None = static(default=None, kw_only=True)
+    feature_names: tuple[Hashable, ...] | None = static(default=None, kw_only=True)
 
     def _shown(self, fields: list[str]) -> list[str]:
         """For the repr: the names come last, if there are any."""
         return fields[1:] + fields[:1] * bool(self.feature_names)
 
 
-def named(result: T, names: tuple[Any, ...] | None) -> T:
+def named(result: T, names: tuple[Hashable, ...] | None) -> T:
     """`result` and the models in it with these names, if it can hold them."""
     if not isinstance(result, Named) or result.feature_names is names:
         return result

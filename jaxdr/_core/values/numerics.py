@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sized
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,10 @@ from jax.typing import DTypeLike
 
 Count: TypeAlias = int | np.ndarray | Array
 """A whole number that may be traced."""
+Scalar: TypeAlias = float | Array
+"""A real number that may be traced."""
+Boolean: TypeAlias = bool | np.bool_ | np.ndarray | Array
+"""A truth value that may be traced."""
 Valid: TypeAlias = Count | None
 """The rows that are not padding: the first so many, those where a mask is true, or for None all."""
 
@@ -23,7 +27,10 @@ def matmul(a: Array, b: Array) -> Array:
 
 @jax.jit(static_argnames=("mode", "fill_value"), inline=True)
 def take(
-    array: Array, indices: Any, mode: str = "promise_in_bounds", fill_value: Any = None
+    array: Array,
+    indices: jax.typing.ArrayLike,
+    mode: str = "promise_in_bounds",
+    fill_value: float | None = None,
 ) -> Array:
     """`array[indices]`, for indices that are not negative; by default, known to be in range."""
     return array.at[indices].get(mode=mode, fill_value=fill_value, wrap_negative_indices=False)
@@ -43,7 +50,7 @@ def safe_sqrt(value: Array) -> Array:
     return jnp.where(is_zero, 0, jnp.sqrt(jnp.where(is_zero, 1, value)))
 
 
-def safe_divide(numerator: Any, denominator: Array) -> Array:
+def safe_divide(numerator: jax.typing.ArrayLike, denominator: Array) -> Array:
     """The quotient, with value and derivative 0 where the denominator is 0."""
     is_zero = denominator == 0
     return jnp.where(is_zero, 0, numerator / jnp.where(is_zero, 1, denominator))
@@ -72,7 +79,7 @@ def rough_center(x: Array, weights: Array | None = None) -> Array:
     return jnp.where(is_constant, sample[0], (sample / len(sample)).sum(axis=0))
 
 
-def fixed_noise(shape: tuple[int, ...], dtype: Any) -> Array:
+def fixed_noise(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Values in [-1, 1) that look random, for solvers to start from. It compiles in no time."""
     bits = scrambled(jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint32))
     return (bits.view(jnp.int32).astype(dtype) / 2.0**31).reshape(shape)
@@ -103,7 +110,7 @@ def unit_rows(x: Array) -> Array:
     return x * safe_divide(1, safe_sqrt((x * x).sum(-1, keepdims=True)))
 
 
-def float_for(dtype: Any) -> Any:
+def float_for(dtype: np.dtype) -> np.dtype:
     """The type that values of `dtype` are worked in."""
     is_double = dtype.kind == "f" and dtype.itemsize >= 8
     return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)

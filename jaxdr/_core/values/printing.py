@@ -1,14 +1,13 @@
 """Users' text, made safe to show in a table or a picture."""
 
 import unicodedata
-from typing import Any
 
 # Controls, lone surrogates and line breaks. Other format characters, such as joiners, are spelling.
 _UNSHOWN_CATEGORIES = "Cc", "Cs", "Zl", "Zp"
 _DIRECTION_CONTROLS = "LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"
 
 
-def printable(text: Any) -> str:
+def printable(text: object) -> str:
     """One line of text, in which each control character is written as its escape."""
     return "".join(ascii(each)[1:-1] if _is_control(each) else each for each in str(text))
 

@@ -66,12 +66,12 @@ def record(cls: Any = None, *, saved_as: str | None = None) -> Any:
     return jax.tree_util.register_dataclass(frozen)
 
 
-def is_record(node: Any) -> bool:
+def is_record(node: object) -> bool:
     """Whether the class of `node` was made by `record`."""
     return "_saved_as" in vars(type(node))
 
 
-def results_of(instance: Any) -> dict[str, Any]:
+def results_of(instance: Any) -> dict[str, object]:
     """The fields that hold what was computed: the public ones, unless marked otherwise."""
     return {
         field.name: getattr(instance, field.name)

@@ -14,7 +14,7 @@ from jaxdr._core.values.records import record, static
 
 @record
 class Split:
-    """Any pytree, in a form that passes through `jax.jit` with its Python values intact.
+    """A pytree, in a form that passes through `jax.jit` with its Python values intact.
 
     Arrays, floats and the arguments of a `Partial` are traced. Sizes, names and functions are
     static.

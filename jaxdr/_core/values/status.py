@@ -1,4 +1,4 @@
-"""Trouble in the values: flags that survive `jit` and `vmap`, and the messages they stand for."""
+"""Status flags that survive `jit` and `vmap`, and the messages they stand for."""
 
 import dataclasses
 import functools
@@ -6,6 +6,7 @@ import operator
 import string
 import sys
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -13,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.values.numerics import Boolean
 from jaxdr._core.values.records import is_record, record, results_of, static
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import PyTree, is_concrete
 
 T = TypeVar("T")
 
@@ -90,41 +92,41 @@ class Status:
         return f"Status({', '.join(raised) or 'ok'})"
 
 
-def status_of(flags: dict[Flag, Any], *earlier: Status) -> Status:
+def status_of(flags: Mapping[Flag, Boolean], *earlier: Status) -> Status:
     """Join new flags to those of earlier stages. Causes go first: `check` raises on the first."""
-    troubles: dict[str, Flag] = {}
-    raised: dict[str, list[Any]] = {}
-    for trouble, flag in [
+    kinds: dict[str, Flag] = {}
+    raised: dict[str, list[Boolean]] = {}
+    for kind, flag in [
         *(p for stage in earlier for p in flags_of(stage).items()),
         *flags.items(),
     ]:
-        troubles.setdefault(trouble.name, trouble)
-        raised.setdefault(trouble.name, []).append(flag)
+        kinds.setdefault(kind.name, kind)
+        raised.setdefault(kind.name, []).append(flag)
     joined = {name: _as_flag(_any(each)) for name, each in raised.items()}
-    return Status(joined, tuple(troubles.values()))
+    return Status(joined, tuple(kinds.values()))
 
 
-def flags_of(status: Status) -> dict[Flag, Any]:
+def flags_of(status: Status) -> dict[Flag, Boolean]:
     """The inverse of `status_of`."""
-    return {trouble: status.flags[trouble.name] for trouble in status._troubles}
+    return {kind: status.flags[kind.name] for kind in status._troubles}
 
 
-def all_clear(*troubles: Flag) -> Status:
+def all_clear(*kinds: Flag) -> Status:
     """An earlier stage whose flags are known to be down, which costs nothing to join."""
-    return Status(dict.fromkeys((each.name for each in troubles), np.False_), troubles)
+    return Status(dict.fromkeys((each.name for each in kinds), np.False_), kinds)
 
 
-def any_non_finite(*trees: Any) -> Array:
+def any_non_finite(*trees: PyTree) -> Array:
     """Whether any leaf holds NaN or infinity."""
     return _any([~jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(trees)])
 
 
-def failed(*stages: Status) -> Any:
+def failed(*stages: Status) -> Boolean:
     """Whether a fatal flag is set."""
     return _any([flag for stage in stages for each, flag in flags_of(stage).items() if each.fatal])
 
 
-def nan_where(tree: T, where: Any) -> T:
+def nan_where(tree: T, where: Boolean) -> T:
     """Turn floats into NaN and signed integers into -1, so that no failure looks like a result."""
 
     def of_node(node: Any) -> Any:
@@ -136,17 +138,19 @@ def nan_where(tree: T, where: Any) -> T:
                 else dataclasses.replace(node, **nan_where(results_of(node), where))
             )
         if jnp.issubdtype(jnp.result_type(node), jnp.floating):
-            return node * jnp.where(where, jnp.nan, 1).astype(node.dtype)  # spoils gradients too
+            return node * jnp.where(where, jnp.nan, 1).astype(
+                node.dtype
+            )  # gradients become NaN too
         return jnp.where(where, -1 if node.dtype.kind == "i" else False, node)
 
     return jax.tree.map(of_node, tree, is_leaf=is_record)
 
 
 def check(model: T) -> T:
-    """Raise `ValueError`, or warn with `FitWarning`, for the trouble in `model.status`.
+    """Raise `ValueError`, or warn with `FitWarning`, for the flags that are set in `model.status`.
 
     `fit` does this itself when it can read the status. Call it on a model that comes out of
-    `jax.jit` or `jax.vmap`; for a batch, the message lists the members in trouble.
+    `jax.jit` or `jax.vmap`; for a batch, the message lists the members that are flagged.
 
     Returns:
         The model, unchanged.
@@ -160,10 +164,10 @@ def check(model: T) -> T:
             "jit or vmap, and check it outside."
         )
     flags = jax.device_get(status.flags)
-    for trouble in sorted(status._troubles, key=lambda each: not each.fatal):
-        if flags[trouble.name].any():
-            message = _explain(trouble, flags[trouble.name], model)
-            if trouble.fatal:
+    for kind in sorted(status._troubles, key=lambda each: not each.fatal):
+        if flags[kind.name].any():
+            message = _explain(kind, flags[kind.name], model)
+            if kind.fatal:
                 raise ValueError(message)
             warn(message)
     return model
@@ -187,13 +191,13 @@ def warn(message: str) -> None:
     warnings.warn(message, FitWarning, stacklevel=level)
 
 
-def listing(items: list[Any], most: int = 10) -> str:
+def listing(items: Sequence[object], most: int = 10) -> str:
     """The first few items, for a message."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + rest
 
 
-def _as_flag(flag: Any) -> Array:
+def _as_flag(flag: Boolean) -> Array:
     return flag if isinstance(flag, Array) else jax.device_put(np.asarray(flag))
 
 
@@ -205,9 +209,9 @@ def _any(flags: list[Any]) -> Any:
     return functools.reduce(operator.or_, flags)
 
 
-def _explain(trouble: Flag, flag: np.ndarray, model: Any) -> str:
+def _explain(kind: Flag, flag: np.ndarray, model: object) -> str:
     members = [tuple(map(int, index)) for index in np.argwhere(flag)]
-    template = string.Template(trouble.message)
+    template = string.Template(kind.message)
     fields = {name: getattr(model, name, None) for name in template.get_identifiers()}
     values = {
         name: "some" if value is None or not is_concrete(value) else np.asarray(value)[members[0]]

@@ -1,13 +1,17 @@
 """Telling concrete calls from traced ones, and choosing shapes that rarely recompile."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
+
+PyTree: TypeAlias = Any
+"""Arrays in any nest of tuples, dicts and records, which a type cannot describe."""
 
 
-def is_concrete(*trees: Any) -> bool:
+def is_concrete(*trees: PyTree) -> bool:
     """Whether Python can read the value of every leaf."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
@@ -28,7 +32,7 @@ def bucket(size: int, per_octave: int = 2) -> int:
     return max(ceil_div(int(size), step) * step, 1)
 
 
-def strongly_typed(leaf: Any, dtype: Any = None) -> Array:
+def strongly_typed(leaf: object, dtype: DTypeLike | None = None) -> Array:
     """An array whose type no later step can change, as a loop demands of its state."""
     leaf = jnp.asarray(leaf)
     if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
@@ -36,7 +40,7 @@ def strongly_typed(leaf: Any, dtype: Any = None) -> Array:
     return lax.convert_element_type(leaf, dtype or leaf.dtype)
 
 
-def is_on_host(array: Any) -> bool:
+def is_on_host(array: object) -> bool:
     """Whether NumPy can read this array where it lies."""
     if not isinstance(array, Array):
         return True

@@ -79,7 +79,7 @@ def fit(
     """Cluster rows by density (Ester, Kriegel, Sander and Xu 1996).
 
     A row is core if at least `min_samples` rows, itself included, lie within `eps` (<=). Clusters
-    are the connected components of core rows. Any other row within `eps` of a core row joins the
+    are the connected components of core rows. Another row within `eps` of a core row joins the
     nearest one, ties going to the lowest coordinates, so row order never changes the partition.
 
     Memory is O(nD), however large the neighbourhoods. Time is near O(n log n) in few dimensions,
@@ -102,10 +102,8 @@ def fit(
     x, measure = inputs.rows_and_metric(
         x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True
     )
-    eps, min_samples = (
-        inputs.number(eps, "eps"),
-        inputs.number(min_samples, "min_samples", positive=True),
-    )
+    eps = inputs.number(eps, "eps")
+    min_samples = inputs.number(min_samples, "min_samples", positive=True)
     weights = inputs.weights(sample_weight)
     x, n = inputs.padded(x)
     return inputs.fitted(_fit(x, n, eps, min_samples, measure, inputs.as_long(weights, fill=0)))

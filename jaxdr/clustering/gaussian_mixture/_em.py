@@ -3,13 +3,12 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ops
+from jaxdr._core import PyTree, ops
 from jaxdr.clustering.gaussian_mixture._records import Components, Problem
 
 _ROUNDING = 64
@@ -60,7 +59,9 @@ def shares_of(scores: Array) -> tuple[Array, Array]:
     return odds / totals, top + jnp.log(totals)
 
 
-def over_rows(mixture: Components, units: Array, x: Array, result: Callable[[Array], Any]) -> Any:
+def over_rows(
+    mixture: Components, units: Array, x: Array, result: Callable[[Array], PyTree]
+) -> PyTree:
     """`result(scores)` of each block of rows, joined."""
     score = scorer(mixture, units)
     return ops.map_blocks(lambda rows: result(score(ops.materialize(rows.T))), x, block_size(x))
@@ -82,13 +83,13 @@ def refitted(
     frames = jnp.broadcast_to(frames[0], frames.shape) if problem.covariance == "tied" else frames
     whiteners = ops.lower_inverses(frames) if is_dense else frames
 
-    def sums_of(block: tuple[Array, Array], is_new: Array) -> Any:
+    def sums_of(block: tuple[Array, Array], is_new: Array) -> tuple[tuple[Array, ...], Array]:
         weights = block[1] * is_new
         rows = jnp.where(weights[:, None] > 0, block[0], problem.columns.origin)
         columns = ops.materialize(rows.T)
         shares, logs = expect(columns)
 
-        def moments(mean: Array, whitener: Array, shares: Array) -> Any:
+        def moments(mean: Array, whitener: Array, shares: Array) -> tuple[Array, ...]:
             """About the old mean, so that nothing large is squared."""
             if is_dense:
                 return _dense_moments(rows, mean, (whitener / units).T, shares)
@@ -122,10 +123,10 @@ def refitted(
     return Components(weights / weights.sum(), old.means + moves * units, factors), -total
 
 
-def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> Any:
+def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> tuple[Array, ...]:
     """In many columns, most rows have no share in a component that rounding would keep."""
 
-    def of(rows: Array, shares: Array) -> Any:
+    def of(rows: Array, shares: Array) -> tuple[Array, Array, Array]:
         gaps = ops.matmul(rows - mean, to_frame)
         weighted = ops.materialize((gaps * shares[:, None]).T)
         return shares.sum(), ops.matmul(shares, gaps), ops.matmul(weighted, gaps)
@@ -135,13 +136,13 @@ def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> 
     chosen, count = ops.positions_of(shares > shares.max() * jnp.finfo(shares.dtype).eps / 64)
     sizes = [len(rows) // 6, len(rows) // 3]
 
-    def of_first(size: int) -> Any:
+    def of_first(size: int) -> tuple[Array, ...]:
         return of(
             ops.materialize(ops.take(rows, chosen[:size], "clip")),
             ops.take(shares, chosen[:size], "fill", 0),
         )
 
-    branches: Any = [
+    branches: list[Callable] = [
         *(functools.partial(of_first, size) for size in sizes),
         lambda: of(rows, shares),
     ]
@@ -167,13 +168,15 @@ def rounding_of(variances: Array) -> Array:
     return _ROUNDING * jnp.finfo(variances.dtype).eps * jnp.abs(variances)
 
 
-def _for_each(function: Callable[..., Any], mixture: Components, parts: Any, absent: float) -> Any:
+def _for_each(
+    function: Callable[..., PyTree], mixture: Components, parts: PyTree, absent: float
+) -> PyTree:
     """`vmap(function)(*parts)`, but one by one, and `absent` for the padding."""
     function = jax.jit(function)
     shapes = jax.eval_shape(function, *(part[0] for part in parts))
     nothing = jax.tree.map(lambda each: jnp.full(each.shape, absent, each.dtype), shapes)
 
-    def visit(each: Any) -> Any:
+    def visit(each: PyTree) -> PyTree:
         return lax.cond(each[0] == 0, lambda *_: nothing, function, *each[1])
 
     return lax.map(visit, (mixture.weights, parts))

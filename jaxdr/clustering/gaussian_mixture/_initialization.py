@@ -1,12 +1,10 @@
 """The columns' scales, and the first mixture: one M-step on hard clusters."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import checks, compiled, ops
+from jaxdr._core import Count, checks, compiled, ops
 from jaxdr.clustering.gaussian_mixture._em import are_thin, in_units, pivots_of, refitted
 from jaxdr.clustering.gaussian_mixture._records import Columns, Components, Problem
 
@@ -17,7 +15,7 @@ _N_SAMPLED = 256
 
 
 @compiled
-def surveyed(x: Array, n: Any, weights: Array, covariance: str) -> tuple[Columns, Array]:
+def surveyed(x: Array, n: Count, weights: Array, covariance: str) -> tuple[Columns, Array]:
     """The columns, and the rows' shares. Spheres need one spread for all columns."""
     origin = ops.column_mean(x, weights)
     deviations = ops.column_deviation(x, origin, weights)
@@ -34,7 +32,7 @@ def surveyed(x: Array, n: Any, weights: Array, covariance: str) -> tuple[Columns
     return Columns(origin, deviations, widths, ops.power_of_two(deviations), is_constant), shares
 
 
-def first_mixture(problem: Problem, key: Any) -> Components:
+def first_mixture(problem: Problem, key: Array) -> Components:
     """About the given means, or else the likeliest of k-means on three scalings of the columns.
 
     Standardised columns suit mixed units, but a gap between groups inflates a column's deviation,
@@ -62,7 +60,7 @@ def first_mixture(problem: Problem, key: Any) -> Components:
     return jax.tree.map(lambda part: part[best], starts)
 
 
-def _group_widths(x: Array, n: Any, weights: Array) -> Array:
+def _group_widths(x: Array, n: Count, weights: Array) -> Array:
     """Each column's range without its gaps: the median step between sorted values, times the steps.
 
     For one Gaussian that is about two deviations. It is 0 if a sample of the column is constant.

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +30,7 @@ def labels_of(scores: Array) -> Array:
     return jnp.where(jnp.isnan(scores[0]), -1, ops.arg_min(-jax.lax.stop_gradient(scores).T)[1])
 
 
-def _applied(function: Callable[..., Array], model: Any, x: Array) -> Array:
+def _applied(function: Callable[..., Array], model: GaussianMixture, x: Array) -> Array:
     """`function(mixture, units, rows)`, by a program that mixtures of nearby sizes share."""
     k = len(model.weights)
     size = _slots_for(k) if checks.can_pad(model, x) else k

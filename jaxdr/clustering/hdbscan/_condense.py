@@ -1,6 +1,6 @@
 """From the hierarchy of rows to that of clusters, and the choice among those."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -54,10 +54,10 @@ def condensed(tree: ops.Dendrogram, min_cluster_size: Array) -> Condensed:
     unit = ops.power_of_two(jnp.where(heights < jnp.inf, heights, 0).max())
     densities = jnp.minimum(unit / heights, _MOST_DENSITY)
     masses = jnp.where(is_large, tree.sizes * (densities - ops.take(densities, above)), 0)
-    none, places = jnp.full_like(heights, jnp.inf), jnp.where(is_birth, clusters, len(heights))
+    none, positions = jnp.full_like(heights, jnp.inf), jnp.where(is_birth, clusters, len(heights))
     return Condensed(
-        parents=jnp.zeros_like(above).at[places].set(ops.take(clusters, above), mode="drop"),
-        births=none.at[places].set(ops.take(heights, above), mode="drop"),
+        parents=jnp.zeros_like(above).at[positions].set(ops.take(clusters, above), mode="drop"),
+        births=none.at[positions].set(ops.take(heights, above), mode="drop"),
         ends=ops.min_at(
             none, clusters, jnp.where((is_large | is_root) & (heights > 0), heights, jnp.inf)
         ),
@@ -107,7 +107,7 @@ def _by_excess_of_mass(
     Each round judges all at once against the last round's choice, which can only improve.
     """
 
-    def improve(state: tuple[Array, Array, Array]) -> Any:
+    def improve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         is_kept, n_rounds = state[0], state[2]
         worths = ops.over_subtrees(
             stabilities * is_kept, ops.cut_at(ops.take(is_kept, parents), parents)

@@ -1,19 +1,32 @@
 """Core distances: how far a row must reach to gather `min_samples` of weight."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Metric, checks, ops
+from jaxdr._core import Metric, Rows, checks, ops
+from jaxdr.neighbors._lists import Neighbors
 
 
-def n_listed(x: Any, min_samples: int, weights: Array) -> int:
+def n_listed(x: Rows, min_samples: int, weights: Array) -> int:
     """How many neighbours to list. Spare ones show edges of the tree, and so save it searches."""
     if checks.is_concrete(weights):
         min_samples *= 2 ** int(np.clip(np.ceil(-np.log2(np.mean(np.asarray(weights)))), 0, 3))
     return max(min_samples, ops.useful_neighbors(x))
+
+
+def core_distances(
+    metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: int, found: Neighbors
+) -> Array:
+    """For each row, the radius that holds a weight of `min_samples`, its own included."""
+    if is_weighted:
+        missing = checks.with_slack(jnp.asarray(min_samples, x.dtype)) - weights
+        cores = listed_cores(found.distances, ops.take(weights, found.indices), missing)
+        cores = completed(metric, x, None, weights, missing, cores)
+    else:  # a row is its own nearest, at distance 0
+        cores = jnp.pad(found.distances, ((0, 0), (1, 1)), constant_values=(0, jnp.inf))
+        cores = cores[:, min(min_samples, cores.shape[1]) - 1]
+    return jnp.where(weights > 0, cores, jnp.inf)
 
 
 def listed_cores(distances: Array, weights: Array, missing: Array) -> Array:
@@ -23,7 +36,7 @@ def listed_cores(distances: Array, weights: Array, missing: Array) -> Array:
 
 
 def completed(
-    metric: Metric, x: Any, queries: Any, weights: Array, missing: Array, cores: Array
+    metric: Metric, x: Rows, queries: Rows | None, weights: Array, missing: Array, cores: Array
 ) -> Array:
     """`cores`, with those whose lists weighed too little taken from all rows."""
     ruler, rows = ops.ruler_for(metric, x, queries), jnp.arange(len(weights))

@@ -1,7 +1,7 @@
 """HDBSCAN: a spanning tree under the mutual reachability distance, condensed and then cut."""
 
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -25,13 +25,13 @@ from jaxdr._core import (
     status_of,
 )
 from jaxdr.clustering.hdbscan._condense import chosen, condensed
-from jaxdr.clustering.hdbscan._cores import completed, listed_cores, n_listed
+from jaxdr.clustering.hdbscan._cores import completed, core_distances, listed_cores, n_listed
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import training_rows
 from jaxdr.neighbors._ready import kept_rows
 from jaxdr.neighbors._search import find
 
-_LIGHT = Flag(
+_TOO_FEW_ROWS = Flag(
     "too_few_rows",
     "x has too few rows, or too little sample_weight in all, for any to have min_samples around "
     "it, or its sparse distances list too few. Lower min_samples, which by default is "
@@ -68,7 +68,7 @@ class HDBSCAN(Named):
     _epsilon: Array
     _tree: ops.Dendrogram
     """Its rows' heights are their core distances. Padding has no weight."""
-    _rows: Any
+    _rows: Rows
     _metric: Metric
     _selection: _Selection = static()
     _min_samples: int = static()
@@ -121,10 +121,8 @@ def fit(
     )
     size = checks.as_count(min_cluster_size, "min_cluster_size", 2)
     min_samples = size if min_samples is None else checks.as_count(min_samples, "min_samples")
-    selection, epsilon = (
-        checks.as_choice(selection, "selection", get_args(_Selection)),
-        inputs.number(epsilon, "epsilon"),
-    )
+    selection = checks.as_choice(selection, "selection", get_args(_Selection))
+    epsilon = inputs.number(epsilon, "epsilon")
     weights, is_weighted = inputs.weights(sample_weight), sample_weight is not None
     k = min(n_listed(x, min_samples, weights), len(x) - 1)
 
@@ -161,18 +159,15 @@ def _single_linkage(
 ) -> tuple[ops.Dendrogram, Status]:
     """The hierarchy of the minimum spanning tree under the mutual reachability distance."""
     indices, distances = found.indices, found.distances
-    if is_weighted:
-        missing = checks.with_slack(jnp.asarray(min_samples, x.dtype)) - weights
-        cores = listed_cores(distances, ops.take(weights, indices), missing)
-        cores = completed(metric, x, None, weights, missing, cores)
-    else:  # a row is its own nearest, at distance 0
-        cores = jnp.pad(distances, ((0, 0), (1, 1)), constant_values=(0, jnp.inf))
-        cores = cores[:, min(min_samples, cores.shape[1]) - 1]
-    cores = jnp.where(weights > 0, cores, jnp.inf)
+    cores = core_distances(metric, x, weights, is_weighted, min_samples, found)
     ends, lengths = ops.spanning_tree(metric, x, cores, indices, distances)
     tree, is_broken = ops.dendrogram_of(ends, lengths, cores, weights)
-    is_nan, is_light = jnp.isnan(distances).any(), jnp.isinf(cores).all()
-    return tree, status_of({checks.BAD_METRIC: is_nan, _LIGHT: is_light, ops.UNFINISHED: is_broken})
+    flags = {
+        checks.BAD_METRIC: jnp.isnan(distances).any(),
+        _TOO_FEW_ROWS: jnp.isinf(cores).all(),
+        ops.UNFINISHED: is_broken,
+    }
+    return tree, status_of(flags)
 
 
 @checks.public
@@ -220,7 +215,7 @@ def predict(model: HDBSCAN, x: ArrayLike) -> Array:
     """The cluster (m,) that each new row would join, or -1. Training rows get their own labels.
 
     Among its nearest training rows, a new row picks the nearest by mutual reachability. It
-    joins that row's cluster if the edge is shorter than the one that parts it from other clusters.
+    joins that row's cluster if the edge is shorter than the one at which the cluster is born.
     """
     inputs = checks.Inputs(model, HDBSCAN)
     x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True, may_be_far=True)

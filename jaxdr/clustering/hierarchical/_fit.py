@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Flag,
     Metric,
     MetricLike,
@@ -28,8 +29,8 @@ from jaxdr.neighbors._search import find
 
 _DISCONNECTED = Flag(
     "disconnected",
-    "The sparse distances leave the rows in several parts, which merge at an infinite height and "
-    "in an order that means nothing. Store more distances.",
+    "The sparse distances leave the rows in several connected components, which merge at an "
+    "infinite height and in an order that means nothing. Store more distances.",
 )
 
 
@@ -48,7 +49,7 @@ class Hierarchical(Named):
     labels: Array = per_row()
     merges: Array
     status: Status
-    _rows: Any
+    _rows: Rows
     _metric: Metric
 
     def to_scipy(self) -> np.ndarray:
@@ -129,7 +130,7 @@ def fit(
 
 
 @compiled
-def _in_own_order(x: Any, n: Any, is_square: bool) -> tuple[Any, Array]:
+def _in_own_order(x: Rows, n: Count, is_square: bool) -> tuple[Rows, Array]:
     """The rows in an order that their values decide, so that ties fall alike however they come."""
     order = ops.sorted_by_hash(x, n, ignores_columns=is_square)[0]
     return ops.reordered(x, order, is_square), order
@@ -137,7 +138,7 @@ def _in_own_order(x: Any, n: Any, is_square: bool) -> tuple[Any, Array]:
 
 @ops.in_turn
 def _merges(
-    metric: Metric, x: Any, n: Any, order: Array, linkage: str, lists: Any
+    metric: Metric, x: Any, n: Count, order: Array, linkage: str, lists: Any
 ) -> tuple[Array, Status]:
     sizes, is_stuck = ops.valid_mask(x, n, x.dtype), jnp.array(False)
     if linkage == "single":
@@ -151,10 +152,8 @@ def _merges(
         ends, heights, is_stuck = ops.merges_of(clusters, sizes)
     tree, is_broken = ops.dendrogram_of(ops.take(order, ends), heights, 0 * sizes, sizes)
     nodes = jnp.arange(len(tree.parents) - 1, dtype=jnp.int32)
-    merge_of, names = (
-        tree.parents[:-1] - len(x),
-        jnp.where(nodes < len(x), nodes, nodes - len(x) + n),
-    )
+    merge_of = tree.parents[:-1] - len(x)
+    names = jnp.where(nodes < len(x), nodes, nodes - len(x) + n)
     children = [
         sign * ops.min_at(jnp.full_like(nodes[: len(x) - 1], 2 * len(x)), merge_of, sign * names)
         for sign in (1, -1)
@@ -195,7 +194,7 @@ def cut(
 
 
 @compiled
-def _labels(merges: Array, n_merges: Any, n_made: Any, height: Array | None) -> Array:
+def _labels(merges: Array, n_merges: Count, n_made: Count, height: Array | None) -> Array:
     steps, n_nodes = jnp.arange(len(merges), dtype=jnp.int32), 2 * len(merges) + 1
     is_made = (steps < n_made) & (merges[:, 2] <= (jnp.inf if height is None else height))
     children = jnp.where(is_made[:, None], merges[:, :2].astype(jnp.int32), n_nodes)

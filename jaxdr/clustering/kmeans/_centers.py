@@ -1,12 +1,10 @@
 """The centre that suits each cost, given the labels. No update here can raise the loss."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import checks, is_sparse, ops, sparse
+from jaxdr._core import PyTree, checks, is_sparse, ops, sparse
 from jaxdr.clustering.kmeans._costs import centers_at, uses_means
 from jaxdr.clustering.kmeans._medians import label_medians
 from jaxdr.clustering.kmeans._records import Problem
@@ -90,7 +88,7 @@ def following_the_data(problem: Problem, centers: Array, labels: Array) -> Array
 
 @following_the_data.defjvp
 @ops.at_full_precision
-def _following_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _following_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     centers, labels = lax.stop_gradient(primals[1:])
 
     def update(problem: Problem) -> Array:
@@ -126,10 +124,10 @@ def _descended(problem: Problem, centers: Array, labels: Array, key: Array) -> A
 
     def gradient_at(centers: Array) -> Array:
         def term(block: tuple[Array, Array], own: Array) -> Array:
-            slope = jax.grad(lambda at: block[1] @ ops.paired(metric, block[0], at))(
+            gradient = jax.grad(lambda at: block[1] @ ops.paired(metric, block[0], at))(
                 ops.take(centers, own)
             )
-            return jnp.where(jnp.isfinite(slope), slope, 0)  # a norm has none at distance 0
+            return jnp.where(jnp.isfinite(gradient), gradient, 0)  # a norm has none at distance 0
 
         return ops.sum_by_label(term, (x, weights), labels, k)
 
@@ -156,7 +154,7 @@ def _descended(problem: Problem, centers: Array, labels: Array, key: Array) -> A
             .max(jnp.arange(len(x), dtype=jnp.int32), mode="drop"),
         )
 
-    def descend(carry: tuple[tuple[Array, Array], Array], _: None) -> tuple[Any, None]:
+    def descend(carry: tuple[tuple[Array, Array], Array], _: None) -> tuple[PyTree, None]:
         best, stride = carry
         best, is_better = consider(
             best, best[0] - stride[:, None] * ops.unit_rows(gradient_at(best[0]))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Metric, SparseRows, checks, is_sparse, ops, sparse
+from jaxdr._core import Metric, Rows, Scalar, SparseRows, checks, is_sparse, ops, sparse
 
 _LEAST_DIGITS = 4e4
 """A cost is kept if it is this many times its own rounding."""
@@ -44,7 +44,7 @@ def all_costs(metric: Metric, x: Any, centers: Array, may_cancel: bool = True) -
     return _sparse_table(x, centers, may_cancel)
 
 
-def squares_may_cancel(x: Any) -> bool:
+def squares_may_cancel(x: Rows) -> bool:
     """Whether sparse rows lie far nearer to each other than to 0, as a sample of them shows.
 
     Others need no second, careful measure, and their fit does not compile one.
@@ -88,7 +88,7 @@ def assign(metric: Metric, x: Any, centers: Array, k: Any = None, may_cancel: bo
     return ops.nearest_centers(metric, x, centers, k)
 
 
-def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any = 1) -> Array:
+def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Scalar = 1) -> Array:
     """(n,): each row's cost at the centre that `labels` names; over `unit`², if Euclidean."""
     if is_sparse(x) and metric.name == "euclidean":
         return _sparse_squares(x, centers, labels, 1 / unit)
@@ -106,12 +106,10 @@ def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Any =
     return ops.map_blocks(block_costs, (x, labels), ops.block_rows(x.shape[1]))
 
 
-def _sparse_squares(x: SparseRows, centers: Array, labels: Array, factor: Any) -> Array:
+def _sparse_squares(x: SparseRows, centers: Array, labels: Array, factor: Scalar) -> Array:
     (values, columns, rows), centers = sparse.entries(x), centers * factor
-    quanta, own = (
-        ops.quantum_for(jnp.square(centers).sum(axis=1, keepdims=True)),
-        ops.take(labels, rows),
-    )
+    quanta = ops.quantum_for(jnp.square(centers).sum(axis=1, keepdims=True))
+    own = ops.take(labels, rows)
     theirs = ops.take(centers, (own[:, None], columns), "clip")
     parts = ops.stored_parts(jnp.square, values * factor, theirs, ops.take(quanta, own, "clip"))
     whole = [part.sum(axis=1)[labels] for part in ops.whole_parts(jnp.square, centers, quanta)]

@@ -47,17 +47,16 @@ def loss(problem: Problem, params: Array) -> Array:
 @compiled
 def lloyd_step(problem: Problem, run: Run) -> Run:
     """Give each row to its nearest centre, then move each centre to the middle of its rows."""
-    labels, memory = nearest_labels(problem, run)
+    labels, bounds = nearest_labels(problem, run)  # bounds on distances let most rows be skipped
     sizes = sizes_of(problem, labels)
-    centers, memory = moved_centers(problem, run, labels, sizes, memory)
+    centers, bounds = moved_centers(problem, run, labels, sizes, bounds)
     # An empty cluster starts again at the row that costs most.
-    centers, is_refilled = refill(
-        problem, centers, labels, _is_empty(problem, sizes) & ~run.converged
-    )
+    is_empty = _is_empty(problem, sizes) & ~run.converged
+    centers, is_refilled = refill(problem, centers, labels, is_empty)
     centers = jnp.where(run.converged, run.centers, centers)
     shift = centers - run.centers
     converged = (is_settled(problem, run, labels, shift) & ~is_refilled) | jnp.isnan(shift).any()
-    return Run(centers, labels, converged, after_move(memory, shift, sizes))
+    return Run(centers, labels, converged, after_move(bounds, shift, sizes))
 
 
 @compiled
@@ -77,9 +76,8 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     def start(key: Array) -> Run:
         return first_run(fixed, first_centers(fixed, key), jax.random.fold_in(key, 1))
 
-    runs = (
-        start(key) if problem.n_init == 1 else lax.map(start, jax.random.split(key, problem.n_init))
-    )
+    n_init = problem.n_init
+    runs = start(key) if n_init == 1 else lax.map(start, jax.random.split(key, n_init))
     centers = best_of(fixed, runs)[0] if problem.start is None else problem.start
     return loop.first_state(problem, centers, runs)
 
@@ -113,8 +111,8 @@ def fit(
         key: Needed unless `init` gives the centres.
         metric: As in `neighbors.search`. A function is called as `f(row, center)`.
         init: `"k-means++"`, `"random"` rows, `"random_partition"`, or (k, D) centres.
-        n_init: Restarts, of which the best is kept. `"auto"` is 10 for the two random starts,
-            and otherwise 1.
+        n_init: Restarts, of which the best is kept. `"auto"` is 10 for the two random
+            initialisations, and otherwise 1.
         max_iter: The most steps.
         tol: Stop once the centres' summed squared shift is under this share of the columns' mean
             variance. With 0, run until no label changes.
@@ -218,10 +216,9 @@ def _model(problem: Problem, state: State) -> KMeans:
     labels = assign(problem.metric, problem.x, state.params, problem.k, problem.may_cancel)
     centers = following_the_data(problem, state.params, labels)
     value, scaled = _summed_costs(problem, centers, labels)
+    not_finite = checks.BAD_METRIC if problem.metric.name == "function" else checks.OVERFLOW
     flags = {
-        checks.BAD_METRIC if problem.metric.name == "function" else checks.OVERFLOW: ~jnp.isfinite(
-            value
-        ),
+        not_finite: ~jnp.isfinite(value),
         EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
         checks.UNDERFLOW: (value == 0) & (scaled > 0),
     }
@@ -235,11 +232,8 @@ def _is_empty(problem: Problem, sizes: Array) -> Array:
 
 def _summed_costs(problem: Problem, centers: Array, labels: Array) -> tuple[Array, Array]:
     """The loss, and the same in a unit in which it cannot underflow."""
-    unit = (
-        jnp.minimum(ops.power_of_two(problem.spread), 1)
-        if problem.metric.name == "euclidean"
-        else 1
-    )
+    is_squared = problem.metric.name == "euclidean"
+    unit = jnp.minimum(ops.power_of_two(problem.spread), 1) if is_squared else 1
     costs = own_costs(problem.metric, problem.x, centers, labels, unit)
     scaled = (problem.sample_weight * costs).sum()
     return ops.times_square(scaled, unit), scaled

@@ -82,7 +82,7 @@ def with_spare_centers(
     )
 
 
-def spread_of(x: Any, n: Any, weights: Array, metric: Metric) -> Array:
+def spread_of(x: Rows, n: Count, weights: Array, metric: Metric) -> Array:
     """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
     if metric.name == "precomputed":
         return jnp.zeros((), x.dtype)

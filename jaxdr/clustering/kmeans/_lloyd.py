@@ -1,7 +1,7 @@
-"""The parts of a Lloyd step, with or without bounds, and the restarts that take it."""
+"""The halves of a Lloyd step, with or without bounds, and the restarts that take it."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +47,7 @@ def best_of(problem: Problem, runs: Run) -> tuple[Array, Array]:
     return runs.centers[best], runs.labels[best]
 
 
-def nearest_labels(problem: Problem, run: Run) -> tuple[Array, Any]:
+def nearest_labels(problem: Problem, run: Run) -> tuple[Array, ops.Bounds | Array]:
     """Each row's nearest centre, and the run's memory after the search."""
     if isinstance(run.memory, ops.Bounds):
         return ops.reassigned(
@@ -57,8 +57,8 @@ def nearest_labels(problem: Problem, run: Run) -> tuple[Array, Any]:
 
 
 def moved_centers(
-    problem: Problem, run: Run, labels: Array, sizes: Array, memory: Any
-) -> tuple[Array, Any]:
+    problem: Problem, run: Run, labels: Array, sizes: Array, memory: ops.Bounds | Array
+) -> tuple[Array, ops.Bounds | Array]:
     """The best centres for these labels, and the run's memory after the move."""
     if isinstance(memory, ops.Bounds):
         means, memory = ops.patched_means(

@@ -5,7 +5,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, compiled, is_sparse, ops
+from jaxdr._core import ArrayLike, Rows, checks, compiled, is_sparse, ops
 from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, assign
 from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows
 from jaxdr.clustering.kmeans._records import KMeans
@@ -52,7 +52,7 @@ def top_words(model: KMeans, vocabulary: Sequence[str], n_words: int = 10) -> li
 
 
 @compiled
-def _distances(model: KMeans, x: Any) -> Array:
+def _distances(model: KMeans, x: Rows) -> Array:
     metric, centers, x = model._metric, model.centers, as_clustered(model._metric, x)
     if metric.name != "euclidean":
         return all_costs(metric, x, centers)

@@ -13,7 +13,7 @@ from jaxdr.clustering.kmeans._records import Problem
 
 
 def first_centers(problem: Problem, key: Array) -> Array:
-    """The start that the problem asks for."""
+    """The initial centres that the problem asks for."""
     x, k = problem.x, problem.n_clusters
     if problem.start is not None:
         return problem.start

@@ -1,15 +1,16 @@
 """Mini-batch k-means, for rows that arrive a batch at a time."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Metric,
     Named,
+    Rows,
     Status,
     checks,
     compiled,
@@ -102,7 +103,7 @@ def _model(state: Stream) -> KMeans:
 
 
 @compiled
-def _update(state: Stream, x: Any, n: Any) -> Stream:
+def _update(state: Stream, x: Rows, n: Count) -> Stream:
     centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
     x = as_clustered(metric, x)
     weights = ops.valid_mask(x, n, centers.dtype)

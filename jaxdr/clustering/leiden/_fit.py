@@ -1,7 +1,6 @@
 """Leiden: local moving, refinement and aggregation, level by level."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +44,7 @@ class Leiden(Named):
     n_clusters: Array
     modularity: Array
     status: Status
-    _rows: Any
+    _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
 

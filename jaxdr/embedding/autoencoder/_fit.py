@@ -136,7 +136,7 @@ def fit(
             remove.
         batch_size: Rows in one step, drawn with replacement.
         max_iter: The number of steps.
-        optimizer: Any optax optimiser; by default AdamW, with a warm-up and a cosine decay.
+        optimizer: An optax optimiser; by default AdamW, with a warm-up and a cosine decay.
         penalty: A function of `params` that is added to the loss.
         max_time: Stop after this many seconds of fine-tuning.
         callback: Sees the state after each step, and stops the run by returning true.

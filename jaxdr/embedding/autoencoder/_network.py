@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxdr._core import checks, compiled, ops
 from jaxdr.embedding.autoencoder._records import Activation, Layer, Network, Scaling
@@ -45,7 +45,7 @@ def forward(layers: tuple[Layer, ...], activation: Activation, x: Array) -> Arra
 
 
 def random_network(
-    key: Array, widths: tuple[int, ...], activation: Activation, dtype: Any
+    key: Array, widths: tuple[int, ...], activation: Activation, dtype: DTypeLike
 ) -> Network:
     """Uniform weights of variance 2 / (inputs + outputs), times the gain."""
     shapes = list(itertools.pairwise(widths + widths[-2::-1]))

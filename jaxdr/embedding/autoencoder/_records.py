@@ -1,8 +1,7 @@
 """The network's parts, and the fitted model."""
 
-from typing import Any
-
 from jax import Array
+from jax.tree_util import Partial
 
 from jaxdr._core import Named, Status, record, static
 
@@ -28,7 +27,7 @@ class Activation:
     """A built-in name, or `"function"` with the user's function."""
 
     name: str = static()
-    function: Any = None
+    function: Partial | None = None
 
 
 @record(saved_as="autoencoder.Scaling")

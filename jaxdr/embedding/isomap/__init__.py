@@ -32,8 +32,8 @@ __all__ = ["Isomap", "fit", "transform"]
 
 _DISCONNECTED = Flag(
     "disconnected",
-    "The neighbour graph has $n_parts parts. They were joined by their shortest bridges, which "
-    "may dominate the axes. Raise n_neighbors, or fit each part alone.",
+    "The neighbour graph has $n_parts connected components. They were joined by their shortest "
+    "bridges, which may dominate the axes. Raise n_neighbors, or fit each part alone.",
 )
 
 
@@ -47,7 +47,7 @@ class Isomap(Named):
         residual_variance: (d,) 1 - R² between the path lengths and the distances on the first 1,
             ..., d axes.
         rank: How many of the d axes are not 0.
-        n_parts: Of the neighbour graph, before it was bridged.
+        n_parts: The number of connected components of the neighbour graph, before it was bridged.
         status: What went wrong, if anything.
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """

@@ -1,15 +1,13 @@
 """Choosing landmarks, and scaling the paths from them."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Metric, compiled, is_sparse, ops
+from jaxdr._core import Metric, PyTree, Rows, compiled, is_sparse, ops
 
 
 @compiled
-def farthest_first(metric: Metric, x: Any, neighbor_distances: Array, m: int) -> Array:
+def farthest_first(metric: Metric, x: Rows, neighbor_distances: Array, m: int) -> Array:
     """`m` rows, each the farthest from those before it. The loneliest goes first."""
     if m == len(x):
         return jnp.arange(m, dtype=jnp.int32)
@@ -18,7 +16,7 @@ def farthest_first(metric: Metric, x: Any, neighbor_distances: Array, m: int) ->
     metric, x, loneliness = lax.stop_gradient((metric, x, neighbor_distances[:, -1]))
     ruler = ops.ruler_for(metric, x)
 
-    def choose(state: tuple[Array, Array], _: None) -> tuple[Any, Array]:
+    def choose(state: tuple[Array, Array], _: None) -> tuple[PyTree, Array]:
         gaps, row = state
         gaps = jnp.minimum(gaps, ruler.distances(row[None].astype(jnp.int32))[0]).at[row].set(-1)
         return (gaps, gaps.argmax()), row.astype(jnp.int32)
@@ -30,7 +28,7 @@ def residual_variance(geodesics: Array, unit: Array, embedding: Array, landmarks
     """Over the pairs of a row and a landmark other than itself."""
     (n, m), ends = geodesics.shape, embedding[landmarks].T
 
-    def block_sums(block: tuple[Array, Array], is_new: Array) -> Any:
+    def block_sums(block: tuple[Array, Array], is_new: Array) -> tuple[Array, ...]:
         paths, points = block[0] / unit, block[1]
 
         def total(values: Array) -> Array:

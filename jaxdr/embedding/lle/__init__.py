@@ -33,8 +33,8 @@ __all__ = ["LLE", "fit", "transform"]
 
 _DISCONNECTED = Flag(
     "disconnected",
-    "The neighbour graph has $n_parts parts, so the first axes only tell them apart. Raise "
-    "n_neighbors, or fit each part alone.",
+    "The neighbour graph has $n_parts connected components, so the first axes only tell them "
+    "apart. Raise n_neighbors, or fit each part alone.",
 )
 _COLLAPSED = Flag(
     "collapsed",
@@ -61,7 +61,7 @@ class LLE(Named):
     Attributes:
         embedding: (n, d) orthonormal columns that sum to 0.
         reconstruction_error: Σi |yi - Σj wij yj|²
-        n_parts: Of the neighbour graph.
+        n_parts: The number of connected components of the neighbour graph.
         status: What went wrong, if anything.
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
@@ -119,11 +119,11 @@ def fit(
     checks.check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
 
     found, nodes = exact_graph(x, data.metric, k, data.graph)
-    parts, n_parts = ops.connected_components(
+    components, n_parts = ops.connected_components(
         found.indices, np.arange(n, dtype=np.int32)[:, None], n
     )
-    places, sizes = layout_for(x, found, parts, max_bytes / x.dtype.itemsize)
-    return inputs.fitted(_fit(x, found, nodes, reg, n_parts, places, sizes, d))
+    positions, sizes = layout_for(x, found, components, max_bytes / x.dtype.itemsize)
+    return inputs.fitted(_fit(x, found, nodes, reg, n_parts, positions, sizes, d))
 
 
 @checks.public
@@ -145,7 +145,7 @@ def _fit(
     nodes: ops.Nodes,
     reg: Array,
     n_parts: Array,
-    places: Array,
+    positions: Array,
     sizes: tuple[int, ...] | None,
     d: int,
 ) -> LLE:
@@ -153,7 +153,7 @@ def _fit(
     weights = mixture_weights(None, x, indices, reg)
     fixed = lax.stop_gradient(weights)
     misfit = Misfit(indices, weights)
-    pairs = ops.lowest_eigenpairs(misfit, d, factors_for(indices, fixed, places, sizes))
+    pairs = ops.lowest_eigenpairs(misfit, d, factors_for(indices, fixed, positions, sizes))
     flags = {
         _SINGULAR: checks.any_non_finite(fixed),
         _TINY_REG: reg < 50 * jnp.finfo(x.dtype).eps,

@@ -4,8 +4,6 @@ The rows are cut into compact parts, and one end of every edge between two parts
 Each part is then factored alone, and only the border needs a large dense matrix.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -18,23 +16,23 @@ N_PARTS = 8
 
 @record
 class DissectedFactors:
-    places: Array
+    positions: Array
     """(n,): the parts lie one after another, all of one size, and then the border."""
     parts: DenseFactors
     extension: Array
-    """(inner places, border): the values in the parts that a value on the border brings about."""
+    """(inner rows, border): the values in the parts that a value on the border brings about."""
     columns: Array
-    """(border, k): the places of the border's neighbours."""
+    """(border, k): the positions of the border's neighbours."""
     weights: Array
     border: DenseFactors
 
     def solve(self, block: Array) -> Array:
         (n_inner, n_border), width = self.extension.shape, block.shape[1]
-        placed = jnp.zeros((n_inner + n_border, width), block.dtype).at[self.places].add(block)
+        placed = jnp.zeros((n_inner + n_border, width), block.dtype).at[self.positions].add(block)
         pieces = self.parts, placed[:n_inner].reshape(N_PARTS, -1, width)
         inner = lax.map(lambda each: each[0].solve(each[1]), pieces).reshape(n_inner, width)
         outer = self.border.solve(placed[n_inner:] + _mixed(inner, self.columns, self.weights))
-        return jnp.concatenate([inner + ops.matmul(self.extension, outer), outer])[self.places]
+        return jnp.concatenate([inner + ops.matmul(self.extension, outer), outer])[self.positions]
 
     def solve_transposed(self, block: Array) -> Array:
         return jax.vjp(self.solve, block)[1](block)[0]
@@ -44,7 +42,7 @@ class DissectedFactors:
 def dissection(x: Array, indices: Array, is_anchor: Array) -> tuple[Array, Array, Array]:
     """Each row's part, which is `N_PARTS` for the border; its rank there; and the parts' sizes.
 
-    A group of rows with no way out would make its part singular, so anchors join the border.
+    A group of rows with no outgoing edge would make its part singular, so anchors join the border.
     """
     n, rows = len(x), jnp.arange(len(x), dtype=jnp.int32)[:, None]
     points = x / ops.common_unit(checks.EUCLIDEAN, x, 0)
@@ -60,16 +58,16 @@ def dissection(x: Array, indices: Array, is_anchor: Array) -> tuple[Array, Array
 
 
 def dissected_factors(
-    indices: Array, weights: Array, places: Array, size: int, n_border: int
-) -> Any:
-    """For parts of `size` places. Those that hold no row belong to the identity."""
+    indices: Array, weights: Array, positions: Array, size: int, n_border: int
+) -> DissectedFactors:
+    """For parts of `size` positions. Those that hold no row belong to the identity."""
     n_inner, k = N_PARTS * size, indices.shape[1]
     columns = (
         jnp.full((n_inner + n_border, k), n_inner, jnp.int32)
-        .at[places]
-        .set(ops.take(places, indices))
+        .at[positions]
+        .set(ops.take(positions, indices))
     )
-    weights = jnp.zeros(columns.shape, weights.dtype).at[places].set(weights)
+    weights = jnp.zeros(columns.shape, weights.dtype).at[positions].set(weights)
 
     def spread(columns: Array, weights: Array, width: int) -> Array:
         """These rows of W, without the columns that are out of range."""
@@ -87,7 +85,7 @@ def dissected_factors(
     extension, edges = extension.reshape(n_inner, n_border), (columns[n_inner:], weights[n_inner:])
     own = jnp.eye(n_border, dtype=weights.dtype) - spread(edges[0] - n_inner, edges[1], n_border)
     border = factors_of(own - ops.materialize(_mixed(extension, *edges)))  # the Schur complement
-    return DissectedFactors(places, parts, extension, *edges, border)
+    return DissectedFactors(positions, parts, extension, *edges, border)
 
 
 def _mixed(inner: Array, columns: Array, weights: Array) -> Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import checks, compiled, is_sparse, ops
+from jaxdr._core import Rows, checks, compiled, is_sparse, ops
 from jaxdr.embedding.lle._dissection import N_PARTS, dissected_factors, dissection
 from jaxdr.embedding.lle._factors import band_factors, band_order, dense_factors
 from jaxdr.neighbors._lists import Neighbors
@@ -17,21 +17,23 @@ _MOST_OPERATIONS = 1.5e8
 """Floating-point operations a row, past which factoring is slower than iterating."""
 
 
-def layout_for(x: Any, found: Neighbors, parts: Array, most_numbers: float) -> tuple[Any, Any]:
-    """The rows' places, and the sizes of the factors that take the fewest operations.
+def layout_for(
+    x: Rows, found: Neighbors, components: Array, most_numbers: float
+) -> tuple[Any, Any]:
+    """The rows' positions, and the sizes of the factors that take the fewest operations.
 
     Those are none for a dense matrix, a band's width, or a dissection's two. None means to iterate.
     """
-    n = len(parts)
+    n = len(components)
     dense = () if 3 * n**2 <= most_numbers else None
     if not checks.is_concrete(found.indices) or (dense is not None and n <= _ALWAYS_DENSE):
         return None, dense
-    places, span = band_order(found.indices, lax.stop_gradient(found.distances), parts)
+    positions, span = band_order(found.indices, lax.stop_gradient(found.distances), components)
     band = ops.bucket(max(int(span), 32), 8)
-    # Operations a row, numbers held, places and sizes.
+    # Operations a row, numbers held, positions and sizes.
     options: list[Any] = [
         (n**2 * 2 / 3, 3 * n**2, None, ()),
-        (10 * band**2, 8 * n * band, places, (band,)),
+        (10 * band**2, 8 * n * band, positions, (band,)),
     ]
     if band > n / 16 and not is_sparse(x) and checks.is_concrete(x):
         groups, ranks, counts = map(
@@ -49,7 +51,8 @@ def layout_for(x: Any, found: Neighbors, parts: Array, most_numbers: float) -> t
 
 def has_one_sink(indices: Array) -> Array:
     """Whether some row can be reached from every row, going from rows to their neighbours."""
-    # The least row that each row reaches. The greatest of those lies in a group with no way out.
+    # The least row that each row reaches. The greatest of those lies in a group with no outgoing
+    # edge.
     rows = jnp.arange(len(indices), dtype=jnp.int32)
     sink = _least_reached(rows, indices).max()
     return ~_least_reached((rows != sink).astype(jnp.int32), indices).any()
@@ -57,7 +60,7 @@ def has_one_sink(indices: Array) -> Array:
 
 @compiled
 def _anchors(indices: Array) -> Array:
-    """Marks a row in every group that has no way out, and few others."""
+    """Marks a row in every group that has no outgoing edge, and few others."""
     rows = jnp.arange(len(indices), dtype=jnp.int32)
     return _least_reached(rows, indices) == rows
 
@@ -73,13 +76,13 @@ def _least_reached(labels: Array, indices: Array) -> Array:
 
 
 def factors_for(
-    indices: Array, weights: Array, places: Array, sizes: tuple[int, ...] | None
-) -> object:
+    indices: Array, weights: Array, positions: Array, sizes: tuple[int, ...] | None
+) -> Any:
     """The factors in the layout that `layout_for` has chosen; None if the solver is to iterate."""
     if sizes is None:
         return None
     if not sizes:
         return dense_factors(indices, weights)
     if len(sizes) == 1:
-        return band_factors(indices, weights, places, *sizes)
-    return dissected_factors(indices, weights, places, *sizes)
+        return band_factors(indices, weights, positions, *sizes)
+    return dissected_factors(indices, weights, positions, *sizes)

@@ -5,10 +5,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import SparseRows, checks, is_sparse, ops, sparse
+from jaxdr._core import Rows, SparseRows, checks, is_sparse, ops, sparse
 
 
-def mixture_weights(queries: Any, x: Any, indices: Array, reg: Array) -> Array:
+def mixture_weights(queries: Rows | None, x: Rows, indices: Array, reg: Array) -> Array:
     """(m, k): w ∝ (G / trace(G) + reg I)⁻¹ 1, for the Gram matrix G of the neighbours' offsets.
 
     The queries are by default the rows themselves, and then a row that lists itself gives that

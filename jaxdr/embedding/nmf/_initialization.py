@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxdr._core import checks, is_sparse, ops, sparse
+from jaxdr._core import Rows, checks, is_sparse, ops, sparse
 from jaxdr.embedding.nmf._records import Problem
 
 
-def first_factors(problem: Problem, key: Any) -> tuple[Array, Array]:
+def first_factors(problem: Problem, key: Array | None) -> tuple[Array, Array]:
     """Zeros are filled, since a multiplicative update would never leave them."""
     x, k, is_row = problem.x, problem.n_components, ops.valid_mask(problem.x, problem.n)
     level = problem.level
@@ -23,7 +23,7 @@ def first_factors(problem: Problem, key: Any) -> tuple[Array, Array]:
     w, h = _nndsvd(_filled(x, problem.mask, is_row), problem.transposed, k)
     ripple = (
         1 + ops.fixed_noise(h.shape, h.dtype) / 2
-    )  # or parts beyond the rank would stay duplicates
+    )  # or components beyond the rank would stay duplicates
     fills = w.sum() / (k * problem.n), h.mean() * ripple
     w, h = (
         jnp.where(part > fill / 100, part, fill / 10)
@@ -39,7 +39,7 @@ def _filled(x: Any, mask: Any, is_row: Array) -> Any:
     return x + (1 - mask) * is_row[:, None] * ops.safe_divide(x.sum(axis=0), mask.sum(axis=0))
 
 
-def _nndsvd(x: Any, transposed: Any, k: int) -> tuple[Array, Array]:
+def _nndsvd(x: Rows, transposed: Rows | None, k: int) -> tuple[Array, Array]:
     """The larger sign of each pair of singular vectors (Boutsidis and Gallopoulos 2008)."""
     right = ops.operator_eigenpairs(
         Partial(_there_and_back, x, transposed), x.shape[1], k, x.dtype
@@ -55,6 +55,6 @@ def _nndsvd(x: Any, transposed: Any, k: int) -> tuple[Array, Array]:
     return w * balance, ops.safe_divide(h, balance)
 
 
-def _there_and_back(x: Any, transposed: Any, block: Array) -> Array:
+def _there_and_back(x: Rows, transposed: Rows, block: Array) -> Array:
     scores = sparse.product(x, block)
     return ops.matmul(scores.T, x).T if transposed is None else transposed @ scores

@@ -11,6 +11,7 @@ from jaxdr._core import (
     Flag,
     Rows,
     Status,
+    Valid,
     checks,
     compiled,
     is_sparse,
@@ -56,14 +57,14 @@ def as_rows_and_mask(
 
 
 @compiled
-def _known_part(x: Any, mask: Array) -> Any:
+def _known_part(x: Rows, mask: Array) -> Rows:
     if not is_sparse(x):
         return jnp.where(mask > 0, x, 0)
     values, columns, rows = sparse.entries(x)
     return sparse.with_values(x, jnp.where(mask[rows[:, None], columns] > 0, values, 0))
 
 
-def _inspected(values: Any) -> Status:
+def _inspected(values: Array | np.ndarray) -> Status:
     values = np.asarray(values) if ops.is_on_host(values) else values
     least, most = values.min(), values.max()
     is_finite = most < np.inf if checks.is_concrete(values) else ~checks.any_non_finite(values)
@@ -72,10 +73,10 @@ def _inspected(values: Any) -> Status:
 
 def _as_mask(inputs: checks.Inputs, mask: ArrayLike, frame: ArrayLike) -> Array:
     mask, own = checks.as_matrix(inputs.by_name(mask, "mask"), "mask"), checks.names_of(mask)
-    places = checks.places_of(checks.names_of(frame), inputs.names, "x")
-    if places is not None and own in (None, tuple(range(len(own or ())))):
+    positions = checks.column_positions(checks.names_of(frame), inputs.names, "x")
+    if positions is not None and own in (None, tuple(range(len(own or ())))):
         # Without names of its own, a mask lies over the frame as that came.
-        mask = checks.with_shape(mask, "mask", np.shape(frame))[:, np.array(places)]
+        mask = checks.with_shape(mask, "mask", np.shape(frame))[:, np.array(positions)]
     if checks.is_concrete(mask) and not np.isin(mask, (0, 1)).all():
         raise ValueError(
             "mask must be true where an entry is known, and false elsewhere: no weights."
@@ -106,7 +107,7 @@ def as_initialization(
 
 @compiled
 def surveyed(
-    x: Any, n: Any, mask: Any, l1: Array, l2: Array, k: int, is_squared: bool
+    x: Any, n: Valid, mask: Any, l1: Array, l2: Array, k: int, is_squared: bool
 ) -> tuple[Rows, Array | None, tuple[Terms, Terms], Array, Array, Status]:
     """The `Problem`'s x, mask, terms, level and rounding, and a status."""
     x = x if is_sparse(x) else jnp.where(ops.valid_mask(x, n)[:, None], x, 0)
@@ -130,6 +131,6 @@ def surveyed(
     return scaled(x, unit), mask, (for_w, for_h), level, rounding, status_of({_UNSEEN: is_unseen})
 
 
-def scaled(x: Any, unit: Array) -> Any:
+def scaled(x: Rows, unit: Array) -> Rows:
     """Dense or sparse rows over `unit`."""
     return sparse.with_values(x, sparse.entries(x)[0] / unit) if is_sparse(x) else x / unit

@@ -1,25 +1,24 @@
 """What a fitted NMF does with rows."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Rows, checks, compiled, is_sparse, loop, ops, sparse
+from jaxdr._core import ArrayLike, PyTree, Rows, checks, compiled, is_sparse, loop, ops, sparse
 from jaxdr.embedding.nmf._inputs import as_rows_and_mask, scaled
 from jaxdr.embedding.nmf._records import NMF, Terms
 from jaxdr.embedding.nmf._updates import ahead, overshoots, updater
 
 
-def best_amounts(terms: Terms, x: Any, mask: Any, h: Array) -> Array:
+def best_amounts(terms: Terms, x: Rows, mask: Rows | None, h: Array) -> Array:
     """The best W' for this H. Each row takes steps until it has settled itself."""
     given = terms, x, mask, h
     update, eps = _updater(lax.stop_gradient(given)), float(jnp.finfo(h.dtype).eps)
     tolerance, n_most = (eps**0.8, 500) if terms.is_squared else (eps**0.6, 60)
 
-    def advance(state: tuple[Array, ...]) -> Any:
+    def advance(state: tuple[Array, ...]) -> PyTree:
         old, start, n_steps, is_settled, n_iter = state
         new = jnp.where(is_settled, old, update(start))
         n_steps = jnp.where(overshoots(terms, old, start, new) > 0, 0, n_steps + 1)
@@ -37,7 +36,7 @@ def best_amounts(terms: Terms, x: Any, mask: Any, h: Array) -> Array:
     )
 
 
-def _updater(given: Any) -> Callable[[Array], Array]:
+def _updater(given: tuple) -> Callable[[Array], Array]:
     terms, x, mask, h = given
     return updater(terms, x, mask, h, is_of_rows=True)
 

@@ -6,16 +6,16 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import is_sparse, ops, sparse
+from jaxdr._core import Rows, Scalar, is_sparse, ops, sparse
 from jaxdr.embedding.nmf._records import Terms
 
 
 def updater(
-    terms: Terms, x: Any, mask: Any, held: Array, is_of_rows: bool
+    terms: Terms, x: Rows, mask: Rows | None, held: Array, is_of_rows: bool
 ) -> Callable[[Array], Array]:
     """From a factor to a better one. For H under the squared loss, a sparse x comes transposed."""
 
-    def over_held(matrix: Any, values: Array) -> Array:
+    def over_held(matrix: Rows, values: Array) -> Array:
         """Sums over the axis of `matrix` that the held factor lies along."""
         if is_sparse(matrix):
             return ops.materialize((matrix @ values.T).T)
@@ -61,7 +61,7 @@ def _coordinate_sweep(own: Array, grams: Array, products: Array, l2: Array) -> A
     return lax.scan(settle, own, jnp.abs(jnp.arange(1 - k, k, dtype=jnp.int32)))[0]
 
 
-def _expected_counts(x: Any, w: Array, h: Array, is_by_row: bool) -> Array:
+def _expected_counts(x: Rows, w: Array, h: Array, is_by_row: bool) -> Array:
     """Σ x_ij w_ic h_cj / (WH)_ij, over j for each row or over i for each column."""
     if is_sparse(x):
         return (sparse.count_by_document if is_by_row else sparse.count_by_word)(
@@ -79,11 +79,11 @@ def _expected_counts(x: Any, w: Array, h: Array, is_by_row: bool) -> Array:
     )
 
 
-def misfit(is_squared: bool, x: Any, mask: Any, w: Array, h: Array) -> Array:
+def misfit(is_squared: bool, x: Rows, mask: Any, w: Array, h: Array) -> Array:
     """|X - WH|² / 2, or Σ x ln(x / y) - x + y for y in WH, over the known entries."""
     if not is_sparse(x):
 
-        def of_block(block: Any, is_new: Array) -> Array:
+        def of_block(block: tuple[Array, ...], is_new: Array) -> Array:
             (values, known, _), fitted = block, ops.matmul(block[2], h)
             terms = (
                 (values - fitted) ** 2 / 2
@@ -113,7 +113,7 @@ def misfit(is_squared: bool, x: Any, mask: Any, w: Array, h: Array) -> Array:
     return empty + (_x_log(values, 1) - values).sum() - sparse.log_likelihoods(x, h.T, w.T).sum()
 
 
-def _x_log(x: Array, y: Any) -> Array:
+def _x_log(x: Array, y: Scalar) -> Array:
     """x ln(x / y), which is 0 at x = 0."""
     least = jnp.finfo(x.dtype).tiny ** 0.5
     return x * jnp.log(jnp.where(x > 0, x / jnp.maximum(y, least), 1))

@@ -121,7 +121,7 @@ def fit(
         metric: As in `neighbors.search`.
         init: `"classical_scaling"`, `"random"`, or an (n, d) start.
         weight: w, a JAX function of a distance in the units of `x`. It must not be negative.
-        optimizer: Any optax optimiser, or `"pseudo_newton"` for Sammon's own step; by default
+        optimizer: An optax optimiser, or `"pseudo_newton"` for Sammon's own step; by default
             `optax.lbfgs()`. It sees the map in units of a typical distance, and the loss times
             n / 4, so one learning rate suits any data.
         penalty: A function of the (n, d) map that is added to the loss.

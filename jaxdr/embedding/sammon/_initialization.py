@@ -1,17 +1,15 @@
 """Where the map starts."""
 
-from typing import Any
-
 from jax import Array
 
-from jaxdr._core import compiled, ops
+from jaxdr._core import Metric, compiled, ops
 from jaxdr.embedding import classical_scaling
 
 _MOST_SCALED_ROWS = 4096
 
 
 @compiled
-def classical_init(x: Array, metric: Any, d: int, unit: Array) -> Array:
+def classical_init(x: Array, metric: Metric, d: int, unit: Array) -> Array:
     """Classical scaling of the rows, or of a sample of them."""
     scale, place = classical_scaling.scaled, classical_scaling.placed
     stride = ops.ceil_div(len(x), max(_MOST_SCALED_ROWS, 2 * d + 2))
@@ -22,5 +20,5 @@ def classical_init(x: Array, metric: Any, d: int, unit: Array) -> Array:
     else:  # a sample, since scaling all the rows would take six times the memory of the fit
         x = x[:, ::stride] if metric.name == "precomputed" else x
         y = place(scale(x[::stride], metric, d), x)
-    # No force parts rows that start in one place, or lifts an axis that starts flat.
+    # No force separates rows that start in one place, or lifts an axis that starts flat.
     return shrink * y + 1e-5 * unit * ops.fixed_noise(y.shape, x.dtype)

@@ -51,7 +51,7 @@ def _shift(
         return across(hessian(across(v))) + (v - across(v)) + eps**0.7 * v
 
     push = jax.jvp(lambda *given: gradient(*given, y), given, change)[1]
-    # Spoilt on both sides, one for each mode of differentiation.
+    # NaN on both sides, one for each mode of differentiation.
     shift = across(ops.solve_or_nan(system, -across(checks.nan_where(push, ~converged).ravel())))
     return checks.nan_where(unit * shift.reshape(y.shape), ~converged)
 

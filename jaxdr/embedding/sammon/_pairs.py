@@ -1,11 +1,10 @@
 """The upper triangle of the distances, in tiles, which halves both the memory and the work."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from jaxdr._core import Flag, Metric, Status, checks, compiled, ops, status_of
 from jaxdr.embedding.sammon._records import Pairs
@@ -23,7 +22,7 @@ _BAD_WEIGHT = Flag(
 )
 
 
-def weights_of(weight: Any, unit: Array, d: Array) -> Array:
+def weights_of(weight: Partial | None, unit: Array, d: Array) -> Array:
     """w(d) for distances in `unit`, up to a common factor. A pair at distance 0 has none."""
     if weight is None:
         return ops.safe_divide(1, d)
@@ -32,7 +31,7 @@ def weights_of(weight: Any, unit: Array, d: Array) -> Array:
 
 
 @compiled
-def pairs_of(x: Array, metric: Metric, weight: Any) -> tuple[Pairs, Status]:
+def pairs_of(x: Array, metric: Metric, weight: Partial | None) -> tuple[Pairs, Status]:
     """Measure every pair of rows."""
     n, size, shrink = len(x), ops.tiles_shape(len(x))[1], ops.common_unit(metric, x)
     members = np.arange(ops.ceil_div(n, size) * size, dtype=np.int32).reshape(-1, size)
@@ -63,8 +62,8 @@ def pairs_of(x: Array, metric: Metric, weight: Any) -> tuple[Pairs, Status]:
             (ops.take(x, duplicates) == x).all(axis=1), duplicates, members.ravel()[:n]
         )
     total = sums.sum()
-    trouble = _BAD_METRIC if metric.name == "function" else checks.OVERFLOW
-    flags = {trouble: ~jnp.isfinite(total + unit * shrink)}
+    flag = _BAD_METRIC if metric.name == "function" else checks.OVERFLOW
+    flags = {flag: ~jnp.isfinite(total + unit * shrink)}
 
     def weighted_squares(d: Array) -> Array:
         w = weights_of(weight, unit * shrink, d)

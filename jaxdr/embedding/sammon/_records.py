@@ -1,7 +1,5 @@
 """The pairs' distances, the problem, and the fitted map."""
 
-from typing import Any
-
 import optax
 from jax import Array
 from jax.tree_util import Partial
@@ -21,7 +19,7 @@ class Pairs:
     """A power of two near the typical distance."""
     duplicates: Array
     """(n,): the first row that is the same as each row."""
-    weight: Any
+    weight: Partial | None
     """w, or None for 1 / d."""
 
 
@@ -64,4 +62,4 @@ class Sammon(Named):
     """The training rows, for `transform`; none of them if the distances were precomputed."""
     _metric: Metric
     _unit: Array
-    _weight: Any
+    _weight: Partial | None

@@ -95,7 +95,7 @@ def fit(
         method: `"batch"` or `"online"`.
         topology: `"rectangular"`, or `"hexagonal"` for two sides.
         metric: As in `neighbors.search`. It picks the winners. Means are taken on the sphere for
-            the cosine and for places. `"precomputed"` needs `method="batch"`.
+            the cosine and for latitudes and longitudes. `"precomputed"` needs `method="batch"`.
         init: `"pca"`, `"random"` rows, or a (U, D) codebook.
         sigma: The last σ, in grid steps; it shrinks to that from a quarter of the longest side.
             Or an optax schedule of t, the number of epochs so far (fractional when online).

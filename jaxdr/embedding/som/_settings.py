@@ -1,4 +1,4 @@
-"""The schedules and the start, as users give them."""
+"""The schedules and the initialisation, as users give them."""
 
 from collections.abc import Callable
 

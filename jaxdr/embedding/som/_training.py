@@ -1,4 +1,4 @@
-"""The start, and one epoch of each method."""
+"""The initialisation, and one epoch of each method."""
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +19,19 @@ def pca_init(problem: Problem) -> Array:
     points = ops.as_points(metric, x)
     n_axes = min(len(grid), *points.shape)
     centered = positions - positions.mean(axis=0)
-    places = ops.safe_divide(centered, centered.std(axis=0))
-    places = places[:, np.argsort(np.negative(grid), kind="stable")[:n_axes]]
+    coordinates = ops.safe_divide(centered, centered.std(axis=0))
+    coordinates = coordinates[:, np.argsort(np.negative(grid), kind="stable")[:n_axes]]
     if metric.name == "precomputed":
         squares = (x / ops.power_of_two(x.max())) ** 2
         squares -= squares.mean(axis=0)
         scores = ops.top_eigenpairs(squares.mean(axis=1, keepdims=True) - squares, n_axes).vectors
-        return 1 / len(x) + ops.matmul(places, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
+        return (
+            1 / len(x) + ops.matmul(coordinates, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
+        )
     axes = ops.principal_axes(points, n_axes)
-    return from_points(metric, axes.mean + ops.matmul(places * axes.deviations, axes.components))
+    return from_points(
+        metric, axes.mean + ops.matmul(coordinates * axes.deviations, axes.components)
+    )
 
 
 def random_init(problem: Problem, key: Array) -> Array:

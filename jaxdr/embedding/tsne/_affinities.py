@@ -6,12 +6,15 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Graph,
     Metric,
     MetricLike,
+    Scalar,
     SparseRows,
     checks,
     compiled,
@@ -78,14 +81,14 @@ def entropy(p: Graph) -> Array:
 
 
 @compiled
-def _normalized(weights: Graph, dtype: Any) -> Graph:
+def _normalized(weights: Graph, dtype: DTypeLike) -> Graph:
     """P from the user's own affinities."""
     largest = weights._weights.max()
     total = ops.degrees_of(ops.reweighted(weights, lambda w: w / largest)).sum()
     return ops.reweighted(weights, lambda w: (w / largest / total).astype(dtype))
 
 
-def conditionals(distances: Array, perplexity: Any) -> Array:
+def conditionals(distances: Array, perplexity: Scalar) -> Array:
     """p(j|i) ∝ exp(-β_i d²), with β_i set so that the entropy is ln(perplexity)."""
     return ops.map_blocks(
         lambda block: _conditionals(block.T, jnp.log(perplexity)).T,
@@ -113,7 +116,7 @@ def _conditionals(distances: Array, target: Array) -> Array:
 
 
 @compiled
-def _symmetrized(indices: Array, distances: Array, n: Any, perplexity: Array) -> Graph:
+def _symmetrized(indices: Array, distances: Array, n: Count, perplexity: Array) -> Graph:
     """P of the valid rows. It has room for the most edges, so shapes decide its size."""
     has_list = (ops.valid_mask(distances, n) & (distances[:, 0] != jnp.inf)).astype(distances.dtype)
     weights = conditionals(distances, perplexity) / (2 * has_list.sum())

@@ -160,7 +160,7 @@ def fit(
         n_components: d.
         key: Needed for `init="random"` only.
         perplexity: The effective number of neighbours, from 1 to n - 1.
-        init: `"pca"`, `"random"`, or an (n, d) start, which is used as it is. Without rows or
+        init: `"pca"`, `"random"`, or (n, d) coordinates, used as they are. Without rows or
             dense distances, `"pca"` stands for the eigenvectors of the graph's Laplacian.
         method: `"exact"`, `"mesh"` (d of 1 or 2), `"tree"` (d up to 3), or `"auto"`, which
             takes the cheapest that is accurate for the map as it grows.
@@ -177,7 +177,7 @@ def fit(
         max_iter: The number of steps.
         mesh_size: Cells along each axis of the mesh; by default chosen from n and the
             width of the map.
-        optimizer: Any optax optimiser; by default momentum with gains.
+        optimizer: An optax optimiser; by default momentum with gains.
         penalty: A function of the (n, d) map that is added to the loss.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
@@ -322,10 +322,8 @@ def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
 @compiled
 def _model(problem: Problem, state: State) -> TSNE:
     y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
-    value, is_coarse = (
-        loss(problem, y),
-        ops.is_inaccurate(kernel, y, problem.nodes.valid, repulsion),
-    )
+    value = loss(problem, y)
+    is_coarse = ops.is_inaccurate(kernel, y, problem.nodes.valid, repulsion)
     is_on_mesh = repulsion.in_use[-1].mesh_size is not None
     flags = {
         checks.DIVERGED: checks.any_non_finite(y, value),

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
-from jaxdr._core import Flag, Graph, Status, checks, compiled, ops, record, status_of
+from jaxdr._core import Flag, Graph, Scalar, Status, checks, compiled, ops, record, status_of
 
 _BAD_KERNEL = Flag(
     "bad_kernel",
@@ -23,12 +23,12 @@ _BAD_KERNEL = Flag(
 class MapKernel:
     """The user's function, or (1 + s / dof) ** -dof, or with neither of them 1 / (1 + s)."""
 
-    kernel: Any = None
+    kernel: Partial | None = None
     dof: Array | None = None
     scale: Array | None = None
 
     @property
-    def width(self) -> Any:
+    def width(self) -> Scalar:
         """A power of two: the distance that plays the part which 1 plays for the default."""
         return 1.0 if self.scale is None else self.scale
 
@@ -44,7 +44,7 @@ class MapKernel:
         return jnp.log1p(s) if self.dof is None else self.dof * jnp.log1p(s / self.dof)
 
     def _on(self, function: Callable[[Array], Array], s: Array) -> Array:
-        # Kept off 0, where a kernel of the distance itself would have an infinite slope.
+        # Kept off 0, where a kernel of the distance itself would have an infinite derivative.
         return jnp.vectorize(function)(jnp.maximum(s, 1e-12 * self.width**2)).astype(s.dtype)
 
 
@@ -89,7 +89,7 @@ def as_map_kernel(inputs: checks.Inputs, kernel: Callable | None, dof: float | A
 
 
 @compiled
-def _surveyed(function: Any, one: Array) -> tuple[Array, Status]:
+def _surveyed(function: Partial, one: Array) -> tuple[Array, Status]:
     squares = jnp.asarray(ops.PROBES, one.dtype)
     values = lax.stop_gradient(jax.vmap(function)(squares)).astype(one.dtype)
     is_near = values > 0.85 * values[0]

@@ -80,5 +80,5 @@ def _placed(
         return lax.scan(improve, start, length=_N_STEPS)[0]
 
     width = n if size is None else k * k * d
-    places = ops.map_blocks(settle, (p, indices), ops.block_rows(width))
-    return or_outside(places, distances, is_isolated, embedding)
+    coordinates = ops.map_blocks(settle, (p, indices), ops.block_rows(width))
+    return or_outside(coordinates, distances, is_isolated, embedding)

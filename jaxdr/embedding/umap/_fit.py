@@ -108,9 +108,8 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     elif problem.init == "random":
         y = _INITIAL_RADIUS * jax.random.uniform(start_key, (len(x), d), x.dtype, -1, 1)
     else:
-        y = _INITIAL_RADIUS * ops.spectral_init(
-            problem.sampler.graph, x, problem.nodes, problem.metric, d
-        )
+        graph = problem.sampler.graph
+        y = _INITIAL_RADIUS * ops.spectral_init(graph, x, problem.nodes, problem.metric, d)
     return loop.first_state(problem, y, _optimizer(problem, 0).init(y), key)
 
 
@@ -148,13 +147,13 @@ def fit(
         n_neighbors: k, without the row itself; of a ready graph, at most this many.
         min_dist: From 0 to 1: how near the map lets rows come. It sets a and b.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
-        init: `"spectral"`, `"random"`, or an (n, d) start, which is used as it is.
+        init: `"spectral"`, `"random"`, or (n, d) coordinates, which are used as they are.
         labels: (n,) classes, which the map then keeps apart. -1, None and NaN mean unknown.
         recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`.
         max_iter: The number of epochs; by default 500, and past 10,000 rows 250.
-        optimizer: Any optax optimiser; by default Adam, at a rate that falls to 0.
+        optimizer: An optax optimiser; by default Adam, at a rate that falls to 0.
         penalty: A function of the (n, d) map that is added to the loss.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.

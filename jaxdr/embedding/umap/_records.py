@@ -1,12 +1,10 @@
 """The map's kernel, and the fitted map."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Metric, Named, Rows, Status, compiled, ops, per_row, record, static
+from jaxdr._core import Metric, Named, Rows, Scalar, Status, compiled, ops, per_row, record, static
 
 
 @record(saved_as="umap.Curve")
@@ -15,7 +13,7 @@ class Curve:
 
     log_a: Array
     b: Array
-    softness: Any = 1e-3
+    softness: Scalar = 1e-3
     """Added to each s, as in umap-learn, so that no force is infinite."""
 
     def log_odds(self, s: Array) -> Array:
@@ -40,8 +38,11 @@ def curve_for(min_dist: Array, n_components: int) -> Curve:
 
     def gauss_newton(both: Array, _: None) -> tuple[Array, None]:
         q = jax.nn.sigmoid(-ops.matmul(both, terms))
-        slopes = terms * q * (1 - q)
-        ((p, r), (_, t)), (u, v) = ops.matmul(slopes, slopes.T), ops.matmul(slopes, q - wanted)
+        jacobian = terms * q * (1 - q)
+        ((p, r), (_, t)), (u, v) = (
+            ops.matmul(jacobian, jacobian.T),
+            ops.matmul(jacobian, q - wanted),
+        )
         return both + jnp.stack([t * u - r * v, p * v - r * u]) / (p * t - r * r), None
 
     log_a, b = lax.scan(gauss_newton, jnp.array([0, 1], gaps.dtype), length=16)[0]

@@ -34,10 +34,10 @@ def _placed(y: Array, curve: Curve, indices: Array, distances: Array, is_isolate
     def settle(block: tuple[Array, Array]) -> Array:
         weights, anchors = ops.memberships(block[0]), ops.take(y, block[1])
 
-        def improve(places: Array, _: None) -> tuple[Array, None]:
+        def improve(coordinates: Array, _: None) -> tuple[Array, None]:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
             pulls = weights * ops.derivative(
-                curve.attraction, ops.squared_distance(places[:, None], anchors) + _SOFTNESS
+                curve.attraction, ops.squared_distance(coordinates[:, None], anchors) + _SOFTNESS
             )
             return (pulls[..., None] * anchors).sum(axis=1) / pulls.sum(axis=1)[:, None], None
 

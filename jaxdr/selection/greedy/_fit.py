@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, loop
+from jaxdr._core import ArrayLike, PyTree, checks, loop
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
@@ -29,8 +29,8 @@ def fit(
     n_features: int | None = None,
     *,
     direction: Literal["forward", "backward"] = "forward",
-    loss: str | Callable[[Array, Any, Array], Array] = "squared",
-    cv: Any = None,
+    loss: str | Callable[[Array, PyTree, Array], Array] = "squared",
+    cv: object = None,
     groups: ArrayLike | None = None,
     key: Array | None = None,
     tol: float | Array | None = None,
@@ -75,10 +75,8 @@ def fit(
     n_rows, n_columns = x.shape
     is_forward = checks.as_choice(direction, "direction", ("forward", "backward")) == "forward"
     if n_features is None:
-        n_features, tol = (
-            min(n_columns, n_rows - 1) if is_forward else 1,
-            0.0 if tol is None else tol,
-        )
+        n_features = min(n_columns, n_rows - 1) if is_forward else 1
+        tol = 0.0 if tol is None else tol
     n_features = checks.as_count(n_features, "n_features", 1, n_columns, "the number of columns")
     tol = inputs.optional_number(tol, "tol")
     n_moves = n_features if is_forward else n_columns - n_features
@@ -86,7 +84,7 @@ def fit(
     if cv is None and (key is not None or groups is not None):
         raise ValueError("key and groups shape the folds, but there are none. Pass cv too.")
 
-    target: Any
+    target: PyTree
     classes = None
     if callable(loss):
         if cv is not None:

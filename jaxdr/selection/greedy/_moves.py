@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
+from jax.typing import DTypeLike
 
-from jaxdr._core import ops, record, static
+from jaxdr._core import Boolean, PyTree, ops, record, static
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import Folds, shares_of
 from jaxdr.selection._linear import Design
@@ -41,13 +42,13 @@ class Search:
 class Move(NamedTuple):
     feature: Array
     loss: Array
-    gain: Any
+    gain: Array | None
     """The fall in the loss, if that is known more accurately than by subtracting."""
-    memory: Any
-    met_nan: Any = False
+    memory: PyTree
+    met_nan: Boolean = False
 
 
-def independence_limit(dtype: Any) -> float:
+def independence_limit(dtype: DTypeLike) -> float:
     """A standardised column whose distance from the others' span is below this adds nothing."""
     return float(jnp.finfo(dtype).eps) ** 0.5 / 4
 
@@ -68,7 +69,7 @@ class SquaredLoss:
     """
 
     @staticmethod
-    def start(search: Search) -> tuple[Array, Any]:
+    def start(search: Search) -> tuple[Array, PyTree]:
         n_columns = search.data.z.shape[1] - 1
         if search.is_forward:
             basis, residual = lax.map(lambda train: _centered(search.data, train), search.train)
@@ -77,7 +78,7 @@ class SquaredLoss:
         return (search.test * residual**2).sum(axis=1).mean(), (basis, residual)
 
     @staticmethod
-    def best_move(search: Search, support: Array, memory: Any) -> Move:
+    def best_move(search: Search, support: Array, memory: PyTree) -> Move:
         basis, residual = memory  # (folds, rows, columns) and (folds, rows)
         train, test = search.train, search.test
         explained = residual if search.is_forward else -search.data.y[:, 0]
@@ -130,7 +131,7 @@ class LogisticLoss:
     """Each candidate in each fold is a small Newton fit, which starts from the current model."""
 
     @staticmethod
-    def start(search: Search) -> tuple[Array, Any]:
+    def start(search: Search) -> tuple[Array, PyTree]:
         design = search.data
         null_w = _linear.null_weights(design)
         if not search.is_forward:
@@ -196,7 +197,7 @@ class OwnLoss:
     """The user's function, under a `vmap` over masks."""
 
     @staticmethod
-    def start(search: Search) -> tuple[Array, Any]:
+    def start(search: Search) -> tuple[Array, PyTree]:
         loss, x, y = search.data
         value = jnp.asarray(loss(x, y, jnp.full(x.shape[1], not search.is_forward)), x.dtype)
         if value.shape:

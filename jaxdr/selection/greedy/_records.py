@@ -4,7 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core import Status, record
+from jaxdr._core import PyTree, Status, record
 from jaxdr.selection._model import Selection
 
 
@@ -45,7 +45,7 @@ class State:
     order: Array
     losses: Array
     """The initial loss, then the loss after each move."""
-    memory: Any
+    memory: PyTree
     met_nan: Array
     n_iter: Array
     converged: Array

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import Flag, checks, compiled, ops, status_of
+from jaxdr._core import Flag, PyTree, checks, compiled, ops, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design
@@ -52,7 +52,7 @@ def _even_design(x: Array, target: Target) -> tuple[Design, _linear.Units]:
 
 @compiled
 def start(
-    x: Array, target: Any, folds: Folds | None, tol: Array | None, is_forward: bool, n_moves: int
+    x: Array, target: PyTree, folds: Folds | None, tol: Array | None, is_forward: bool, n_moves: int
 ) -> tuple[Search, State]:
     """The data in the form that its loss scores, and the state before the first move."""
     data: Any
@@ -122,7 +122,7 @@ def finish(
 
 
 @compiled
-def _model(x: Array, target: Any, folds: Folds | None, state: State, width: int) -> Greedy:
+def _model(x: Array, target: PyTree, folds: Folds | None, state: State, width: int) -> Greedy:
     """Learn the model on the chosen columns, of which there are at most `width`."""
     flags = {checks.NON_FINITE: checks.any_non_finite(target.values)}
     losses, coef, intercept = state.losses, None, None
@@ -146,7 +146,7 @@ def _model(x: Array, target: Any, folds: Folds | None, state: State, width: int)
         }
     flags[_NO_FINITE_LOSS] = (~jnp.isfinite(losses[1:]) & (state.order >= 0)).any()
     flags[_NAN_LOSS] = state.met_nan
-    line = state.support, coef, intercept, None
+    line: tuple[Array, Any, Any, None] = state.support, coef, intercept, None
     return Greedy(*line, state.order, losses[1:], losses[0], status_of(flags))
 
 

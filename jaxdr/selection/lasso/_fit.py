@@ -1,7 +1,6 @@
 """The LASSO: at one penalty, along a path of them, and cross-validated."""
 
 from dataclasses import replace
-from typing import Any
 
 from jax import Array
 
@@ -107,7 +106,7 @@ def cross_validate(
     y: ArrayLike,
     alphas: int | ArrayLike = 100,
     *,
-    cv: Any = 5,
+    cv: object = 5,
     groups: ArrayLike | None = None,
     key: Array | None = None,
     min_ratio: float | Array | None = None,

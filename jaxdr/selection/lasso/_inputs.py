@@ -27,10 +27,8 @@ def as_problem(
     weights, tol = inputs.weights(sample_weight), inputs.number(tol, "tol", positive=True)
     _linear.check_room_for(x, target, 1, "Drop the columns that are unused")
     x, _ = inputs.padded(x, where=checks.can_pad(target))
-    target, weights = (
-        replace(target, values=inputs.as_long(target.values)),
-        inputs.as_long(weights, fill=0),
-    )
+    target = replace(target, values=inputs.as_long(target.values))
+    weights = inputs.as_long(weights, fill=0)
     return Problem(
         x, target, weights, tol, checks.as_max_iter(max_iter), bool(standardize), bool(refit)
     )

@@ -1,6 +1,7 @@
 """Minimising loss(w) + Σ penalty·|w| by proximal Newton steps, and the minimum's derivative."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import xlogy
 
-from jaxdr._core import checks, ops, record, static
+from jaxdr._core import Scalar, checks, ops, record, static
 from jaxdr.selection import _linear, _quadratic
 from jaxdr.selection._columns import times
 from jaxdr.selection._linear import Design
@@ -55,7 +56,7 @@ class _Point(NamedTuple):
     """The rounding error of the gradient."""
 
 
-def prepare(design: Design, tol: Any, max_iter: Any, n_solves: int) -> Solver:
+def prepare(design: Design, tol: Scalar, max_iter: Any, n_solves: int) -> Solver:
     """Set up for `n_solves` penalties. A long path trades the last digits for speed."""
     design, tol = lax.stop_gradient((design, tol))
     n_rows, width = design.z.shape
@@ -174,7 +175,7 @@ def _backtrack(design: Design, penalty: Array, point: _Point, target: Array) -> 
     move = target - point.w
     score_move = times(design.z, move)
 
-    def objective(length: Any) -> Array:
+    def objective(length: Scalar) -> Array:
         loss = _linear.mean_loss(design, point.scores + length * score_move)
         return loss + (penalty * abs(point.w + length * move)).sum()
 
@@ -195,7 +196,7 @@ def at_optimum(design: Design, penalty: Array, w: Array, is_optimal: Array) -> A
 
 @at_optimum.defjvp
 @ops.at_full_precision
-def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _at_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """On the support, gradient + penalty·sign(w) stays 0: differentiate that, and solve for dw."""
     design, penalty, _, is_optimal = primals
     w = at_optimum(*primals)
@@ -209,7 +210,7 @@ def _at_optimum_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
         in_w = functools.partial(stationarity, design, penalty)
         return jax.jvp(in_w, (w,), (is_free * direction,))[1]
 
-    def solve_hessian(times_hessian: Any, rhs: Array) -> Array:
+    def solve_hessian(times_hessian: Callable[[Array], Array], rhs: Array) -> Array:
         def on_support(size: int) -> Array:
             chosen = ops.top_k(is_free.ravel().astype(jnp.float32), size)[1]
             curvature = _linear.hessian(design, times(design.z, w), chosen)

@@ -1,13 +1,12 @@
 """The warm-started path, of which a fit is one point and a cross-validation several."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Flag, checks, compiled, ops, status_of
+from jaxdr._core import Flag, PyTree, checks, compiled, ops, status_of
 from jaxdr.selection import _columns, _linear
 from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design, Units
@@ -98,10 +97,10 @@ def _standardized(problem: Problem, shares: Array) -> tuple[Design, Units, Array
 def _weighted_path(problem: Problem, alphas: Array, weights: Array) -> Path:
     design, units, rates = _standardized(problem, weights / weights.sum())
     solver = _newton.prepare(design, problem.tol, problem.max_iter, len(alphas))
-    # Any split of a weight among copies is optimal. The sparsest gives it all to the first.
+    # Every split of a weight among copies is optimal. The sparsest gives it all to the first.
     is_copy = jnp.pad(_columns.is_copy(problem.x, weights > 0), (1, 0))
 
-    def solve_at(trail: tuple[Array, Array], step: tuple[Array, Array]) -> tuple[Any, Any]:
+    def solve_at(trail: tuple[Array, Array], step: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
         (before, last), (alpha, stride) = trail, step
         # The path is straight until the support changes, so start where it was heading.
         ahead = last + stride * (last - before)

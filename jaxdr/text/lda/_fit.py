@@ -129,7 +129,7 @@ def fit(
     Args:
         counts: (documents, V), sparse or dense, and not negative.
         n_topics: K.
-        key: Draws the start.
+        key: Draws the initial topics.
         alpha: α, or where its learning starts: one number, or K.
         learn_alpha: Whether α is learned, from the sixth pass on.
         eta: η, the count added to every word of every topic.

@@ -21,10 +21,8 @@ def transform(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     O(nonzeros · K), so its result does not depend on the others.
     """
     inputs = checks.Inputs(model, LDA)
-    counts, n_steps = (
-        new_counts(inputs, counts, model._n_columns),
-        checks.as_count(n_steps, "n_steps"),
-    )
+    counts = new_counts(inputs, counts, model._n_columns)
+    n_steps = checks.as_count(n_steps, "n_steps")
 
     def mixes(model: LDA, block: SparseRows) -> Array:
         return _transform(model.topics, model.alpha, block, model.method, n_steps)
@@ -43,10 +41,8 @@ def perplexity(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     methods for topic models".
     """
     inputs = checks.Inputs(model, LDA)
-    counts, n_steps = (
-        new_counts(inputs, counts, model._n_columns),
-        checks.as_count(n_steps, "n_steps"),
-    )
+    counts = new_counts(inputs, counts, model._n_columns)
+    n_steps = checks.as_count(n_steps, "n_steps")
     value, n_hidden = _perplexity(model.topics, model.alpha, counts, model.method, n_steps)
     if checks.is_exactly(n_hidden, 0):
         raise ValueError("Perplexity needs a document with two or more words of the vocabulary.")

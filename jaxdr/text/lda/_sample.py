@@ -34,7 +34,7 @@ def sample(
         max_length = math.ceil(mean_length + 8 * math.sqrt(mean_length) + 16)
     shape = n_documents, checks.as_count(max_length, "max_length")
     checks.check_room(
-        12 * math.prod(shape), f"A sample of {n_documents:,} documents", "Draw it in parts"
+        12 * math.prod(shape), f"A sample of {n_documents:,} documents", "Draw it in batches"
     )
     tokens = _tokens(key, model.topics, model.alpha, model.mean_length, shape)
     return checks.as_sparse(BCOO(tokens, shape=(n_documents, model.topics.shape[1])), "The sample")

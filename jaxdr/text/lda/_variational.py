@@ -62,10 +62,8 @@ def start(problem: Problem, key: Array) -> Params:
     counts, alpha = problem.counts, problem.settings.alpha
 
     def smooth_pass(_: int, params: Params) -> Params:
-        beta, gamma = (
-            beta_of(params.word_counts, problem.settings.eta),
-            params.document_counts + alpha,
-        )
+        beta = beta_of(params.word_counts, problem.settings.eta)
+        gamma = params.document_counts + alpha
         gamma = lax.fori_loop(
             0, 3, lambda _, old: sparse.count_by_document(counts, beta, old) + alpha, gamma
         )
@@ -159,9 +157,9 @@ def _shuffled_batches(counts: SparseRows, n_batches: int, key: Array) -> tuple[S
     ranks = jax.random.permutation(key, len(counts))[documents]
     order = jnp.argsort(jnp.where(is_used, ranks, len(counts)), stable=True)
     size, n_taken = ops.ceil_div(len(values), n_batches), ops.ceil_div(is_used.sum(), n_batches)
-    places = jnp.arange(n_batches)[:, None] * n_taken + jnp.arange(size)
-    is_filled = (jnp.arange(size) < n_taken) & (places < len(order))
-    chunks = order.at[places].get(mode="clip")
+    positions = jnp.arange(n_batches)[:, None] * n_taken + jnp.arange(size)
+    is_filled = (jnp.arange(size) < n_taken) & (positions < len(order))
+    chunks = order.at[positions].get(mode="clip")
     is_next = jnp.diff(documents[chunks], axis=1, prepend=documents[chunks[:, :1]]) != 0
     rows = jnp.cumsum(is_next, axis=1, dtype=jnp.int32)
     owners = jnp.zeros_like(rows).at[jnp.arange(n_batches)[:, None], rows].set(documents[chunks])

@@ -28,7 +28,7 @@ def test_the_shortest_bridges_join_parts_and_duplicates_lie_together():
     along = np.r_[0:20, 100:120, 300:310, [310] * 10]
     with pytest.warns(FitWarning) as caught:
         model = isomap.fit(np.outer(along, [1, 0, 0, 0, 0]), n_neighbors=6)
-    assert "3 parts" in str(caught[0].message)
+    assert "3 connected components" in str(caught[0].message)
     assert_same_axes(model.embedding[:, 0], along - along.mean(), 1e-4)
 
 

@@ -49,7 +49,7 @@ def test_a_dissection_agrees_with_scikit_learn_also_on_a_group_with_no_way_out(m
 
 def test_graphs_that_leave_an_axis_free_are_named():
     x = cloud()
-    with pytest.warns(FitWarning, match="2 parts"):
+    with pytest.warns(FitWarning, match="2 connected components"):
         lle.fit(x + 99 * (np.arange(60) % 2)[:, None], n_neighbors=6, reg=0.01)
     x[:14] = np.repeat(x[:2], 7, axis=0) + 1e-2 * x[:14]
     with pytest.warns(FitWarning, match="no neighbours outside"):

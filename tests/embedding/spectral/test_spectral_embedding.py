@@ -38,7 +38,7 @@ def test_it_matches_scikit_learn_on_the_same_weights_and_new_rows_follow_nystroe
 def test_each_part_gets_a_map_of_its_own_and_a_lone_row_a_place(seed):
     sizes, order = [150, 40, 7, 2, 1], np.random.default_rng(seed).permutation(200)
     chains = scipy.linalg.block_diag(*(np.eye(n, k=1) + np.eye(n, k=-1) for n in sizes))
-    with pytest.warns(FitWarning, match="5 parts"):
+    with pytest.warns(FitWarning, match="5 connected components"):
         model = spectral_embedding.fit(None, affinities=chains[order][:, order])
     y, parts = np.asarray(model.embedding)[np.argsort(order)], np.repeat(range(5), sizes)
     assert np.isfinite(y).all() and not model.eigenvalues.any()

@@ -14,22 +14,20 @@ def curve_order(points: Array) -> Array:
     """Hilbert order, in which every run of points is compact."""
     n, d = points.shape
     n_bits = min(28 // d, 24)
-    # Quantiles set the frame, so that an outlier cannot squeeze all other rows into one cell.
+    # Quantiles set the range, so that an outlier cannot squeeze all other rows into one cell.
     low, high = jnp.quantile(points[:: max(n // 1000, 1)], jnp.array([0.003, 0.997]), axis=0)
     shares = 0.5 + (points - (low + high) / 2) / (1.5 * (high - low).max() + 1e-30)
     cells = [(jnp.clip(share, 0, 1) * (2**n_bits - 1)).astype(jnp.int32) for share in shares.T]
     key = cells[0]
     if d > 1:
-        spaced, digits = (
-            jnp.asarray(_spaced_bits(n_bits, d)),
-            materialize(_hilbert_digits(cells, n_bits)),
-        )
+        spaced = jnp.asarray(_spaced_bits(n_bits, d))
+        digits = materialize(_hilbert_digits(cells, n_bits))
         key = sum(take(spaced, each) << (d - 1 - axis) for axis, each in enumerate(digits))
     return order_of(key, n_bits * d)
 
 
 def _spaced_bits(n_bits: int, d: int) -> np.ndarray:
-    """For each number, its bits moved `d` places apart."""
+    """For each number, its bits moved `d` bits apart."""
     numbers, bits = np.arange(2**n_bits)[:, None], np.arange(n_bits)
     return ((numbers >> bits & 1) << (bits * d)).sum(axis=1).astype(np.int32)
 

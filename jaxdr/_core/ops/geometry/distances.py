@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -190,7 +189,7 @@ def _sine(angle: Array) -> Array:
     return angle * functools.reduce(lambda total, term: total * angle**2 + term, terms)
 
 
-def _sum_over_columns(term: Callable[[Array], Any], a: Array, b: Array) -> Array:
+def _sum_over_columns(term: Callable[[Array], Array], a: Array, b: Array) -> Array:
     if a.shape[-1] > FEW_COLUMNS:
         return term(a - b).sum(-1)
     # Unrolled, the sum fuses with what uses it; a reduction over a short axis would not vectorise.

@@ -9,10 +9,11 @@ from jaxdr._core import sparse
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.values.numerics import scrambled, take, valid_mask
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.numerics import Count, Valid, scrambled, take, valid_mask
 
 
-def sorted_by_hash(x: Any, n: Any, ignores_columns: bool = False) -> tuple[Array, Array]:
+def sorted_by_hash(x: Rows, n: Valid, ignores_columns: bool = False) -> tuple[Array, Array]:
     """An order that the rows' values decide, with padding last; and where the value changes."""
     values, columns = sparse.entries(x)[:2] if is_sparse(x) else (x, jnp.arange(x.shape[1]))
 
@@ -31,7 +32,7 @@ def sorted_by_hash(x: Any, n: Any, ignores_columns: bool = False) -> tuple[Array
     return order, jnp.stack([key != jnp.roll(key, 1) for key in keys]).any(axis=0) | (rows == 0)
 
 
-def first_copies(metric: Metric, x: Any, n: Any) -> Array:
+def first_copies(metric: Metric, x: Any, n: Count) -> Array:
     """For each row, the first that equals it; under the cosine, the first in its direction."""
     if metric.name == "cosine" and is_sparse(x):
         values, _, rows = sparse.entries(x)
@@ -44,12 +45,12 @@ def first_copies(metric: Metric, x: Any, n: Any) -> Array:
     return order.at[order].set(take(order, starts), unique_indices=True)
 
 
-def reordered(x: Any, order: Array, is_square: bool) -> Any:
+def reordered(x: Rows, order: Array, is_square: bool) -> Rows:
     """`x[order]` for a permutation, of the columns too if they stand for the rows."""
     if not is_sparse(x):
         return take(x, order)[:, order] if is_square else take(x, order)
     values, columns, owners = sparse.entries(x)
-    places = order.at[order].set(jnp.arange(len(x), dtype=jnp.int32))
-    chunks = jnp.argsort(take(places, owners), stable=True)
-    columns = take(places, columns) if is_square else columns
-    return SparseRows(values[chunks], columns[chunks], take(places, owners)[chunks], x.shape)
+    positions = order.at[order].set(jnp.arange(len(x), dtype=jnp.int32))
+    chunks = jnp.argsort(take(positions, owners), stable=True)
+    columns = take(positions, columns) if is_square else columns
+    return SparseRows(values[chunks], columns[chunks], take(positions, owners)[chunks], x.shape)

@@ -25,44 +25,44 @@ _TILES_IN_A_CELL = 8
 class Index:
     """Which row lies in each place of each tile."""
 
-    places: Array
+    positions: Array
     """(tiles, size). An entry of `n_rows` or more is padding, a copy of row `entry - n_rows`."""
     n_rows: int = static()
 
     @property
     def is_row(self) -> Array:
-        return self.places < self.n_rows
+        return self.positions < self.n_rows
 
     @property
     def homes(self) -> Array:
         """(n_rows,): each row's tile."""
-        return self.scatter(lax.broadcasted_iota(jnp.int32, self.places.shape, 0))
+        return self.scatter(lax.broadcasted_iota(jnp.int32, self.positions.shape, 0))
 
     def gather(self, per_row: Array) -> Array:
         """Per-row values in tile order, (tiles, size, ...)."""
-        return take(per_row, jnp.where(self.is_row, self.places, self.places - self.n_rows))
+        return take(per_row, jnp.where(self.is_row, self.positions, self.positions - self.n_rows))
 
     def scatter(self, in_tiles: Array) -> Array:
         """The inverse of `gather`."""
-        slots = jnp.zeros(self.n_rows, jnp.int32).at[self.places.ravel()]
-        own = slots.set(jnp.arange(self.places.size, dtype=jnp.int32), mode="drop")
-        return take(in_tiles.reshape(self.places.size, *in_tiles.shape[2:]), own)
+        slots = jnp.zeros(self.n_rows, jnp.int32).at[self.positions.ravel()]
+        own = slots.set(jnp.arange(self.positions.size, dtype=jnp.int32), mode="drop")
+        return take(in_tiles.reshape(self.positions.size, *in_tiles.shape[2:]), own)
 
 
 def index_of(metric: Metric, x: Array, size: int, *, multiple: int = 1, is_compact: bool) -> Index:
     """The rows in a multiple of tiles. They have to be compact only if some are to be skipped."""
     n, n_tiles = len(x), multiple * ceil_div(len(x), size * multiple)
-    places = jnp.arange(n_tiles * size, dtype=jnp.int32).reshape(n_tiles, size)
+    positions = jnp.arange(n_tiles * size, dtype=jnp.int32).reshape(n_tiles, size)
     # Off a plane, halving gives tighter tiles. It sorts at every level: too dear for small ones.
     if is_compact and x.shape[1] > 2 and size > _SAMPLED_ROWS:
         first = jnp.zeros(n_tiles, jnp.int32)
-        return Index(_halved(as_points(metric, x), places, first, first + n_tiles), n)
-    order = jnp.minimum(places, n - 1)
-    if is_compact:  # places follow a curve on the map, where a plane's tighter one serves
+        return Index(_halved(as_points(metric, x), positions, first, first + n_tiles), n)
+    order = jnp.minimum(positions, n - 1)
+    if is_compact:  # positions follow a curve on the map, where a plane's tighter one serves
         order = take(
             curve_order(x if metric.is_spherical else as_points(metric, x)[:, :CURVE_AXES]), order
         )
-    return Index(order + n * (places >= n), n)
+    return Index(order + n * (positions >= n), n)
 
 
 def clustered_index(x: Array, size: int) -> Index:
@@ -86,21 +86,21 @@ def clustered_index(x: Array, size: int) -> Index:
     return Index(_halved(x, rows + n * (ranks >= count), first, last), n)
 
 
-def _halved(points: Array, places: Array, first: Array, last: Array) -> Array:
+def _halved(points: Array, positions: Array, first: Array, last: Array) -> Array:
     """Tiles rearranged by halving runs of them along their principal axis, again and again.
 
     Each tile starts in the run from `first` up to `last`.
     """
-    (n_tiles, size), tiles = places.shape, jnp.arange(len(places))
+    (n_tiles, size), tiles = positions.shape, jnp.arange(len(positions))
     n_bits = min(31 - (n_tiles - 1).bit_length(), 19)
 
     def halve(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        places, first, last = state
+        positions, first, last = state
 
         def run_sum(per_tile: Array) -> Array:
             return take(jax.ops.segment_sum(per_tile, first, n_tiles), first)
 
-        sample = take(points, places[:, :: size // _SAMPLED_ROWS] % len(points))
+        sample = take(points, positions[:, :: size // _SAMPLED_ROWS] % len(points))
         centers = run_sum(sample.mean(axis=1)) / run_sum(jnp.ones((n_tiles, 1), points.dtype))
         sample = sample - centers[:, None]
 
@@ -115,17 +115,17 @@ def _halved(points: Array, places: Array, first: Array, last: Array) -> Array:
         start = jnp.cos(jnp.arange(points.shape[1], dtype=points.dtype)) + jnp.zeros_like(centers)
         axes = lax.fori_loop(0, 5, power_step, start)
         n_at_once = max(tuning().tile_elements // (size * points.shape[1]), 1)
-        heights = map_blocks(along_axes, (places, centers, axes), n_at_once)
+        heights = map_blocks(along_axes, (positions, centers, axes), n_at_once)
         keys = first[:, None] << n_bits | _rounded_rank(heights, n_bits)
-        ordered = lax.sort((keys.ravel(), places.ravel()), num_keys=1, is_stable=False)[1]
+        ordered = lax.sort((keys.ravel(), positions.ravel()), num_keys=1, is_stable=False)[1]
         middle = (first + last) // 2
         halves = jnp.where(tiles < middle, first, middle), jnp.where(tiles < middle, middle, last)
-        return ordered.reshape(places.shape), *halves
+        return ordered.reshape(positions.shape), *halves
 
     return bounded_while(
         lambda state: (state[2] - state[1] > 1).any(),
         halve,
-        (places, first, last),
+        (positions, first, last),
         n_tiles.bit_length(),
     )[0][0]
 

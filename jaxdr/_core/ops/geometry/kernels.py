@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
@@ -37,9 +38,9 @@ class Kernel:
     degree: int = static(default=1)
     sigma: Any = None
     coef0: Any = None
-    origin: Any = None
+    origin: Array | None = None
     """Of the linear kernel. Centring makes it arbitrary; amid the rows, it loses no digits."""
-    function: Any = None
+    function: Partial | None = None
 
 
 def metric_for(kernel: Any) -> Metric:

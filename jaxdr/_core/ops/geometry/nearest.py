@@ -4,7 +4,7 @@ The plain form measures every pair. The fast form screens by a matrix product, a
 where its rounding could tell.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -20,6 +20,8 @@ from jaxdr._core.ops.geometry.distances import (
     squared_distance,
 )
 from jaxdr._core.values.numerics import (
+    Count,
+    Scalar,
     Valid,
     matmul,
     power_of_two,
@@ -53,7 +55,7 @@ class Screened(NamedTuple):
     """(rows, groups): at most the distance to any other centre j with j % groups in that group."""
 
 
-def nearest_centers(metric: Metric, x: Array, centers: Array, k: Any = None) -> Array:
+def nearest_centers(metric: Metric, x: Array, centers: Array, k: Count | None = None) -> Array:
     """Each row's nearest among the first k centres; the first, if several are equally near."""
     x, centers = lax.stop_gradient((x, centers))
     size = block_rows(max(len(centers), x.shape[1]))
@@ -92,12 +94,12 @@ def where_defined(labels: Array, metric: Metric, x: Array, centers: Array) -> Ar
     return jnp.where(jnp.isnan(sums), -1, labels)
 
 
-def absent(centers: Array, k: Any) -> Array:
+def absent(centers: Array, k: Count | None) -> Array:
     """What to add to the distances from all centres, so that only the first k can be nearest."""
     return jnp.where(valid_mask(centers, k), 0, jnp.inf).astype(centers.dtype)
 
 
-def screen_of(centers: Array, k: Any = None) -> Screen:
+def screen_of(centers: Array, k: Count | None = None) -> Screen:
     """Squares are expanded about the most central centre, which no outlier can drag away."""
     origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
     unit = _unit_for(centers - origin)
@@ -162,7 +164,7 @@ def _tagged_least(squares: Array) -> tuple[Array, Array, Array, float]:
     return least, labels, others, (mask + 1) * float(limits.eps)
 
 
-def at_their_means(centers: Array, x: Array, weights: Any = 1, k: Any = None) -> Array:
+def at_their_means(centers: Array, x: Array, weights: Scalar = 1, k: Count | None = None) -> Array:
     """A plain Lloyd step of the first k centres, for starts and indices that need only be rough."""
     rows = jnp.c_[x, jnp.ones(len(x), x.dtype)] * jnp.reshape(weights, (-1, 1))
     sums = label_totals(rows, nearest_centers(EUCLIDEAN, x, centers, k), len(centers))

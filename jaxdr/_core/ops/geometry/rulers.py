@@ -20,7 +20,7 @@ from jaxdr._core.ops.geometry.sparse_gaps import gap_of, quantum_for, stored_par
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt, take
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core.values.tracing import PyTree, ceil_div
 
 Scale = Callable[[Array], Array]
 
@@ -95,14 +95,14 @@ class SparseRuler(Ruler):
         """Σ f(a - b), by subtracting first."""
         f, quantum = _term_of(self.metric), quantum_for(take(self.sizes, chosen))
 
-        def add(sums: Any, block: Array, slots: Array) -> Any:
+        def add(sums: PyTree, block: Array, slots: Array) -> PyTree:
             table = materialize(block.T)
 
-            def of_chunks(values: Array, places: Array) -> list[Any]:
-                values = jnp.where(places == len(table) - 1, 0, values)
+            def of_chunks(values: Array, positions: Array) -> list[Array | int]:
+                values = jnp.where(positions == len(table) - 1, 0, values)
                 # Written out, the slots fuse into vector loops.
                 slots = [
-                    stored_parts(f, values[:, i, None], take(table, places[:, i]), quantum)
+                    stored_parts(f, values[:, i, None], take(table, positions[:, i]), quantum)
                     for i in range(values.shape[1])
                 ]
                 return [sum(part) for part in zip(*slots, strict=True)]
@@ -113,12 +113,12 @@ class SparseRuler(Ruler):
         own, whole = (jnp.zeros((size, len(chosen)), quantum.dtype) for size in (len(self.rows), 2))
         return gap_of(*sparse.over_used_columns(self.queries, chosen, add, ([own] * 3, whole))).T
 
-    def _summed(self, totals: Any, slots: Array, of_chunks: Callable[..., Any]) -> Any:
+    def _summed(self, totals: PyTree, slots: Array, of_chunks: Callable[..., PyTree]) -> PyTree:
         """Add to each row's total what its chunks give, in parts that stay in the cache."""
         n_chunks = len(sparse.entries(self.rows)[2])
         size = min(block_rows(4 * jax.tree.leaves(totals)[0].shape[1]), n_chunks)
 
-        def add_part(part: Array, totals: Any) -> Any:
+        def add_part(part: Array, totals: PyTree) -> PyTree:
             start = jnp.minimum(part * size, n_chunks - size)
             values, columns, rows = (
                 lax.dynamic_slice_in_dim(each, start, size) for each in sparse.entries(self.rows)

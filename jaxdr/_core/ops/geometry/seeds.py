@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.ops.geometry.roots import nearest_root
-from jaxdr._core.values.numerics import take
+from jaxdr._core.values.numerics import Count, take
 
 
 def plus_plus(
-    costs_to: Callable[[Array], Array], weights: Array, n: Any, k: Any, n_slots: int, key: Array
+    costs_to: Callable[[Array], Array], weights: Array, n: Count, k: Count, n_slots: int, key: Array
 ) -> Array:
     """Draw a few rows in proportion to their cost, and keep the one that lowers the loss most.
 
@@ -37,7 +36,7 @@ def plus_plus(
     return lax.fori_loop(0, k, pick, start)[1]
 
 
-def _draw(odds: Array, n: Any, uniform: Array) -> Array:
+def _draw(odds: Array, n: Count, uniform: Array) -> Array:
     """Rows in proportion to `odds`: one of √n runs, then a row. One long cumsum is far slower."""
 
     def choose(odds: Array, uniform: Array) -> Array:

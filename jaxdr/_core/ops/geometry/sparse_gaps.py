@@ -5,12 +5,12 @@ would cancel, so each f(b_j) is cut into a multiple of a quantum, whose sums are
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.values.numerics import power_of_two
+from jaxdr._core.values.tracing import PyTree
 
 Term = Callable[[Array], Array]
 
@@ -35,7 +35,7 @@ def stored_parts(f: Term, a: Array, b: Array, quantum: Array) -> tuple[Array, Ar
     return jnp.where(a != 0, f(a - b), -2 * a * b), coarse, fine
 
 
-def gap_of(stored: Any, whole: Any) -> Array:
+def gap_of(stored: PyTree, whole: PyTree) -> Array:
     """The sum over all columns, from the sums of the two kinds of parts."""
     rest = lax.optimization_barrier(whole[0] - stored[1]) + (whole[1] - stored[2])
     return stored[0] + jnp.where(rest > 16 * jnp.finfo(rest.dtype).eps * whole[1], rest, 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,8 @@ from jaxdr._core.execution.blocks import map_blocks, materialize, over_selected
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.geometry.index import Index, index_of
-from jaxdr._core.values.numerics import take
+from jaxdr._core.values.numerics import Count, take
+from jaxdr._core.values.tracing import PyTree
 
 OWN_TILE, OWN_BLOCK, EVERYWHERE = 0, 1, 2
 """The rings of a sweep."""
@@ -48,8 +49,8 @@ def boxed(
     located = x if metric.is_spherical else points
     index = index_of(metric, located, size, multiple=per_block, is_compact=points.shape[1] > 0)
     if is_apart is not None:
-        both = index.gather(is_apart).ravel(), index.places.ravel()
-        index = replace(index, places=lax.sort(both, num_keys=1)[1].reshape(-1, size))
+        both = index.gather(is_apart).ravel(), index.positions.ravel()
+        index = replace(index, positions=lax.sort(both, num_keys=1)[1].reshape(-1, size))
 
     def in_blocks(per_row: Array) -> Array:
         tiles = jnp.moveaxis(index.gather(per_row), 1, -1)
@@ -75,23 +76,23 @@ class Visitor(NamedTuple):
 
     wants_blocks: Callable[[Array, Array], Array]
     """(query blocks, their squared gaps from all blocks) -> which pairs to look into."""
-    wants_tiles: Callable[[Any, Array, Array, Array, Array], Array]
+    wants_tiles: Callable[[PyTree, Array, Array, Array, Array], Array]
     """(the latest results, own, tile, other, squared gaps) -> which pairs to visit."""
-    visit: Callable[[Any, Array, Array, Array], Any]
+    visit: Callable[[PyTree, Array, Array, Array], PyTree]
     """(results, own, tile, other) -> results. `own` is out of range for padding."""
     n_pairs: int
     """In one visit."""
 
 
-def sweep(queries: Tiles, data: Tiles, ring: Any, visitor: Visitor, results: Any) -> Any:
+def sweep(queries: Tiles, data: Tiles, ring: Count, visitor: Visitor, results: PyTree) -> PyTree:
     """Fold the visits within a ring into `results`, each leaf of which is (query tiles, size)."""
     (n_blocks, per_block, size), n_others = queries.order.shape, len(data.order)
     slots = jnp.arange(per_block, dtype=jnp.int32)
 
-    def sweep_blocks(part: tuple[Array, Array, Array, Any]) -> Any:
+    def sweep_blocks(part: tuple[Array, Array, Array, PyTree]) -> PyTree:
         blocks, low, high, results = part
 
-        def visit_blocks(results: Any, batch: Array) -> Any:
+        def visit_blocks(results: PyTree, batch: Array) -> PyTree:
             a, b = materialize(
                 (batch % len(blocks), jnp.minimum(batch // len(blocks), n_others - 1))
             )
@@ -104,13 +105,11 @@ def sweep(queries: Tiles, data: Tiles, ring: Any, visitor: Visitor, results: Any
             is_due &= (batch < len(blocks) * n_others)[:, None, None]
             is_due &= (ring > OWN_TILE) | (tile == other)
 
-            def visit_tiles(results: Any, chosen: Array) -> Any:
+            def visit_tiles(results: PyTree, chosen: Array) -> PyTree:
                 pair = jnp.minimum(chosen // per_block**2, len(batch) - 1)
                 own = take(a, pair) * per_block + chosen // per_block % per_block
-                tile, other = (
-                    own + blocks[0] * per_block,
-                    take(b, pair) * per_block + chosen % per_block,
-                )
+                tile = own + blocks[0] * per_block
+                other = take(b, pair) * per_block + chosen % per_block
                 own = jnp.where(chosen < is_due.size, own, len(blocks) * per_block)
                 return visitor.visit(results, own, tile, other)
 

@@ -1,1 +1,1 @@
-"""The graph of a data set: its parts, its paths and its Laplacian."""
+"""The graph of a data set: its connected components, its paths and its Laplacian."""

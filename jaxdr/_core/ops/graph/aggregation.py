@@ -4,7 +4,7 @@ Every level has the arrays of the first, of which it fills the front. Work goes 
 batches, so one compiled program serves all levels, at a cost that shrinks with them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -13,7 +13,7 @@ from jaxdr._core.execution.blocks import materialize, order_of, running_count
 from jaxdr._core.ops.graph.forests import min_at
 from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.sparse import add_at
-from jaxdr._core.values.numerics import scrambled, take
+from jaxdr._core.values.numerics import Count, scrambled, take
 from jaxdr._core.values.tracing import ceil_div
 
 BATCH = 1024
@@ -38,7 +38,7 @@ def batch_size(level: Level) -> int:
     return min(BATCH, max(len(level.targets), len(level.degrees)))
 
 
-def first_level(graph: Graph, n: Any) -> Level:
+def first_level(graph: Graph, n: Count) -> Level:
     """The rows themselves."""
     weights, n_chunks = graph._weights / graph._weights.max(), len(graph._owners)
     weights /= weights.sum()
@@ -87,10 +87,10 @@ def aggregated(level: Level, groups: Array, n_groups: Array) -> Level:
     n, size, (n_chunks, width) = len(groups), batch_size(level), level.targets.shape
     order = _by_group(groups, level.n_nodes)
     counts = take(level.counts, order)
-    ends, places = running_count(counts), jnp.arange(size, dtype=jnp.int32)
+    ends, positions = running_count(counts), jnp.arange(size, dtype=jnp.int32)
 
     def add_batch(batch: Array, state: tuple[Level, Array]) -> tuple[Level, Array]:
-        (new, n_written), wanted = state, batch * size + places
+        (new, n_written), wanted = state, batch * size + positions
         ranks = materialize(jnp.minimum(jnp.searchsorted(ends, wanted, side="right"), n - 1))
         nodes = take(order, ranks)
         chunks = materialize(
@@ -126,7 +126,7 @@ def aggregated(level: Level, groups: Array, n_groups: Array) -> Level:
 
         def written(old: Array, values: Array) -> Array:
             packed = materialize(take(values.ravel(), sources, "fill", 0).reshape(size, width))
-            return old.at[n_written + places].set(packed, mode="drop")
+            return old.at[n_written + positions].set(packed, mode="drop")
 
         run_owners = jnp.zeros_like(runs).at[runs].set(owners)
         new = new._replace(

@@ -1,7 +1,7 @@
 """Connected components."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -10,7 +10,7 @@ from jaxdr._core.execution.blocks import running_count
 from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.forests import flattened
-from jaxdr._core.values.numerics import take
+from jaxdr._core.values.numerics import Count, take
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def components(
 
 
 @compiled
-def connected_components(ends: Array, other_ends: Any, n: int) -> tuple[Array, Array]:
+def connected_components(ends: Array, other_ends: Count, n: int) -> tuple[Array, Array]:
     """Each of n rows' part, and their number, for edges whose two ends broadcast together."""
     rows = jnp.arange(n, dtype=jnp.int32)
 

@@ -1,7 +1,5 @@
 """From a spanning tree to the hierarchy that its edges build, lightest first."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -54,7 +52,7 @@ def _parents(starts: Array, ends: Array) -> tuple[Array, Array]:
         outer = jnp.where(a == b, m, edges)
         return min_at(min_at(jnp.full_like(nodes, m), a, outer), b, outer)
 
-    def contract(state: tuple[Array, ...]) -> Any:
+    def contract(state: tuple[Array, ...]) -> tuple[Array, Array, Array, Array]:
         a, b, exits, chains = state
         others = jnp.where(exits < m, take(a + b, exits, "clip") - nodes, nodes)
         roots = flattened(

@@ -1,11 +1,10 @@
 """A Laplacian eigenmap of each connected part of a graph, all at once and in a bounded time.
 
-The Laplacian never mixes the parts, so one subspace iteration serves them all, if each part is
-filtered and orthogonalised by its own numbers.
+The Laplacian never mixes connected components, so one subspace iteration serves them all, if each
+is filtered and orthogonalised by its own numbers.
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,15 @@ from jaxdr._core.execution.blocks import materialize
 from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
-from jaxdr._core.values.numerics import fixed_noise, safe_divide, safe_sqrt, take, valid_mask
+from jaxdr._core.values.numerics import (
+    Count,
+    Valid,
+    fixed_noise,
+    safe_divide,
+    safe_sqrt,
+    take,
+    valid_mask,
+)
 
 _MOST_DEGREE = 24
 
@@ -27,14 +34,14 @@ def weighted_components(graph: Graph) -> tuple[Array, Array]:
     )
 
 
-def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Any, n: Any = None) -> Array:
+def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Valid = None) -> Array:
     """(n, d): from a smooth `guess`, each part's own map, laid beside the others'."""
-    (size, d), parts, degrees = guess.shape, weighted_components(graph)[0], degrees_of(graph)
+    (size, d), components, degrees = guess.shape, weighted_components(graph)[0], degrees_of(graph)
     degrees = jnp.where(degrees > 0, degrees, 1)[:, None]
 
     def in_part(values: Array) -> Array:
         """For each row, the sum over its part."""
-        return take(label_totals(values, parts, size), parts)
+        return take(label_totals(values, components, size), components)
 
     shares = degrees / in_part(degrees)
 
@@ -47,9 +54,9 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Any, n: Any = 
             products = in_part(shares * own * y)
             square = lax.dynamic_slice_in_dim(products, column, 1, axis=1)
             square = square * (square > 1e-10)  # a part of d rows or fewer runs out of axes
-            places = jnp.arange(d + 1)
-            later = y - own * safe_divide(products, square) * (places > column)
-            return jnp.where(places == column, safe_divide(own, safe_sqrt(square)), later)
+            positions = jnp.arange(d + 1)
+            later = y - own * safe_divide(products, square) * (positions > column)
+            return jnp.where(positions == column, safe_divide(own, safe_sqrt(square)), later)
 
         return lax.fori_loop(0, d + 1, settle, y - in_part(shares * y))
 
@@ -72,16 +79,16 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Any, n: Any = 
     noise = fixed_noise((size, d + 1), guess.dtype)
     start = jnp.c_[guess + 1e-3 * noise[:, :d], noise[:, d:]]
     maps = lax.fori_loop(0, n_rounds + 1, one_round, start)[:, :d]
-    return _side_by_side(maps, parts, valid_mask(maps, n, maps.dtype))
+    return _side_by_side(maps, components, valid_mask(maps, n, maps.dtype))
 
 
-def _side_by_side(maps: Array, parts: Array, is_row: Array) -> Array:
+def _side_by_side(maps: Array, components: Array, is_row: Array) -> Array:
     """From the largest outwards, as a sunflower's seeds lie, with room for each one's rows."""
     size, d = maps.shape
-    shares = label_totals(is_row, parts, size) / is_row.sum()
+    shares = label_totals(is_row, components, size) / is_row.sum()
     order = jnp.argsort(-shares, stable=True)
     before = jnp.cumsum(shares[order]) - shares[order]
-    reach = jax.ops.segment_max(jnp.abs(maps).max(axis=1), parts, size)
+    reach = jax.ops.segment_max(jnp.abs(maps).max(axis=1), components, size)
     if d == 1:
         centers, radii = 2 * (before + shares[order] / 2)[:, None] - 1, 0.8 * shares
     else:
@@ -89,4 +96,4 @@ def _side_by_side(maps: Array, parts: Array, is_row: Array) -> Array:
         centers = jnp.sqrt(before)[:, None] * jnp.c_[jnp.cos(angles), jnp.sin(angles)]
         centers, radii = jnp.pad(centers, ((0, 0), (0, d - 2))), 0.35 * jnp.sqrt(shares)
     centers = jnp.zeros_like(maps).at[order].set(centers)
-    return take(centers, parts) + maps * take(safe_divide(radii, reach), parts)[:, None]
+    return take(centers, components) + maps * take(safe_divide(radii, reach), components)[:, None]

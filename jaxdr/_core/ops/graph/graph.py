@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.boundary import concluded
-from jaxdr._core.checks.inputs import as_matrix, check_symmetric, with_shape
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_symmetric, with_shape
 from jaxdr._core.checks.neighbor_lists import as_neighbor_lists
 from jaxdr._core.checks.settings import check_single
 from jaxdr._core.checks.sparse_input import as_sparse
@@ -58,7 +58,10 @@ class Graph:
     @in_kind
     @at_full_precision
     def from_neighbors(
-        neighbors: Any, weights: Any = None, *, combine: Callable[[Array, Array], Array] = _mean
+        neighbors: Any,
+        weights: ArrayLike | None = None,
+        *,
+        combine: Callable[[Array, Array], Array] = _mean,
     ) -> "Graph":
         """An edge wherever either row lists the other.
 
@@ -75,7 +78,7 @@ class Graph:
 
     @staticmethod
     @in_kind
-    def from_scipy(matrix: Any) -> "Graph":
+    def from_scipy(matrix: ArrayLike) -> "Graph":
         """An edge for each nonzero of a symmetric matrix, but for those on its diagonal."""
         return graph_of(matrix, "matrix")
 
@@ -90,7 +93,7 @@ class Graph:
         return scipy.sparse.csr_array(edges, (self.n_rows, self.n_rows))
 
     @at_full_precision
-    def sum_edges(self, function: Callable[..., Any], values: Any = None) -> Array:
+    def sum_edges(self, function: Callable[..., Array], values: ArrayLike | None = None) -> Array:
         """For each row i, the sum over its edges of `function(w_ij, values[i], values[j])`.
 
         Without `values`, the function gets the weight alone. Each edge counts at both of its ends.
@@ -98,7 +101,7 @@ class Graph:
         sums = to_jax(self)._sum_edges(function, None if values is None else jnp.asarray(values))
         return to_numpy(sums) if is_numpy_kind(self, values) else sums
 
-    def _sum_edges(self, function: Callable[..., Any], values: Array | None) -> Array:
+    def _sum_edges(self, function: Callable[..., Array], values: Array | None) -> Array:
         if values is not None and values.shape[:1] != (self.n_rows,):
             raise ValueError(f"values needs {self.n_rows} rows, but has shape {values.shape}.")
 
@@ -120,7 +123,7 @@ class Graph:
         return connected_components(self._targets, self._owners, self.n_rows)
 
 
-def graph_of(matrix: Any, name: str) -> Graph:
+def graph_of(matrix: ArrayLike, name: str) -> Graph:
     """`Graph.from_scipy`, for the argument of this name."""
     sparse = as_sparse(matrix, name)
     check_symmetric(sparse.to_scipy(), name)

@@ -14,13 +14,14 @@ from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.linalg.eigen import leading_signs
 from jaxdr._core.ops.linalg.principal import principal_axes, project, sparse_axes
-from jaxdr._core.values.numerics import fixed_noise, safe_divide, valid_mask
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.numerics import Count, fixed_noise, safe_divide, valid_mask
 
 _ROW_ROUNDS = 300_000
 """The rows times the rounds that a spectral start may take."""
 
 
-def pca_init(x: Any, n: Any, metric: Metric, d: int) -> Array:
+def pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
     """The top principal scores, the first with deviation 1."""
     if is_sparse(x):
         points: Any = sparse.without_unused_columns(x)
@@ -38,7 +39,7 @@ def pca_init(x: Any, n: Any, metric: Metric, d: int) -> Array:
     return jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
 
 
-def spectral_init(graph: Graph, x: Any, nodes: Nodes, metric: Metric, d: int) -> Array:
+def spectral_init(graph: Graph, x: Rows, nodes: Nodes, metric: Metric, d: int) -> Array:
     """A Laplacian eigenmap within ±1, rough for many rows. Dense rows give its first guess."""
     (graph, x), n = lax.stop_gradient((graph, x)), nodes.n
     has_rows = not (is_sparse(x) or metric.name == "precomputed")

@@ -1,7 +1,6 @@
 """The normalised Laplacian of a graph, and its lowest eigenpairs."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +13,7 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
 from jaxdr._core.ops.linalg.eigen import Eigenpairs
 from jaxdr._core.ops.linalg.lowest import lowest_eigenpairs
-from jaxdr._core.values.numerics import matmul, power_of_two, take, valid_mask
+from jaxdr._core.values.numerics import Scalar, matmul, power_of_two, take, valid_mask
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import nan_where
 from jaxdr._core.values.tracing import is_concrete
@@ -22,12 +21,13 @@ from jaxdr._core.values.tracing import is_concrete
 
 @in_kind
 @at_full_precision
-def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Any = 0.0) -> Eigenpairs:
+def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Scalar = 0.0) -> Eigenpairs:
     """The `k` lowest eigenvalues of I - D^-½ W D^-½ and their vectors, without the trivial pair.
 
     W holds the graph's weights, none negative, and on its diagonal `loops`: one number, or one for
-    each row. D holds its row sums. A graph in p parts, of which a row without edges is one, has
-    p - 1 more eigenvalues of 0. Memory is O(edges + nk). Derivatives are as in `top_eigenpairs`.
+    each row. D holds its row sums. A graph with p connected components, of which a row without
+    edges is one, has p - 1 more eigenvalues of 0. Memory is O(edges + nk). Derivatives are as in
+    `top_eigenpairs`.
 
     Examples:
         >>> from jaxdr import toolkit
@@ -51,7 +51,7 @@ def with_faint_loops(degrees: Array) -> Array:
 
 
 @compiled
-def lowest_among(graph: Graph, k: int, is_node: Array | None, loops: Any = 0.0) -> Eigenpairs:
+def lowest_among(graph: Graph, k: int, is_node: Array | None, loops: Scalar = 0.0) -> Eigenpairs:
     """`laplacian_eigenpairs` of the marked rows, or of all. The others must have no edges."""
     degrees = nan_where(with_faint_loops(degrees_of(graph) + loops), graph._weights.min() < 0)
     pairs = lowest_eigenpairs(_Laplacian(graph, degrees, is_node), k)

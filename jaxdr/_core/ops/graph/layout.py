@@ -4,7 +4,7 @@ Each row's edges are cut into chunks of one width, so that a hub widens no other
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -15,7 +15,7 @@ from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.sparse._rows import CHUNK_WIDTH
 from jaxdr._core.values.numerics import take
-from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
+from jaxdr._core.values.tracing import PyTree, bucket, ceil_div, is_concrete
 
 WIDTH = CHUNK_WIDTH
 
@@ -71,20 +71,26 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
         # A row's targets are distinct, so one row at a time needs no sort.
 
         def arrive(counts: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            places = take(counts, row[0])
-            return counts.at[row[0]].set(places + row[1], mode="promise_in_bounds"), places
+            positions = take(counts, row[0])
+            return counts.at[row[0]].set(positions + row[1], mode="promise_in_bounds"), positions
 
         return lax.scan(arrive, jnp.zeros(n, jnp.int32), (targets, is_counted.astype(jnp.int32)))
     keys = jnp.where(is_counted, targets, n).ravel()
-    positions = jnp.arange(len(keys), dtype=jnp.int32)
-    ordered, order = lax.sort((keys, positions), num_keys=1)
+    ranks = jnp.arange(len(keys), dtype=jnp.int32)
+    ordered, order = lax.sort((keys, ranks), num_keys=1)
     starts = jnp.searchsorted(ordered, jnp.arange(n + 1)).astype(jnp.int32)
-    places = jnp.zeros_like(keys).at[order].set(positions - starts[ordered], unique_indices=True)
-    return jnp.diff(starts), places.reshape(targets.shape)
+    positions = jnp.zeros_like(keys).at[order].set(ranks - starts[ordered], unique_indices=True)
+    return jnp.diff(starts), positions.reshape(targets.shape)
 
 
 @compiled
-def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks: int) -> Any:
+def _lay_out(
+    indices: Array,
+    weights: Array,
+    plan: _Plan,
+    combine: Callable[[Array, Array], Array],
+    n_chunks: int,
+) -> list[Array]:
     n, k = indices.shape
     indices, weights, plan = on_every_device((indices, weights, plan))
     ends = jnp.cumsum(plan.sizes, dtype=jnp.int32)
@@ -95,7 +101,7 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks
     def fill(part: tuple[Array, Array]) -> tuple[Array, ...]:
         chunks, owners = part
 
-        def place(filled: tuple[Array, ...], rows: Array) -> tuple[Any, None]:
+        def place(filled: tuple[Array, ...], rows: Array) -> tuple[PyTree, None]:
             given = indices, weights, plan.mirrors, plan.arrivals
             targets, own, mirrors, arrivals = (take(each, rows, "clip") for each in given)
             mirrored = take(weights.ravel(), targets * k + jnp.minimum(mirrors, k - 1))
@@ -103,13 +109,13 @@ def _lay_out(indices: Array, weights: Array, plan: _Plan, combine: Any, n_chunks
             own = jnp.where(targets == rows[:, None], 0, own)
             leaving = take(starts, rows, "clip")[:, None] + jnp.arange(k, dtype=jnp.int32)
             arriving = take(starts, targets) + k + arrivals
-            for places, is_edge, sign in (
+            for positions, is_edge, sign in (
                 (leaving, is_row, 1),
                 (arriving, is_row & (mirrors == k), -1),
             ):
-                chunk = places // WIDTH - chunks[0]
+                chunk = positions // WIDTH - chunks[0]
                 is_here = is_edge & (chunk >= 0) & (chunk < len(chunks))
-                flat = jnp.where(is_here, places % WIDTH * len(chunks) + chunk, -1).ravel()
+                flat = jnp.where(is_here, positions % WIDTH * len(chunks) + chunk, -1).ravel()
                 values = sign * (targets - rows[:, None]), own
                 filled = tuple(
                     old.at[flat].add(new.ravel(), mode="drop", wrap_negative_indices=False)

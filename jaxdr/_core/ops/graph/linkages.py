@@ -1,5 +1,6 @@
 """The distance between two clusters. A cluster lives in the slot of one of its rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,7 @@ from jaxdr._core.ops.geometry.distances import (
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.values.numerics import matmul, rough_center, take
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core.values.tracing import PyTree, ceil_div
 
 FEW_SLOTS = 2048
 """Up to here, screening saves less time than it takes to compile."""
@@ -68,11 +69,11 @@ class Table:
         )
         return Table(table, ruler.unit, is_mean)
 
-    def searcher(self, sizes: Array, owners: Array) -> Any:
+    def searcher(self, sizes: Array, owners: Array) -> Callable[[Array], tuple[Array, Array]]:
         def nearest(own: Array) -> tuple[Array, Array]:
             distances = materialize(take(self.distances, own).T)
-            places = jnp.zeros_like(distances).at[owners]
-            totals = (places.add if self.is_mean else places.max)(distances, mode="drop").T
+            positions = jnp.zeros_like(distances).at[owners]
+            totals = (positions.add if self.is_mean else positions.max)(distances, mode="drop").T
             costs = jnp.where(sizes > 0, totals / sizes if self.is_mean else totals, jnp.inf)
             return _least(own, jnp.arange(len(sizes), dtype=jnp.int32), costs)
 
@@ -105,7 +106,7 @@ class Ward:
         unit = common_unit(EUCLIDEAN, x, 40)
         return Ward(x / unit, jnp.zeros_like(x), unit)
 
-    def searcher(self, sizes: Array, owners: Array) -> Any:
+    def searcher(self, sizes: Array, owners: Array) -> Callable[[Array], tuple[Array, Array]]:
         n, inverses = len(sizes), 1 / sizes
         everyone = jnp.arange(n, dtype=jnp.int32)
 
@@ -138,7 +139,7 @@ class Ward:
             slots = take(living.reshape(-1, _GROUP), groups[:, :-1]).reshape(len(own), -1)
             found = among(own, materialize(slots))
 
-            def settle(found: Any, batch: Array) -> Any:
+            def settle(found: PyTree, batch: Array) -> PyTree:
                 direct = among(take(own, batch, "clip"), everyone)
                 return tuple(
                     a.at[batch].set(b, mode="drop") for a, b in zip(found, direct, strict=True)
@@ -154,7 +155,7 @@ class Ward:
         )
         return squared_distance(rows, -offsets)
 
-    def _screen(self, own: Array) -> Any:
+    def _screen(self, own: Array) -> Callable[[Array], Array]:
         """slots -> (slots, own): at most their squared distances; infinite for padding."""
         origin, n = rough_center(self.rows[:256]), len(self.rows)
 

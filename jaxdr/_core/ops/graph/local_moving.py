@@ -122,7 +122,7 @@ def moved(level: Level, labels: Array, resolution: Array, salt: Array, is_refini
 
 def _batch_of(level: Level, offered: Array, is_due: Array, fences: Array) -> _Batch:
     """As many due nodes as fit, with their edges to those inside the same fence."""
-    size, places = len(offered), jnp.arange(len(offered), dtype=jnp.int32)
+    size, positions = len(offered), jnp.arange(len(offered), dtype=jnp.int32)
     counts = take(level.counts, offered, "clip")
     is_due &= counts <= size
     ends = running_count(counts * is_due)
@@ -130,8 +130,10 @@ def _batch_of(level: Level, offered: Array, is_due: Array, fences: Array) -> _Ba
     owners = materialize(
         jnp.minimum(running_count(jnp.zeros_like(ends).at[ends].add(1, mode="drop")), size - 1)
     )
-    is_used = (places < take(ends, owners)) & (take(nodes, owners) < len(fences))
-    chunks = materialize(take(take(level.firsts, nodes, "clip") - ends + counts, owners) + places)
+    is_used = (positions < take(ends, owners)) & (take(nodes, owners) < len(fences))
+    chunks = materialize(
+        take(take(level.firsts, nodes, "clip") - ends + counts, owners) + positions
+    )
     fence = materialize(jnp.where(is_used, take(take(fences, nodes, "clip"), owners), -1))
     targets, weights = materialize(
         [take(each, chunks, "clip") for each in (level.targets, level.weights)]

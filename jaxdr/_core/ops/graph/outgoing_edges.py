@@ -112,14 +112,10 @@ def _by_tiles(metric: Metric, x: Array, cores: Array) -> Search:
     own_sizes = index.gather(sizes_at(cores))
 
     def search(roots: Array, is_asked: Array, bounds: Array, floors: Array) -> tuple[Edges, Array]:
-        components, floors = (
-            index.gather(roots),
-            index.gather(sizes_at(jnp.where(is_asked, floors, jnp.inf))),
-        )
-        tile_components, block_components = (
-            _sole(components),
-            _sole(components.reshape(n_blocks, -1)),
-        )
+        components = index.gather(roots)
+        floors = index.gather(sizes_at(jnp.where(is_asked, floors, jnp.inf)))
+        tile_components = _sole(components)
+        block_components = _sole(components.reshape(n_blocks, -1))
         floats = components.astype(jnp.float32)
 
         def visit(best: Edges, own: Array, tile: Array, other: Array) -> Edges:
@@ -131,15 +127,18 @@ def _by_tiles(metric: Metric, x: Array, cores: Array) -> Search:
             )
             sizes = jnp.maximum(sizes, theirs[1][..., None])
             sizes = materialize(jnp.where(ours[:, None] == theirs[0][..., None], jnp.inf, sizes))
-            least, places = sizes.min(axis=1), jnp.arange(size, dtype=jnp.float32)[:, None]
-            places = jnp.where(sizes == least[:, None], places, 0).max(axis=1).astype(jnp.int32)
+            least, positions = sizes.min(axis=1), jnp.arange(size, dtype=jnp.float32)[:, None]
+            positions = (
+                jnp.where(sizes == least[:, None], positions, 0).max(axis=1).astype(jnp.int32)
+            )
             # Read first and stored, or XLA would copy all lengths to keep them for this.
             before = materialize(take(best.lengths, own, "clip"))
             lengths = best.lengths.at[own].min(jnp.minimum(least, before), mode="drop")
             is_best = (least == take(lengths, own, "clip")) & (least < before)
             winners = jnp.where(is_best, own[:, None], len(lengths)), jnp.arange(size)
             return Edges(
-                best.targets.at[winners].set(other[:, None] * size + places, mode="drop"), lengths
+                best.targets.at[winners].set(other[:, None] * size + positions, mode="drop"),
+                lengths,
             )
 
         def bounded(best: Edges, bounds: Array) -> Array:
@@ -155,7 +154,7 @@ def _by_tiles(metric: Metric, x: Array, cores: Array) -> Search:
                 is_near = gaps < take(reach.reshape(-1, per_block).max(axis=1), blocks)[:, None]
                 return is_near & (take(block_components, blocks)[:, None] != block_components)
 
-            def wants_tiles(_: Any, own: Array, tile: Array, other: Array, gaps: Array) -> Array:
+            def wants_tiles(_: object, own: Array, tile: Array, other: Array, gaps: Array) -> Array:
                 ours, theirs = materialize(
                     ((take(reach, tile), take(tile_components, tile)), take(tile_components, other))
                 )

@@ -1,7 +1,8 @@
 """Shortest paths from many sources at once, by Bellman-Ford sweeps that update in place."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.ops.graph.layout import WIDTH
 from jaxdr._core.values.numerics import take
-from jaxdr._core.values.tracing import ceil_div, is_concrete
+from jaxdr._core.values.tracing import PyTree, ceil_div, is_concrete
 
 _SOURCES_AT_ONCE = 768
 """Rows of this length stay in a CPU's cache, and still outweigh the cost of a loop's trip."""
@@ -64,10 +65,8 @@ def relaxed(graph: Graph, distances: Array) -> Array:
         return _Sweeps(distances, order, remoteness, checksums, has_changed, state.n_sweeps + 1)
 
     sources = jnp.where(distances == 0, jnp.arange(n, dtype=jnp.int32)[:, None], 0).max(axis=0)
-    order, far = (
-        jnp.arange(len(graph._owners), dtype=jnp.int32),
-        jnp.full_like(distances[0], jnp.inf),
-    )
+    order = jnp.arange(len(graph._owners), dtype=jnp.int32)
+    far = jnp.full_like(distances[0], jnp.inf)
     start = _Sweeps(distances, order, far, jnp.full(n, -1, bits), jnp.array(True), jnp.array(0))
     # Distances settle within n sweeps, unless a metric gives negative lengths.
     return lax.while_loop(lambda s: s.has_changed & (s.n_sweeps <= n), advance, start).distances
@@ -84,7 +83,7 @@ def _sweep(distances: Array, owners: Array, targets: Array, lengths: Array) -> A
             distances, best, owner, 0, allow_negative_indices=False
         )
 
-    def visit(pending: Any, chunk: Any) -> tuple[Any, None]:
+    def visit(pending: PyTree, chunk: tuple[Array, ...]) -> tuple[PyTree, None]:
         # The write is one step late: if one fusion read and wrote the matrix, XLA would copy rows.
         distances, (owner, targets, lengths) = written(*pending), chunk
         ways = [row(distances, targets[slot]) + lengths[slot] for slot in range(WIDTH)]
@@ -145,7 +144,7 @@ def _joined(groups: list[Array], m: int) -> Array:
 
 @_shortest_paths.defjvp
 @at_full_precision
-def _shortest_paths_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _shortest_paths_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     (graph, rows, sources), distances = primals, _shortest_paths(*primals)
     return distances, _along_paths(graph, rows, sources, distances, tangents[0]._weights)
 
@@ -194,8 +193,8 @@ def _sums_to_root(parents: Array, steps: Array) -> Array:
     def to_ancestor(values: Array, ancestors: Array) -> Array:
         return jnp.zeros_like(values).at[ancestors].add(values, wrap_negative_indices=False)
 
-    def solver(move: Any) -> Any:
-        def double(state: Any) -> Any:
+    def solver(move: Callable) -> Callable:
+        def double(state: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
             sums, ancestors, span = state
             return sums + move(sums, ancestors), from_ancestor(ancestors, ancestors, -1), 2 * span
 

@@ -5,7 +5,7 @@ component takes its minimum outgoing edge. The lists of neighbours show most of 
 finds the rest, and only once few are shown.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -18,6 +18,7 @@ from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.graph.forests import min_at
 from jaxdr._core.ops.graph.outgoing_edges import Edges, searcher_for
 from jaxdr._core.sparse import add_at
+from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import take
 
 
@@ -34,7 +35,7 @@ class _Forest(NamedTuple):
 
 
 def spanning_tree(
-    metric: Metric, x: Any, cores: Array, indices: Array, distances: Array
+    metric: Metric, x: Rows, cores: Array, indices: Array, distances: Array
 ) -> tuple[Array, Array]:
     """The ends (2, n - 1) and lengths of the edges, shortest first, from each row's neighbours.
 
@@ -122,6 +123,6 @@ def _cycles_least(successors: Array) -> Array:
     )[0][2]
 
 
-def useful_neighbors(x: Any) -> int:
+def useful_neighbors(x: Rows) -> int:
     """How many to list: more would cost their search more time than they save the tree's."""
     return 7 if x.shape[1] <= FEW_COLUMNS and not is_sparse(x) else 12

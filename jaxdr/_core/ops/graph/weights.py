@@ -1,7 +1,6 @@
 """From the distances in lists of neighbours to the weights of a graph's edges."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,7 +8,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.graph import Graph, undirected
-from jaxdr._core.values.numerics import power_of_two, safe_divide, valid_mask
+from jaxdr._core.values.numerics import Count, Valid, power_of_two, safe_divide, valid_mask
 
 
 def in_own_unit(distances: Array) -> tuple[Array, Array]:
@@ -46,7 +45,7 @@ def _memberships(distances: Array) -> Array:
 def root_of(
     falling: Callable[[Array], tuple[Array, Array]], middle: Array, reach: float, n_halvings: int
 ) -> Array:
-    """Each row's zero within `reach` of `middle`. `falling` gives a value, and minus its slope."""
+    """Each row's zero within `reach` of `middle`. `falling` gives f and minus its derivative."""
 
     def bisect(halving: Array, guess: Array) -> Array:
         step = reach / 2 * 0.5 ** halving.astype(guess.dtype)
@@ -61,7 +60,7 @@ def root_of(
     return root
 
 
-def edge_ends(indices: Array, distances: Array, n: Any) -> Array:
+def edge_ends(indices: Array, distances: Array, n: Valid) -> Array:
     """The lists of the valid rows. Other entries name their own row, and are no edge."""
     is_edge = valid_mask(indices, n)[:, None] & (distances != jnp.inf)
     return jnp.where(is_edge, indices, jnp.arange(len(indices), dtype=indices.dtype)[:, None])
@@ -73,7 +72,7 @@ def either(a: Array, b: Array) -> Array:
 
 
 @compiled
-def fuzzy_graph(indices: Array, distances: Array, n: Any) -> Graph:
+def fuzzy_graph(indices: Array, distances: Array, n: Count) -> Graph:
     """UMAP's weights for the valid rows."""
     weights = memberships(distances)
     return undirected(
@@ -89,11 +88,11 @@ def closeness(distances: Array) -> Array:
     return (jnp.exp(-safe_divide(squares, means)) * is_listed).T
 
 
-def gaussian_graph(indices: Array, distances: Array, n: Any) -> Graph:
+def gaussian_graph(indices: Array, distances: Array, n: Valid) -> Graph:
     """The mean of the `closeness` that two rows give each other, if they `valid_mask`."""
     return undirected(*_halved_closeness(indices, distances, n), jnp.add)
 
 
 @compiled
-def _halved_closeness(indices: Array, distances: Array, n: Any) -> tuple[Array, Array]:
+def _halved_closeness(indices: Array, distances: Array, n: Valid) -> tuple[Array, Array]:
     return edge_ends(indices, distances, n), closeness(distances) / 2

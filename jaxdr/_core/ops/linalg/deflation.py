@@ -4,7 +4,7 @@ The axes that are resolved are projected out, and the rest is solved again on it
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -17,7 +17,7 @@ from jaxdr._core.ops.linalg.eigen import (
     orthonormalized,
     outside_span,
 )
-from jaxdr._core.values.numerics import fixed_noise, matmul, power_of_two, safe_divide
+from jaxdr._core.values.numerics import Scalar, fixed_noise, matmul, power_of_two, safe_divide
 
 _N_DEFLATIONS = 3
 _LEAST_DIGITS = 1000
@@ -83,5 +83,5 @@ def by_deflation(
     return replace(pairs, values=last.values, converged=last.converged), last.axes, valid_mask(last)
 
 
-def _deflated(covariance: Partial, axes: Array, unit: Any, block: Array) -> Array:
+def _deflated(covariance: Partial, axes: Array, unit: Scalar, block: Array) -> Array:
     return outside_span(axes, covariance(outside_span(axes, block)) / unit)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.tree_util import Partial
+from jax.typing import DTypeLike
 
-from jaxdr._core.checks.inputs import as_matrix, check_symmetric
+from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_symmetric
 from jaxdr._core.checks.settings import as_count
 from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.kinds import in_kind
@@ -19,7 +19,7 @@ from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.ops.linalg.linear import solve_or_nan
-from jaxdr._core.values.numerics import matmul, safe_divide, safe_sqrt
+from jaxdr._core.values.numerics import Boolean, matmul, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Flag, nan_where
 from jaxdr._core.values.tracing import is_concrete
@@ -61,7 +61,7 @@ class Eigenpairs:
 
 @in_kind
 @at_full_precision
-def top_eigenpairs(matrix: Any, k: int) -> Eigenpairs:
+def top_eigenpairs(matrix: ArrayLike, k: int) -> Eigenpairs:
     """The `k` algebraically largest eigenvalues of a symmetric matrix, and their vectors.
 
     Past 1,024 rows it iterates, in O(n²k) time a pass. The derivative is right where eigenvalues
@@ -94,7 +94,7 @@ def covariance_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
     return _dense(_decompose_covariance, k, matrix)
 
 
-def operator_eigenpairs(apply: Partial, n: int, k: int, dtype: Any) -> Eigenpairs:
+def operator_eigenpairs(apply: Partial, n: int, k: int, dtype: DTypeLike) -> Eigenpairs:
     """`top_eigenpairs` of the n x n matrix by which `apply` multiplies an (n, width) block.
 
     Derivatives are with respect to the `Partial`'s arguments, so it must close over no tracer.
@@ -174,7 +174,7 @@ def outside_span(axes: Array, block: Array) -> Array:
     return block
 
 
-def signed_pairs(values: Array, vectors: Array, converged: Any) -> Eigenpairs:
+def signed_pairs(values: Array, vectors: Array, converged: Boolean) -> Eigenpairs:
     """A solver's result as `Eigenpairs`."""
     mixing = jnp.zeros((len(values), len(values)), values.dtype)
     return Eigenpairs(values, vectors * leading_signs(vectors), jnp.asarray(converged), mixing)
@@ -199,14 +199,18 @@ def tangent_of(pairs: Eigenpairs, pushed: Array, outward: Array) -> Eigenpairs:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _dense(decompose: Callable[..., Any], k: int, matrix: Array) -> Eigenpairs:
+def _dense(
+    decompose: Callable[[Array, int], tuple[Array, Array]], k: int, matrix: Array
+) -> Eigenpairs:
     values, vectors = decompose(matrix, k)
     return signed_pairs(values[:k], vectors[:, :k], True)
 
 
 @_dense.defjvp
 @at_full_precision
-def _dense_jvp(decompose: Callable[..., Any], k: int, primals: Any, tangents: Any) -> Any:
+def _dense_jvp(
+    decompose: Callable[[Array, int], tuple[Array, Array]], k: int, primals: tuple, tangents: tuple
+) -> tuple[Eigenpairs, Eigenpairs]:
     values, vectors = decompose(primals[0], k)
     pairs, rest = signed_pairs(values[:k], vectors[:, :k], True), vectors[:, k:]
     pushed = matmul((tangents[0] + tangents[0].T) / 2, pairs.vectors)
@@ -215,14 +219,16 @@ def _dense_jvp(decompose: Callable[..., Any], k: int, primals: Any, tangents: An
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
-def _iterative(n: int, k: int, dtype: Any, apply: Partial) -> Eigenpairs:
+def _iterative(n: int, k: int, dtype: DTypeLike, apply: Partial) -> Eigenpairs:
     values, vectors, converged = block_lanczos(apply, n, k, dtype)
     return signed_pairs(values[:k], vectors, converged)
 
 
 @_iterative.defjvp
 @at_full_precision
-def _iterative_jvp(n: int, k: int, dtype: Any, primals: Any, tangents: Any) -> Any:
+def _iterative_jvp(
+    n: int, k: int, dtype: DTypeLike, primals: tuple, tangents: tuple
+) -> tuple[Eigenpairs, Eigenpairs]:
     apply, eps = primals[0], jnp.finfo(dtype).eps
     values, vectors, converged = block_lanczos(apply, n, k, dtype)
     pairs = signed_pairs(values[:k], vectors, converged)

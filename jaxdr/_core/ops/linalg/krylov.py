@@ -1,10 +1,11 @@
 """Leading eigenpairs from matrix products alone: block Lanczos with thick restarts."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxdr._core.execution.blocks import materialize
 from jaxdr._core.values.numerics import fixed_noise, matmul
@@ -33,7 +34,7 @@ def basis_size(k: int) -> int:
 
 
 def block_lanczos(
-    apply: Callable[[Array], Array], n: int, k: int, dtype: Any
+    apply: Callable[[Array], Array], n: int, k: int, dtype: DTypeLike
 ) -> tuple[Array, Array, Array]:
     """The `k + 1` algebraically largest eigenvalues, `k` vectors (n, k), and whether they hold.
 
@@ -129,8 +130,8 @@ def _gram_schmidt(block: Array, spare: Array) -> tuple[Array, Array]:
         block, least = state
         size = jnp.linalg.norm(block[index])
         row = jnp.where(size == 0, spare[index] / block.shape[1] ** 0.5, block[index] / size)
-        places = jnp.arange(len(block))[:, None]
-        block = block - (places > index) * matmul(block, row)[:, None] * row
-        return jnp.where(places == index, row, block), jnp.minimum(least, size)
+        positions = jnp.arange(len(block))[:, None]
+        block = block - (positions > index) * matmul(block, row)[:, None] * row
+        return jnp.where(positions == index, row, block), jnp.minimum(least, size)
 
     return lax.fori_loop(0, len(block), settle, (block, jnp.ones((), block.dtype)))

@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.ops.linalg.eigen import Eigenpairs, signed_pairs, tangent_of
 from jaxdr._core.ops.linalg.linear import solve_or_nan
-from jaxdr._core.values.numerics import fixed_noise, matmul
+from jaxdr._core.values.numerics import Scalar, fixed_noise, matmul
 from jaxdr._core.values.tracing import ceil_div
 
 _MAX_ROUNDS = 40
@@ -34,7 +34,7 @@ class Operator(Protocol):
         """(n, 1): a unit vector that M sends to 0, and that is to be left out."""
 
     @property
-    def bound(self) -> Any:
+    def bound(self) -> Scalar:
         """At least the largest eigenvalue."""
 
     def apply(self, block: Array) -> Array:
@@ -44,6 +44,14 @@ class Operator(Protocol):
         """block' M block."""
 
 
+class Factors(Protocol):
+    """A matrix A for which M = A'A, in a form that solves."""
+
+    def solve(self, block: Array, /) -> Array: ...
+
+    def solve_transposed(self, block: Array, /) -> Array: ...
+
+
 class _Round(NamedTuple):
     values: Array
     vectors: Array
@@ -51,7 +59,7 @@ class _Round(NamedTuple):
     n_rounds: Array
 
 
-def lowest_eigenpairs(operator: Operator, k: int, factors: Any = None) -> Eigenpairs:
+def lowest_eigenpairs(operator: Operator, k: int, factors: Factors | None = None) -> Eigenpairs:
     """The top `k` pairs of -M, but for the trivial one.
 
     `factors` can `solve` and `solve_transposed` with a matrix A for which M = A'A, and make the
@@ -66,11 +74,11 @@ def _outside(span: Array, block: Array) -> Array:
     return block - matmul(span, matmul(span.T, block))
 
 
-def _search(k: int, operator: Operator, factors: Any) -> _Round:
+def _search(k: int, operator: Operator, factors: Factors | None) -> _Round:
     trivial = operator.trivial
     n, eps = len(trivial), jnp.finfo(trivial.dtype).eps
     tolerance = 2e-3 if trivial.dtype == jnp.float32 else 1e-9
-    bound = operator.bound if factors is None else None
+    bound = operator.bound if factors is None else 0.0
     width = min(8 * ceil_div(k + max(8, k // 2), 8), n - 1)
 
     def ritz_pairs(block: Array) -> tuple[Array, Array]:
@@ -102,13 +110,15 @@ def _search(k: int, operator: Operator, factors: Any) -> _Round:
     return lax.while_loop(is_unfinished, advance, start)
 
 
-def _inverse(factors: Any, trivial: Array, block: Array) -> Array:
+def _inverse(factors: Factors, trivial: Array, block: Array) -> Array:
     """A block that spans M⁻¹ `block`. The trivial vector goes first, and draws off A's null."""
     left = jnp.linalg.qr(factors.solve_transposed(jnp.hstack([trivial, block])))[0]
     return factors.solve(left[:, 1:])
 
 
-def _chebyshev(operator: Operator, bound: Any, values: Array, block: Array) -> tuple[Array, Array]:
+def _chebyshev(
+    operator: Operator, bound: Scalar, values: Array, block: Array
+) -> tuple[Array, Array]:
     """T(M) `block`, for a polynomial within ±1 above the last Ritz value; and T(values)."""
     # Kept clear of the lowest value, or a block full of its copies would never sharpen.
     cut = jnp.minimum(jnp.maximum(values[-1], 1.1 * values[0]), 0.95 * bound)
@@ -132,14 +142,14 @@ def _chebyshev(operator: Operator, bound: Any, values: Array, block: Array) -> t
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _lowest(k: int, operator: Operator, factors: Any) -> Eigenpairs:
+def _lowest(k: int, operator: Operator, factors: Factors | None) -> Eigenpairs:
     found = _search(k, operator, factors)
     return signed_pairs(-found.values[:k], found.vectors[:, :k], found.converged)
 
 
 @_lowest.defjvp
 @at_full_precision
-def _lowest_jvp(k: int, primals: Any, tangents: Any) -> tuple[Eigenpairs, Eigenpairs]:
+def _lowest_jvp(k: int, primals: tuple, tangents: tuple) -> tuple[Eigenpairs, Eigenpairs]:
     operator, factors = primals
     found = _search(k, operator, factors)
     values, eps = found.values[:k], jnp.finfo(found.values.dtype).eps

@@ -2,15 +2,14 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, materialize, sum_blocks
-from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, valid_mask
+from jaxdr._core.values.numerics import Valid, matmul, power_of_two, rough_center, valid_mask
 from jaxdr._core.values.records import record
-from jaxdr._core.values.tracing import ceil_div
+from jaxdr._core.values.tracing import PyTree, ceil_div
 
 _PANEL_COLUMNS = 200
 _LANES = 64
@@ -39,7 +38,7 @@ class Moments:
         return (self.products - jnp.outer(self.sums, self.sums / self.count)) / (self.count - 1)
 
 
-def moments_of(x: Array, n: Any = None) -> Moments:
+def moments_of(x: Array, n: Valid = None) -> Moments:
     """The moments of the first n rows, summed in blocks."""
     origin = rough_center(x)
     unit = power_of_two(jnp.abs(x - origin).max(axis=0))
@@ -49,7 +48,9 @@ def moments_of(x: Array, n: Any = None) -> Moments:
     return Moments(origin, unit, jnp.asarray(len(x) if n is None else n, x.dtype), sums, products)
 
 
-def sums_and_products(term: Callable[[Any], Array], rows: Any, width: int) -> tuple[Array, Array]:
+def sums_and_products(
+    term: Callable[[PyTree], Array], rows: PyTree, width: int
+) -> tuple[Array, Array]:
     """Σz and Σzz' over the rows of z = `term(rows)`, which is never held whole.
 
     XLA has no symmetric product, so the columns are cut into panels and one triangle is skipped.
@@ -57,16 +58,16 @@ def sums_and_products(term: Callable[[Any], Array], rows: Any, width: int) -> tu
     n_panels = min(ceil_div(width, _PANEL_COLUMNS), 6)
     edges = [width * panel // n_panels // _LANES * _LANES for panel in range(n_panels)] + [width]
 
-    def block_sums(block: Any, is_new: Array) -> tuple[Array, list[list[Array]]]:
+    def block_sums(block: PyTree, is_new: Array) -> tuple[Array, list[list[Array]]]:
         z = lax.optimization_barrier((term(block) * is_new[:, None]).T)
         panels = [z[a:b] for a, b in itertools.pairwise(edges)]
         tiles = [[matmul(a, b.T) for b in panels[: row + 1]] for row, a in enumerate(panels)]
         return z.sum(axis=1), tiles
 
     sums, tiles = sum_blocks(block_sums, rows, min(max(block_rows(width), 2048), 2**14))
-    places = range(n_panels)
+    positions = range(n_panels)
     products = jnp.block(
-        [[tiles[i][j] if j <= i else tiles[j][i].T for j in places] for i in places]
+        [[tiles[i][j] if j <= i else tiles[j][i].T for j in positions] for i in positions]
     )
     return sums, products
 

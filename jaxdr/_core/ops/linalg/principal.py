@@ -19,7 +19,11 @@ from jaxdr._core.ops.linalg.eigen import (
     top_eigenpairs,
 )
 from jaxdr._core.ops.linalg.moments import Moments, moments_of
+from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import (
+    Boolean,
+    Count,
+    Valid,
     matmul,
     power_of_two,
     safe_divide,
@@ -42,7 +46,7 @@ class PrincipalAxes(NamedTuple):
     shares: Array
     """Of the total variance."""
     converged: Array
-    is_blurred: Any = False
+    is_blurred: Boolean = False
     """Whether columns in very different units have drowned the last axes in rounding."""
 
     def first(self, k: int) -> "PrincipalAxes":
@@ -54,8 +58,8 @@ class PrincipalAxes(NamedTuple):
 class _Centered(NamedTuple):
     """Z = (x - mean) * weights, for sparse rows."""
 
-    x: Any
-    transposed: Any
+    x: Rows
+    transposed: Rows
     mean: Array
     weights: Array
     is_row: Array
@@ -72,7 +76,7 @@ class _Centered(NamedTuple):
 
 
 def principal_axes(
-    x: Array, k: int, standardize: bool = False, n: Any = None, deflates: bool = False
+    x: Array, k: int, standardize: bool = False, n: Valid = None, deflates: bool = False
 ) -> PrincipalAxes:
     """The top `k` axes of the first n dense rows. Wide ones may blur, unless it `deflates`."""
     width, is_row = x.shape[1], valid_mask(x, n, x.dtype)
@@ -102,7 +106,7 @@ def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxe
 
 
 def sparse_axes(
-    x: Any, transposed: Any, k: int, standardize: bool, n: Any, deflates: bool = False
+    x: Any, transposed: Any, k: int, standardize: bool, n: Count, deflates: bool = False
 ) -> PrincipalAxes:
     """The top `k` axes of the first n sparse rows, which are centred only implicitly."""
     offsets = sparse.offsets_of(x, valid_mask(x, n))
@@ -122,7 +126,7 @@ def sparse_axes(
     return _of_one_solve(offsets + mean, spread, standardize, pairs, axes, covariance)
 
 
-def project(x: Any, mean: Array, directions: Array) -> Array:
+def project(x: Rows, mean: Array, directions: Array) -> Array:
     """`(x - mean) @ directions`, without a centred copy of `x`."""
     if isinstance(x, sparse.SparseRows):
         is_row = sparse.row_sizes(x) > 0

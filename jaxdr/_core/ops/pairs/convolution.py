@@ -64,10 +64,8 @@ def _near_and_far(density: Array, f: OfSquares) -> Array:
     nearby = jnp.fft.irfftn(jnp.fft.rfftn(density) * near, density.shape)
 
     waves = np.arange(_N_LONG_WAVES) / (2 * size)
-    angles, norms = (
-        2 * np.pi * np.outer(np.arange(size), waves),
-        np.sqrt((1 + (waves > 0)) / (2 * size)),
-    )
+    angles = 2 * np.pi * np.outer(np.arange(size), waves)
+    norms = np.sqrt((1 + (waves > 0)) / (2 * size))
     basis = jnp.asarray(np.hstack([norms * np.cos(angles), norms * np.sin(angles)]), density.dtype)
     factors = jnp.tile(spectrum(far, size, 2 * len(waves), waves, len(waves)), (2, 2))
     amplitudes = matmul(basis.T, matmul(density, basis)) * factors

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -72,7 +71,7 @@ def _fast_gradient(y: Array, p: Graph, f: Elementwise) -> Array:
     def pull_along(block: tuple[Array, Array, Array], is_new: Array) -> list[Array]:
         owners, targets, weights = block[0], block[1].T, block[2].T
 
-        def add_part(pulls: list[Array], start: Any, size: int) -> list[Array]:
+        def add_part(pulls: list[Array], start: Array, size: int) -> list[Array]:
             def cut(array: Array) -> Array:
                 return lax.dynamic_slice_in_dim(array, start, size, axis=-1)
 

@@ -6,7 +6,7 @@ cells, so its spacing follows the map.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -37,7 +37,7 @@ def fits_mesh(y: Array, n: Count, f: OfSquares, size: int) -> Array:
     return ((roughness <= _ROUGHEST * spread) & (spread < jnp.inf)) | ~jnp.isfinite(spacing)
 
 
-def mesh_sum_and_gradient(y: Array, n: Any, f: OfSquares, size: int) -> tuple[Array, Array]:
+def mesh_sum_and_gradient(y: Array, n: Count, f: OfSquares, size: int) -> tuple[Array, Array]:
     """Σ f(s_ij) over all i ≠ j among the valid rows, and its gradient."""
     potential, density = _solve(y, n, f, size)
     derivatives = map_blocks(lambda rows: interpolate(potential, rows)[1], y, len(y))
@@ -74,15 +74,13 @@ def _room(size: int) -> int:
 def _extent(y: Array, n: Count, f: OfSquares, size: int) -> tuple[Array, Array]:
     """The origin and the spacing of a mesh that just covers the valid rows."""
     y, is_row = lax.stop_gradient(y), valid_mask(y, n)[:, None]
-    low, high = (
-        jnp.where(is_row, y, jnp.inf).min(axis=0),
-        jnp.where(is_row, y, -jnp.inf).max(axis=0),
-    )
+    low = jnp.where(is_row, y, jnp.inf).min(axis=0)
+    high = jnp.where(is_row, y, -jnp.inf).max(axis=0)
     spacing = jnp.maximum((high - low).max() / _room(size), _FINEST_SPACING * width_of(f, y))
     return (low + high - spacing * _room(size)) / 2, spacing
 
 
-def _solve(y: Array, n: Any, f: OfSquares, size: int) -> tuple[Potential, Array]:
+def _solve(y: Array, n: Count, f: OfSquares, size: int) -> tuple[Potential, Array]:
     d, is_row = y.shape[1], valid_mask(y, n)
     origin, spacing = _extent(y, n, f, size)
 

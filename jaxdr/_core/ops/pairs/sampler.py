@@ -6,7 +6,6 @@ nothing scatters.
 """
 
 import itertools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +19,7 @@ from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.graph.graph import Graph, degrees_of
 from jaxdr._core.ops.pairs.elementwise import Elementwise, OfSquares, elementwise
 from jaxdr._core.values.numerics import (
+    Count,
     derivative,
     fixed_noise,
     matmul,
@@ -39,7 +39,7 @@ class EdgeSampler:
     """The graph, and what an epoch draws from."""
 
     graph: Graph
-    n: Any
+    n: Count
     """How many rows take part."""
     is_row: Array
     degrees: Array
@@ -51,7 +51,7 @@ class EdgeSampler:
 
 
 @compiled
-def edge_sampler(graph: Graph, n: Any) -> EdgeSampler:
+def edge_sampler(graph: Graph, n: Count) -> EdgeSampler:
     degrees, size = degrees_of(graph), graph.n_rows
     is_row, n = valid_mask(degrees, n), n_valid(n)
     lottery = jnp.where(is_row, fixed_noise((size,), jnp.float32), 2)
@@ -129,18 +129,20 @@ def _sampled(
     def of_block(block: tuple[Array, ...]) -> tuple[Array, Array]:
         rows, slots, own, degrees = block[0], block[1].T, block[2].T, block[3]
 
-        def with_pairs(sums: Any, others: Array, weights: Array, f: Elementwise) -> Any:
+        def with_pairs(
+            sums: tuple[Array, Array], others: Array, weights: Array, f: Elementwise
+        ) -> tuple[Array, Array]:
             s = squared_distance(own.T, others.T)
             strengths = 4 * weights * derivative(f, s)
             return sums[0] + weights * f(s), sums[1] + strengths * (own - others)
 
-        def add_positives(sums: Any, neighbors: Array) -> Any:
+        def add_positives(sums: tuple[Array, Array], neighbors: Array) -> tuple[Array, Array]:
             others = axes.at[:, neighbors].get(
                 mode="promise_in_bounds", wrap_negative_indices=False
             )
             return with_pairs(sums, others, degrees / _N_POSITIVES, costs[0])
 
-        def add_negatives(sums: Any, offset: Array) -> Any:
+        def add_negatives(sums: tuple[Array, Array], offset: Array) -> tuple[Array, Array]:
             # Fused with a slice, the arithmetic would not be vectorised.
             others, theirs = materialize(
                 [

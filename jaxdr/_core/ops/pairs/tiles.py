@@ -33,10 +33,8 @@ def table_curvature(f: Callable[[Array, Array], Array], table: Array, y: Array) 
     """(n, d): the second derivative of `table_sum` along each coordinate."""
 
     def of_tile(a: Array, b: Array, entries: Array) -> tuple[Array, Array, Array]:
-        first, s = (
-            functools.partial(derivative, functools.partial(f, entries)),
-            squares_between(a, b),
-        )
+        first = functools.partial(derivative, functools.partial(f, entries))
+        s = squares_between(a, b)
         terms = 2 * first(s) + 4 * derivative(first, s) * (a.T[:, :, None] - b.T[:, None]) ** 2
         return jnp.zeros((), y.dtype), terms.sum(axis=2).T, terms.sum(axis=1).T
 
@@ -56,21 +54,17 @@ def exact_sum_and_gradient(y: Array, n: Count, f: OfSquares) -> tuple[Array, Arr
 
 def field_at(points: Array, y: Array, f: OfSquares, masses: Array | int = 1) -> tuple[Array, Array]:
     """Σ_j mass_j · f(|point - y_j|²) for a block of points, and its gradient."""
-    charges, s = (
-        materialize(masses * jnp.c_[jnp.ones(len(y), y.dtype), y].T),
-        squares_between(y, points),
-    )
+    charges = materialize(masses * jnp.c_[jnp.ones(len(y), y.dtype), y].T)
+    s = squares_between(y, points)
     sums = materialize(matmul(charges, finite_derivative(f, s))).T
     return materialize(matmul(charges[0], f(s))), 2 * (points * sums[:, :1] - sums[:, 1:])
 
 
 def _on_valid_pairs(y: Array, n: Count, f: OfSquares) -> tuple[Callable, tuple[Array, Array]]:
     """`f` as a function of two row numbers and s, and those numbers along each tile's sides."""
-    size, is_row, rows = (
-        tiles_shape(len(y))[1],
-        valid_mask(y, n),
-        jnp.arange(len(y), dtype=jnp.int32),
-    )
+    size = tiles_shape(len(y))[1]
+    is_row = valid_mask(y, n)
+    rows = jnp.arange(len(y), dtype=jnp.int32)
 
     def numbers(invalid: int) -> Array:
         valid = jnp.where(is_row, rows, invalid)

@@ -1,7 +1,7 @@
 """Visit the pairs of tiles that lie within eps and can still change the answer."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,8 @@ from jaxdr._core.ops.geometry.roots import largest_square_within
 from jaxdr._core.ops.geometry.sweep import Visitor, rows_of, sweep
 from jaxdr._core.ops.radius.plain import Counter, counted, distances_from_row
 from jaxdr._core.ops.radius.space import Space
-from jaxdr._core.values.numerics import matmul, take
+from jaxdr._core.values.numerics import Count, matmul, take
+from jaxdr._core.values.tracing import PyTree
 
 
 class Pairs(NamedTuple):
@@ -39,12 +40,12 @@ class Pairs(NamedTuple):
 
 def sweep_near(
     space: Space,
-    ring: Any,
-    is_wanted: Callable[[Any, Array, Array, Array], Array],
-    visit: Callable[[Any, Pairs], Any],
-    results: Any,
+    ring: Count,
+    is_wanted: Callable[[PyTree, Array, Array, Array], Array],
+    visit: Callable[[PyTree, Pairs], PyTree],
+    results: PyTree,
     is_open: Array | None = None,
-) -> Any:
+) -> PyTree:
     """Fold `results = visit(results, pairs)`. Each leaf of `results` is (query tiles, size).
 
     `is_wanted(results, own, tile, other)` screens pairs by their latest results, which are
@@ -54,7 +55,7 @@ def sweep_near(
     _, per_block, size = space.queries.order.shape
     reach = longest_chord(space.metric, space.eps) ** 2
 
-    def measured(results: Any, own: Array, tile: Array, other: Array) -> Any:
+    def measured(results: PyTree, own: Array, tile: Array, other: Array) -> PyTree:
         return visit(
             results, Pairs(own, other, rows_of(space.queries, tile), rows_of(space.data, other))
         )
@@ -65,7 +66,7 @@ def sweep_near(
         has_open = is_open.reshape(-1, per_block).any(axis=1)
         return (gaps <= reach) & (take(has_open, blocks)[:, None] | has_open)
 
-    def wants_tiles(results: Any, own: Array, tile: Array, other: Array, gaps: Array) -> Array:
+    def wants_tiles(results: PyTree, own: Array, tile: Array, other: Array, gaps: Array) -> Array:
         return (gaps <= reach) & is_wanted(results, own, tile, other)
 
     n_pairs = tuning().tile_elements // size**2

@@ -98,10 +98,11 @@ class Measured:
         metric, rows = self.ruler.metric, self.ruler.rows
         if is_sparse(rows):  # a row is then its number, and a block of them one sparse product
             of_row = vmapped_as(lambda chosen, pairs: pairs._distances(chosen))
-            distances, queries = (
-                lambda row: of_row(row, self),
-                jnp.arange(len(rows), dtype=jnp.int32),
-            )
+            queries = jnp.arange(len(rows), dtype=jnp.int32)
+
+            def distances(row: Array) -> Array:
+                return of_row(row, self)
+
         elif metric.name == "precomputed":
             distances, queries = lambda row: row, rows
         else:
@@ -133,9 +134,8 @@ class Measured:
         def settle(labels: Array, batch: Array) -> Array:
             distances = jnp.where(core_labels >= 0, self._distances(batch), jnp.inf)
             least = distances.min(axis=1)
-            winners = lax.scan(_with_lowest, distances == least[:, None], self.keys)[0].argmax(
-                axis=1
-            )
+            is_nearest = distances == least[:, None]
+            winners = lax.scan(_with_lowest, is_nearest, self.keys)[0].argmax(axis=1)
             found = jnp.where(least <= self.eps, core_labels[winners], -1)
             return labels.at[batch].set(found, mode="drop")
 
@@ -143,9 +143,8 @@ class Measured:
         return over_selected(is_loose, self.ruler.block_size, settle, unknown)
 
     def _distances(self, chosen: Array) -> Array:
-        is_dense = not is_sparse(
-            self.ruler.rows
-        )  # those are measured exactly, by subtracting first
+        # Dense rows are measured exactly, by subtracting first.
+        is_dense = not is_sparse(self.ruler.rows)
         return materialize(self.ruler.distances(chosen, None if is_dense else lambda _: self.eps))
 
 

@@ -1,6 +1,6 @@
 """The fast form of the three passes, for many dense rows. None of them stores a pair."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -57,7 +57,9 @@ class Tiled:
         is_core = space.index.gather(is_core) & space.index.is_row
         nowhere = is_core.size  # the root of all that is not core
 
-        def offers(forest: Array, memory: tuple[Array, Array]) -> tuple[Array, Any, Array]:
+        def offers(
+            forest: Array, memory: tuple[Array, Array]
+        ) -> tuple[Array, tuple[Array, Array], Array]:
             has_hooked, ring = memory  # which tiles found an edge to a lower root in the last round
             # As floats, whose minimum is quicker.
             roots = jnp.where(is_core, forest[:-1].reshape(is_core.shape), jnp.inf).astype(
@@ -82,8 +84,8 @@ class Tiled:
             lowest = jnp.append(jnp.where(is_core, lowest, nowhere).astype(jnp.int32), nowhere)
             return lowest, (has_hooked, jnp.minimum(ring + 1, EVERYWHERE)), has_hooked.any()
 
-        places = jnp.arange(nowhere + 1, dtype=jnp.int32)
-        alone = jnp.where(jnp.append(is_core, False), places, nowhere)
+        positions = jnp.arange(nowhere + 1, dtype=jnp.int32)
+        alone = jnp.where(jnp.append(is_core, False), positions, nowhere)
         roots = components(offers, alone, (is_core.any(axis=1), jnp.int32(OWN_TILE)))
         return numbered(space.index.scatter(roots[:-1].reshape(is_core.shape)), nowhere)
 
@@ -108,10 +110,8 @@ class Tiled:
                 before = take(best.size, pairs.own, "clip")
                 size = best.size.at[pairs.own].min(sizes.min(axis=1), mode="drop")
                 after = take(size, pairs.own, "clip")
-                is_nearest, ranks = (
-                    sizes == after[:, None],
-                    take(priorities, pairs.other)[..., None],
-                )
+                is_nearest = sizes == after[:, None]
+                ranks = take(priorities, pairs.other)[..., None]
 
                 def extreme(old: Array, sign: int) -> Array:
                     kept = jnp.where(after < before, jnp.inf, take(old, pairs.own, "clip"))
@@ -125,7 +125,7 @@ class Tiled:
 
                 return _Nearest(size, extreme(best.lowest, 1), extreme(best.highest, -1))
 
-            def is_wanted(_: Any, own: Array, tile: Array, other: Array) -> Array:
+            def is_wanted(_: object, own: Array, tile: Array, other: Array) -> Array:
                 return take(has_asked, tile) & take(has_core, other)
 
             unknown = jnp.full(is_asked.shape, jnp.inf, jnp.float32)
@@ -135,9 +135,9 @@ class Tiled:
         def settle(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             labels, is_asked, is_tie_break = state
             # Sorting by coordinates is slow, so it waits until two clusters are equally near.
-            places = jnp.arange(len(rows), dtype=jnp.int32)
-            order = lax.cond(is_tie_break, lambda: _by_coordinates(rows), lambda: places)
-            priorities = jnp.where(is_tie_break, places.at[order].set(places), core_labels)
+            positions = jnp.arange(len(rows), dtype=jnp.int32)
+            order = lax.cond(is_tie_break, lambda: _by_coordinates(rows), lambda: positions)
+            priorities = jnp.where(is_tie_break, positions.at[order].set(positions), core_labels)
             best = nearest(priorities, is_asked)
             is_found, winner = is_asked & (best.size < jnp.inf), best.lowest.astype(jnp.int32)
             winner = jnp.where(is_tie_break, core_labels[order].at[winner].get(mode="clip"), winner)
