@@ -1,18 +1,20 @@
 """PCA, neighbour search and t-SNE, each beside its peer, on Fashion-MNIST.
 
-python benchmarks/kernels.py [pca] [neighbors] [tsne] [tsne-20k] [tsne-3d]
+python benchmarks/kernels.py [pca] [neighbors] [tsne] [tsne-20k] [tsne-3d] [own-tsne]
 """
 
 import argparse
 
 import faiss
+import jax
+import jax.numpy as jnp
 import numpy as np
 import openTSNE
 from harness import FASHION_MNIST, fashion_mnist, race
 from sklearn import decomposition, manifold
 from sklearn.neighbors import KNeighborsClassifier
 
-from jaxdr import neighbors, pca, quality, tsne
+from jaxdr import neighbors, pca, quality, toolkit, tsne
 
 
 def principal_components(images, reduced, classes):
@@ -70,12 +72,47 @@ def maps(n, d):
     return run
 
 
+@jax.jit
+def ten_lines(p, y):
+    """The t-SNE of the toolkit's guide."""
+
+    def loss(y, exaggeration):
+        attraction = toolkit.edge_sum(lambda p, s: p * jnp.log1p(s), p, y)
+        return exaggeration * attraction + jnp.log(toolkit.pair_sum(lambda s: 1 / (1 + s), y))
+
+    def step(state, exaggeration):
+        y, velocity = state
+        velocity = 0.9 * velocity - len(y) / (4 * exaggeration) * jax.grad(loss)(y, exaggeration)
+        return (y + velocity, velocity), None
+
+    return jax.lax.scan(step, (y, 0 * y), jnp.where(jnp.arange(450) < 100, 12.0, 1.0))[0][0]
+
+
+def own_tsne(images, reduced, classes):
+    x = reduced[:20_000]
+    contenders = {
+        "jaxdr, ten lines on the toolkit": lambda: ten_lines(
+            tsne.affinities(x), 1e-4 * pca.fit(x, whiten=True).embedding
+        ),
+        "jaxdr, tsne.fit": lambda: tsne.fit(x).embedding,
+    }
+
+    def score(_, y):
+        return {
+            "trustworthiness": quality.trustworthiness(x, y),
+            "1-NN error": quality.nearest_neighbor_error(y, classes[: len(x)]),
+        }
+
+    race("A user's t-SNE, 20,000 x 50", contenders, score)
+
+
 JOBS = {
     "pca": principal_components,
     "neighbors": exact_neighbors,
     "tsne": maps(10_000, 2),
     "tsne-20k": maps(20_000, 2),
     "tsne-3d": maps(10_000, 3),
+    "own-tsne": own_tsne,
 }
 
 if __name__ == "__main__":

@@ -148,9 +148,8 @@ class LogisticLoss:
     def best_move(search: Search, support: Array, memory: Array) -> Move:
         z, n_columns = search.data.z, len(support)
         is_kept = jnp.pad(support, (1, 0), constant_values=True)
-        kept, n_kept = ops.positions_of(
-            is_kept
-        )  # padded past the end: reads give 0, writes are lost
+        # Padded past the end: reads give 0, and writes are lost.
+        kept, n_kept = ops.positions_of(is_kept)
 
         def at_width(width: int) -> Move:
             slots = kept[:width]

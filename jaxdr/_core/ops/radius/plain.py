@@ -98,11 +98,8 @@ class Measured:
         metric, rows = self.ruler.metric, self.ruler.rows
         if is_sparse(rows):  # a row is then its number, and a block of them one sparse product
             of_row = vmapped_as(lambda chosen, pairs: pairs._distances(chosen))
-            queries = jnp.arange(len(rows), dtype=jnp.int32)
-
-            def distances(row: Array) -> Array:
-                return of_row(row, self)
-
+            numbers = jnp.arange(len(rows), dtype=jnp.int32)
+            distances, queries = lambda row: of_row(row, self), numbers
         elif metric.name == "precomputed":
             distances, queries = lambda row: row, rows
         else:
