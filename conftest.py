@@ -8,6 +8,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # Two workers on two cores: BLAS threads that wait for each other would slow both a hundredfold.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# No test reads or fills the user's own cache, and one that counts compilations sees them all.
+os.environ["JAXDR_CACHE"] = "0"
 os.environ.setdefault("MPLBACKEND", "agg")
 # What passes under JAX's strictest rules passes under its defaults.
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")

@@ -5,6 +5,7 @@ from types import ModuleType
 
 from jaxdr import compare, datasets, neighbors, quality, standardize, toolkit
 from jaxdr._core.execution.disk import cache_on_disk
+from jaxdr._core.execution.source import remember_source as _remember_source
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import (
@@ -36,6 +37,8 @@ from jaxdr.storage import load, save
 from jaxdr.text import corpus, lda, tfidf
 
 __version__ = "0.2.0"
+
+_remember_source()
 
 __all__ = [
     "standardize",

@@ -24,7 +24,7 @@ from jaxdr import (
     standardize,
     tsne,
 )
-from jaxdr._core.execution import memory
+from jaxdr._core.execution import machine, memory
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).random((600, 3), np.float32)
@@ -79,7 +79,7 @@ def test_a_containers_limit_is_read(listing, files, tmp_path):
     for name, text in {"proc/self/cgroup": listing, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert memory._container_limits(tmp_path) == [8000]
+    assert machine.memory_limits(tmp_path) == [8000]
 
 
 def one_entry_a_row(n_rows, n_columns):
@@ -104,7 +104,7 @@ TOO_LARGE = {
 
 @pytest.mark.parametrize("name", TOO_LARGE)
 def test_what_cannot_fit_in_a_container_is_refused(name, monkeypatch):
-    monkeypatch.setattr(memory, "_container_limits", lambda: [8 * 2**30])
+    monkeypatch.setattr(memory, "memory_limits", lambda: [8 * 2**30])
     with pytest.raises(ValueError, match="can be had here"):
         TOO_LARGE[name]()
 

@@ -55,7 +55,8 @@ def _in_turn(
             is_unseen &= lax.dynamic_slice_in_dim(is_new, start, size)
         return work(block, is_unseen)
 
-    work_at = jax.jit(jax.checkpoint(work_at, prevent_cse=False))  # jit: traced once, used twice
+    # With jit it is traced once, though it is used twice.
+    work_at = jax.jit(jax.checkpoint(work_at, prevent_cse=False), inline=True)
 
     def visit(total: PyTree, first: Array) -> tuple[PyTree, PyTree]:
         per_row, part = work_at(first)

@@ -1,6 +1,5 @@
 """Independent items on all of a CPU's cores, for work that XLA would run on one."""
 
-import os
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +9,7 @@ from jax import lax
 
 from jaxdr._core.execution.blocks import map_blocks
 from jaxdr._core.execution.contexts import with_these_contexts
+from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import progress_bar
@@ -53,10 +53,9 @@ def map_on_cores(
 
 def in_threads(work: Callable[[PyTree], PyTree], items: Sequence[PyTree]) -> list[PyTree]:
     """`work` on each item, for work that releases Python's lock."""
-    n_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(n_cores) as pool:
+    with ThreadPoolExecutor(n_threads()) as pool:
         return list(pool.map(with_these_contexts(work), items))
 
 

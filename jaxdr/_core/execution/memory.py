@@ -1,7 +1,5 @@
 """Refusing a job that cannot fit, before it starts."""
 
-import contextlib
-import functools
 import math
 import os
 import sys
@@ -9,6 +7,7 @@ from pathlib import Path
 
 import jax
 
+from jaxdr._core.execution.machine import memory_limits
 from jaxdr._core.execution.platforms import platform
 
 DEFAULT_MAX_BYTES = 4 * 2**30
@@ -43,7 +42,7 @@ def _room() -> float:
 
     mapped, resident, data = _in_use()
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    rooms = [limit - resident for limit in (installed, *_container_limits())]
+    rooms = [limit - resident for limit in (installed, *memory_limits())]
     for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             rooms.append(limit - used)
@@ -57,17 +56,3 @@ def _in_use() -> tuple[int, int, int]:
     size = os.sysconf("SC_PAGE_SIZE")
     mapped, resident, shared, _, _, data, _ = (size * int(n) for n in counts.read_text().split())
     return mapped, resident - shared, data
-
-
-@functools.cache
-def _container_limits(root: Path = Path("/")) -> list[int]:
-    """Those of Linux's control groups, of either version, from the process's own upwards."""
-    listing, limits = root / "proc/self/cgroup", []
-    for line in listing.read_text().splitlines() if listing.exists() else []:
-        _, kinds, group = line.split(":", 2)
-        if kinds == "" or "memory" in kinds.split(","):
-            name, own = "memory.limit_in_bytes" if kinds else "memory.max", Path(group.lstrip("/"))
-            for folder in (own, *own.parents):
-                with contextlib.suppress(OSError, ValueError):  # no such group, or "max"
-                    limits.append(int((root / "sys/fs/cgroup" / kinds / folder / name).read_text()))
-    return limits

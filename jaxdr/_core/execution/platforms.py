@@ -57,6 +57,12 @@ def platform() -> str:
     return getattr(chosen, "platform", chosen) or jax.default_backend()
 
 
+def default_device() -> Any:
+    """Where a program runs if none of its arguments is committed to a device."""
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
 def tuning() -> Tuning:
     """The default device's row. `lax.platform_dependent` would trace every kernel once a row."""
     return tuned_as.value or (CPU if platform() == "cpu" else ACCELERATOR)

@@ -1,4 +1,4 @@
-"""Compiled programs: quickly made for small data, and freed once they fall out of use."""
+"""Compiled programs: quickly made for small data, kept on disk, and freed when out of use."""
 
 import functools
 from collections.abc import Callable
@@ -10,13 +10,16 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
+from jax.sharding import SingleDeviceSharding
 
 from jaxdr._core.execution.contexts import Function, at_full_precision
 from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.executables import Call, executable_for, inlines
 from jaxdr._core.execution.interrupts import awaited
-from jaxdr._core.execution.platforms import platform
+from jaxdr._core.execution.platforms import default_device, platform
 from jaxdr._core.values.names import named
 from jaxdr._core.values.split import Split, split
+from jaxdr._core.values.tracing import PyTree
 
 T = TypeVar("T")
 
@@ -47,12 +50,13 @@ def compiled(
         args = tuple(named(each, None) for each in args)  # other names compile nothing
         given = split(args[:donates]), split((args[donates:], kwargs))
         leaves, structure = jax.tree.flatten(given)
-        shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
         if is_traced():
-            return _inner_program(function, structure, shapes)(*given)
-        options = _options(leaves) + _ONE_CORE * is_fine_grained
+            return _inner_program(function, structure, _shapes(leaves), inlines.value)(*given)
+        options, device = _options(leaves) + _ONE_CORE * is_fine_grained, _sole_device(leaves)
+        types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
+        program = Call(function, structure, types, options, device), _context.eval_shape()._layout
         try:
-            return awaited(_program(function, structure, shapes, donates, options), *given)
+            return awaited(lambda *leaves: _program(*program)(*leaves), *leaves)
         except jax.errors.JaxRuntimeError as error:
             if "Out of memory" not in str(error):
                 raise
@@ -69,20 +73,50 @@ def is_traced() -> bool:
     return bool(get_opaque_trace_state() != _OUTSIDE_A_TRACE)
 
 
-def _jitted(
-    function: Any, structure: Any, shapes: Any, donates: bool = False, options: Any = ()
-) -> Any:
-    """A jitted function for one shape alone, so that dropping it frees that shape's code."""
+def _built(call: Call, context: object) -> Callable[..., PyTree]:
+    """A program for one shape alone, so that dropping it frees that shape's code."""
+    if call.device is None:
+        return call.jitted(lambda *leaves: call.run(*leaves))
+    return executable_for(call)
 
-    def run(first: Split, rest: Split) -> Any:
+
+_program = functools.lru_cache(MOST_PROGRAMS)(_built)
+
+
+@functools.lru_cache(2 * MOST_PROGRAMS)
+def _inner_program(function: Any, structure: object, shapes: object, is_inlined: bool) -> Any:
+    def run(first: Split, rest: Split) -> PyTree:
         return function(*first.tree, *rest.tree[0], **rest.tree[1])
 
     run.__name__ = function.__name__
-    return jax.jit(run, donate_argnums=(0,) * donates, compiler_options=dict(options))
+    return jax.jit(run, inline=is_inlined)
 
 
-_program = functools.lru_cache(MOST_PROGRAMS)(_jitted)
-_inner_program = functools.lru_cache(2 * MOST_PROGRAMS)(_jitted)
+@jax.jit
+def _context() -> Split:
+    """A new object whenever JAX would trace again: for other settings, or by `clear_caches`."""
+    return split(object())
+
+
+def _sole_device(leaves: list[Any]) -> Any:
+    """The one device that a call runs on. None leaves it to `jax.jit`: meshes, and debugging."""
+    is_debugged = jax.config.jax_disable_jit or jax.debug_nans.value
+    if is_debugged or jax.process_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
+        return None
+    shardings = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
+    if not shardings:
+        return default_device()
+    is_plain = len(shardings) == 1 and isinstance(*shardings, SingleDeviceSharding)
+    return next(iter(shardings.pop().device_set)) if is_plain else None
+
+
+def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
+    return tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
+
+
+def _type_of(leaf: Any) -> jax.ShapeDtypeStruct:
+    kind, place = jax.typeof(leaf), leaf.sharding if getattr(leaf, "committed", False) else None
+    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=place, weak_type=kind.weak_type)
 
 
 def _options(leaves: list[Any]) -> tuple[tuple[str, object], ...]:

@@ -1,0 +1,176 @@
+"""From a call to the machine code that runs it: found on disk, or else compiled and kept there.
+
+A program of jaxdr's own code is found by its description, before any tracing. One that calls a
+user's function has no such description, so it is traced, and found by its lowered text.
+"""
+
+import contextlib
+import functools
+import io
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import serialize_executable
+from jax.extend.core import Literal
+from jax.stages import Compiled
+from jax.tree_util import PyTreeDef
+
+from jaxdr._core.execution.disk import cache_folder, read_entry, write_entry
+from jaxdr._core.execution.keys import key_of, own_description
+from jaxdr._core.values.tracing import PyTree
+
+inlines = jax.make_user_context(default_value=False)
+"""A nested `jit` would keep the arrays that a user's function closes over as its constants."""
+
+
+class Call(NamedTuple):
+    """All that decides a program, but for JAX's settings."""
+
+    function: Callable[..., PyTree]
+    structure: PyTreeDef
+    """Of two `Split`s: the arguments that are donated, and the others with the keywords."""
+    leaves: tuple[jax.ShapeDtypeStruct, ...]
+    options: tuple[tuple[str, object], ...]
+    device: Any
+
+    def run(self, *leaves: Any) -> PyTree:
+        first, rest = self.structure.unflatten(leaves)
+        return self.function(*first.tree, *rest.tree[0], **rest.tree[1])
+
+    def jitted(self, function: Callable[..., PyTree]) -> Any:
+        """`function`, whose first arguments are the leaves, as this call is to be compiled."""
+        function.__name__ = self.function.__name__
+        donated = tuple(range(self.structure.children()[0].num_leaves))
+        return jax.jit(function, donate_argnums=donated, compiler_options=dict(self.options))
+
+
+class Executable(NamedTuple):
+    compiled: Compiled
+    result: PyTreeDef
+    constants: tuple[Any, ...] = ()
+
+    def __call__(self, *leaves: Any) -> PyTree:
+        return self.result.unflatten(self.compiled(*leaves, *self.constants))
+
+
+def executable_for(call: Call) -> Executable:
+    """The code of a call on one device."""
+    own = own_description((call.function, call.structure))
+    if own is None:
+        return _by_lowered_text(call)
+    description, objects = own
+    key = key_of((description, call.leaves, call.options), call.device)
+    return _kept(key, call.device, objects, lambda: _compiled(call))
+
+
+def _compiled(call: Call) -> Executable:
+    results: list[PyTreeDef] = []
+
+    def flat(*leaves: Any) -> list[Any]:
+        leaves_out, structure = jax.tree.flatten(call.run(*leaves))
+        results.append(structure)
+        return leaves_out
+
+    return Executable(call.jitted(flat).lower(*call.leaves).compile(), results[0])
+
+
+def _by_lowered_text(call: Call) -> Executable:
+    """The arrays that the user's code closes over become arguments, so that no entry holds them."""
+
+    def run(*leaves: Any) -> PyTree:
+        return call.run(*leaves)
+
+    run.__name__ = call.function.__name__
+    with inlines(True):
+        traced, shapes = jax.make_jaxpr(run, return_shape=True)(*call.leaves)
+    jaxpr, n_leaves = traced.jaxpr, len(call.leaves)
+
+    def flat(*leaves: Any) -> list[Any]:
+        return jax.core.eval_jaxpr(jaxpr, leaves[n_leaves:], *leaves[:n_leaves])
+
+    constants = tuple(jnp.array(a) if isinstance(a, np.ndarray) else a for a in traced.consts)
+    lowered = call.jitted(flat).lower(*call.leaves, *constants)
+    text, result = lowered.as_text(), jax.tree.structure(shapes)
+    if jaxpr.effects or "callback" in text or any(map(np.ndim, _constants_in(jaxpr))):
+        return Executable(lowered.compile(), result, constants)
+    key = key_of(
+        (text, call.leaves, call.options, list(map(_is_committed, constants))), call.device
+    )
+    compiled = _kept(key, call.device, [result], lambda: Executable(lowered.compile(), result))
+    return compiled._replace(constants=constants)
+
+
+def _is_committed(array: object) -> bool:
+    return getattr(array, "committed", False)
+
+
+def _constants_in(jaxpr: Any) -> Iterator[object]:
+    """Those that are still part of the code, as are the ones inside a user's own `jit`."""
+    operands = [*jaxpr.outvars, *(each for step in jaxpr.eqns for each in step.invars)]
+    yield from (each.val for each in operands if isinstance(each, Literal))
+    for step in jaxpr.eqns:
+        for part in jax.tree.leaves(list(step.params.values())):
+            if hasattr(part, "eqns"):
+                yield from getattr(part, "consts", ())
+                yield from _constants_in(getattr(part, "jaxpr", part))
+
+
+def _kept(
+    key: str, device: Any, objects: list[object], build: Callable[[], Executable]
+) -> Executable:
+    """The entry of this key, or else what `build` gives, which then becomes the entry."""
+    folder = cache_folder()
+    if folder and (found := _loaded(folder, key, device, objects)):
+        return found
+    executable = build()
+    if folder:
+        with contextlib.suppress(Exception):  # not every backend can serialise every program
+            entry = io.BytesIO()
+            code = serialize_executable.serialize(executable.compiled)
+            _Writer(entry, objects).dump((code, executable.result))
+            write_entry(folder, key, entry.getvalue())
+    return executable
+
+
+def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Executable | None:
+    if (entry := read_entry(folder, key)) is None:
+        return None
+    if b"lapack_" in entry:
+        _set_up_lapack()
+    with contextlib.suppress(Exception):  # whatever JAX makes of it, compiling again is right
+        code, result = _Reader(io.BytesIO(entry), objects).load()
+        compiled = serialize_executable.deserialize_and_load(*code, device.client, [device])
+        return Executable(compiled, result)
+    return None
+
+
+@functools.cache
+def _set_up_lapack() -> None:
+    """JAX does so only when it lowers a call of LAPACK. Without it a loaded program crashes."""
+    matrix = jax.ShapeDtypeStruct((2, 2), np.float32)
+    jax.jit(jax.lax.linalg.cholesky).trace(matrix).lower(lowering_platforms=("cpu",))
+
+
+class _Writer(pickle.Pickler):
+    """What a result repeats of its call, such as the names of classes, is stored as a reference."""
+
+    def __init__(self, file: io.BytesIO, objects: list[object]) -> None:
+        super().__init__(file)
+        self.positions = {id(each): position for position, each in enumerate(objects)}
+
+    def persistent_id(self, part: object) -> int | None:
+        return self.positions.get(id(part))
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, objects: list[object]) -> None:
+        super().__init__(file)
+        self.objects = objects
+
+    def persistent_load(self, position: int) -> object:
+        return self.objects[position]
