@@ -74,9 +74,9 @@ def tuned_code(request, monkeypatch):
     mark = request.node.get_closest_marker("tuned")
     jax.config.update("jax_disable_most_optimizations", mark is None)
     if mark:
-        by_size = programs._options if mark.args else lambda leaves: ()
+        by_size = programs._options if mark.args else lambda *_: ()
         full = [("xla_backend_optimization_level", 3)]
         full += [("xla_cpu_use_fusion_emitters", True)] * (
             "fusion_emitters" in os.environ["XLA_FLAGS"]
         )
-        monkeypatch.setattr(programs, "_options", lambda leaves: by_size(leaves) or tuple(full))
+        monkeypatch.setattr(programs, "_options", lambda *given: by_size(*given) or tuple(full))

@@ -15,6 +15,7 @@ from jaxdr._core import (
     compiled,
     is_sparse,
     ops,
+    per_column,
     per_row,
     record,
     sparse,
@@ -41,11 +42,11 @@ class Standardization(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    data: Rows = per_row()
-    center: Array
-    scale: Array
+    data: Rows = per_row(and_column=True)
+    center: Array = per_column()
+    scale: Array = per_column()
     status: Status
-    _fill: Array | None
+    _fill: Array | None = per_column()
     _is_centered: bool = static(default=True)
 
     @property
@@ -76,7 +77,8 @@ def fit(x: ArrayLike, *, robust: bool = False, fill_missing: bool = False) -> St
     checks.check_room(
         8 * x.shape[1] * x.dtype.itemsize, "Scaling", "Drop the columns that are unused"
     )
-    x, n = inputs.padded(x)
+    x, n = inputs.padded(x, coarse=True)
+    x = inputs.widened(x)
     return inputs.fitted(_fit_sparse(x, n) if is_sparse(x) else _fit(x, n, robust, fills))
 
 

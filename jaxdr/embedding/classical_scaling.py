@@ -122,7 +122,7 @@ def placed(model: ClassicalScaling, x: Array) -> Array:
 
 
 def _principal_coordinates(x: Array, k: int) -> ops.Axes:
-    axes = ops.principal_axes(x, min(k, x.shape[1]), deflates=True)
+    axes = ops.principal_axes(x, min(k, x.shape[1]), is_careful=True)
     beyond = 0, k - len(axes.components)
     projection = ops.Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
     deviations = jnp.pad(axes.deviations, beyond)

@@ -1,7 +1,6 @@
 """Principal component analysis: the directions of largest variance."""
 
 import dataclasses
-import functools
 from collections.abc import Hashable
 from typing import Any
 
@@ -11,6 +10,7 @@ from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
+    Boolean,
     Count,
     Flag,
     Named,
@@ -21,6 +21,7 @@ from jaxdr._core import (
     compiled,
     is_sparse,
     ops,
+    per_column,
     per_row,
     record,
     sparse,
@@ -65,9 +66,9 @@ class PCA(Named):
     """
 
     embedding: Array = per_row()
-    components: Array
-    mean: Array
-    scale: Array
+    components: Array = per_column()
+    mean: Array = per_column()
+    scale: Array = per_column()
     explained_variance: Array
     explained_variance_ratio: Array
     rank: Array
@@ -127,15 +128,21 @@ def fit(
     )
     standardize, whiten, rank = bool(standardize), bool(whiten), min(x.shape)
     _check_room(x, d if isinstance(d, int) else 1)
-    x, n = inputs.padded(x)
+    x, n = inputs.padded(x, coarse=True)
+    x = inputs.widened(x)
     transposed = sparse.transpose(x) if is_sparse(x) else None
-    if isinstance(d, int):
-        model = ops.careful_if_needed(
-            functools.partial(_fit, x, n, transposed, d, standardize, whiten)
-        )
-    else:
-        model = _scored(x, *_axes_for_share(x, n, transposed, d, rank, standardize), whiten)
-    return inputs.fitted(model)
+    if not isinstance(d, int):
+        axes, status = _axes_for_share(x, n, transposed, d, rank, standardize)
+        return inputs.fitted(_scored(x, axes, status, whiten))
+
+    def solve(is_careful: bool) -> tuple[PCA, Boolean]:
+        k, n_wanted = ops.with_spare_axes(x, d) if inputs.may_pad and not is_careful else (d, None)
+        return _fit(x, n, transposed, k, n_wanted, standardize, whiten, is_careful)
+
+    model = ops.careful_if_needed(solve)
+    model = dataclasses.replace(model, embedding=checks.with_columns(model.embedding, d))
+    per_axis = "components", "explained_variance", "explained_variance_ratio", "_score_scale"
+    return inputs.fitted(model, **dict.fromkeys(per_axis, d))
 
 
 def loadings(model: PCA) -> dict[Hashable, np.ndarray]:
@@ -231,7 +238,7 @@ def finish_stream(state: Stream) -> PCA:
 
 @compiled
 def _model_of_stream(state: Stream) -> PCA:
-    axes = ops.axes_of_moments(state._moments, state._n_components, state._standardize)
+    axes = ops.axes_of_moments(state._moments, state._n_components, state._standardize, True)
     return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
 
 
@@ -246,11 +253,18 @@ def _check_room(x: Rows, d: int) -> None:
 
 @compiled
 def _axes(
-    x: Any, n: Count, transposed: Any, k: int, standardize: bool, deflates: bool = False
-) -> Any:
+    x: Any,
+    n: Count,
+    transposed: Any,
+    k: int,
+    standardize: bool,
+    is_careful: bool = False,
+    n_wanted: Count | None = None,
+) -> tuple[ops.PrincipalAxes, Status]:
     if transposed is None:
-        return ops.principal_axes(x, k, standardize, n, deflates), checks.all_clear()
-    return ops.sparse_axes(x, transposed, k, standardize, n, deflates), checks.status_for_squares(x)
+        return ops.principal_axes(x, k, standardize, n, is_careful, n_wanted), checks.all_clear()
+    axes = ops.sparse_axes(x, transposed, k, standardize, n, is_careful)
+    return axes, checks.status_for_squares(x)
 
 
 @compiled
@@ -259,17 +273,20 @@ def _fit(
     n: Count,
     transposed: Rows | None,
     k: int,
+    n_wanted: Count | None,
     standardize: bool,
     whiten: bool,
-    deflates: bool,
-) -> tuple[PCA, Array]:
-    axes, status = _axes(x, n, transposed, k, standardize, deflates)
-    return _scored(x, axes, status, whiten), axes.is_blurred
+    is_careful: bool,
+) -> tuple[PCA, Boolean]:
+    axes, status = _axes(x, n, transposed, k, standardize, is_careful, n_wanted)
+    return _scored(x, axes, status, whiten, n_wanted), axes.is_blurred
 
 
 @compiled
-def _scored(x: Rows, axes: ops.PrincipalAxes, status: Status, whiten: bool) -> PCA:
-    model = _model(axes, whiten, status)
+def _scored(
+    x: Rows, axes: ops.PrincipalAxes, status: Status, whiten: bool, n_wanted: Count | None = None
+) -> PCA:
+    model = _model(axes, whiten, status, n_wanted)
     return dataclasses.replace(model, embedding=_scores(model, x))
 
 
@@ -282,7 +299,7 @@ def _axes_for_share(
         _check_room(x, k)
         axes, status = _axes(x, n, transposed, k, standardize)
         if axes.is_blurred:
-            axes, status = _axes(x, n, transposed, k, standardize, deflates=True)
+            axes, status = _axes(x, n, transposed, k, standardize, is_careful=True)
         shares = np.asarray(axes.shares, float)
         if k == most or not (shares.sum() <= share and shares[-1] > 0):
             break
@@ -292,16 +309,18 @@ def _axes_for_share(
     ), status
 
 
-def _model(axes: ops.PrincipalAxes, whiten: bool, *earlier: Status) -> PCA:
+def _model(
+    axes: ops.PrincipalAxes, whiten: bool, earlier: Status, n_wanted: Count | None = None
+) -> PCA:
     variance, rank = axes.deviations**2, (axes.deviations > 0).sum()
     flags = {
         checks.NON_FINITE: checks.any_non_finite(axes.mean),
         checks.OVERFLOW: checks.any_non_finite(variance),
         checks.UNDERFLOW: ((variance == 0) & (axes.deviations > 0)).any(),
-        _LOW_RANK: rank < len(variance),
+        _LOW_RANK: rank < (len(variance) if n_wanted is None else n_wanted),
         ops.UNSOLVED: ~axes.converged,
     }
     fields = axes.components, axes.mean, axes.scale, variance, axes.shares, rank
     score_scale = axes.deviations if whiten else jnp.ones_like(variance)
     no_rows = jnp.zeros((0, len(variance)), variance.dtype)
-    return PCA(no_rows, *fields, status_of(flags, *earlier), score_scale)
+    return PCA(no_rows, *fields, status_of(flags, earlier), score_scale)

@@ -8,11 +8,12 @@ neighbours. An absent neighbour is listed as the row itself, at an infinite dist
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.checks.buckets import padded, placed_as, resized
+from jaxdr._core.checks.buckets import can_pad, padded, placed_as, resized, widened
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled, is_traced
@@ -62,7 +63,7 @@ def neighbor_graph(
     is_void = _are_void(x, metric, found, firsts)
     if firsts is None and is_void is None and _are_full(found):
         return replace(found, status=status_of({}, found.status, _CLEAR)), Nodes()
-    indices, distances, nodes, status = _pruned(found.indices, found.distances, firsts, is_void)
+    indices, distances, nodes, status = _pruned(found, firsts, is_void)
     status = refuse_failure(status_of({}, found.status, status))
     return replace(found, indices=indices, distances=distances, status=status), nodes
 
@@ -100,7 +101,7 @@ def _among_distinct(
         if not _crowd_lists((distances <= TIE * distances.max()).sum(axis=1), k, len(x)):
             status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
             return replace(found, status=status), None
-    rows, n = padded(x, where=metric.name != "precomputed", per_octave=16)
+    rows, n = _in_bucket(x, metric)
     least = _FEWEST_DISTINCT if may_be_short else max(_FEWEST_DISTINCT, k + 1)
     firsts = resized(_firsts(*lax.stop_gradient((metric, rows)), n, k, least), len(x))
     if not is_concrete(firsts):
@@ -109,15 +110,34 @@ def _among_distinct(
         found = neighbors_of(rows, metric, k, recall, n_distinct)
     elif len(distinct := np.unique(firsts)) < len(x):
         order, n_distinct = placed_as(distinct, firsts), placed_as(np.array(len(distinct)), firsts)
-        rows = x[distinct][:, distinct] if metric.name == "precomputed" else x[distinct]
+        rows = _rows_at(x, distinct, metric)
         found = neighbors_of(rows, metric, min(k, len(distinct) - 1), recall)
     else:
         found, firsts = ready or neighbors_of(x, metric, k, recall), None
     status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
     if firsts is not None:
-        lists = _for_all_rows(found.indices, found.distances, order, n_distinct, firsts, k)
-        found = Neighbors(*lists, status, ready and ready._metric)
+        size = len(padded(firsts, coarse=True)[0])
+        indices, distances, longer = (
+            resized(each, size, 0) for each in (found.indices, found.distances, firsts)
+        )
+        order = resized(order, size, size)
+        indices, distances = _for_all_rows(indices, distances, longer, order, n_distinct, k)
+        found = Neighbors(
+            resized(indices, len(x)), resized(distances, len(x)), status, ready and ready._metric
+        )
     return replace(found, status=status), firsts
+
+
+def _rows_at(x: Any, chosen: np.ndarray, metric: Metric) -> Any:
+    rows = x if is_sparse(x) else _readable(x)
+    rows = rows[chosen][:, chosen] if metric.name == "precomputed" else rows[chosen]
+    return placed_as(rows, x) if isinstance(rows, np.ndarray) else rows
+
+
+def _in_bucket(x: Rows, metric: Metric, *others: Array) -> tuple[Rows, Count]:
+    may_pad = metric.name != "precomputed" and can_pad(metric, others)
+    rows, n = padded(x, where=may_pad, per_octave=16, coarse=metric.name != "function")
+    return widened(rows, metric) if may_pad else rows, n
 
 
 def _crowd_lists(n_copies: Any, k: int, n: Any) -> Any:
@@ -166,10 +186,10 @@ def _distinct_first(firsts: Array) -> tuple[Array, Array]:
 
 @compiled
 def _for_all_rows(
-    indices: Array, distances: Array, order: Array, n_distinct: Array, firsts: Array, k: int
+    indices: Array, distances: Array, firsts: Array, order: Array, n_distinct: Array, k: int
 ) -> tuple[Array, Array]:
     rows = jnp.arange(len(firsts), dtype=jnp.int32)
-    ranks = take(rows.at[order].set(rows[: len(order)]), firsts)
+    ranks = take(rows.at[order].set(rows, mode="drop"), firsts)
     indices, distances = (
         jnp.pad(take(part, ranks), ((0, 0), (0, k - part.shape[1])))
         for part in (take(order, indices), distances)
@@ -193,11 +213,15 @@ def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -
         is_tied = abs(last - 1) <= TIE if is_cosine else before >= last * (1 - TIE)
         if not (is_tied & (last > 0)).any():
             return None
-    is_void = (
-        _at_right_angles(distances)
-        if is_cosine
-        else _tied_with_most(*lax.stop_gradient((metric, x)), distances, firsts)
-    )
+    if is_cosine:
+        is_void = _at_right_angles(padded(distances, coarse=True)[0])
+    else:
+        rows, count = _in_bucket(*lax.stop_gradient((x, metric)), distances)
+        firsts = None if firsts is None else resized(firsts, len(rows), 0)
+        is_void = _tied_with_most(
+            lax.stop_gradient(metric), rows, count, resized(distances, len(rows)), firsts
+        )
+    is_void = resized(is_void, n)
     return None if is_concrete(is_void) and not _readable(is_void).any() else is_void
 
 
@@ -217,9 +241,12 @@ def _at_their_ceiling(distances: Array) -> Array:
 
 
 @compiled
-def _tied_with_most(metric: Metric, x: Rows, distances: Array, firsts: Array | None) -> Array:
+def _tied_with_most(
+    metric: Metric, x: Rows, n: Count, distances: Array, firsts: Array | None
+) -> Array:
     """Measure every row against a sample of the distinct rows."""
-    order, n_distinct = _distinct_first(jnp.arange(len(x)) if firsts is None else firsts)
+    rows = jnp.arange(len(x), dtype=jnp.int32)
+    order, n_distinct = _distinct_first(jnp.where(rows < n, rows if firsts is None else firsts, 0))
     positions = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
     ruler = ruler_for(metric, x)
     sampled = ruler.distances(take(order, positions.astype(jnp.int32))) * ruler.unit
@@ -230,14 +257,27 @@ def _tied_with_most(metric: Metric, x: Rows, distances: Array, firsts: Array | N
     return is_tied & ((share > 0.5) & has_left_some_out & (last > 0))[:, None]
 
 
-@compiled
 def _pruned(
-    indices: Array, distances: Array, firsts: Array | None, is_void: Array | None
+    found: Neighbors, firsts: Array | None, is_void: Array | None
 ) -> tuple[Array, Array, Nodes, Status]:
+    """The lists without their void entries and their clumps, and the rows that still take part."""
+    indices, n = padded(found.indices, where=can_pad(found, firsts, is_void), coarse=True)
+    others = found.distances, firsts, is_void
+    distances, firsts, is_void = jax.tree.map(lambda each: resized(each, len(indices)), others)
+    *per_row, status = _pruned_rows(indices, distances, firsts, is_void, n)
+    indices, distances, *masks = (resized(each, len(found.indices)) for each in per_row)
+    return indices, distances, Nodes(*masks), status
+
+
+@compiled
+def _pruned_rows(
+    indices: Array, distances: Array, firsts: Array | None, is_void: Array | None, n_rows: Count
+) -> tuple[Array, Array, Array, Array, Array, Status]:
     n, k = indices.shape
     rows = jnp.arange(n, dtype=jnp.int32)
-    firsts = rows if firsts is None else firsts
-    is_edge = (indices != rows[:, None]) & (True if is_void is None else ~is_void)
+    is_row = rows < n_rows
+    firsts = rows if firsts is None else jnp.where(is_row, firsts, rows)
+    is_edge = (indices != rows[:, None]) & is_row[:, None] & (True if is_void is None else ~is_void)
     is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
     # Far more copies than its neighbours have, and no row near it: that is a cluster in itself.
     counts = _counts(firsts)
@@ -246,7 +286,7 @@ def _pruned(
     is_edge &= ~is_clump[:, None]
     is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
     is_linked = (firsts == rows) & (is_listed | is_edge.any(axis=1))
-    is_isolated = ~take(is_linked, firsts) & ~is_clump
+    is_isolated = ~take(is_linked, firsts) & ~is_clump & is_row
     status = status_of({_NO_NEIGHBORS: ~is_linked.any(), _ISOLATED: is_isolated.any()})
     lists = jnp.where(is_edge, indices, rows[:, None]), jnp.where(is_edge, distances, jnp.inf)
-    return *lists, Nodes(firsts, is_linked, is_isolated), status
+    return *lists, firsts, is_linked, is_isolated, status

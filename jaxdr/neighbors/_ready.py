@@ -91,13 +91,13 @@ def graph_inputs(
 
 
 def padded_neighbors(
-    inputs: Inputs, data: GraphInputs, k: int, *, with_rows: bool = True
+    inputs: Inputs, data: GraphInputs, k: int, *, with_rows: bool = True, coarse: bool = False
 ) -> tuple[Neighbors, Nodes]:
     """`neighbor_graph` in a bucket of sizes, if the method can pad its rows too or needs none."""
     found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph)
     inputs.noted(found, found.status)
     may_pad = not (with_rows and data.metric.name == "precomputed")
-    indices, n = inputs.padded(found.indices, where=may_pad, per_octave=16)
+    indices, n = inputs.padded(found.indices, where=may_pad, per_octave=16, coarse=coarse)
     masks = nodes.firsts, nodes.is_linked, nodes.is_isolated
     firsts, is_linked, is_isolated = (inputs.as_long(each, fill=0) for each in masks)
     found = replace(found, indices=indices, distances=inputs.as_long(found.distances))

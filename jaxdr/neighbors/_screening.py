@@ -151,5 +151,5 @@ def screen(
         jnp.full((n_queries, n_kept), -far / 2),
         jnp.full((n_queries, n_kept), n_tiles * per_tile, jnp.int32),
     )
-    start = Screening(*nothing, jnp.ones(n_tiles, bool), jnp.array(True))
+    start = Screening(*nothing, (data.index.positions < n).any(axis=1), jnp.array(True))
     return bounded_while(lambda state: state.is_wanted.any(), one_round, start, n_tiles)[0]

@@ -10,7 +10,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.boundary import public
-from jaxdr._core.checks.buckets import can_pad, padded, trimmed
+from jaxdr._core.checks.buckets import (
+    can_pad,
+    is_small_table,
+    padded,
+    trimmed,
+    widened,
+    with_columns,
+)
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
@@ -103,16 +110,21 @@ def find(
     if recall < 1 and is_dense and is_worth_ivf(metric, x, queries, k):
         settings = len(x) if n is None else n, recall  # without padding, which would change it
         return _found(ivf_search, metric, x, queries, k, settings)
+    is_coarse = is_dense and metric.name in ("euclidean", "cosine")  # their tiles skip the padding
     if n is None:
         may_pad = metric.name != "precomputed" and can_pad(metric, queries)
-        x, n = padded(x, where=may_pad, per_octave=16)
-        queries = None if queries is None else padded(queries, where=may_pad, per_octave=16)[0]
+        x, n = padded(x, where=may_pad, per_octave=16, coarse=is_coarse)
+        if queries is not None:
+            queries = padded(queries, where=may_pad, per_octave=16, coarse=is_coarse)[0]
+    if is_coarse and can_pad(x, queries) and is_small_table(max(len(x), m), x.shape[1]):
+        x = widened(x)
+        queries = with_columns(queries, x.shape[1])
     if metric.name == "precomputed" and queries is not None:
         x = np.zeros((len(x), 0), x.dtype)
     if not is_dense:
         return trimmed(sparse_search(metric, x, n, queries, k), indices=m, distances=m)
     if metric.has_chords and is_worth_tiling(x, queries, k + (queries is None)):
-        found = _found(tiled_search, metric, x, queries, k, n)
+        found = _found(tiled_search, metric, x, queries, k, (n, n if queries is None else m))
     elif m * len(x) >= 2**27 and metric.name != "precomputed":
         found = _found(long_direct_search, metric, x, queries, k, n)
     else:  # a short search is one program, which compiles sooner

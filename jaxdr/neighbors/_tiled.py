@@ -22,6 +22,7 @@ from jaxdr._core.execution.platforms import takes_plain_form
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, longest_chord
 from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.tracing import ceil_div, is_concrete
 from jaxdr.neighbors._measuring import collected, nearest_in_groups
 from jaxdr.neighbors._screening import (
     SPARE_GROUPS,
@@ -57,11 +58,16 @@ def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
 
 
 def tiled_search(
-    metric: Metric, x: Array, queries: Array | None, k: int, n: Count
+    metric: Metric, x: Array, queries: Array | None, k: int, sizes: tuple[Count, Count]
 ) -> tuple[Array, Array]:
-    """Indices and distances (m, k) among the first n rows, for a metric that has chords."""
-    index, asked = _index(metric, x, queries)
-    found = map_on_cores(_search_tile, (index, n), asked, k, _group_size(x, k), name="Neighbours")
+    """Indices and distances (m, k) for a metric that has chords. `sizes` are the real n and m."""
+    (index, asked), (n, m) = _index(metric, x, queries), sizes
+    # Tiles that are not rearranged have the padding at their end.
+    is_in_order = asked.reach is None and is_concrete(m)
+    n_asked = ceil_div(int(m), asked.tile.points.shape[1]) if is_in_order else None
+    found = map_on_cores(
+        _search_tile, (index, n), asked, k, _group_size(x, k), name="Neighbours", count=n_asked
+    )
     return collected(metric, x, n, x if queries is None else queries, asked.tile.index, found)
 
 
@@ -75,7 +81,7 @@ def _group_size(x: Array, k: int) -> int:
 @compiled
 def _index(metric: Metric, x: Array, queries: Array | None) -> tuple[_Searched, _Asked]:
     n, m = len(x), len(x if queries is None else queries)
-    prunes = min(n, m) >= 2048 and n * m >= (2**23 if x.shape[1] <= FEW_COLUMNS else 2**27)
+    prunes = min(n, m) >= 2048 and n * m > (2**23 if x.shape[1] <= FEW_COLUMNS else 2**28)
 
     def in_tiles(rows: Array) -> tuple[Tiles, Array | None]:
         tiles = tiled(metric, rows, prunes)

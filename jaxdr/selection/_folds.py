@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Count, Flag, Rows, checks, compiled, is_sparse, record, static
-from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core import ArrayLike, Count, Flag, Rows, checks, compiled, is_sparse, record, static
 from jaxdr.selection._target import Target
 
 RARE_CLASS = Flag(

@@ -1,7 +1,15 @@
 """From what users have to checked, padded arrays and settings, and back to their results."""
 
 from jaxdr._core.checks.boundary import public
-from jaxdr._core.checks.buckets import can_pad, padded, placed_as, resized, rows_bucket
+from jaxdr._core.checks.buckets import (
+    can_pad,
+    is_small_table,
+    padded,
+    placed_as,
+    resized,
+    rows_bucket,
+    with_columns,
+)
 from jaxdr._core.checks.call import MOST_NUMBERED, Inputs
 from jaxdr._core.checks.frames import (
     column_positions,

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxdr._core.checks.boundary import concluded
-from jaxdr._core.checks.buckets import can_pad, padded, resized, unpadded
+from jaxdr._core.checks.buckets import can_pad, padded, resized, unpadded, widened
 from jaxdr._core.checks.frames import Names, matched, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
 from jaxdr._core.checks.metrics import (
@@ -66,6 +66,8 @@ class Inputs:
         """The rows' type, which numbers take too."""
         self.n: Count = 0
         """The rows that are not padding."""
+        self.n_columns: Count | None = None
+        """The columns that are not padding, if any may be."""
         self.may_pad = True
         self._size = 0
         self._stages: list[Status] = []
@@ -219,12 +221,21 @@ class Inputs:
         start = with_shape(as_matrix(init, "init"), "init", (int(self.n), n_components))
         return "given", self.noted(start.astype(self.dtype), all_clear())
 
-    def padded(self, x: Data, *, where: bool = True, per_octave: int = 8) -> tuple[Data, Count]:
+    def padded(
+        self, x: Data, *, where: bool = True, per_octave: int = 8, coarse: bool = False
+    ) -> tuple[Data, Count]:
         """The rows with copies added, so that nearby sizes share code; and how many are real."""
         self.may_pad = self.may_pad and where and can_pad(self._values)
-        x, self.n = padded(x, where=self.may_pad, per_octave=per_octave)
+        x, self.n = padded(x, where=self.may_pad, per_octave=per_octave, coarse=coarse)
         self._size = len(x)
         return x, self.n
+
+    def widened(self, x: Data, metric: Metric | None = None) -> Data:
+        """`padded` rows with columns of 0 added, so that small tables of all widths share code."""
+        if not self.may_pad or is_sparse(x):
+            return x
+        self.n_columns = np.asarray(x.shape[1], np.int32)
+        return widened(x, metric)
 
     def as_long(self, values: T, fill: float | None = None) -> T:
         """Values for each row, or None, as long as the `padded` rows."""
@@ -237,12 +248,13 @@ class Inputs:
 
     def fitted(self, model: Model, **sizes: int) -> Model:
         """The `result` of a fit, without padding. It raises or warns for the flags that are set."""
-        return checked(self.result(unpadded(model, self.n, **sizes)))
+        return checked(self.result(unpadded(model, self.n, self.n_columns, **sizes)))
 
     def prepared(self, problem: Model) -> Model:
         """An iterative method's problem, with the flags, the names and the number of rows."""
         status = refuse_failure(status_of({}, *self._stages))
-        return replace(cast(Any, problem), status=status, n=self.n, feature_names=self.names)
+        sizes = {"n": self.n, "n_columns": self.n_columns}
+        return replace(cast(Any, problem), status=status, feature_names=self.names, **sizes)
 
     def by_row(
         self, function: Callable[[Model, Any], T], model: Model, x: Rows, unused: Sequence[str] = ()

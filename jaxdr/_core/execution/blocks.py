@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core.execution.devices import mesh_of, over_devices
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.values.numerics import take, top_k
+from jaxdr._core.values.numerics import Count, take, top_k
 from jaxdr._core.values.tracing import PyTree, ceil_div
 
 T = TypeVar("T")
@@ -76,6 +76,24 @@ def _in_turn(
 def map_blocks(work: Callable[[PyTree], PyTree], rows: PyTree, size: int) -> PyTree:
     """`work(rows)`, for work that treats each row alone."""
     return over_blocks(lambda block, _: (work(block), None), rows, size)[0]
+
+
+def map_unpadded(
+    work: Callable[[PyTree], PyTree], rows: PyTree, size: int, n: Count | None
+) -> PyTree:
+    """`map_blocks`, but the blocks after the first n rows may be skipped, and are then 0."""
+    n_rows, step = len(jax.tree.leaves(rows)[0]), tuning().gather_rows
+    if n is None or n_rows % step or not step < n_rows <= 16 * step:
+        return map_blocks(work, rows, size)
+    blocks = jax.tree.map(lambda part: part.reshape(-1, step, *part.shape[1:]), rows)
+
+    def work_at(each: tuple[Array, PyTree]) -> PyTree:
+        first, block = each
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(work, block))
+        return lax.cond(first < n, work, lambda _: blank, block)
+
+    results = lax.map(work_at, (jnp.arange(0, n_rows, step, dtype=jnp.int32), blocks))
+    return jax.tree.map(lambda part: part.reshape(n_rows, *part.shape[2:]), results)
 
 
 def sum_blocks(work: Callable[[PyTree, Array], PyTree], rows: PyTree, size: int) -> PyTree:

@@ -24,12 +24,14 @@ def map_on_cores(
     *settings: Hashable,
     name: str,
     at_once: int = 8,
+    count: int | None = None,
 ) -> PyTree:
     """`work(shared, item, *settings)` for each of `items`, stacked. `settings` are static.
 
     `top_k`, sorts and scatters use one core, so a concrete call on one CPU device hands its items
     to threads, `at_once` at a time, under a progress bar of this `name`. `work` must be a
-    module-level function, since its identity keys the compiled code.
+    module-level function, since its identity keys the compiled code. Items after the first
+    `count` are padding, whose results may be left at 0.
     """
     first = jax.tree.leaves(items)[0]
     is_local = is_concrete(shared, items) and len(first.sharding.device_set) == 1
@@ -41,10 +43,14 @@ def map_on_cores(
         advance(1)
         return jax.device_get(some)
 
-    def join(*parts: np.ndarray) -> np.ndarray:
-        return np.concatenate([*parts[:-1], parts[-1][-len(first) % at_once :]])
+    starts = range(0, len(first) if count is None else count, at_once)
 
-    starts = range(0, len(first), at_once)
+    def join(*parts: np.ndarray) -> np.ndarray:
+        joined = np.zeros((len(first), *parts[0].shape[1:]), parts[0].dtype)
+        for start, part in zip(starts, parts, strict=True):
+            joined[min(start, len(first) - at_once) :][:at_once] = part
+        return joined
+
     with progress_bar(name, len(starts)) as advance:
         results = [run(starts[0])]  # alone, since it compiles
         results += in_threads(run, starts[1:])

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import serialize_executable
 from jax.extend.core import Literal
@@ -93,7 +92,7 @@ def _by_lowered_text(call: Call) -> Executable:
     def flat(*leaves: Any) -> list[Any]:
         return jax.core.eval_jaxpr(jaxpr, leaves[n_leaves:], *leaves[:n_leaves])
 
-    constants = tuple(jnp.array(a) if isinstance(a, np.ndarray) else a for a in traced.consts)
+    constants = tuple(map(_own_constant, traced.consts))
     lowered = call.jitted(flat).lower(*call.leaves, *constants)
     text, result = lowered.as_text(), jax.tree.structure(shapes)
     if jaxpr.effects or "callback" in text or any(map(np.ndim, _constants_in(jaxpr))):
@@ -105,11 +104,16 @@ def _by_lowered_text(call: Call) -> Executable:
     return compiled._replace(constants=constants)
 
 
+def _own_constant(value: object) -> object:
+    """As with `jax.jit`, a program keeps the values that it was traced with."""
+    return jax.device_put(value.copy()) if isinstance(value, np.ndarray) else value
+
+
 def _is_committed(array: object) -> bool:
     return getattr(array, "committed", False)
 
 
-def _constants_in(jaxpr: Any) -> Iterator[object]:
+def _constants_in(jaxpr: Any) -> Iterator[Any]:
     """Those that are still part of the code, as are the ones inside a user's own `jit`."""
     operands = [*jaxpr.outvars, *(each for step in jaxpr.eqns for each in step.invars)]
     yield from (each.val for each in operands if isinstance(each, Literal))
@@ -143,8 +147,10 @@ def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Execu
     if b"lapack_" in entry:
         _set_up_lapack()
     with contextlib.suppress(Exception):  # whatever JAX makes of it, compiling again is right
-        code, result = _Reader(io.BytesIO(entry), objects).load()
-        compiled = serialize_executable.deserialize_and_load(*code, device.client, [device])
+        (code, takes, gives), result = _Reader(io.BytesIO(entry), objects).load()
+        compiled = serialize_executable.deserialize_and_load(
+            code, takes, gives, device.client, [device]
+        )
         return Executable(compiled, result)
     return None
 

@@ -38,8 +38,8 @@ def key_of(description: object, device: Any) -> str:
     settings = [each for each in jax.config.values.items() if not _CHANGES_NO_CODE.search(each[0])]
     variables = _AT_IMPORT, [os.environ.get(name) for name in _VARIABLES]
     target = device.id, device.device_kind, device.client.platform_version, tuning()
-    everything = source_digest(), versions, sorted(settings), variables, target
-    everything += _processor(), n_visible_cores(), description
+    machine = target, _processor(), n_visible_cores()
+    everything = description, source_digest(), versions, sorted(settings), variables, machine
     return hashlib.sha256(repr(everything).encode()).hexdigest()
 
 

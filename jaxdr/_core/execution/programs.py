@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import jax
 import jaxlib
 import numpy as np
-from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import SingleDeviceSharding
@@ -16,8 +15,9 @@ from jaxdr._core.execution.contexts import Function, at_full_precision
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.executables import Call, executable_for, inlines
 from jaxdr._core.execution.interrupts import awaited
+from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import default_device, platform
-from jaxdr._core.values.names import named
+from jaxdr._core.values.names import as_argument
 from jaxdr._core.values.split import Split, split
 from jaxdr._core.values.tracing import PyTree
 
@@ -27,6 +27,8 @@ MOST_PROGRAMS = 128
 """Each holds memory maps, of which Linux allows a process 65,530."""
 _SMALL_BYTES, _SMALL_ROWS = 2**20, 2**14
 """On less input than this, XLA's last optimisations take longer than they save."""
+_FEW_ROWS = 2**12
+"""The longest axis in a fit of a thousand rows, whose graph or tree has a few times as many."""
 _ONE_CORE = (("xla_disable_hlo_passes", "cpu-parallel-task-assigner"),)
 
 runs_long = jax.make_user_context(default_value=False)
@@ -37,7 +39,11 @@ with jax.ensure_compile_time_eval():
 
 
 def compiled(
-    function: Function, *, donates: bool = False, is_fine_grained: bool = False
+    function: Function,
+    *,
+    donates: bool = False,
+    is_fine_grained: bool = False,
+    is_light: bool = False,
 ) -> Function:
     """`jax.jit`, with the arguments split as in a `Split`. It `donates` the first, if asked.
 
@@ -47,12 +53,15 @@ def compiled(
     @at_full_precision
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        args = tuple(named(each, None) for each in args)  # other names compile nothing
+        args = tuple(map(as_argument, args))
         given = split(args[:donates]), split((args[donates:], kwargs))
         leaves, structure = jax.tree.flatten(given)
         if is_traced():
             return _inner_program(function, structure, _shapes(leaves), inlines.value)(*given)
-        options, device = _options(leaves) + _ONE_CORE * is_fine_grained, _sole_device(leaves)
+        options, device = (
+            _options(leaves, is_light) + _ONE_CORE * is_fine_grained,
+            _sole_device(leaves),
+        )
         types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
         program = Call(function, structure, types, options, device), _context.eval_shape()._layout
         try:
@@ -68,12 +77,20 @@ def compiled(
     return cast(Function, call)
 
 
+def compiled_lightly(function: Function) -> Function:
+    """`compiled`, for a stage that a fit runs once, and that takes milliseconds on a small table.
+
+    There XLA optimises nothing, and so compiles it two or three times as soon.
+    """
+    return compiled(function, is_light=True)
+
+
 def is_traced() -> bool:
     """Whether this runs under `jit`, `vmap` or `grad`, even if on constants."""
     return bool(get_opaque_trace_state() != _OUTSIDE_A_TRACE)
 
 
-def _built(call: Call, context: object) -> Callable[..., PyTree]:
+def _built(call: Call, context: object) -> Any:
     """A program for one shape alone, so that dropping it frees that shape's code."""
     if call.device is None:
         return call.jitted(lambda *leaves: call.run(*leaves))
@@ -100,14 +117,16 @@ def _context() -> Split:
 
 def _sole_device(leaves: list[Any]) -> Any:
     """The one device that a call runs on. None leaves it to `jax.jit`: meshes, and debugging."""
-    is_debugged = jax.config.jax_disable_jit or jax.debug_nans.value
+    is_debugged = cast(Any, jax.config).jax_disable_jit or jax.debug_nans.value
     if is_debugged or jax.process_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
         return None
     shardings = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
     if not shardings:
         return default_device()
-    is_plain = len(shardings) == 1 and isinstance(*shardings, SingleDeviceSharding)
-    return next(iter(shardings.pop().device_set)) if is_plain else None
+    one, *others = shardings
+    return (
+        next(iter(one.device_set)) if isinstance(one, SingleDeviceSharding) and not others else None
+    )
 
 
 def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
@@ -119,19 +138,23 @@ def _type_of(leaf: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=place, weak_type=kind.weak_type)
 
 
-def _options(leaves: list[Any]) -> tuple[tuple[str, object], ...]:
+def _options(leaves: list[Any], is_light: bool) -> tuple[tuple[str, object], ...]:
     """For small input, the options that halve the time to compile."""
     n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
     if platform() != "cpu" or n_bytes > _SMALL_BYTES or n_rows > _SMALL_ROWS:
         return ()
-    level = 0 if jax.config.values.get("jax_disable_most_optimizations") else 1
+    is_brief = is_light and n_rows < _FEW_ROWS
+    level = 0 if is_brief or jax.config.read("jax_disable_most_optimizations") else 1
     has_old_emitters = jaxlib.__version__.startswith("0.10.")  # an unknown option is an error
     older = [("xla_cpu_use_fusion_emitters", False)] * (has_old_emitters and not runs_long.value)
-    return ("xla_backend_optimization_level", level), *older
+    n_parts = ("xla_cpu_parallel_codegen_split_count", min(n_threads(), 32))
+    return ("xla_backend_optimization_level", level), n_parts, *older
 
 
-def in_turn(function: Function, *, is_fine_grained: bool = False) -> Function:
+def in_turn(
+    function: Function, *, is_fine_grained: bool = False, is_light: bool = False
+) -> Function:
     """`compiled`, for a loop of many small updates, which is neither batched nor split.
 
     `vmap` takes a batch's members one by one, or the loop would copy its whole state on every trip.
@@ -142,10 +165,10 @@ def in_turn(function: Function, *, is_fine_grained: bool = False) -> Function:
     def call(*args: Any) -> Any:
         return sequential_vmap(lambda given: function(*given.tree))(on_every_device(split(args)))
 
-    return cast(Function, compiled(call, is_fine_grained=is_fine_grained))
+    return cast(Function, compiled(call, is_fine_grained=is_fine_grained, is_light=is_light))
 
 
-def careful_if_needed(program: Callable[[bool], tuple[T, Array | bool]]) -> T:
+def careful_if_needed(program: Callable[[bool], tuple[T, Any]]) -> T:
     """The result of `program(is_careful)`, which also says whether it needed more care.
 
     Few inputs do, so an eager call compiles the careful form only after the quick one has failed.

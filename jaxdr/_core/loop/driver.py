@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 
 from jaxdr._core.checks.settings import as_number
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled, compiled_lightly
 from jaxdr._core.execution.progress import progress_bar, showing
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.tracing import is_concrete
@@ -124,7 +124,7 @@ def _in_place(state: S, chunk: Callable[[P, S, Count], S], problem: P, until: Co
     return chunk(problem, state, until)
 
 
-@compiled
+@compiled_lightly
 def _own_copy(state: S) -> S:
     """The loop overwrites its state, so it shares that with nobody."""
     return jax.tree.map(jnp.copy, state)

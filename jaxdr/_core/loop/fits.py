@@ -58,5 +58,5 @@ def piece(function: Function) -> Function:
 
 def conclude(problem: Problem, model: Model, **sizes: Count) -> Model:
     """The model without padding, and with the input's flags and names. It raises or warns."""
-    model = concluded(unpadded(model, problem.n, **sizes), problem.status)
+    model = concluded(unpadded(model, problem.n, problem.n_columns, **sizes), problem.status)
     return checked(named(model, problem.feature_names))

@@ -32,6 +32,8 @@ class Problem(Named):
     """None for a run that takes all of its steps."""
     n: Count = 0
     """The rows that are not padding."""
+    n_columns: Count | None = None
+    """The columns that are not padding, if any may be."""
     status: Status = all_clear()
     """The flags of the input, if that is traced."""
 

@@ -88,7 +88,7 @@ from jaxdr._core.ops.graph.graph import (
     reweighted,
     undirected,
 )
-from jaxdr._core.ops.graph.initializations import pca_init, spectral_init
+from jaxdr._core.ops.graph.initializations import pca_init, spectral_guess, spectral_init
 from jaxdr._core.ops.graph.laplacian import laplacian_eigenpairs, lowest_among, with_faint_loops
 from jaxdr._core.ops.graph.layout import WIDTH
 from jaxdr._core.ops.graph.linkages import Table, Ward
@@ -123,6 +123,7 @@ from jaxdr._core.ops.linalg.principal import (
     principal_axes,
     project,
     sparse_axes,
+    with_spare_axes,
 )
 from jaxdr._core.ops.pairs.all_pairs import (
     Summations,

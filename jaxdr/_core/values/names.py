@@ -4,7 +4,7 @@ import copy
 from collections.abc import Hashable
 from typing import TypeVar
 
-from jaxdr._core.values.records import record, results_of, static
+from jaxdr._core.values.records import marked_fields, record, results_of, static
 
 T = TypeVar("T")
 
@@ -28,3 +28,11 @@ def named(result: T, names: tuple[Hashable, ...] | None) -> T:
     renamed = copy.copy(result)
     vars(renamed).update(parts, feature_names=names)
     return renamed
+
+
+def as_argument(value: T) -> T:
+    """`value` without the names and the fields `aside`, so that other ones compile nothing."""
+    if isinstance(value, Named) and (unread := marked_fields(value, "is_aside")):
+        value = copy.copy(value)
+        vars(value).update(dict.fromkeys(unread))
+    return named(value, None)

@@ -26,13 +26,24 @@ def outcome() -> Any:
     return dataclasses.field(metadata={"is_result": True})
 
 
-def per_row() -> Any:
+def per_row(*, and_column: bool = False) -> Any:
     """Mark a model's field as having an entry for each row, so that padding is cut off it."""
-    return dataclasses.field(metadata={"is_per_row": True})
+    return dataclasses.field(metadata={"is_per_row": True, "is_per_column": and_column})
+
+
+def per_column() -> Any:
+    """`per_row`, for a field whose last axis has an entry for each column."""
+    return dataclasses.field(metadata={"is_per_column": True})
+
+
+def aside(*, is_static: bool = False) -> Any:
+    """Mark a problem's field as only for its model. No program gets it, so none depends on it."""
+    return dataclasses.field(metadata={"is_aside": True, "static": is_static})
 
 
 @dataclass_transform(
-    frozen_default=True, field_specifiers=(dataclasses.field, static, kept, outcome, per_row)
+    frozen_default=True,
+    field_specifiers=(dataclasses.field, static, kept, outcome, per_row, per_column, aside),
 )
 def record(cls: Any = None, *, saved_as: str | None = None) -> Any:
     """Make a class a frozen dataclass and a pytree, with a short repr, that `jaxdr.save` takes.
@@ -69,6 +80,11 @@ def record(cls: Any = None, *, saved_as: str | None = None) -> Any:
 def is_record(node: object) -> bool:
     """Whether the class of `node` was made by `record`."""
     return "_saved_as" in vars(type(node))
+
+
+def marked_fields(instance: Any, mark: str) -> list[str]:
+    """The names of a record's fields that have this mark."""
+    return [field.name for field in dataclasses.fields(instance) if field.metadata.get(mark)]
 
 
 def results_of(instance: Any) -> dict[str, object]:

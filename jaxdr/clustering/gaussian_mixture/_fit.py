@@ -208,6 +208,7 @@ def _best(runs: Run) -> Components:
     return jax.tree.map(lambda part: part[best], runs.components)
 
 
+@compiled
 def _at_the_optimum(problem: Problem, state: State) -> Components:
     units = problem.columns.units
     sizes = Components(

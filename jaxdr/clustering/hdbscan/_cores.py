@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Metric, Rows, checks, ops
+from jaxdr._core import Count, Metric, Rows, checks, ops
 from jaxdr.neighbors._lists import Neighbors
 
 
@@ -15,8 +15,17 @@ def n_listed(x: Rows, min_samples: int, weights: Array) -> int:
     return max(min_samples, ops.useful_neighbors(x))
 
 
+def padded_rows(inputs: checks.Inputs, x: Rows, metric: Metric, k: int) -> tuple[Rows, int]:
+    """The rows in their bucket, and the length of their lists. Small tables share a few of each."""
+    is_brief = metric.name in ("euclidean", "cosine") and checks.is_small_table(*x.shape)
+    rows, _ = inputs.padded(x, per_octave=16, coarse=is_brief)
+    if not (is_brief and inputs.may_pad):
+        return rows, k
+    return inputs.widened(rows), min(max(ops.bucket(k, 1), 16), len(x) - 1)
+
+
 def core_distances(
-    metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: int, found: Neighbors
+    metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: Count, found: Neighbors
 ) -> Array:
     """For each row, the radius that holds a weight of `min_samples`, its own included."""
     if is_weighted:
@@ -25,7 +34,7 @@ def core_distances(
         cores = completed(metric, x, None, weights, missing, cores)
     else:  # a row is its own nearest, at distance 0
         cores = jnp.pad(found.distances, ((0, 0), (1, 1)), constant_values=(0, jnp.inf))
-        cores = cores[:, min(min_samples, cores.shape[1]) - 1]
+        cores = cores[:, jnp.minimum(min_samples, cores.shape[1]) - 1]
     return jnp.where(weights > 0, cores, jnp.inf)
 
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Flag,
     Metric,
     MetricLike,
@@ -25,7 +26,13 @@ from jaxdr._core import (
     status_of,
 )
 from jaxdr.clustering.hdbscan._condense import chosen, condensed
-from jaxdr.clustering.hdbscan._cores import completed, core_distances, listed_cores, n_listed
+from jaxdr.clustering.hdbscan._cores import (
+    completed,
+    core_distances,
+    listed_cores,
+    n_listed,
+    padded_rows,
+)
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import training_rows
 from jaxdr.neighbors._ready import kept_rows
@@ -126,11 +133,10 @@ def fit(
     weights, is_weighted = inputs.weights(sample_weight), sample_weight is not None
     k = min(n_listed(x, min_samples, weights), len(x) - 1)
 
-    rows, n = inputs.padded(x, per_octave=16)
-    found = find(measure, rows, None, k, n)
-    tree, status = _single_linkage(
-        measure, rows, inputs.as_long(weights, fill=0), is_weighted, min_samples, found
-    )
+    rows, n_searched = padded_rows(inputs, x, measure, k)
+    found = find(measure, rows, None, n_searched, inputs.n)
+    weights, n_samples = inputs.as_long(weights, fill=0), np.asarray(min_samples, np.int32)
+    tree, status = _single_linkage(measure, rows, weights, is_weighted, n_samples, found)
     least = jax.device_put(np.asarray(size, x.dtype))
     choice = chosen(condensed(tree, least), selection, epsilon)
     model = HDBSCAN(
@@ -155,7 +161,7 @@ def fit(
 
 @ops.in_turn
 def _single_linkage(
-    metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: int, found: Neighbors
+    metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: Count, found: Neighbors
 ) -> tuple[ops.Dendrogram, Status]:
     """The hierarchy of the minimum spanning tree under the mutual reachability distance."""
     indices, distances = found.indices, found.distances

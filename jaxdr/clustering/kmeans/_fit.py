@@ -15,6 +15,7 @@ from jaxdr.clustering.kmeans._inputs import (
     as_n_init,
     check_room_for,
     checked_rows,
+    padded_rows,
     surveyed,
     with_spare_centers,
 )
@@ -169,10 +170,10 @@ def prepare(
     n_init, weights = as_n_init(n_init, init), inputs.weights(sample_weight)
     check_room_for(x, k, n_init)
 
-    x, n = inputs.padded(x, where=measure.name != "precomputed")
+    x = padded_rows(inputs, x, measure, k * n_init)
     weights = inputs.as_long(weights, fill=0)
-    x, spread = surveyed(x, n, weights, measure)
-    count, n_centers, start = with_spare_centers(inputs, k, start, measure)
+    x, spread = surveyed(x, inputs.n, weights, measure, inputs.n_columns)
+    count, n_centers, start = with_spare_centers(inputs, x, k, start, measure)
     problem = Problem(
         x=x,
         sample_weight=weights,

@@ -20,6 +20,8 @@ from jaxdr._core import (
 )
 from jaxdr.clustering.kmeans._costs import as_clustered, uses_means
 
+_FEW_CENTERS = 256
+
 
 def checked_rows(
     inputs: checks.Inputs,
@@ -65,24 +67,33 @@ def as_n_init(n_init: int | str, init: str) -> int:
     return checks.as_count(n_init, "n_init", 1, 1 if init == "given" else None, "init is given")
 
 
+def padded_rows(inputs: checks.Inputs, x: Rows, metric: Metric, n_centers: int) -> Rows:
+    """The rows in their bucket, which is coarse if the centres of all the restarts are few."""
+    is_brief = uses_means(metric) and n_centers <= _FEW_CENTERS
+    x, _ = inputs.padded(x, where=metric.name != "precomputed", coarse=is_brief)
+    return inputs.widened(x, metric) if is_brief else x
+
+
 def with_spare_centers(
-    inputs: checks.Inputs, k: int, start: Array | None, metric: Metric
+    inputs: checks.Inputs, x: Rows, k: int, start: Array | None, metric: Metric
 ) -> tuple[Count, int, Array | None]:
     """k, its bucket, and that many centres. Spare ones cost little in a product or on few rows."""
     n, size = int(inputs.n), k
     if inputs.may_pad and uses_means(metric):
         size = min(
             ops.bucket(k if n > 2**15 else max(8 * ops.ceil_div(k, 8), 24), 8),
-            checks.rows_bucket(n),
+            len(x),
         )
     return (
         np.asarray(k, np.int32) if inputs.may_pad else k,
         size,
-        None if start is None else checks.resized(start, size),
+        None if start is None else checks.with_columns(checks.resized(start, size), x.shape[1]),
     )
 
 
-def spread_of(x: Rows, n: Count, weights: Array, metric: Metric) -> Array:
+def spread_of(
+    x: Rows, n: Count, weights: Array, metric: Metric, n_columns: Count | None = None
+) -> Array:
     """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
     if metric.name == "precomputed":
         return jnp.zeros((), x.dtype)
@@ -94,16 +105,19 @@ def spread_of(x: Rows, n: Count, weights: Array, metric: Metric) -> Array:
         rows, counted = jnp.minimum(rows, n - 1), ops.take(counted, rows, "fill", 0)
         sample, counted = ops.take(x, rows), jnp.where(counted.any(), counted, 1)
         deviations = ops.column_deviation(sample, ops.column_mean(sample, counted), counted)
-    return lax.stop_gradient(ops.lengths(deviations) / len(deviations) ** 0.5)
+    width = jnp.asarray(len(deviations) if n_columns is None else n_columns, x.dtype)
+    return lax.stop_gradient(ops.lengths(deviations) / jnp.sqrt(width))
 
 
 _inspect, _spread = compiled(checks.status_for_squares), compiled(spread_of)
 
 
-def surveyed(x: Rows, n: Count, weights: Array, metric: Metric) -> tuple[Rows, Array]:
+def surveyed(
+    x: Rows, n: Count, weights: Array, metric: Metric, n_columns: Count | None = None
+) -> tuple[Rows, Array]:
     """The rows as they are clustered, and their spread."""
     x = compiled(as_clustered)(metric, x) if metric.name == "cosine" else x
-    return x, _spread(x, n, weights, metric)
+    return x, _spread(x, n, weights, metric, n_columns)
 
 
 def check_room_for(x: Any, k: int, n_init: int = 1) -> None:

@@ -4,7 +4,19 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core import Count, Flag, Metric, Named, Status, loop, ops, per_row, record, static
+from jaxdr._core import (
+    Count,
+    Flag,
+    Metric,
+    Named,
+    Status,
+    loop,
+    ops,
+    per_column,
+    per_row,
+    record,
+    static,
+)
 
 EMPTY_CLUSTERS = Flag(
     "empty_clusters",
@@ -63,7 +75,7 @@ class KMeans(Named):
     """
 
     labels: Array = per_row()
-    centers: Array
+    centers: Array = per_column()
     loss: Array
     n_iter: Array
     converged: Array

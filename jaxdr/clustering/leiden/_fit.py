@@ -105,7 +105,9 @@ def fit(
 
     weights, nodes = data.affinities, ops.Nodes(n=len(data.x))
     if weights is None:
-        found, nodes = padded_neighbors(inputs, data, data.n_neighbors, with_rows=False)
+        found, nodes = padded_neighbors(
+            inputs, data, data.n_neighbors, with_rows=False, coarse=True
+        )
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
     labels, n_clusters, modularity = _communities(weights, nodes, resolution, key, n_iter)
     training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors

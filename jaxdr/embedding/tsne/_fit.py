@@ -17,6 +17,8 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Rows,
+    Status,
+    aside,
     checks,
     compiled,
     is_sparse,
@@ -60,13 +62,13 @@ class Problem(loop.Problem):
     """The joint probabilities."""
     nodes: ops.Nodes
     """The rows that take part: not the copies of others, nor those without neighbours."""
-    x: Rows
-    metric: Metric
+    x: Rows = aside()
+    metric: Metric = aside()
     kernel: MapKernel
     """Of a squared distance in the map."""
     early_exaggeration: Array
     start: Array | None
-    """(n, d), if the user gave the initialisation."""
+    """(n, d): the user's initialisation, or the principal scores."""
     penalty: Partial | None
     n_components: int = static()
     init: str = static()
@@ -112,15 +114,14 @@ def step(problem: Problem, state: State) -> State:
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step: a tiny map, so that the early steps can rearrange it."""
     Problem.check(problem)
-    x, d, scale = problem.x, problem.n_components, 1e-4 * problem.kernel.width
+    shape, scale = (problem.p.n_rows, problem.n_components), 1e-4 * problem.kernel.width
     if problem.start is not None:
-        y = problem.start
+        y = problem.start if problem.init == "given" else scale * problem.start
     elif problem.init == "random":
-        y = scale * jax.random.normal(checks.as_key(key, 'init="random"'), (len(x), d), x.dtype)
-    elif problem.metric.name == "precomputed" and is_sparse(x):  # no rows to take a PCA of
-        y = scale * ops.spectral_init(problem.p, x, problem.nodes, problem.metric, d)
-    else:
-        y = scale * ops.pca_init(x, problem.n, problem.metric, d)
+        dtype = problem.early_exaggeration.dtype
+        y = scale * jax.random.normal(checks.as_key(key, 'init="random"'), shape, dtype)
+    else:  # there are no rows to take a PCA of
+        y = scale * ops.spectral_init(problem.p, None, problem.nodes, problem.n_components)
     return loop.first_state(problem, y, _optimizer(problem, problem.early_exaggeration).init(y))
 
 
@@ -258,10 +259,12 @@ def prepare(
     checks.check_room(4 * n * d * data.x.dtype.itemsize, "This map", "Lower n_components")
 
     p, nodes = joint_probabilities(inputs, data, perplexity)
+    if init == "pca" and not (data.metric.name == "precomputed" and is_sparse(data.x)):
+        start = ops.pca_init(inputs.as_long(data.x), inputs.n, data.metric, d)
     problem = Problem(
         p=p,
         nodes=nodes,
-        x=inputs.as_long(data.x),
+        x=data.x,
         metric=data.metric,
         kernel=map_kernel,
         early_exaggeration=exaggeration,
@@ -280,7 +283,19 @@ def prepare(
 def finish(problem: Problem, state: State) -> TSNE:
     """The model at this state."""
     Problem.check(problem, state)
-    return loop.conclude(problem, _model(_with_accurate_repulsion(problem, state), state))
+    embedding, value, status = _outcome(_with_accurate_repulsion(problem, state), state)
+    model = TSNE(
+        embedding=embedding,
+        loss=value,
+        n_iter=state.n_iter,
+        converged=state.converged,
+        status=status,
+        _rows=kept_rows(problem.x, problem.metric),
+        _metric=problem.metric,
+        _kernel=problem.kernel,
+        _mesh_size=problem.repulsion.methods[0].mesh_size,
+    )
+    return loop.conclude(problem, model)
 
 
 _init = init  # inside `fit`, that name is an argument's
@@ -313,14 +328,15 @@ def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
     """The problem with a finer mesh or a tree, once the map has outgrown the one in use."""
 
     def is_too_coarse(repulsion: ops.Summations) -> Array:
-        status = _model(replace(problem, repulsion=repulsion), state).status
+        status = _outcome(replace(problem, repulsion=repulsion), state)[2]
         return status.coarse_mesh or status.coarse_tree
 
     return replace(problem, repulsion=ops.first_accurate(problem.repulsion, is_too_coarse))
 
 
 @compiled
-def _model(problem: Problem, state: State) -> TSNE:
+def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
+    """The map, its loss, and what went wrong."""
     y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
     value = loss(problem, y)
     is_coarse = ops.is_inaccurate(kernel, y, problem.nodes.valid, repulsion)
@@ -331,14 +347,4 @@ def _model(problem: Problem, state: State) -> TSNE:
         _COARSE_TREE: is_coarse & (not is_on_mesh),
         _UNDERFLOW: underflows(kernel, problem.p, y),
     }
-    return TSNE(
-        embedding=problem.nodes.coordinates(y),
-        loss=value,
-        n_iter=state.n_iter,
-        converged=state.converged,
-        status=loop.final_status(state, flags),
-        _rows=kept_rows(problem.x, problem.metric),
-        _metric=problem.metric,
-        _kernel=kernel,
-        _mesh_size=repulsion.methods[0].mesh_size,
-    )
+    return problem.nodes.coordinates(y), value, loop.final_status(state, flags)

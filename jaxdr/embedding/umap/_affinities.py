@@ -52,7 +52,7 @@ def fuzzy_simplicial_set(
     classes = None if labels is None else _as_classes(labels, len(data.x))
     weights, nodes, copies = data.affinities, ops.Nodes(n=len(data.x)), None
     if weights is None:
-        found, nodes = padded_neighbors(inputs, data, data.n_neighbors)
+        found, nodes = padded_neighbors(inputs, data, data.n_neighbors, coarse=True)
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
         copies = _first_copies(found.indices, found.distances)
     if classes is not None:

@@ -16,6 +16,8 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Rows,
+    Status,
+    aside,
     checks,
     compiled,
     loop,
@@ -47,15 +49,15 @@ class Problem(loop.Problem):
     """The rows that take part: not the copies of others, nor those without neighbours."""
     copies: Array | None
     """(n,): for each row, the equal row whose coordinates it gets in the end."""
-    x: Rows
-    metric: Metric
+    x: Rows = aside()
+    metric: Metric = aside()
     curve: Curve
     """q, as a function of a squared distance in the map."""
     start: Array | None
-    """(n, d), if the user gave the initialisation."""
+    """(n, d): the user's initialisation, or a first guess at the spectral one."""
     penalty: Partial | None
     n_components: int = static()
-    n_neighbors: int = static()
+    n_neighbors: int = aside(is_static=True)
     init: str = static()
     optimizer: optax.GradientTransformation | None = static()
 
@@ -64,7 +66,7 @@ class Problem(loop.Problem):
 def loss(problem: Problem, params: Array) -> Array:
     """-Σ w_ij ln q_ij - Σ m (d_i + d_j) / 2n · ln(1 - q_ij), plus the penalty if there is one."""
     Problem.check(problem)
-    y = checks.with_shape(params, "params", (len(problem.x), problem.n_components))
+    y = checks.with_shape(params, "params", (problem.sampler.graph.n_rows, problem.n_components))
     curve, sampler = problem.curve, problem.sampler
     attraction = ops.edge_sum(lambda w, s: w * curve.attraction(s), sampler.graph, y)
     repulsion = _NEGATIVE_SAMPLE_RATE * ops.negative_sum(curve.repulsion, sampler, y)
@@ -101,15 +103,15 @@ def step(problem: Problem, state: State) -> State:
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first epoch: by default, a Laplacian eigenmap of W."""
     Problem.check(problem)
-    x, d = problem.x, problem.n_components
+    graph, d = problem.sampler.graph, problem.n_components
     start_key, key = jax.random.split(checks.as_key(key, "UMAP"))
-    if problem.start is not None:
-        y = problem.start
-    elif problem.init == "random":
-        y = _INITIAL_RADIUS * jax.random.uniform(start_key, (len(x), d), x.dtype, -1, 1)
+    if problem.init == "spectral":
+        y = _INITIAL_RADIUS * ops.spectral_init(graph, problem.start, problem.nodes, d)
+    elif problem.start is None:
+        dtype = problem.sampler.degrees.dtype
+        y = _INITIAL_RADIUS * jax.random.uniform(start_key, (graph.n_rows, d), dtype, -1, 1)
     else:
-        graph = problem.sampler.graph
-        y = _INITIAL_RADIUS * ops.spectral_init(graph, x, problem.nodes, problem.metric, d)
+        y = problem.start
     return loop.first_state(problem, y, _optimizer(problem, 0).init(y), key)
 
 
@@ -227,11 +229,13 @@ def prepare(
     checks.check_room(n * (8 * d + 128) * data.x.dtype.itemsize, "This map", "Lower n_components")
 
     weights, nodes, copies = fuzzy_simplicial_set(inputs, data, labels)
+    if init == "spectral":
+        start = ops.spectral_guess(inputs.as_long(data.x), nodes.n, data.metric, d)
     problem = Problem(
-        sampler=ops.edge_sampler(weights, nodes.valid),
+        sampler=ops.edge_sampler(weights, nodes),
         nodes=nodes,
         copies=copies,
-        x=inputs.as_long(data.x),
+        x=data.x,
         metric=data.metric,
         curve=curve_for(min_dist, d),
         start=inputs.as_long(start),
@@ -249,7 +253,19 @@ def prepare(
 def finish(problem: Problem, state: State) -> UMAP:
     """The model at this state."""
     Problem.check(problem, state)
-    return loop.conclude(problem, _model(problem, state))
+    embedding, value, status = _outcome(problem, state)
+    model = UMAP(
+        embedding=embedding,
+        loss=value,
+        n_iter=state.n_iter,
+        converged=state.converged,
+        status=status,
+        _rows=kept_rows(problem.x, problem.metric),
+        _metric=problem.metric,
+        _curve=problem.curve,
+        _n_neighbors=problem.n_neighbors,
+    )
+    return loop.conclude(problem, model)
 
 
 _init = init  # inside `fit`, that name is an argument's
@@ -257,23 +273,14 @@ _init = init  # inside `fit`, that name is an argument's
 
 def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
     """By default Adam with a short memory, at a rate that falls to 0."""
-    to_go = (1 - epoch / jnp.maximum(problem.max_iter, 1)).astype(problem.x.dtype)
+    to_go = (1 - epoch / jnp.maximum(problem.max_iter, 1)).astype(problem.curve.b.dtype)
     return loop.Optimizer(problem.optimizer or optax.adam(to_go**2, b1=0.8, b2=0.95))
 
 
 @compiled
-def _model(problem: Problem, state: State) -> UMAP:
+def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
+    """The map in which copies of a row lie together, its loss, and what went wrong."""
     y, value = state.params, loss(problem, state.params)
-    return UMAP(
-        embedding=problem.nodes.coordinates(
-            y if problem.copies is None else ops.take(y, problem.copies)
-        ),
-        loss=value,
-        n_iter=state.n_iter,
-        converged=state.converged,
-        status=loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(y, value)}),
-        _rows=kept_rows(problem.x, problem.metric),
-        _metric=problem.metric,
-        _curve=problem.curve,
-        _n_neighbors=problem.n_neighbors,
-    )
+    status = loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(y, value)})
+    y = y if problem.copies is None else ops.take(y, problem.copies)
+    return problem.nodes.coordinates(y), value, status

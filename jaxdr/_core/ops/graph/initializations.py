@@ -6,8 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
+from jaxdr._core.checks.buckets import widened
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
 from jaxdr._core.checks.sparse_input import is_sparse
+from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import as_points, common_unit
 from jaxdr._core.ops.graph.eigenmaps import eigenmaps_of_components
 from jaxdr._core.ops.graph.graph import Graph
@@ -22,7 +24,12 @@ _ROW_ROUNDS = 300_000
 
 
 def pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
-    """The top principal scores, the first with deviation 1."""
+    """The top principal scores of the first n rows, the first with deviation 1."""
+    return _pca_init(widened(x, metric), n, Metric(metric.name), d)
+
+
+@compiled
+def _pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
     if is_sparse(x):
         points: Any = sparse.without_unused_columns(x)
         unit = common_unit(EUCLIDEAN, sparse.entries(x)[0], 0)
@@ -39,14 +46,19 @@ def pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
     return jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
 
 
-def spectral_init(graph: Graph, x: Rows, nodes: Nodes, metric: Metric, d: int) -> Array:
-    """A Laplacian eigenmap within ±1, rough for many rows. Dense rows give its first guess."""
-    (graph, x), n = lax.stop_gradient((graph, x)), nodes.n
+def spectral_guess(x: Rows, n: Count, metric: Metric, d: int) -> Array | None:
+    """What `spectral_init` starts from, if there are dense rows."""
     has_rows = not (is_sparse(x) or metric.name == "precomputed")
-    guess = pca_init(x, n, metric, d) if has_rows else fixed_noise((len(x), d), x.dtype)
-    n_rounds = jnp.clip(_ROW_ROUNDS // n, 5 if has_rows else 12, 30)
+    return pca_init(lax.stop_gradient(x), n, metric, d) if has_rows else None
+
+
+def spectral_init(graph: Graph, guess: Array | None, nodes: Nodes, d: int) -> Array:
+    """A Laplacian eigenmap within ±1, rough for many rows."""
+    graph = lax.stop_gradient(graph)
+    n_rounds = jnp.clip(_ROW_ROUNDS // nodes.n, 12 if guess is None else 5, 30)
+    guess = fixed_noise((graph.n_rows, d), graph._weights.dtype) if guess is None else guess
     y = eigenmaps_of_components(graph, guess, n_rounds, nodes.valid)
-    y *= valid_mask(x, nodes.valid)[:, None]
+    y *= valid_mask(y, nodes.valid)[:, None]
     y, reach = y * leading_signs(y), jnp.abs(y).max()
     # Rows that start in one place, as duplicates do, would never feel each other.
     return y / jnp.where(reach > 0, reach, 1) + 1e-3 * fixed_noise(y.shape, y.dtype)

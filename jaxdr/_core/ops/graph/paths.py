@@ -36,7 +36,7 @@ class _Sweeps(NamedTuple):
 
 def shortest_paths(graph: Graph, sources: Array) -> Array:
     """(n, m) path lengths in a connected graph. Derivatives hold the paths fixed."""
-    return _shortest_paths(graph, jnp.arange(graph.n_rows, dtype=jnp.int32), sources)
+    return _shortest_paths(graph, np.arange(graph.n_rows, dtype=np.int32), sources)
 
 
 def relaxed(graph: Graph, distances: Array) -> Array:

@@ -90,9 +90,13 @@ def closeness(distances: Array) -> Array:
 
 def gaussian_graph(indices: Array, distances: Array, n: Valid) -> Graph:
     """The mean of the `closeness` that two rows give each other, if they `valid_mask`."""
-    return undirected(*_halved_closeness(indices, distances, n), jnp.add)
+    return undirected(*_halved_closeness(indices, distances, n), _sum)
 
 
 @compiled
 def _halved_closeness(indices: Array, distances: Array, n: Valid) -> tuple[Array, Array]:
     return edge_ends(indices, distances, n), closeness(distances) / 2
+
+
+def _sum(a: Array, b: Array) -> Array:
+    return a + b

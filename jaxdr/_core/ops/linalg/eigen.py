@@ -30,6 +30,8 @@ UNSOLVED = Flag(
     "probably too close to tell apart: try another n_components, or float64.",
 )
 
+LEAST_RESOLVED = 2000
+"""`eigh` resolves an eigenvalue that is this many times the rounding of the largest."""
 _MOST_DENSE_ROWS = 1024
 
 
@@ -86,12 +88,13 @@ def _top(matrix: Array, k: int) -> Eigenpairs:
     return _iterative(len(matrix), k, matrix.dtype, Partial(matmul, matrix))
 
 
-def covariance_eigenpairs(matrix: Array, k: int) -> Eigenpairs:
-    """`top_eigenpairs` of a covariance whose columns may differ in scale by many orders.
+def covariance_eigenpairs(matrix: Array, k: int, is_careful: bool) -> Eigenpairs:
+    """`top_eigenpairs` of a covariance.
 
-    Eigenvalues that are only rounding come out as exactly 0.
+    If it `is_careful`, the columns may differ in scale by many orders, and eigenvalues that are
+    only rounding come out as exactly 0.
     """
-    return _dense(_decompose_covariance, k, matrix)
+    return _dense(_decompose_covariance if is_careful else _decompose, k, matrix)
 
 
 def operator_eigenpairs(apply: Partial, n: int, k: int, dtype: DTypeLike) -> Eigenpairs:
@@ -132,7 +135,7 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
         return jnp.where(is_real, singular**2, 0), vectors[jnp.argsort(order)]
 
     values, vectors = _decompose(matrix, k)
-    is_blurred = values[k - 1] < 2000 * eps * values[0]
+    is_blurred = values[k - 1] < LEAST_RESOLVED * eps * values[0]
     return lax.cond(is_blurred, through_correlations, lambda: (values, vectors))
 
 

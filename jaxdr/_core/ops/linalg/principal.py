@@ -3,15 +3,17 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
 from jaxdr._core import sparse
-from jaxdr._core.checks.buckets import resized
+from jaxdr._core.checks.buckets import columns_bucket, is_small_table, resized
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.ops.linalg.deflation import are_blurred, by_deflation
 from jaxdr._core.ops.linalg.eigen import (
+    LEAST_RESOLVED,
     Eigenpairs,
     covariance_eigenpairs,
     leading_signs,
@@ -75,13 +77,28 @@ class _Centered(NamedTuple):
         return product * self.weights[:, None]
 
 
+def with_spare_axes(x: Rows, d: int) -> tuple[int, Count | None]:
+    """A bucket for the number of axes, and d, where a small covariance gives them all at once."""
+    if isinstance(x, sparse.SparseRows) or not is_small_table(*x.shape) or x.shape[1] > len(x):
+        return d, None
+    return min(columns_bucket(len(x), max(d, 4)), x.shape[1]), np.asarray(d, np.int32)
+
+
 def principal_axes(
-    x: Array, k: int, standardize: bool = False, n: Valid = None, deflates: bool = False
+    x: Array,
+    k: int,
+    standardize: bool = False,
+    n: Valid = None,
+    is_careful: bool = False,
+    n_wanted: Count | None = None,
 ) -> PrincipalAxes:
-    """The top `k` axes of the first n dense rows. Wide ones may blur, unless it `deflates`."""
+    """The top `k` axes of the first n dense rows. Faint ones may blur, unless it `is_careful`.
+
+    `n_wanted` is from `with_spare_axes`: the axes after so many are 0.
+    """
     width, is_row = x.shape[1], valid_mask(x, n, x.dtype)
     if width <= min(len(x), max(MOST_DENSE, 20 * k)):
-        return axes_of_moments(moments_of(x, n), k, standardize)
+        return axes_of_moments(moments_of(x, n), k, standardize, is_careful, n_wanted)
     mean, n = column_mean(x, is_row), is_row.sum()
     spread = column_deviation(x, mean, is_row) * (n / (n - 1)) ** 0.5
     weights = _column_weights(spread, standardize)[0]
@@ -93,20 +110,30 @@ def principal_axes(
     else:
         pairs = operator_eigenpairs(covariance, width, k, x.dtype)
         axes = pairs.vectors
-    return _of_one_solve(mean, spread, standardize, pairs, axes, covariance if deflates else None)
+    return _of_one_solve(mean, spread, standardize, pairs, axes, covariance if is_careful else None)
 
 
-def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxes:
+def axes_of_moments(
+    moments: Moments, k: int, standardize: bool, is_careful: bool, n_wanted: Count | None = None
+) -> PrincipalAxes:
     """The top `k` axes of the rows that `moments` sums up."""
     covariance = moments.covariance
     spread = safe_sqrt(covariance.diagonal()) * moments.unit
     weights = _column_weights(spread, standardize)[0] * moments.unit * (spread > 0)
-    pairs = covariance_eigenpairs(covariance * weights * weights[:, None], k)
-    return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
+    pairs = covariance_eigenpairs(covariance * weights * weights[:, None], k, is_careful)
+    if is_careful:
+        return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
+    rounding, n_wanted = (
+        jnp.finfo(spread.dtype).eps * pairs.values[0],
+        k if n_wanted is None else n_wanted,
+    )
+    is_real = (pairs.values > 16 * rounding) & valid_mask(pairs.values, n_wanted)
+    found = _axes(moments.mean, spread, standardize, pairs, pairs.vectors, is_real)
+    return found._replace(is_blurred=pairs.values[n_wanted - 1] < LEAST_RESOLVED * rounding)
 
 
 def sparse_axes(
-    x: Any, transposed: Any, k: int, standardize: bool, n: Count, deflates: bool = False
+    x: Any, transposed: Any, k: int, standardize: bool, n: Count, is_careful: bool = False
 ) -> PrincipalAxes:
     """The top `k` axes of the first n sparse rows, which are centred only implicitly."""
     offsets = sparse.offsets_of(x, valid_mask(x, n))
@@ -122,7 +149,7 @@ def sparse_axes(
     operator = Partial(_sparse_gram if is_wide else _sparse_covariance, z)
     pairs = operator_eigenpairs(operator, min(x.shape), k, x.dtype)
     axes = unit_rows(z.back(pairs.vectors).T).T if is_wide else pairs.vectors
-    covariance = Partial(_sparse_covariance, z) if deflates else None
+    covariance = Partial(_sparse_covariance, z) if is_careful else None
     return _of_one_solve(offsets + mean, spread, standardize, pairs, axes, covariance)
 
 

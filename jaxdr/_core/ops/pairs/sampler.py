@@ -11,12 +11,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, materialize, sum_blocks
+from jaxdr._core.execution.blocks import (
+    block_rows,
+    fold_terms,
+    map_unpadded,
+    materialize,
+    sum_blocks,
+)
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.graph.graph import Graph, degrees_of
+from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.pairs.elementwise import Elementwise, OfSquares, elementwise
 from jaxdr._core.values.numerics import (
     Count,
@@ -48,18 +55,21 @@ class EdgeSampler:
     shuffled: Array
     """The n rows in a fixed random order, over and over."""
     shuffled_degrees: Array
+    n_unpadded: Count | None
+    """The rows before the padding, if there may be any."""
 
 
 @compiled
-def edge_sampler(graph: Graph, n: Count) -> EdgeSampler:
+def edge_sampler(graph: Graph, nodes: Nodes) -> EdgeSampler:
     degrees, size = degrees_of(graph), graph.n_rows
-    is_row, n = valid_mask(degrees, n), n_valid(n)
+    is_row, n = valid_mask(degrees, nodes.valid), n_valid(nodes.valid)
     lottery = jnp.where(is_row, fixed_noise((size,), jnp.float32), 2)
     turns = jnp.arange(2 * size + 64, dtype=jnp.int32) % n
     shuffled = take(jnp.argsort(lottery).astype(jnp.int32), turns)
     slots = _slots(*on_every_device(lax.stop_gradient((graph, degrees))))
+    n_unpadded = None if isinstance(nodes.n, int) else nodes.n
     return EdgeSampler(
-        graph, jnp.asarray(n), is_row, degrees, slots, shuffled, take(degrees, shuffled)
+        graph, jnp.asarray(n), is_row, degrees, slots, shuffled, take(degrees, shuffled), n_unpadded
     )
 
 
@@ -164,7 +174,7 @@ def _sampled(
         sampler.degrees,
         sampler.is_row,
     )
-    values, gradient = map_blocks(of_block, rows, block_rows(y.shape[1]))
+    values, gradient = map_unpadded(of_block, rows, block_rows(y.shape[1]), sampler.n_unpadded)
     return values.sum(), gradient
 
 
