@@ -13,6 +13,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     ops,
     per_column,
@@ -112,7 +113,7 @@ def _restored(model: Standardization, data: Rows) -> Rows:
     return data * model.scale + model.center
 
 
-@compiled
+@compiled_lightly
 def _fit(x: Array, n: Count, robust: bool, fill_missing: bool) -> Standardization:
     weights = ops.valid_mask(x, n, x.dtype)
 

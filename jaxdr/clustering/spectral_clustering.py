@@ -15,6 +15,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     kept,
     ops,
     record,
@@ -124,7 +125,7 @@ def fit(
     return inputs.fitted(SpectralClustering(*results, *training))
 
 
-@compiled
+@compiled_lightly
 def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
     return ops.numbered(
         labels if nodes.is_isolated is None else jnp.where(nodes.is_isolated, k, labels), k

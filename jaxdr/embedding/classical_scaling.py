@@ -13,6 +13,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     ops,
     record,
     static,
@@ -83,7 +84,7 @@ def fit(
     return inputs.fitted(scaled(x, measure, d))
 
 
-@compiled
+@compiled_lightly
 def scaled(x: Array, metric: Metric, n_components: int) -> ClassicalScaling:
     """`fit`, for checked input."""
     if metric.name == "euclidean":

@@ -18,6 +18,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     kept,
     ops,
@@ -185,7 +186,7 @@ def _distances(model: DiffusionMap) -> Array:
     return ops.map_blocks(measure, (spread, jnp.arange(n)), ops.kernel_block(n))
 
 
-@compiled
+@compiled_lightly
 def _local_scale(found: Neighbors) -> Array:
     is_listed = found.distances != jnp.inf
     mean = jnp.where(is_listed, found.distances, 0).mean(axis=1).mean() / is_listed.mean(
@@ -216,7 +217,7 @@ def _from_logits(work: Callable[[Array], Array], queries: Rows, x: Rows, sigma: 
     return ops.map_blocks(of_block, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)
 
 
-@compiled
+@compiled_lightly
 def _fit_dense(x: Array, sigma: Array, alpha: Array, d: int, t: int) -> DiffusionMap:
     weights = _dense_weights(x, sigma)
     factors = weights.sum(axis=1) ** -alpha

@@ -16,6 +16,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     kept,
     ops,
     record,
@@ -121,7 +122,7 @@ def fit(
     return inputs.fitted(_fit(x, k, m, d))
 
 
-@compiled
+@compiled_lightly
 def _fit(x: Array, k: ops.Kernel, m: int, d: int) -> KernelPCA:
     n, k = len(x), ops.with_width(k, x)
     k = replace(k, origin=ops.rough_center(x)) if k.name == "linear" else k

@@ -19,6 +19,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     ops,
     per_column,
@@ -267,7 +268,7 @@ def _axes(
     return axes, checks.status_for_squares(x)
 
 
-@compiled
+@compiled_lightly
 def _fit(
     x: Rows,
     n: Count,

@@ -14,6 +14,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     kept,
     ops,
     record,
@@ -132,7 +133,7 @@ def _transform(model: SpectralEmbedding, x: Rows) -> Array:
     return or_outside(placed, distances, is_isolated, model.embedding)
 
 
-@compiled
+@compiled_lightly
 def _n_parts(weights: Graph, nodes: ops.Nodes) -> tuple[Array, Array]:
     components, n_parts = ops.weighted_components(weights)
     n_parts -= (~ops.valid_mask(components, nodes.is_linked)).sum(dtype=n_parts.dtype)

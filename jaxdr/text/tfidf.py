@@ -13,6 +13,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     ops,
     per_row,
     record,
@@ -89,7 +90,7 @@ def fit(
     return inputs.fitted(_fit(*inputs.padded(counts), tf, idf, norm))
 
 
-@compiled
+@compiled_lightly
 def _fit(counts: SparseRows, n: Count, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))

@@ -27,8 +27,7 @@ MOST_PROGRAMS = 128
 """Each holds memory maps, of which Linux allows a process 65,530."""
 _SMALL_BYTES, _SMALL_ROWS = 2**20, 2**14
 """On less input than this, XLA's last optimisations take longer than they save."""
-_FEW_ROWS = 2**12
-"""The longest axis in a fit of a thousand rows, whose graph or tree has a few times as many."""
+_FEW_ROWS = 2**10
 _ONE_CORE = (("xla_disable_hlo_passes", "cpu-parallel-task-assigner"),)
 
 runs_long = jax.make_user_context(default_value=False)
@@ -144,7 +143,8 @@ def _options(leaves: list[Any], is_light: bool) -> tuple[tuple[str, object], ...
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
     if platform() != "cpu" or n_bytes > _SMALL_BYTES or n_rows > _SMALL_ROWS:
         return ()
-    is_brief = is_light and n_rows < _FEW_ROWS
+    tallest = max((len(leaf) for leaf in leaves if np.ndim(leaf) == 2), default=0)
+    is_brief = is_light and tallest <= _FEW_ROWS and n_rows < 4 * _FEW_ROWS  # a graph is longer
     level = 0 if is_brief or jax.config.read("jax_disable_most_optimizations") else 1
     has_old_emitters = jaxlib.__version__.startswith("0.10.")  # an unknown option is an error
     older = [("xla_cpu_use_fusion_emitters", False)] * (has_old_emitters and not runs_long.value)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Flag, checks, compiled, loop, ops
+from jaxdr._core import ArrayLike, Flag, checks, compiled, compiled_lightly, loop, ops
 from jaxdr.clustering.gaussian_mixture._em import are_thin, em_step, over_rows, pivots_of, shares_of
 from jaxdr.clustering.gaussian_mixture._initialization import first_mixture, surveyed
 from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture, Problem, Run
@@ -46,7 +46,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(step_restarts, problem, state)
 
 
-@compiled
+@compiled_lightly
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step."""
     Problem.check(problem)
@@ -221,7 +221,7 @@ def _at_the_optimum(problem: Problem, state: State) -> Components:
     )
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> GaussianMixture:
     mixture, units = state.params, problem.columns.units
     is_dense, is_thin = mixture.factors.ndim == 3, are_thin(problem, mixture)

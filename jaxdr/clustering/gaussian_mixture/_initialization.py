@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Count, checks, compiled, ops
+from jaxdr._core import Count, checks, compiled_lightly, ops
 from jaxdr.clustering.gaussian_mixture._em import are_thin, in_units, pivots_of, refitted
 from jaxdr.clustering.gaussian_mixture._records import Columns, Components, Problem
 
@@ -14,7 +14,7 @@ _MARGIN = 0.05
 _N_SAMPLED = 256
 
 
-@compiled
+@compiled_lightly
 def surveyed(x: Array, n: Count, weights: Array, covariance: str) -> tuple[Columns, Array]:
     """The columns, and the rows' shares. Spheres need one spread for all columns."""
     origin = ops.column_mean(x, weights)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import checks, compiled, ops, sparse
+from jaxdr._core import checks, compiled_lightly, ops, sparse
 
 _MOST_DENSITY = 1e25
 """Stands for λ = 1/0, beside a λ of 1 at the top."""
@@ -36,7 +36,7 @@ class Choice(NamedTuple):
     """(n,): the distance at which each row's cluster is born; 0 for noise."""
 
 
-@compiled
+@compiled_lightly
 def condensed(tree: ops.Dendrogram, min_cluster_size: Array) -> Condensed:
     """A split into two or more large parts ends a cluster. Small parts only fall out of it."""
     heights, eps = tree.heights, jnp.finfo(tree.heights.dtype).eps
@@ -74,7 +74,7 @@ def chosen(tree: Condensed, selection: str, epsilon: Array) -> Choice:
     return _chosen(tree, selection, epsilon, n_slots and min(n_slots, len(tree.parents)))
 
 
-@compiled
+@compiled_lightly
 def _chosen(tree: Condensed, selection: str, epsilon: Array, n_slots: int | None) -> Choice:
     parents, births, ends, stabilities = (part[:n_slots] for part in tree[:4])
     is_cluster = (jnp.arange(len(parents)) > 0) & (jnp.arange(len(parents)) < tree.n_clusters)

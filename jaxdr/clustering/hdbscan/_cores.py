@@ -21,7 +21,7 @@ def padded_rows(inputs: checks.Inputs, x: Rows, metric: Metric, k: int) -> tuple
     rows, _ = inputs.padded(x, per_octave=16, coarse=is_brief)
     if not (is_brief and inputs.may_pad):
         return rows, k
-    return inputs.widened(rows), min(max(ops.bucket(k, 1), 16), len(x) - 1)
+    return inputs.widened(rows), min(max(ops.bucket(k + 1, 1), 16), len(x)) - 1  # 15, as UMAP's are
 
 
 def core_distances(

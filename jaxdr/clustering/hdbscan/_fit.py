@@ -1,5 +1,6 @@
 """HDBSCAN: a spanning tree under the mutual reachability distance, condensed and then cut."""
 
+import functools
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -159,7 +160,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@ops.in_turn
+@functools.partial(ops.in_turn, is_light=True)
 def _single_linkage(
     metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: Count, found: Neighbors
 ) -> tuple[ops.Dendrogram, Status]:

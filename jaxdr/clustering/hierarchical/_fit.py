@@ -1,5 +1,6 @@
 """Hierarchical clustering: the merges of the nearest clusters, and cuts of their tree."""
 
+import functools
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     ops,
     per_row,
@@ -129,14 +131,14 @@ def fit(
     return inputs.fitted(model, merges=len(x) - 1)
 
 
-@compiled
+@compiled_lightly
 def _in_own_order(x: Rows, n: Count, is_square: bool) -> tuple[Rows, Array]:
     """The rows in an order that their values decide, so that ties fall alike however they come."""
     order = ops.sorted_by_hash(x, n, ignores_columns=is_square)[0]
     return ops.reordered(x, order, is_square), order
 
 
-@ops.in_turn
+@functools.partial(ops.in_turn, is_light=True)
 def _merges(
     metric: Metric, x: Any, n: Count, order: Array, linkage: str, lists: Any
 ) -> tuple[Array, Status]:
@@ -193,7 +195,7 @@ def cut(
     return inputs.result(labels, n_rows=n)
 
 
-@compiled
+@compiled_lightly
 def _labels(merges: Array, n_merges: Count, n_made: Count, height: Array | None) -> Array:
     steps, n_nodes = jnp.arange(len(merges), dtype=jnp.int32), 2 * len(merges) + 1
     is_made = (steps < n_made) & (merges[:, 2] <= (jnp.inf if height is None else height))

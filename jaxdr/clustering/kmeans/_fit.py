@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Count, MetricLike, checks, compiled, loop, ops
+from jaxdr._core import ArrayLike, Count, MetricLike, checks, compiled, compiled_lightly, loop, ops
 from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
 from jaxdr.clustering.kmeans._costs import assign, own_costs, squares_may_cancel
 from jaxdr.clustering.kmeans._inputs import (
@@ -67,7 +67,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(_ranked_step, problem, state)
 
 
-@compiled
+@compiled_lightly
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step."""
     Problem.check(problem)
@@ -212,7 +212,7 @@ def _ranked_step(problem: Problem, state: State) -> State:
     return replace(state, params=following_the_data(problem, centers, labels))
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> KMeans:
     labels = assign(problem.metric, problem.x, state.params, problem.k, problem.may_cancel)
     centers = following_the_data(problem, state.params, labels)

@@ -13,6 +13,7 @@ from jaxdr._core import (
     Rows,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     ops,
     sparse,
@@ -109,7 +110,7 @@ def spread_of(
     return lax.stop_gradient(ops.lengths(deviations) / jnp.sqrt(width))
 
 
-_inspect, _spread = compiled(checks.status_for_squares), compiled(spread_of)
+_inspect, _spread = compiled(checks.status_for_squares), compiled_lightly(spread_of)
 
 
 def surveyed(

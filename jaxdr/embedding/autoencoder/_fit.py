@@ -10,7 +10,17 @@ import optax
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxdr._core import ArrayLike, Flag, checks, compiled, loop, ops, record, static
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    checks,
+    compiled,
+    compiled_lightly,
+    loop,
+    ops,
+    record,
+    static,
+)
 from jaxdr.embedding.autoencoder._boltzmann import pretrained
 from jaxdr.embedding.autoencoder._network import (
     as_activation,
@@ -261,7 +271,7 @@ def _optimizer(problem: Problem) -> loop.Optimizer:
     )
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> Autoencoder:
     codes, error = _rebuild_all(problem, state.params)
     value = error + loop.penalty_at(problem.penalty, state.params)

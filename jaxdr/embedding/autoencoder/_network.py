@@ -10,7 +10,7 @@ import optax
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxdr._core import checks, compiled, ops
+from jaxdr._core import checks, compiled_lightly, ops
 from jaxdr.embedding.autoencoder._records import Activation, Layer, Network, Scaling
 
 # Each with the gain at which a random layer keeps the size of its input.
@@ -76,7 +76,7 @@ def as_normal(uniform: Array) -> Array:
     return 2**0.5 * jax.lax.erf_inv(2 * uniform - 1)
 
 
-@compiled
+@compiled_lightly
 def with_scaling(x: Array, is_binary: bool, standardize: bool) -> tuple[Scaling, Array]:
     """To mean 0 and mean variance 1, or into [0, 1]. Columns share a factor unless standardised."""
     if is_binary:

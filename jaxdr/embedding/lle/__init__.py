@@ -15,6 +15,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     kept,
     ops,
     record,
@@ -138,7 +139,7 @@ def _transform(model: LLE, x: Rows) -> Array:
     return _placed(model, x, find(model._metric, model._rows, x, model._n_neighbors).indices)
 
 
-@compiled
+@compiled_lightly
 def _fit(
     x: Array,
     found: Neighbors,

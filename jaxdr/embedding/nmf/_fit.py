@@ -6,7 +6,17 @@ from typing import Literal, TypeAlias, cast
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Flag, checks, compiled, is_sparse, loop, ops, sparse
+from jaxdr._core import (
+    ArrayLike,
+    Flag,
+    checks,
+    compiled,
+    compiled_lightly,
+    is_sparse,
+    loop,
+    ops,
+    sparse,
+)
 from jaxdr.embedding.nmf._initialization import first_factors
 from jaxdr.embedding.nmf._inputs import as_initialization, as_rows_and_mask, surveyed
 from jaxdr.embedding.nmf._records import NMF, Factors, Problem
@@ -69,7 +79,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(update_factors, problem, state)
 
 
-@compiled
+@compiled_lightly
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step."""
     Problem.check(problem)
@@ -219,7 +229,7 @@ def _unscaled(problem: Problem, value: Array) -> Array:
     return ops.times_square(value, unit) if problem.is_squared else value * unit
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> NMF:
     h = _inside(problem, state.params)[1]
     w = best_amounts(problem.terms[0], problem.x, problem.mask, h)

@@ -14,6 +14,7 @@ from jaxdr._core import (
     Valid,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     ops,
     sparse,
@@ -105,7 +106,7 @@ def as_initialization(
     return "given", Factors(*(inputs.noted(part, _inspected(part)) for part in parts))
 
 
-@compiled
+@compiled_lightly
 def surveyed(
     x: Any, n: Valid, mask: Any, l1: Array, l2: Array, k: int, is_squared: bool
 ) -> tuple[Rows, Array | None, tuple[Terms, Terms], Array, Array, Status]:

@@ -13,7 +13,7 @@ import optax
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxdr._core import ArrayLike, MetricLike, checks, compiled, loop, ops
+from jaxdr._core import ArrayLike, MetricLike, checks, compiled, compiled_lightly, loop, ops
 from jaxdr.embedding.sammon._initialization import classical_init
 from jaxdr.embedding.sammon._optimum import at_optimum
 from jaxdr.embedding.sammon._pairs import pairs_of, weights_of
@@ -232,7 +232,7 @@ def _pseudo_newton(pairs: Pairs) -> optax.GradientTransformation:
     return optax.chain(optax.stateless(newton_step), halving)
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> Sammon:
     y, value = state.params, loss(problem, state.params)
     # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.

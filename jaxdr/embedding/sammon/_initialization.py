@@ -2,13 +2,13 @@
 
 from jax import Array
 
-from jaxdr._core import Metric, compiled, ops
+from jaxdr._core import Metric, compiled_lightly, ops
 from jaxdr.embedding import classical_scaling
 
 _MOST_SCALED_ROWS = 4096
 
 
-@compiled
+@compiled_lightly
 def classical_init(x: Array, metric: Metric, d: int, unit: Array) -> Array:
     """Classical scaling of the rows, or of a sample of them."""
     scale, place = classical_scaling.scaled, classical_scaling.placed

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxdr._core import Flag, Metric, Status, checks, compiled, ops, status_of
+from jaxdr._core import Flag, Metric, Status, checks, compiled_lightly, ops, status_of
 from jaxdr.embedding.sammon._records import Pairs
 
 _BAD_METRIC = Flag(
@@ -30,7 +30,7 @@ def weights_of(weight: Partial | None, unit: Array, d: Array) -> Array:
     return jnp.where(d > 0, jnp.vectorize(weight)(jnp.where(d > 0, d, 1) * unit), 0).astype(d.dtype)
 
 
-@compiled
+@compiled_lightly
 def pairs_of(x: Array, metric: Metric, weight: Partial | None) -> tuple[Pairs, Status]:
     """Measure every pair of rows."""
     n, size, shrink = len(x), ops.tiles_shape(len(x))[1], ops.common_unit(metric, x)

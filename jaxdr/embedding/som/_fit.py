@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core import ArrayLike, Flag, MetricLike, checks, compiled, loop, ops
+from jaxdr._core import ArrayLike, Flag, MetricLike, checks, compiled, compiled_lightly, loop, ops
 from jaxdr.embedding.som._grid import as_grid, neighbors_on, positions_on
 from jaxdr.embedding.som._records import SOM, Problem
 from jaxdr.embedding.som._settings import as_initialization, as_schedule
@@ -50,7 +50,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.next_state(problem, state, codebook, None)
 
 
-@compiled
+@compiled_lightly
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first epoch."""
     Problem.check(problem)
@@ -180,7 +180,7 @@ def finish(problem: Problem, state: State) -> SOM:
 _init = init  # inside `fit`, that name is an argument's
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> SOM:
     x, codebook, positions = problem.x, state.params, problem.positions
     units = units_of(problem.metric, x, codebook)

@@ -4,7 +4,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Metric, Named, Rows, Scalar, Status, compiled, ops, per_row, record, static
+from jaxdr._core import (
+    Metric,
+    Named,
+    Rows,
+    Scalar,
+    Status,
+    compiled_lightly,
+    ops,
+    per_row,
+    record,
+    static,
+)
 
 
 @record(saved_as="umap.Curve")
@@ -29,7 +40,7 @@ class Curve:
         return jnp.log1p(jnp.exp(-self.log_odds(s)))
 
 
-@compiled
+@compiled_lightly
 def curve_for(min_dist: Array, n_components: int) -> Curve:
     """The least-squares fit to a curve that is 1 up to `min_dist`, and then falls exponentially."""
     gaps = jnp.linspace(0, 3, 300, dtype=min_dist.dtype)[1:]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import Flag, PyTree, checks, compiled, ops, status_of
+from jaxdr._core import Flag, PyTree, checks, compiled_lightly, ops, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design
@@ -50,7 +50,7 @@ def _even_design(x: Array, target: Target) -> tuple[Design, _linear.Units]:
     return _linear.design_of(x, target, jnp.full(len(x), 1 / len(x), x.dtype))
 
 
-@compiled
+@compiled_lightly
 def start(
     x: Array, target: PyTree, folds: Folds | None, tol: Array | None, is_forward: bool, n_moves: int
 ) -> tuple[Search, State]:
@@ -121,7 +121,7 @@ def finish(
     return replace(model, order=order, losses=losses)
 
 
-@compiled
+@compiled_lightly
 def _model(x: Array, target: PyTree, folds: Folds | None, state: State, width: int) -> Greedy:
     """Learn the model on the chosen columns, of which there are at most `width`."""
     flags = {checks.NON_FINITE: checks.any_non_finite(target.values)}

@@ -14,6 +14,7 @@ from jaxdr._core import (
     Status,
     checks,
     compiled,
+    compiled_lightly,
     loop,
     sparse,
     status_of,
@@ -85,7 +86,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(em_step, problem, state)
 
 
-@compiled
+@compiled_lightly
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first pass: random topics."""
     Problem.check(problem)
@@ -247,13 +248,13 @@ def _has_settled(problem: Problem, before: State, alpha: Array, objectives: Arra
     return (is_flat & is_still) | ~jnp.isfinite(objectives[-1])
 
 
-@compiled
+@compiled_lightly
 def _survey(counts: SparseRows) -> tuple[Array, Status]:
     lengths = sparse.row_sums(counts)
     return lengths, status_of({NO_WORDS: (lengths == 0).all()})
 
 
-@compiled
+@compiled_lightly
 def _model(problem: Problem, state: State) -> LDA:
     params, document_counts = state.params, state.params.document_counts
     beta = beta_of(params.word_counts, problem.settings.eta)

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxdr._core.execution.blocks import running_count
 from jaxdr._core.execution.loops import bounded_while
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled_lightly
 from jaxdr._core.ops.graph.forests import flattened
 from jaxdr._core.values.numerics import Count, take
 
@@ -34,7 +34,7 @@ def components(
     return bounded_while(lambda state: state[2], one_round, start, len(roots) + 4)[0][0]
 
 
-@compiled
+@compiled_lightly
 def connected_components(ends: Array, other_ends: Count, n: int) -> tuple[Array, Array]:
     """Each of n rows' part, and their number, for edges whose two ends broadcast together."""
     rows = jnp.arange(n, dtype=jnp.int32)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import materialize
 from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.ops.graph.components import connected_components
-from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
+from jaxdr._core.ops.graph.graph import Graph, degrees_of, weighted_sums
 from jaxdr._core.values.numerics import (
     Count,
     Valid,
@@ -43,10 +43,10 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Vali
         """For each row, the sum over its part."""
         return take(label_totals(values, components, size), components)
 
-    shares = degrees / in_part(degrees)
+    shares, times_weights = degrees / in_part(degrees), weighted_sums(graph)
 
     def laplacian(y: Array) -> Array:
-        return y - edge_sums(graph, lambda j, w: w[:, None] * take(y, j)) / degrees
+        return y - times_weights(y) / degrees
 
     def orthonormal(y: Array) -> Array:
         def settle(column: Array, y: Array) -> Array:

@@ -14,8 +14,11 @@ from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_symmetric, wit
 from jaxdr._core.checks.neighbor_lists import as_neighbor_lists
 from jaxdr._core.checks.settings import check_single
 from jaxdr._core.checks.sparse_input import as_sparse
+from jaxdr._core.execution.blocks import fold_terms
 from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.execution.devices import mesh_of
 from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.layout import both_ways
@@ -23,7 +26,7 @@ from jaxdr._core.sparse import SparseRows, add_at, entries
 from jaxdr._core.sparse._rows import as_csr, from_csr
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import outcome, record, static
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import ceil_div, is_concrete
 
 
 def _mean(a: Array, b: Array) -> Array:
@@ -187,6 +190,34 @@ def edge_sums(graph: Graph, term: Callable[[Array, Array], Array]) -> Array:
     """Σ `term(targets, weights)` for each row. It gets one slot of every chunk, padding and all."""
     # Written out, the slots fuse into one loop.
     return _sum_by_owner(graph, sum(map(term, graph._targets, graph._weights)))
+
+
+def weighted_sums(graph: Graph) -> Callable[[Array], Array]:
+    """y -> W y, without a derivative. On a CPU it skips the last chunks, which are padding."""
+    n_chunks = len(graph._owners)
+    if not tuning().is_serial or mesh_of(graph) is not None:
+        return lambda y: edge_sums(graph, lambda j, w: w[:, None] * take(y, j))
+    size = ceil_div(n_chunks, int(np.clip(n_chunks // 512, 1, 16)))
+    owners, targets, weights = (
+        jnp.moveaxis(
+            jnp.pad(part, ((0, 0), (0, -n_chunks % size))).reshape(len(part), -1, size), 1, 0
+        )
+        for part in (graph._owners[None], graph._targets, graph._weights)
+    )
+    n_used = jnp.where(weights.any(axis=(1, 2)), jnp.arange(len(weights)) + 1, 0).max()
+
+    def times(y: Array) -> Array:
+        def add_block(block: Array, sums: Array) -> Array:
+            def add_slot(total: Array, slot: tuple[Array, Array]) -> Array:
+                return total + slot[1][:, None] * take(y, slot[0])
+
+            nothing = jnp.zeros((size, y.shape[1]), y.dtype)
+            per_chunk = fold_terms(add_slot, nothing, (targets[block], weights[block]))
+            return add_at(sums, owners[block, 0], per_chunk)
+
+        return lax.fori_loop(0, n_used, add_block, jnp.zeros_like(y))
+
+    return times
 
 
 def _sum_by_owner(graph: Graph, per_chunk: Any) -> Array:

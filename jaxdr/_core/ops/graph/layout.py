@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled_lightly
 from jaxdr._core.sparse._rows import CHUNK_WIDTH
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import PyTree, bucket, ceil_div, is_concrete
@@ -46,7 +46,7 @@ def both_ways(indices: Array, weights: Array, combine: Callable[..., Array]) -> 
     return _lay_out(indices, weights, plan, combine, min(max(n_chunks, 2**12), most_chunks))
 
 
-@compiled
+@compiled_lightly
 def _plan(indices: Array) -> _Plan:
     n, k = indices.shape
 
@@ -83,7 +83,7 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
     return jnp.diff(starts), positions.reshape(targets.shape)
 
 
-@compiled
+@compiled_lightly
 def _lay_out(
     indices: Array,
     weights: Array,

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled_lightly
 from jaxdr._core.ops.graph.graph import Graph, undirected
 from jaxdr._core.values.numerics import Count, Valid, power_of_two, safe_divide, valid_mask
 
@@ -71,7 +71,7 @@ def either(a: Array, b: Array) -> Array:
     return a + b - a * b
 
 
-@compiled
+@compiled_lightly
 def fuzzy_graph(indices: Array, distances: Array, n: Count) -> Graph:
     """UMAP's weights for the valid rows."""
     weights = memberships(distances)
@@ -93,7 +93,7 @@ def gaussian_graph(indices: Array, distances: Array, n: Valid) -> Graph:
     return undirected(*_halved_closeness(indices, distances, n), _sum)
 
 
-@compiled
+@compiled_lightly
 def _halved_closeness(indices: Array, distances: Array, n: Valid) -> tuple[Array, Array]:
     return edge_ends(indices, distances, n), closeness(distances) / 2
 

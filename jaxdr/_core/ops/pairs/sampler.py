@@ -20,7 +20,7 @@ from jaxdr._core.execution.blocks import (
 )
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.programs import compiled_lightly
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.graph.graph import Graph, degrees_of
 from jaxdr._core.ops.graph.nodes import Nodes
@@ -59,7 +59,7 @@ class EdgeSampler:
     """The rows before the padding, if there may be any."""
 
 
-@compiled
+@compiled_lightly
 def edge_sampler(graph: Graph, nodes: Nodes) -> EdgeSampler:
     degrees, size = degrees_of(graph), graph.n_rows
     is_row, n = valid_mask(degrees, nodes.valid), n_valid(nodes.valid)
