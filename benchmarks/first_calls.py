@@ -7,6 +7,7 @@ With --against, another checkout's first fits take turns with these.
 
 import argparse
 import compileall
+import os
 import subprocess
 import sys
 import tempfile
@@ -49,8 +50,6 @@ import jax, optax
 started = time.perf_counter()
 import jaxdr
 print(time.perf_counter() - started)
-if sys.argv[1:]:
-    jaxdr.cache_on_disk(sys.argv[1])
 from sklearn.datasets import load_digits
 warnings.simplefilter("ignore", jaxdr.FitWarning)
 x, y = (part[:1000] for part in load_digits(return_X_y=True))
@@ -62,16 +61,18 @@ for _ in range(2):
 """
 
 
-def timed(name, *cache, checkout=None):
-    """The import, the first fit and the next, in a new process."""
-    command = [sys.executable, "-c", SCRIPT.format(name, FITS[name]), *cache]
-    return np.float64(subprocess.check_output(command, cwd=checkout).split())
+def timed(name, folder, checkout=None):
+    """The import, the first fit and the next, in a new process whose cache is in `folder`."""
+    command = [sys.executable, "-c", SCRIPT.format(name, FITS[name])]
+    environment = os.environ | {"JAXDR_CACHE_DIR": folder}
+    return np.float64(subprocess.check_output(command, cwd=checkout, env=environment).split())
 
 
-def one_round(name, folder, against):
-    imported, first, warm = timed(name)
-    other = timed(name, checkout=against)[1:] if against else []
-    return imported, first, timed(name, folder)[1], warm, *other
+def one_round(name, against):
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        imported, first, warm = timed(name, ours)
+        other = timed(name, theirs, against)[1:] if against else []
+        return imported, first, timed(name, ours)[1], warm, *other
 
 
 if __name__ == "__main__":
@@ -88,11 +89,7 @@ if __name__ == "__main__":
     print("|---" * (1 + len(titles)) + "|")
     for name in [*arguments.methods, "geometric mean"]:
         if name in FITS:
-            with tempfile.TemporaryDirectory() as folder:
-                timed(name, folder)
-                runs = [
-                    one_round(name, folder, arguments.against) for _ in range(arguments.repeats)
-                ]
+            runs = [one_round(name, arguments.against) for _ in range(arguments.repeats)]
             times = rows[name] = np.median(runs, axis=0)
         else:
             times = np.exp(np.log(list(rows.values())).mean(axis=0))

@@ -10,9 +10,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from jax.experimental.compilation_cache import compilation_cache
 
 import jaxdr
+
+# No benchmark finds code from an earlier one, or leaves any in the user's cache.
+_SCRATCH = tempfile.TemporaryDirectory()
+jaxdr.cache_on_disk(_SCRATCH.name)
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
@@ -46,13 +49,13 @@ def race(title, contenders, score=lambda name, result: {}, repeats=3, long=15.0)
     `long` seconds, a peer's stands for its warm time too, and jaxdr runs once more. jaxdr's second
     run is a call after all compiled code has been dropped, but for that on disk.
     """
+    jax.clear_caches()
     with tempfile.TemporaryDirectory() as folder:
         jaxdr.cache_on_disk(folder)
         first = {name: measure(run) for name, run in contenders.items()}
         jax.clear_caches()
         second = {name: measure(run)[1] for name, run in contenders.items() if "jaxdr" in name}
-        jax.config.update("jax_compilation_cache_dir", None)
-        compilation_cache.reset_cache()
+    jaxdr.cache_on_disk(_SCRATCH.name)
     warm = {name: [] for name in contenders}
     for turn in range(repeats):
         for name, run in contenders.items():

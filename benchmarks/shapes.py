@@ -17,7 +17,6 @@ import numpy as np
 from matplotlib import pyplot
 
 from jaxdr import (
-    cache_on_disk,
     compare,
     gaussian_mixture,
     hdbscan,
@@ -85,5 +84,4 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=Path())
     parser.add_argument("--picture", type=Path)
     arguments = parser.parse_args()
-    cache_on_disk()
     main(arguments.data, arguments.picture)

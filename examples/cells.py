@@ -17,7 +17,7 @@ import jax
 import numpy as np
 from matplotlib import pyplot
 
-from jaxdr import cache_on_disk, leiden, neighbors, pca, plot, quality, umap
+from jaxdr import leiden, neighbors, pca, plot, quality, umap
 
 
 def analyse(x, resolution, key):
@@ -72,5 +72,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

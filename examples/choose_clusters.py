@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
-from jaxdr import cache_on_disk, kmeans, quality
+from jaxdr import kmeans, quality
 
 
 def main(argv=None):
@@ -43,5 +43,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

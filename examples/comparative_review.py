@@ -16,7 +16,6 @@ import jax
 import numpy as np
 
 from jaxdr import (
-    cache_on_disk,
     compare,
     datasets,
     diffusion_map,
@@ -169,5 +168,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

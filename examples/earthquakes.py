@@ -11,7 +11,7 @@ import numpy as np
 from csv_table import read_table
 from matplotlib import pyplot
 
-from jaxdr import cache_on_disk, dbscan, plot
+from jaxdr import dbscan, plot
 
 
 def read_places(file):
@@ -54,5 +54,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

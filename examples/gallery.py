@@ -14,7 +14,6 @@ from PIL import Image
 from sklearn.datasets import load_digits
 
 from jaxdr import (
-    cache_on_disk,
     compare,
     datasets,
     dbscan,
@@ -143,5 +142,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

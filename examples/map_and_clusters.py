@@ -15,7 +15,7 @@ from csv_table import read_table
 from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
-from jaxdr import cache_on_disk, kmeans, pca, plot, quality, standardize, tsne, umap
+from jaxdr import kmeans, pca, plot, quality, standardize, tsne, umap
 
 
 def read(arguments):
@@ -104,5 +104,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

@@ -17,7 +17,7 @@ from matplotlib import pyplot
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, Isomap, LocallyLinearEmbedding
 
-from jaxdr import cache_on_disk, compare, plot, quality, standardize
+from jaxdr import compare, plot, quality, standardize
 
 FIRST, LAST = "population", "PolicBudgPerPop"
 GIVEAWAYS = ["PopDens", "LandArea", "population", "numbUrban"]  # density follows from these
@@ -74,5 +74,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

@@ -14,7 +14,6 @@ import pandas as pd
 from csv_table import read_table
 from matplotlib import pyplot
 
-from jaxdr import cache_on_disk
 from jaxdr.plot import coefficient_path, selection_loss
 from jaxdr.selection import greedy, lasso
 
@@ -77,5 +76,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

@@ -12,7 +12,6 @@ from matplotlib import pyplot
 from scipy.stats import spearmanr
 
 from jaxdr import (
-    cache_on_disk,
     classical_scaling,
     datasets,
     diffusion_map,
@@ -61,5 +60,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

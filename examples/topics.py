@@ -20,7 +20,6 @@ import jax
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
-from jaxdr import cache_on_disk
 from jaxdr.clustering import kmeans
 from jaxdr.embedding import nmf, pca
 from jaxdr.text import corpus, lda, tfidf
@@ -140,5 +139,4 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
-    cache_on_disk()
     main()

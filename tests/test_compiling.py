@@ -15,7 +15,7 @@ import optax
 import pytest
 import scipy.sparse
 
-from jaxdr import kmeans, lasso, neighbors, pca, quality, standardize, toolkit, tsne
+from jaxdr import hdbscan, kmeans, lasso, neighbors, pca, quality, standardize, toolkit, tsne, umap
 from jaxdr._core import ops
 from jaxdr._core.checks import new_rows
 from jaxdr._core.checks.optimizers import as_optimizer
@@ -74,6 +74,14 @@ def test_many_new_rows_go_through_blocks_of_one_size(monkeypatch):
 CALLS = {
     "neighbors": lambda x, labels: neighbors.search(x, 5, queries=x[7:]).distances,
     "robust": lambda x, labels: standardize.fit(x, robust=True, fill_missing=True).data,
+    "pca": lambda x, labels: (
+        pca.fit(x[:, [0, 1, 2, 0, 1]] ** np.float32([[1, 1, 1, 2, 2]]), 3, whiten=True).embedding
+    ),
+    "wide centres": lambda x, labels: (
+        kmeans.fit(x[:, np.arange(7) % 3], 4, key=KEY, tol=0.01).centers
+    ),
+    "outliers": lambda x, labels: hdbscan.fit(x[:, np.arange(7) % 3], 4).outlier_scores,
+    "umap": lambda x, labels: umap.fit(x[:, np.arange(7) % 3], key=KEY, max_iter=0).embedding,
     "wide pca": lambda x, labels: (
         pca.fit(x[:, np.arange(200) % 3] ** np.float32([1 + np.arange(200) % 2])).embedding
     ),
@@ -112,6 +120,35 @@ def test_sparse_rows_of_nearby_numbers_share_their_code(kept_sparse):
 
     analyse(60)
     assert n_compiled(analyse, 55) == 0
+
+
+@pytest.mark.parametrize("has_ties", [False, True])
+def test_a_script_on_another_small_table_compiles_nothing(has_ties):
+    def analyse(size):
+        n, width, d, k = size
+        x = np.random.default_rng(n).normal(size=(n, width)) + 9 * np.eye(width)[np.arange(n) % 4]
+        x[: n // 3] = x[0] if has_ties else x[: n // 3]
+        reduced = pca.fit(standardize.fit(x).data, d)
+        assert reduced.components.shape == (d, width) and reduced.embedding.shape == (n, d)
+        assert kmeans.fit(reduced.embedding, k, key=KEY).centers.shape == (k, d)
+        umap.fit(reduced.embedding, key=KEY, max_iter=2)
+        hdbscan.fit(reduced.embedding, k)
+
+    analyse((250, 30, 20, 8))
+    assert n_compiled(analyse, (120, 5, 4, 3), (200, 17, 10, 15)) == 0
+
+
+@pytest.mark.parametrize("module", [tsne, umap])
+def test_a_maps_loop_does_not_depend_on_the_rows_width(module):
+    def steps(width):
+        x = np.random.default_rng(0).normal(size=(40, width))
+        problem = module.prepare(x, n_neighbors=5, **{"perplexity": 2.0} if module is tsne else {})
+        with compilations() as events:
+            module.finish(problem, module.step(problem, module.init(problem, key=KEY)))
+        return len(events)
+
+    steps(2)
+    assert steps(300) == 0
 
 
 def test_a_sweep_of_n_clusters_compiles_once():
@@ -181,21 +218,6 @@ def python(code, *arguments):
     return subprocess.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
-
-
-@pytest.mark.exhaustive
-def test_a_second_run_finds_its_code_on_disk(tmp_path):
-    code = """
-import sys, jax, jaxdr
-jaxdr.standardize.fit([[0], [1]])  # JAX has looked for its cache by now
-jaxdr.cache_on_disk(sys.argv[1])
-events = []
-jax.monitoring.register_event_listener(lambda name, **_: events.append(name.split("/")[-1]))
-jaxdr.pca.fit([[0, 1], [2, 5], [1, 1]], 1)
-print(events.count("cache_misses"), events.count("cache_hits"))
-"""
-    counts = [python(code, tmp_path / "new folder").communicate()[0].split() for _ in range(2)]
-    assert counts == [["1", "0"], ["0", "1"]]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Mapping
+from operator import is_
 from pathlib import Path
 from types import CodeType
 
@@ -33,7 +34,7 @@ def source_digest() -> str:
 
 def is_as_imported() -> bool:
     """Whether nothing has been patched or reloaded since, so that the files still tell all."""
-    return all(now.get(name) is then[name] for now, then in _NAMESPACES for name in then)
+    return all(all(map(is_, map(now.get, then), then.values())) for now, then in _NAMESPACES)
 
 
 def place_in_source(code: CodeType) -> tuple[object, ...] | None:
