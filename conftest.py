@@ -69,7 +69,7 @@ def tuned_code(request, monkeypatch):
 
     With `tuned("for its size")`, it runs what they get for its own data.
     """
-    from jaxdr._core.execution import programs
+    from jaxdr._core.execution import keys, programs
 
     mark = request.node.get_closest_marker("tuned")
     jax.config.update("jax_disable_most_optimizations", mark is None)
@@ -80,3 +80,4 @@ def tuned_code(request, monkeypatch):
             "fusion_emitters" in os.environ["XLA_FLAGS"]
         )
         monkeypatch.setattr(programs, "_options", lambda *given: by_size(*given) or tuple(full))
+        monkeypatch.setattr(keys, "is_as_imported", lambda: True)  # patched code takes another path

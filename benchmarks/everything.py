@@ -16,6 +16,7 @@ WITHOUT_DATA = (
     "maps",
     "derivatives",
     "first_calls",
+    "tables",
     "scripts",
     "growth",
     "large",

@@ -3,15 +3,8 @@ import re
 import jax
 import pytest
 
-import jaxdr
 from tests.manual import PAGES, ROOT, code_of, run, text_of
 from tests.method import all_methods
-
-
-@pytest.fixture(autouse=True)
-def no_cache_on_disk(monkeypatch):
-    """It would outlast the page. test_compiling.py runs it in processes of its own."""
-    monkeypatch.setattr(jaxdr, "cache_on_disk", lambda: None)
 
 
 @pytest.mark.xdist_group("all digits")

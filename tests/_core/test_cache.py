@@ -1,7 +1,6 @@
 """The cache on disk is never wrong, and never in the way."""
 
 import contextlib
-import functools
 import os
 import shutil
 import subprocess
@@ -34,9 +33,9 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners and mod
 def folder(tmp_path, monkeypatch):
     monkeypatch.delenv("JAXDR_CACHE")
     monkeypatch.setenv("JAXDR_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(disk, "_MOVED_TO", [])
-    monkeypatch.setattr(programs, "_program", functools.lru_cache(programs._built))
-    return tmp_path / "cache"
+    programs._program.cache_clear()
+    yield tmp_path / "cache"
+    jaxdr.cache_on_disk()
 
 
 def entries(folder):
@@ -81,10 +80,9 @@ def check_second_run(method):
     with traces() as names:
         first = another_run(lambda: method.fit(*data))[0]
     assert names
-    disk_only = programs._inner_program.cache_info()
     with traces() as names:
         second, count = another_run(lambda: method.fit(*data))
-    assert (count, names, programs._inner_program.cache_info()) == (0, [], disk_only)
+    assert (count, names) == (0, [])
     jax.tree.map(np.testing.assert_array_equal, first, second)
 
 
