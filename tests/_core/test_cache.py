@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXDR_CACHE_DIR", str(tmp_path / "cache"))
     programs._program.cache_clear()
     yield tmp_path / "cache"
-    jaxdr.cache_on_disk()
+    disk._MOVED_TO.clear()
 
 
 def entries(folder):
@@ -82,7 +82,7 @@ def check_second_run(method):
     assert names
     with traces() as names:
         second, count = another_run(lambda: method.fit(*data))
-    assert (count, names) == (0, [])
+    assert count == 0 and set(names) <= {"cholesky"}  # which sets LAPACK up
     jax.tree.map(np.testing.assert_array_equal, first, second)
 
 
@@ -365,9 +365,9 @@ def test_it_works_beside_jaxs_own_cache(tmp_path, folder, monkeypatch):
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "jax"))
     monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     first = python(FIT).split()
-    shutil.rmtree(folder)  # the next entry is of code that JAX has loaded from its own cache
-    assert list((tmp_path / "jax").iterdir()) and python(FIT).split() == first
-    assert python(FIT).split() == ["0", first[1]]
+    assert list((tmp_path / "jax").iterdir()) and python(FIT).split() == ["0", first[1]]
+    shutil.rmtree(folder)  # so that JAX finds the code in its own cache
+    assert [python(FIT).split()[1] for _ in range(2)] == [first[1]] * 2
 
 
 def test_clearing_jaxs_caches_forgets_a_function_whose_globals_changed(monkeypatch):

@@ -131,14 +131,30 @@ def _kept(
     folder = cache_folder()
     if folder and (found := _loaded(folder, key, device, objects)):
         return found
-    executable = build()
-    if folder:
+    with _jax_events() as events:
+        executable = build()
+    # What JAX has loaded from its own cache on disk serialises without its machine code.
+    if folder and "/jax/compilation_cache/cache_hits" not in events:
         with contextlib.suppress(Exception):  # not every backend can serialise every program
             entry = io.BytesIO()
             code = serialize_executable.serialize(executable.compiled)
             _Writer(entry, objects).dump((code, executable.result))
             write_entry(folder, key, entry.getvalue())
     return executable
+
+
+@contextlib.contextmanager
+def _jax_events() -> Iterator[list[str]]:
+    events: list[str] = []
+
+    def listen(event: str, **_: object) -> None:
+        events.append(event)
+
+    jax.monitoring.register_event_listener(listen)
+    try:
+        yield events
+    finally:
+        jax.monitoring.unregister_event_listener(listen)
 
 
 def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Executable | None:

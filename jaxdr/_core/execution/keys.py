@@ -50,8 +50,8 @@ def own_description(static: object) -> tuple[object, list[object]] | None:
     def described(part: Any) -> object:
         objects.append(part)
         kind = type(part)
-        if kind in (type(None), bool, int, float, str, bytes) or isinstance(part, np.generic):
-            return repr(part)
+        if isinstance(part, int | float | str | bytes | np.generic | None):
+            return _class_name(kind), repr(part)
         if isinstance(part, PyTreeDef):
             return described(part.node_data()), *map(described, part.children())
         if isinstance(part, type):
