@@ -132,7 +132,7 @@ def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
     )
 
 
-@compiled
+@compiled_lightly
 def _embedded(weights: Graph, nodes: ops.Nodes, k: int) -> tuple[Array, Array, Array, Status]:
     (components, n_parts) = ops.weighted_components(weights)
     degrees = ops.with_faint_loops(ops.degrees_of(weights))

@@ -1,5 +1,6 @@
 """Classical scaling: points whose distances come closest to the given ones."""
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -7,6 +8,7 @@ from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
+    Boolean,
     Metric,
     MetricLike,
     Named,
@@ -84,21 +86,28 @@ def fit(
     return inputs.fitted(scaled(x, measure, d))
 
 
-@compiled_lightly
 def scaled(x: Array, metric: Metric, n_components: int) -> ClassicalScaling:
     """`fit`, for checked input."""
+    return ops.careful_if_needed(functools.partial(_scaled, x, metric, n_components))
+
+
+@compiled_lightly
+def _scaled(
+    x: Array, metric: Metric, n_components: int, is_careful: bool
+) -> tuple[ClassicalScaling, Boolean]:
     if metric.name == "euclidean":
-        axes, unit, flags = _principal_coordinates(x, n_components), jnp.ones((), x.dtype), {}
+        axes, is_blurred = _principal_coordinates(x, n_components, is_careful)
+        unit, flags = jnp.ones((), x.dtype), {}
     else:
         distances = ops.distance_table(metric, x, x)
-        unit = ops.power_of_two(distances.max())
+        unit, is_blurred = ops.power_of_two(distances.max()), False
         flags = {checks.BAD_METRIC: jnp.isnan(distances).any()}
         axes = ops.gram_axes(
             ops.products_of((distances + distances.T) / 2, unit), n_components
         ).times(unit)
     results = axes.embedding, axes.eigenvalues, axes.rank, status_of(flags | axes.flags)
     rows = None if metric.name in ("euclidean", "precomputed") else x
-    return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1])
+    return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1]), is_blurred
 
 
 @checks.public
@@ -122,11 +131,12 @@ def placed(model: ClassicalScaling, x: Array) -> Array:
     return ops.map_blocks(place, x, ops.block_rows(len(model._projection.means)))
 
 
-def _principal_coordinates(x: Array, k: int) -> ops.Axes:
-    axes = ops.principal_axes(x, min(k, x.shape[1]), is_careful=True)
+def _principal_coordinates(x: Array, k: int, is_careful: bool) -> tuple[ops.Axes, Boolean]:
+    axes = ops.principal_axes(x, min(k, x.shape[1]), is_careful=is_careful)
     beyond = 0, k - len(axes.components)
     projection = ops.Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
     deviations = jnp.pad(axes.deviations, beyond)
     embedding = ops.map_blocks(projection, x, ops.block_rows(x.shape[1]))
     eigenvalues = deviations**2 * (len(x) - 1)
-    return ops.Axes(embedding, eigenvalues, projection, (deviations > 0).sum(), axes.converged)
+    rank = (deviations > 0).sum()
+    return ops.Axes(embedding, eigenvalues, projection, rank, axes.converged), axes.is_blurred

@@ -140,7 +140,7 @@ def _n_parts(weights: Graph, nodes: ops.Nodes) -> tuple[Array, Array]:
     return n_parts, n_parts > 1
 
 
-@compiled
+@compiled_lightly
 def _fit(
     weights: Graph, nodes: ops.Nodes, n_parts: Array, is_split: Array | int, d: int
 ) -> tuple[Array, Array, Status]:

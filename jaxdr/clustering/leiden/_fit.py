@@ -114,7 +114,7 @@ def fit(
     return inputs.fitted(Leiden(labels, n_clusters, modularity, checks.all_clear(), *training))
 
 
-@functools.partial(ops.in_turn, is_fine_grained=True)
+@functools.partial(ops.in_turn, is_fine_grained=True, is_light=True)
 def _communities(
     graph: Graph, nodes: ops.Nodes, resolution: Array, key: Array, max_iter: Count
 ) -> tuple[Array, Array, Array]:

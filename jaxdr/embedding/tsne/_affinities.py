@@ -18,6 +18,7 @@ from jaxdr._core import (
     SparseRows,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     ops,
 )
@@ -115,7 +116,7 @@ def _conditionals(distances: Array, target: Array) -> Array:
     return weigh(ops.root_of(lambda at: weigh(at)[1:], jnp.full_like(nearest, 32), 48, 16))[0]
 
 
-@compiled
+@compiled_lightly
 def _symmetrized(indices: Array, distances: Array, n: Count, perplexity: Array) -> Graph:
     """P of the valid rows. It has room for the most edges, so shapes decide its size."""
     has_list = (ops.valid_mask(distances, n) & (distances[:, 0] != jnp.inf)).astype(distances.dtype)

@@ -21,6 +21,7 @@ from jaxdr._core import (
     aside,
     checks,
     compiled,
+    compiled_lightly,
     is_sparse,
     loop,
     ops,
@@ -334,7 +335,7 @@ def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
     return replace(problem, repulsion=ops.first_accurate(problem.repulsion, is_too_coarse))
 
 
-@compiled
+@compiled_lightly
 def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
     """The map, its loss, and what went wrong."""
     y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
