@@ -121,16 +121,17 @@ def _fit(x: Array, n: Count, robust: bool, fill_missing: bool) -> Standardizatio
         known = jnp.where(weights[:, None] > 0, x, jnp.nan)
         return jnp.nanquantile(known, jnp.array(levels, x.dtype), axis=0)
 
-    is_empty = jnp.isnan(x).all(axis=0)
+    is_empty = jnp.isnan(x).all(axis=0) if fill_missing else jnp.array(False)
     fill = jnp.where(is_empty, 0, quantiles(x, 0.5)[0]) if fill_missing else None
     x = _filled(x, fill)
     center = ops.column_mean(x, weights)
+    is_bad = checks.any_non_finite(center)  # as it is if any entry is
     scale = ops.column_deviation(x, center, weights)
     if robust:
         low, center, high = quantiles(x, 0.25, 0.5, 0.75)
         scale = jnp.where(high > low, high - low, scale)
     scale = jnp.where(scale > 0, scale, 1)
-    status = status_of({checks.NON_FINITE: ~jnp.isfinite(x).all(), _EMPTY_COLUMN: is_empty.any()})
+    status = status_of({checks.NON_FINITE: is_bad, _EMPTY_COLUMN: is_empty.any()})
     return Standardization((x - center) / scale, center, scale, status, fill)
 
 

@@ -19,7 +19,7 @@ from sklearn.decomposition import PCA
 
 import jaxdr
 from jaxdr import lasso, pca, standardize, toolkit, tsne
-from jaxdr._core.execution import disk, keys, machine, platforms, programs
+from jaxdr._core.execution import disk, keys, lapack, machine, platforms, programs
 from tests.method import for_methods
 from tests.oracles import compilations
 
@@ -403,3 +403,24 @@ def test_thread_pools_follow_a_containers_quota(listing, files, n_threads, tmp_p
     monkeypatch.setattr(machine, "cpu_quotas", lambda: quotas)
     monkeypatch.setattr(machine, "n_visible_cores", lambda: 64)
     assert machine.n_threads() == n_threads
+
+
+@pytest.mark.parametrize(
+    ("function", "size"),
+    [(jnp.sin, 0), (jnp.linalg.eigh, 25), (jnp.linalg.svd, 25), (jnp.linalg.inv, 25)],
+)
+def test_a_programs_calls_of_lapack_are_found(function, size):
+    text = jax.jit(function).lower(np.ones((3, 5, 5), np.float32)).as_text()
+    assert lapack.largest_lapack_matrix(text) == size * (platforms.platform() == "cpu")
+
+
+def test_blas_gets_its_threads_back_once_the_last_program_has_ended():
+    def n_threads():
+        return {each["num_threads"] for each in lapack._blas_libraries().info()}
+
+    with lapack._blas_libraries().limit(limits=2):
+        first, second = lapack.one_blas_thread(), lapack.one_blas_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert n_threads() <= {1}
+        second.__exit__(None, None, None)
+        assert n_threads() <= {2}

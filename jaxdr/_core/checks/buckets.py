@@ -28,7 +28,8 @@ _COARSE_ROWS = 64, 256, 1024, 4096, 8192, 16384
 """For work that is nearly all compiling, so that a handful of programs serve all small tables."""
 _COARSE_COLUMNS = 1, 2, 3, 32, 64, 128, 256
 """Maps and places keep their columns, since so few have kernels of their own."""
-_MOST_COARSE = _COARSE_ROWS[-1] * _COARSE_COLUMNS[-1]
+_MOST_COARSE = 2**21
+"""Entries. Past this, the arithmetic on the padding would show."""
 
 _WITH_ROOM: dict[int, np.ndarray] = {}
 """By the identity of a private copy of the user's rows, the longer array that starts with it."""
@@ -43,7 +44,8 @@ def rows_bucket(n: int, width: int = 1, per_octave: int = 8, *, coarse: bool = F
 
 def is_small_table(n_rows: int, width: int) -> bool:
     """Whether there are coarse buckets for both its sides."""
-    return n_rows <= _COARSE_ROWS[-1] and width <= _COARSE_COLUMNS[-1]
+    fits = n_rows <= _COARSE_ROWS[-1] and width <= _COARSE_COLUMNS[-1]
+    return fits and n_rows * width <= _MOST_COARSE
 
 
 def columns_bucket(n_rows: int, width: int) -> int:

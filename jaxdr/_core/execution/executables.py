@@ -5,7 +5,6 @@ user's function has no such description, so it is traced, and found by its lower
 """
 
 import contextlib
-import functools
 import io
 import pickle
 from collections.abc import Callable, Iterator
@@ -20,7 +19,14 @@ from jax.stages import Compiled
 from jax.tree_util import PyTreeDef
 
 from jaxdr._core.execution.disk import cache_folder, read_entry, write_entry
+from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.keys import key_of, own_description
+from jaxdr._core.execution.lapack import (
+    MOST_FOR_ONE_THREAD,
+    largest_lapack_matrix,
+    one_blas_thread,
+    set_up_lapack,
+)
 from jaxdr._core.values.tracing import PyTree
 
 inlines = jax.make_user_context(default_value=False)
@@ -51,10 +57,14 @@ class Call(NamedTuple):
 class Executable(NamedTuple):
     compiled: Compiled
     result: PyTreeDef
+    lapack_size: int
+    """The entries of the largest matrix that it hands to LAPACK, or 0."""
     constants: tuple[Any, ...] = ()
 
     def __call__(self, *leaves: Any) -> PyTree:
-        return self.result.unflatten(self.compiled(*leaves, *self.constants))
+        is_brief = 0 < self.lapack_size <= MOST_FOR_ONE_THREAD
+        with one_blas_thread() if is_brief else contextlib.nullcontext():
+            return self.result.unflatten(awaited(self.compiled, *leaves, *self.constants))
 
 
 def executable_for(call: Call) -> Executable:
@@ -75,7 +85,8 @@ def _compiled(call: Call) -> Executable:
         results.append(structure)
         return leaves_out
 
-    return Executable(call.jitted(flat).lower(*call.leaves).compile(), results[0])
+    lowered = call.jitted(flat).lower(*call.leaves)
+    return Executable(lowered.compile(), results[0], largest_lapack_matrix(lowered.as_text()))
 
 
 def _by_lowered_text(call: Call) -> Executable:
@@ -95,22 +106,20 @@ def _by_lowered_text(call: Call) -> Executable:
     constants = tuple(map(_own_constant, traced.consts))
     lowered = call.jitted(flat).lower(*call.leaves, *constants)
     text, result = lowered.as_text(), jax.tree.structure(shapes)
+
+    def build() -> Executable:
+        return Executable(lowered.compile(), result, largest_lapack_matrix(text))
+
     if jaxpr.effects or "callback" in text or any(map(np.ndim, _constants_in(jaxpr))):
-        return Executable(lowered.compile(), result, constants)
-    key = key_of(
-        (text, call.leaves, call.options, list(map(_is_committed, constants))), call.device
-    )
-    compiled = _kept(key, call.device, [result], lambda: Executable(lowered.compile(), result))
-    return compiled._replace(constants=constants)
+        return build()._replace(constants=constants)
+    places = [getattr(each, "committed", False) for each in constants]
+    key = key_of((text, call.leaves, call.options, places), call.device)
+    return _kept(key, call.device, [result], build)._replace(constants=constants)
 
 
 def _own_constant(value: object) -> object:
     """As with `jax.jit`, a program keeps the values that it was traced with."""
     return jax.device_put(value.copy()) if isinstance(value, np.ndarray) else value
-
-
-def _is_committed(array: object) -> bool:
-    return getattr(array, "committed", False)
 
 
 def _constants_in(jaxpr: Any) -> Iterator[Any]:
@@ -138,7 +147,7 @@ def _kept(
         with contextlib.suppress(Exception):  # not every backend can serialise every program
             entry = io.BytesIO()
             code = serialize_executable.serialize(executable.compiled)
-            _Writer(entry, objects).dump((code, executable.result))
+            _Writer(entry, objects).dump((code, executable.result, executable.lapack_size))
             write_entry(folder, key, entry.getvalue())
     return executable
 
@@ -160,22 +169,15 @@ def _jax_events() -> Iterator[list[str]]:
 def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Executable | None:
     if (entry := read_entry(folder, key)) is None:
         return None
-    if b"lapack_" in entry:
-        _set_up_lapack()
     with contextlib.suppress(Exception):  # whatever JAX makes of it, compiling again is right
-        (code, takes, gives), result = _Reader(io.BytesIO(entry), objects).load()
+        (code, takes, gives), result, lapack_size = _Reader(io.BytesIO(entry), objects).load()
+        if lapack_size:
+            set_up_lapack()
         compiled = serialize_executable.deserialize_and_load(
             code, takes, gives, device.client, [device]
         )
-        return Executable(compiled, result)
+        return Executable(compiled, result, lapack_size)
     return None
-
-
-@functools.cache
-def _set_up_lapack() -> None:
-    """JAX does so only when it lowers a call of LAPACK. Without it a loaded program crashes."""
-    matrix = jax.ShapeDtypeStruct((2, 2), np.float32)
-    jax.jit(jax.lax.linalg.cholesky).trace(matrix).lower(lowering_platforms=("cpu",))
 
 
 class _Writer(pickle.Pickler):

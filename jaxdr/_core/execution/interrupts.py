@@ -18,7 +18,7 @@ _LEFT_RUNNING: list[Any] = []
 
 
 def awaited(program: Callable[..., T], *args: object) -> T:
-    """A program's result, once ready. Ctrl-C ends this wait, but not that of reading an array."""
+    """A program's result, or the compiler's. Ctrl-C ends this wait, but not that for an array."""
     result = None
     try:
         return jax.block_until_ready(result := program(*args))

@@ -64,7 +64,7 @@ def compiled(
         types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
         program = Call(function, structure, types, options, device), _context.eval_shape()._layout
         try:
-            return awaited(lambda *leaves: _program(*program)(*leaves), *leaves)
+            return _program(*program)(*leaves)
         except jax.errors.JaxRuntimeError as error:
             if "Out of memory" not in str(error):
                 raise
@@ -92,8 +92,8 @@ def is_traced() -> bool:
 def _built(call: Call, context: object) -> Any:
     """A program for one shape alone, so that dropping it frees that shape's code."""
     if call.device is None:
-        return call.jitted(lambda *leaves: call.run(*leaves))
-    return executable_for(call)
+        return functools.partial(awaited, call.jitted(lambda *leaves: call.run(*leaves)))
+    return awaited(executable_for, call)
 
 
 _program = functools.lru_cache(MOST_PROGRAMS)(_built)
