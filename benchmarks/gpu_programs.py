@@ -1,10 +1,12 @@
-"""What XLA's GPU compiler makes of each method's fit for an H100. It needs no GPU, and runs nothing.
+"""What XLA's GPU compiler makes of each method's fit for an H100. It runs nothing.
 
 pip install -e '.[gpu-compiler]' && python benchmarks/gpu_programs.py [METHOD ...] [--sizes usual]
 
-NVIDIA's `ptxas` must be on the path. Each fit is compiled whole, under `jax.jit`, for rows of 50
-columns. A loop is open if its number of trips depends on values: the host then waits for the device
-on each trip, as it does at each branch. The exit status is 1 if a fit is past one of its limits.
+It needs no GPU, but NVIDIA's `ptxas` must be on the path. Each fit is compiled whole, under
+`jax.jit`, for rows of 50 columns. A loop is open if its number of trips depends on values: the host
+then waits for the device on each trip, as it does at each branch.
+
+The exit status is 1 if a fit is past one of its limits.
 """
 
 import argparse
@@ -139,7 +141,10 @@ def main(methods, sizes):
             limits = {"gb": MOST_GB} | (LIMITS.get(name, {}) if size == "usual" else {})
             program = program_of(name, n)
             cells = [f"{each:,}" for each in (n, *program)]
-            print(f"| {name} | {' | '.join(cells)} | {' '.join(excesses(program, limits))} |", flush=True)
+            print(
+                f"| {name} | {' | '.join(cells)} | {' '.join(excesses(program, limits))} |",
+                flush=True,
+            )
             n_failures += len(excesses(program, limits))
     return int(n_failures > 0)
 
@@ -147,6 +152,8 @@ def main(methods, sizes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(FITS))
-    parser.add_argument("--sizes", nargs="+", choices=["usual", "large"], default=["usual", "large"])
+    parser.add_argument(
+        "--sizes", nargs="+", choices=["usual", "large"], default=["usual", "large"]
+    )
     arguments = parser.parse_args()
     sys.exit(main(arguments.methods, arguments.sizes))

@@ -51,7 +51,7 @@ def cache_folder() -> Path | None:
         if _is_private(folder.stat()):
             return folder
         _report(f"others can write to {folder}. Set JAXDR_CACHE_DIR to a folder of your own.")
-    except (OSError, RuntimeError):  # no home, or a read-only one
+    except (OSError, RuntimeError, ImportError):  # no home, a read-only one, or no platformdirs
         pass
     except ValueError as error:
         _report(str(error))

@@ -5,6 +5,7 @@ user's function has no such description, so it is traced, and found by its lower
 """
 
 import contextlib
+import functools
 import io
 import pickle
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ from jaxdr._core.execution.lapack import (
     one_blas_thread,
     set_up_lapack,
 )
+from jaxdr._core.execution.prefetch import prefetched
 from jaxdr._core.values.tracing import PyTree
 
 inlines = jax.make_user_context(default_value=False)
@@ -147,7 +149,8 @@ def _kept(
         with contextlib.suppress(Exception):  # not every backend can serialise every program
             entry = io.BytesIO()
             code = serialize_executable.serialize(executable.compiled)
-            _Writer(entry, objects).dump((code, executable.result, executable.lapack_size))
+            pickle.dump((code, executable.lapack_size), entry)
+            _Writer(entry, objects).dump(executable.result)
             write_entry(folder, key, entry.getvalue())
     return executable
 
@@ -167,17 +170,23 @@ def _jax_events() -> Iterator[list[str]]:
 
 
 def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Executable | None:
-    if (entry := read_entry(folder, key)) is None:
-        return None
-    with contextlib.suppress(Exception):  # whatever JAX makes of it, compiling again is right
-        (code, takes, gives), result, lapack_size = _Reader(io.BytesIO(entry), objects).load()
-        if lapack_size:
-            set_up_lapack()
-        compiled = serialize_executable.deserialize_and_load(
-            code, takes, gives, device.client, [device]
-        )
-        return Executable(compiled, result, lapack_size)
+    with contextlib.suppress(Exception):  # whatever went wrong, compiling again is right
+        if found := prefetched(folder, key, functools.partial(_read, folder, device)):
+            compiled, lapack_size, rest = found
+            if lapack_size:
+                set_up_lapack()
+            return Executable(compiled, _Reader(rest, objects).load(), lapack_size)
     return None
+
+
+def _read(folder: Path, device: Any, key: str) -> tuple[Compiled, int, io.BytesIO] | None:
+    if (contents := read_entry(folder, key)) is None:
+        return None
+    (code, takes, gives), lapack_size = pickle.load(entry := io.BytesIO(contents))
+    compiled = serialize_executable.deserialize_and_load(
+        code, takes, gives, device.client, [device]
+    )
+    return compiled, lapack_size, entry
 
 
 class _Writer(pickle.Pickler):
