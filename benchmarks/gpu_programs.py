@@ -20,6 +20,7 @@ from typing import NamedTuple
 os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
 os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_gpu_autotune_level=0"
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import jax
 import numpy as np
@@ -88,12 +89,13 @@ def surveyed(text, seconds=0, n_bytes=0):
     """From the text of an optimised HLO module."""
     loops = re.findall(r" while\(.*", text)
     sorts = re.findall(r"= \(?\w+\[(\d+(?:,\d+)+)\].* sort\(.*?dimensions=\{(\d+)\}", text)
+    sums = re.findall(r"= [fc]\d+\[.* scatter\(.*scatter-add", text)
     return Program(
         fusions=len(re.findall(r" fusion\(", text)),
         open_loops=sum("known_trip_count" not in each for each in loops),
         branches=len(re.findall(r" conditional\(", text)),
         widest_sort=max((int(shape.split(",")[int(axis)]) for shape, axis in sorts), default=0),
-        unordered_sums=len(re.findall(r"= [fc]\d+\[.* scatter\(.*scatter-add", text)),
+        unordered_sums=sum("unique_indices=true" not in each for each in sums),
         seconds=round(seconds, 1),
         gb=round(n_bytes / 1e9, 1),
     )

@@ -20,9 +20,10 @@ from jaxdr._core.execution.cores import map_on_cores
 from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import takes_plain_form, tuning
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import Count, spread_rows, take, top_k
+from jaxdr._core.values.numerics import Count, spread_rows, take
 from jaxdr._core.values.tracing import ceil_div
 from jaxdr.neighbors._inverted_lists import (
     FAR,
@@ -70,7 +71,7 @@ class _Asking(NamedTuple):
 def is_worth_ivf(metric: Metric, x: Rows, queries: Rows | None, k: int) -> bool:
     """In few columns, and for few rows, the exact search is as quick."""
     n, m = len(x), len(x if queries is None else queries)
-    if takes_plain_form(n * m * x.shape[1], (2**27 - 1) * x.shape[1]):
+    if takes_plain_form(n * m * x.shape[1], (2**27 - 1) * x.shape[1], is_product=True):
         return False
     is_large = min(n, m) >= 2048 and 32 * k <= n < 2**24
     return is_large and metric.has_chords and x.shape[1] > FEW_COLUMNS

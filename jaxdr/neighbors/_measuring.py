@@ -10,9 +10,10 @@ from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.execution.blocks import over_selected
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.ops.geometry.index import Index
-from jaxdr._core.values.numerics import Count, take, top_k
+from jaxdr._core.values.numerics import Count, take
 from jaxdr.neighbors._direct import direct_search
 
 
@@ -47,14 +48,26 @@ def collected(
     index: Index,
     found: tuple[Array, Array, Array],
 ) -> tuple[Array, Array]:
-    """Each query's list, in the queries' own order. Unsettled ones go to the direct search."""
+    """Each query's list, in the queries' own order."""
     indices, distances, is_unsettled = map(index.scatter, found)
+    return with_the_unsettled(metric, x, n, queries, (indices, distances), is_unsettled)
+
+
+def with_the_unsettled(
+    metric: Metric,
+    x: Array,
+    n: Count,
+    queries: Array,
+    lists: tuple[Array, Array],
+    is_unsettled: Array,
+) -> tuple[Array, Array]:
+    """The lists, with those of the unsettled queries from the direct search."""
 
     def settle(result: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
-        direct = direct_search(metric, x, take(queries, batch, "clip"), indices.shape[1], n)
+        direct = direct_search(metric, x, take(queries, batch, "clip"), lists[0].shape[1], n)
         return jax.tree.map(lambda old, new: old.at[batch].set(new, mode="drop"), result, direct)
 
-    return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, (indices, distances))
+    return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, lists)
 
 
 def _least(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.execution.blocks import block_rows, map_blocks, top_few
 from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     as_points,
@@ -16,7 +17,7 @@ from jaxdr._core.ops.geometry.distances import (
     squared_distance,
 )
 from jaxdr._core.ops.geometry.index import Index, index_of
-from jaxdr._core.values.numerics import Count, matmul, safe_divide, take, top_k
+from jaxdr._core.values.numerics import Count, matmul, safe_divide, take
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
 

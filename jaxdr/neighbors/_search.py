@@ -27,6 +27,7 @@ from jaxdr._core.checks.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.memory import check_room
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import showing
 from jaxdr._core.ops.geometry.distances import common_unit, paired
@@ -36,6 +37,7 @@ from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._direct import direct_search, long_direct_search
 from jaxdr.neighbors._ivf import is_worth_ivf, ivf_search
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._products import is_worth_products, product_search
 from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.neighbors._tiled import is_worth_tiling, tiled_search
 
@@ -125,7 +127,9 @@ def find(
         return trimmed(sparse_search(metric, x, n, queries, k), indices=m, distances=m)
     if metric.has_chords and is_worth_tiling(x, queries, k + (queries is None)):
         found = _found(tiled_search, metric, x, queries, k, (n, n if queries is None else m))
-    elif m * len(x) >= 2**27 and metric.name != "precomputed":
+    elif is_worth_products(metric, x, m, k + (queries is None)):
+        found = _found(product_search, metric, x, queries, k, n)
+    elif m * len(x) >= 2**27 and tuning().is_serial and metric.name != "precomputed":
         found = _found(long_direct_search, metric, x, queries, k, n)
     else:  # a short search is one program, which compiles sooner
         found = compiled(_found)(direct_search, metric, x, queries, k, n)

@@ -53,7 +53,8 @@ def is_worth_tiling(x: Array, queries: Array | None, k: int) -> bool:
     """Whether the tiled search saves more time than it takes to compile."""
     n_pairs = len(x) * len(x if queries is None else queries)
     has_groups = 2 * (k + SPARE_GROUPS) * _group_size(x, k) <= len(x) < 2**24
-    is_large = not takes_plain_form(n_pairs * (x.shape[1] + 30), 2e8)
+    is_wide = x.shape[1] > FEW_COLUMNS
+    is_large = not takes_plain_form(n_pairs * (x.shape[1] + 30), 2e8, is_product=is_wide)
     return has_groups and is_large and n_pairs >= 8 * len(x)
 
 

@@ -84,7 +84,7 @@ def with_columns(x: Any, width: int) -> Any:
     """The first `width` entries along the last axis. Further ones are 0."""
     if x is None or x.shape[-1] == width:
         return x
-    if not is_on_host(x):
+    if not _is_for_host(x):
         return _with_columns(x, width)
     values, n_kept = _aligned((*x.shape[:-1], width), x.dtype), min(x.shape[-1], width)
     values[..., :n_kept], values[..., n_kept:] = np.asarray(x)[..., :n_kept], 0
@@ -102,7 +102,7 @@ def resized(x: Any, size: int, fill: float | None = None) -> Any:
         return x
     if isinstance(x, SparseRows):
         return with_n_rows(x, size)
-    if not is_on_host(x):
+    if not _is_for_host(x):
         return _resized(x, size, fill)
     rows = np.asarray(x)  # since JAX would compile a program for each length
     if size > n:
@@ -124,6 +124,11 @@ def with_room(shape: tuple[int, ...], dtype: np.dtype, fill: Callable[[np.ndarra
         _WITH_ROOM[id(array)] = longer
         weakref.finalize(array, _WITH_ROOM.pop, id(array))
     return array
+
+
+def _is_for_host(x: Any) -> bool:
+    """A small array is sent back for this, since the device would compile for each shape."""
+    return is_on_host(x) or (x.size <= _MOST_COARSE and can_pad(x))
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from jaxdr._core.execution.devices import mesh_of, over_devices
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.values.numerics import Count, take, top_k
+from jaxdr._core.execution.selection import top_k
+from jaxdr._core.values.numerics import Count, take
 from jaxdr._core.values.tracing import PyTree, ceil_div
 
 T = TypeVar("T")

@@ -36,7 +36,8 @@ def set_up_lapack() -> None:
 def one_blas_thread() -> Iterator[None]:
     """OpenBLAS's threads spin for a tenth of a second after a call, and take XLA's cores."""
     with _LOCK:
-        _LIMITS.append(None if _LIMITS else _blas_libraries().limit(limits=1))
+        libraries = None if _LIMITS else _blas_libraries()
+        _LIMITS.append(None if libraries is None else libraries.limit(limits=1))
     try:
         yield
     finally:
@@ -47,6 +48,8 @@ def one_blas_thread() -> Iterator[None]:
 
 @functools.cache
 def _blas_libraries() -> Any:
-    import threadpoolctl  # here, to keep `import jaxdr` quick
-
+    try:
+        import threadpoolctl
+    except ImportError:  # a checkout that was never installed is only slower
+        return None
     return threadpoolctl.ThreadpoolController().select(user_api="blas")

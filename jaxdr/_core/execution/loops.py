@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.status import Flag
 from jaxdr._core.values.tracing import PyTree, is_concrete
 
@@ -30,6 +31,19 @@ def bounded_while(
         (state, jnp.int32(0)),
     )[0]
     return last, is_unfinished(last)
+
+
+def until_settled(
+    is_unsettled: Callable[[T], PyTree], step: Callable[[T], T], state: T, max_trips: int
+) -> tuple[T, Array]:
+    """`bounded_while` of a few steps that change nothing once it has settled.
+
+    An accelerator takes them all, which costs less than waiting for the host after each.
+    """
+    if tuning().is_serial:
+        return bounded_while(is_unsettled, step, state, max_trips)
+    last = lax.scan(lambda state, _: (step(state), None), state, length=max_trips)[0]
+    return last, is_unsettled(last)
 
 
 @custom_vmap

@@ -22,6 +22,8 @@ class Tuning(NamedTuple):
     """Whether a square root is the nearest float to the true one."""
     plain_work: float
     """Up to this much arithmetic, every operation takes its plain form."""
+    steps_per_test: int
+    """The steps of a fit between two tests of whether to stop, at which the host has to wait."""
 
 
 # A CPU wants blocks that stay in cache. An accelerator wants few, large ones; its row has been
@@ -35,6 +37,7 @@ CPU = Tuning(
     is_serial=True,
     has_exact_root=True,
     plain_work=0,
+    steps_per_test=1,
 )
 ACCELERATOR = Tuning(
     tile_elements=2**26,
@@ -45,6 +48,7 @@ ACCELERATOR = Tuning(
     is_serial=False,
     has_exact_root=False,
     plain_work=2e13,
+    steps_per_test=10,
 )
 
 tuned_as = jax.make_user_context(default_value=None)
@@ -68,10 +72,10 @@ def tuning() -> Tuning:
     return tuned_as.value or (CPU if platform() == "cpu" else ACCELERATOR)
 
 
-def takes_plain_form(work: float, least_for_fast: float) -> bool:
+def takes_plain_form(work: float, least_for_fast: float, *, is_product: bool = False) -> bool:
     """Whether an operation with this much arithmetic does all of it, in dense blocks.
 
     On a CPU its fast form repays compiling from `least_for_fast` on. An accelerator keeps to the
-    plain form until that would take many seconds.
+    plain form until that would take many seconds, and does 16 times the work if it `is_product`.
     """
-    return work <= max(least_for_fast, tuning().plain_work)
+    return work <= max(least_for_fast, tuning().plain_work * (16 if is_product else 1))

@@ -1,18 +1,20 @@
 """Sums over many rows, by label or by column, in blocks that keep their digits."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, sum_blocks
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt
+from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, take
 from jaxdr._core.values.tracing import PyTree
 
-_FEW_LABELS = 256
+_FEW_LABELS, _FAN = 256, 16
 
 
 def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
@@ -46,6 +48,28 @@ def sum_by_label(
 def label_totals(values: Array, labels: Array, n_labels: int) -> Array:
     """The sum of `values` for each label, over any number of rows."""
     return sum_by_label(lambda block, _: block, values, labels, n_labels)
+
+
+def run_sums(values: Array, owners: Array, n_owners: int, longest: int) -> Array:
+    """The sum of `values` for each of the sorted `owners`, over a run of at most `longest` entries.
+
+    A GPU's scatter adds in no fixed order, so there each entry gathers the next ones of its run.
+    """
+    sums = jnp.zeros((n_owners, *values.shape[1:]), values.dtype)
+    if tuning().is_serial:
+        return sums.at[owners].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+    positions = jnp.arange(len(owners), dtype=jnp.int32)
+
+    def with_later(values: Array, stride: Array) -> tuple[Array, None]:
+        later = positions + stride * jnp.arange(_FAN, dtype=jnp.int32)[:, None]
+        is_same = take(owners, later, "fill", -1) == owners
+        return jnp.where(is_same.T, take(values, later, "clip").T, 0).sum(axis=-1).T, None
+
+    strides = _FAN ** np.arange(max(math.ceil(math.log(longest, _FAN)), 1), dtype=np.int32)
+    totals = lax.scan(with_later, values, strides)[0]
+    is_first = take(owners, jnp.maximum(positions - 1, 0)) != owners
+    firsts = jnp.where(is_first | (positions == 0), owners, n_owners + positions)
+    return sums.at[firsts].set(totals, mode="drop", unique_indices=True)
 
 
 def column_mean(x: Array, weights: Array | None = None) -> Array:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from jaxdr._core.checks.settings import as_number
+from jaxdr._core.execution.platforms import tuned_as, tuning
 from jaxdr._core.execution.programs import compiled, compiled_lightly
 from jaxdr._core.execution.progress import progress_bar, showing
 from jaxdr._core.values.numerics import Count
@@ -75,7 +76,10 @@ def run_chunks(
         raise ValueError("max_time would stop each process at another step. Use max_iter.")
     allowed = np.inf if max_time is None else float(as_number(max_time, "max_time", np.float32))
     deadline, max_iter = time.monotonic() + allowed, int(problem.max_iter)
-    n_iter, length = int(current.n_iter), 1
+    least = tuning().steps_per_test if callback is None and max_time is None else 1
+    is_usual = least == tuning().steps_per_test
+    hardware = tuned_as.value if is_usual else tuning()._replace(steps_per_test=least)
+    n_iter, length = int(current.n_iter), least
     with showing(progress), progress_bar(problem.name, max_iter, n_iter) as advance:
         while n_iter < max_iter and not current.converged:
             if adapt and n_iter % _ADAPTED_EVERY == 0:
@@ -83,7 +87,8 @@ def run_chunks(
             started, room = time.monotonic(), _ADAPTED_EVERY - n_iter % _ADAPTED_EVERY
             end = n_iter + (min(length, room) if adapt else length)
             until = np.asarray(min(end, max_iter), np.int32)
-            current = _in_place(current, chunk, problem, until)
+            with tuned_as(hardware):
+                current = _in_place(current, chunk, problem, until)
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             advance(taken)
@@ -91,17 +96,24 @@ def run_chunks(
                 break
             if callback is None:
                 affordable = taken * min(_CHUNK_SECONDS, deadline - now) / (now - started + 1e-9)
-                length = _SHARED_CHUNK if is_shared else int(np.clip(affordable, 1, 8 * length))
+                length = least * int(np.clip(affordable, least, 8 * length) // least)
+                length = _SHARED_CHUNK if is_shared else length
     return current
 
 
 def steps_until(step: Callable[[P, S], S], problem: P, state: Any, until: Count) -> S:
     """A chunk of steps. Its bound is traced, so one program serves chunks of every length."""
-    return lax.while_loop(
-        lambda state: (state.n_iter < until) & ~state.converged,
-        lambda state: step(problem, state),
-        state,
-    )
+
+    def is_due(state: Any) -> Array:
+        return (state.n_iter < until) & ~state.converged
+
+    def if_due(state: S, _: None) -> tuple[S, None]:
+        choose = functools.partial(jnp.where, is_due(state))  # the host would wait for a branch
+        return jax.tree.map(choose, step(problem, state), state), None
+
+    if (length := tuning().steps_per_test) == 1:
+        return lax.while_loop(is_due, lambda state: step(problem, state), state)
+    return lax.while_loop(is_due, lambda state: lax.scan(if_due, state, length=length)[0], state)
 
 
 def unless_converged(step: Callable[[P, S], S], problem: P, state: Any) -> S:

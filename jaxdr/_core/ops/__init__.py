@@ -23,6 +23,7 @@ from jaxdr._core.execution.loops import (
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import careful_if_needed, in_turn, runs_long
 from jaxdr._core.execution.rows import map_rows, numbers_for_each
+from jaxdr._core.execution.selection import top_k
 from jaxdr._core.execution.sums import (
     column_deviation,
     column_mean,
@@ -151,7 +152,6 @@ from jaxdr._core.values.numerics import (
     spread_rows,
     take,
     times_square,
-    top_k,
     unit_rows,
     valid_mask,
 )

@@ -36,14 +36,6 @@ def take(
     return array.at[indices].get(mode=mode, fill_value=fill_value, wrap_negative_indices=False)
 
 
-def top_k(values: Array, k: int) -> tuple[Array, Array]:
-    """The `k` largest along the last axis, and their positions. Ties go to the first."""
-    # Without barriers, XLA turns a top_k whose result is sliced into a full sort. One barrier
-    # around both results crashes its compiler for several devices.
-    largest, positions = map(lax.optimization_barrier, lax.top_k(values, k))
-    return largest, positions
-
-
 def safe_sqrt(value: Array) -> Array:
     """The square root, with value and derivative 0 at and below 0. NaN stays NaN."""
     is_zero = value <= 0

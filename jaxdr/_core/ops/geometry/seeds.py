@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.geometry.roots import nearest_root
 from jaxdr._core.values.numerics import Count, take
 
@@ -33,7 +34,8 @@ def plus_plus(
         return outcomes[best], chosen.at[index].set(trials[best].astype(jnp.int32))
 
     start = jnp.full_like(weights, jnp.inf), jnp.zeros(n_slots, jnp.int32)
-    return lax.fori_loop(0, k, pick, start)[1]
+    # An accelerator fills the spare slots too, since the host would wait for each of k trips.
+    return lax.fori_loop(0, k if tuning().is_serial else n_slots, pick, start)[1]
 
 
 def _draw(odds: Array, n: Count, uniform: Array) -> Array:

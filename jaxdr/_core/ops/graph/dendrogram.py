@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.execution.blocks import order_of
-from jaxdr._core.execution.loops import bounded_while
+from jaxdr._core.execution.loops import until_settled
 from jaxdr._core.ops.graph.forests import flattened, min_at, over_subtrees
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import take
@@ -66,7 +66,7 @@ def _parents(starts: Array, ends: Array) -> tuple[Array, Array]:
 
     firsts = exits_of(starts, ends)
     start = starts, ends, firsts, jnp.full_like(edges, -1)
-    (*_, chains), is_broken = bounded_while(
+    (*_, chains), is_broken = until_settled(
         lambda state: state[3].min() < 0, contract, start, m.bit_length() + 2
     )
     order = order_of(chains, (2 * m + 1).bit_length())

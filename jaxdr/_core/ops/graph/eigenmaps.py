@@ -5,15 +5,18 @@ is filtered and orthogonalised by its own numbers.
 """
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import materialize
-from jaxdr._core.execution.sums import label_totals
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.sums import label_totals, run_sums
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, weighted_sums
+from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import (
     Count,
     Valid,
@@ -38,11 +41,7 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Vali
     """(n, d): from a smooth `guess`, each part's own map, laid beside the others'."""
     (size, d), components, degrees = guess.shape, weighted_components(graph)[0], degrees_of(graph)
     degrees = jnp.where(degrees > 0, degrees, 1)[:, None]
-
-    def in_part(values: Array) -> Array:
-        """For each row, the sum over its part."""
-        return take(label_totals(values, components, size), components)
-
+    in_part = _sums_within(components)
     shares, times_weights = degrees / in_part(degrees), weighted_sums(graph)
 
     def laplacian(y: Array) -> Array:
@@ -73,19 +72,30 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Vali
             return pair[0] + step * (index < degree), step * (index < degree)
 
         step = rate * (cut * y - moved) * (degree > 0)
-        most = jnp.minimum(jnp.ceil(degree.max()), _MOST_DEGREE).astype(jnp.int32)
+        most: Count = jnp.minimum(jnp.ceil(degree.max()), _MOST_DEGREE).astype(jnp.int32)
+        most = most if tuning().is_serial else _MOST_DEGREE  # the further steps are 0
         return lax.fori_loop(1, most, raise_degree, (y + step, step))[0]
 
     noise = fixed_noise((size, d + 1), guess.dtype)
     start = jnp.c_[guess + 1e-3 * noise[:, :d], noise[:, d:]]
     maps = lax.fori_loop(0, n_rounds + 1, one_round, start)[:, :d]
-    return _side_by_side(maps, components, valid_mask(maps, n, maps.dtype))
+    return _side_by_side(maps, components, valid_mask(maps, n, jnp.int32))
+
+
+def _sums_within(components: Array) -> Callable[[Array], Array]:
+    """Values -> for each row, their sum over its component, which a GPU adds in a fixed order."""
+    size = len(components)
+    if tuning().is_serial:
+        return lambda values: take(label_totals(values, components, size), components)
+    owners, order = lax.sort((components, jnp.arange(size, dtype=jnp.int32)), num_keys=1)
+    return lambda values: take(run_sums(take(values, order), owners, size, size), components)
 
 
 def _side_by_side(maps: Array, components: Array, is_row: Array) -> Array:
     """From the largest outwards, as a sunflower's seeds lie, with room for each one's rows."""
     size, d = maps.shape
-    shares = label_totals(is_row, components, size) / is_row.sum()
+    sizes = add_at(jnp.zeros_like(is_row), components, is_row).astype(maps.dtype)
+    shares = sizes / is_row.sum().astype(maps.dtype)
     order = jnp.argsort(-shares, stable=True)
     before = jnp.cumsum(shares[order]) - shares[order]
     reach = jax.ops.segment_max(jnp.abs(maps).max(axis=1), components, size)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxdr._core.execution.blocks import order_of, running_count
-from jaxdr._core.execution.loops import bounded_while
+from jaxdr._core.execution.loops import until_settled
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import take
 
@@ -18,7 +18,7 @@ def flattened(parents: Array) -> Array:
         return take(pair[0], pair[0]), pair[0]
 
     first = jump((parents, parents))
-    return bounded_while(
+    return until_settled(
         lambda pair: (pair[0] != pair[1]).any(), jump, first, len(parents).bit_length()
     )[0][0]
 
@@ -44,7 +44,7 @@ def over_subtrees(values: Array, parents: Array, scatter: Callable[..., Array] =
     # One more node, above the roots, takes what they hand up.
     above = jnp.append(jnp.where(parents == jnp.arange(n), n, parents), n)
     start = jnp.pad(values, (0, 1)), above
-    (sums, _), _ = bounded_while(lambda pair: pair[1].min() < n, jump, start, n.bit_length())
+    (sums, _), _ = until_settled(lambda pair: pair[1].min() < n, jump, start, n.bit_length())
     return sums[:n]
 
 

@@ -20,6 +20,7 @@ from jaxdr._core.execution.devices import mesh_of
 from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.sums import run_sums
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.layout import both_ways
 from jaxdr._core.sparse import SparseRows, add_at, entries
@@ -178,7 +179,7 @@ def reweighted(graph: Graph, function: Callable[..., Array], values: Array | Non
 
 def degrees_of(graph: Graph) -> Array:
     """The sum of each row's weights."""
-    return _sum_by_owner(graph, graph._weights.sum(axis=0))
+    return sum_by_owner(graph, graph._weights.sum(axis=0))
 
 
 def edge_squares(y: Array, p: Graph) -> Array:
@@ -189,7 +190,7 @@ def edge_squares(y: Array, p: Graph) -> Array:
 def edge_sums(graph: Graph, term: Callable[[Array, Array], Array]) -> Array:
     """Σ `term(targets, weights)` for each row. It gets one slot of every chunk, padding and all."""
     # Written out, the slots fuse into one loop.
-    return _sum_by_owner(graph, sum(map(term, graph._targets, graph._weights)))
+    return sum_by_owner(graph, sum(map(term, graph._targets, graph._weights)))
 
 
 def weighted_sums(graph: Graph) -> Callable[[Array], Array]:
@@ -220,7 +221,7 @@ def weighted_sums(graph: Graph) -> Callable[[Array], Array]:
     return times
 
 
-def _sum_by_owner(graph: Graph, per_chunk: Any) -> Array:
+def sum_by_owner(graph: Graph, per_chunk: Any) -> Array:
     """Add up, for each row, what was computed for its chunks."""
-    sums = jnp.zeros((graph.n_rows, *per_chunk.shape[1:]), per_chunk.dtype)
-    return add_at(sums, graph._owners, lax.optimization_barrier(per_chunk))
+    longest = graph.n_rows // len(graph._targets) + 2
+    return run_sums(lax.optimization_barrier(per_chunk), graph._owners, graph.n_rows, longest)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import sparse
@@ -55,7 +56,8 @@ def spectral_guess(x: Rows, n: Count, metric: Metric, d: int) -> Array | None:
 def spectral_init(graph: Graph, guess: Array | None, nodes: Nodes, d: int) -> Array:
     """A Laplacian eigenmap within ±1, rough for many rows."""
     graph = lax.stop_gradient(graph)
-    n_rounds = jnp.clip(_ROW_ROUNDS // nodes.n, 12 if guess is None else 5, 30)
+    clip: Any = np.clip if isinstance(nodes.n, int) else jnp.clip  # so that XLA knows the trips
+    n_rounds = clip(_ROW_ROUNDS // nodes.n, 12 if guess is None else 5, 30)
     guess = fixed_noise((graph.n_rows, d), graph._weights.dtype) if guess is None else guess
     y = eigenmaps_of_components(graph, guess, n_rounds, nodes.valid)
     y *= valid_mask(y, nodes.valid)[:, None]

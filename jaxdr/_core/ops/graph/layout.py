@@ -115,10 +115,13 @@ def _lay_out(
             ):
                 chunk = positions // WIDTH - chunks[0]
                 is_here = is_edge & (chunk >= 0) & (chunk < len(chunks))
-                flat = jnp.where(is_here, positions % WIDTH * len(chunks) + chunk, -1).ravel()
+                nowhere = -1 - jnp.arange(positions.size, dtype=jnp.int32).reshape(-1, k)
+                flat = jnp.where(is_here, positions % WIDTH * len(chunks) + chunk, nowhere).ravel()
                 values = sign * (targets - rows[:, None]), own
                 filled = tuple(
-                    old.at[flat].add(new.ravel(), mode="drop", wrap_negative_indices=False)
+                    old.at[flat].add(
+                        new.ravel(), mode="drop", unique_indices=True, wrap_negative_indices=False
+                    )
                     for old, new in zip(filled, values, strict=True)
                 )
             return filled, None

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.blocks import order_of
-from jaxdr._core.execution.loops import bounded_while
+from jaxdr._core.execution.loops import bounded_while, until_settled
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.graph.forests import min_at
 from jaxdr._core.ops.graph.outgoing_edges import Edges, searcher_for
@@ -115,7 +115,7 @@ def _cycles_least(successors: Array) -> Array:
 
     nodes = jnp.arange(len(successors), dtype=jnp.int32)
     start = successors, nodes, successors
-    return bounded_while(
+    return until_settled(
         lambda state: (take(state[2], successors) != state[2]).any(),
         jump,
         start,

@@ -19,7 +19,14 @@ from jaxdr._core.execution.loops import bounded_while
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.ops.linalg.linear import solve_or_nan
-from jaxdr._core.values.numerics import Boolean, matmul, safe_divide, safe_sqrt
+from jaxdr._core.values.numerics import (
+    Boolean,
+    lengths,
+    matmul,
+    power_of_two,
+    safe_divide,
+    safe_sqrt,
+)
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import Flag, nan_where
 from jaxdr._core.values.tracing import is_concrete
@@ -123,8 +130,8 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
     eps = jnp.finfo(matrix.dtype).eps
 
     def through_correlations() -> tuple[Array, Array]:
-        # eigh resolves eigenvalues down to eps times the largest. The SVD of a square root
-        # reaches eps², and the correlations tell the rank whatever the columns' units.
+        # eigh resolves eigenvalues down to eps times the largest. The singular values of a square
+        # root reach further, and the correlations tell the rank whatever the columns' units.
         deviations = safe_sqrt(matrix.diagonal())
         inverse = safe_divide(1, deviations)
         strengths, axes = _decompose(matrix * inverse * inverse[:, None], k)
@@ -142,26 +149,27 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
 def _graded_svd(matrix: Array, k: Array) -> tuple[Array, Array]:
     """Left singular vectors and values, of which the first k are right however small they are.
 
-    One SVD resolves values down to eps times the largest. Those that it has resolved are projected
-    out, and the rest is decomposed again on its own scale.
+    The values near the largest come from `eigh`, since a TPU takes minutes to compile an SVD. They
+    are projected out, and the rest is decomposed again on its own scale.
     """
     ranks, eps = jnp.arange(len(matrix)), jnp.finfo(matrix.dtype).eps
 
     def resolve(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
         rest, vectors, singular, n_done = state
-        left, values, right = lax.linalg.svd(rest)
-        is_new = values >= 1e4 * eps * values[0]
+        unit = power_of_two(jnp.abs(rest).max())
+        left = matmul(rest, _decompose(matmul(rest.T / unit, rest / unit), len(rest))[1])
+        values = lengths(left.T)
+        left, is_new = left * safe_divide(1, values), values >= (1e4 * eps) ** 0.5 * values[0]
+        is_new = (jnp.cumsum(~is_new) == 0) & (values > 0)
         later = jnp.maximum(ranks - n_done, 0)
-        # One more product makes a vector right in its small entries too.
-        sharp = matmul(rest, right.T) * safe_divide(is_new, values)
-        sharp = orthonormalized(outside_span(vectors * (ranks < n_done), sharp), is_new)
+        sharp = orthonormalized(outside_span(vectors * (ranks < n_done), left * is_new), is_new)
         vectors = jnp.where(ranks < n_done, vectors, jnp.where(is_new, sharp, left)[:, later])
         singular = jnp.where(ranks < n_done, singular, values[later])
         rest = outside_span(sharp, rest)
         return rest, vectors, singular, n_done + is_new.sum(dtype=jnp.int32)
 
     start = matrix, jnp.zeros_like(matrix), jnp.zeros_like(matrix[0]), jnp.int32(0)
-    return bounded_while(lambda state: state[3] < k, resolve, start, 6)[0][1:3]
+    return bounded_while(lambda state: state[3] < k, resolve, start, 14)[0][1:3]
 
 
 def orthonormalized(block: Array, is_used: Array) -> Array:

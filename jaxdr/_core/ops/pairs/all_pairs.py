@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxdr._core.checks.settings import as_choice, as_count
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.loops import most_in_batch
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import is_traced
 from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise, off_zero
 from jaxdr._core.ops.pairs.mesh import fits_mesh, mesh_sum_and_gradient
@@ -23,6 +24,8 @@ from jaxdr._core.values.numerics import Count, spread_rows, valid_mask
 METHODS = "auto", "exact", "mesh", "tree"
 
 _N_CHECKED, _MOST_ERROR = 64, 0.1
+_MOST_EXACT_AT_LAST = 150_000
+"""On an accelerator, a map of so many rows that outgrows its mesh is summed exactly."""
 
 
 class Summation(NamedTuple):
@@ -50,7 +53,9 @@ def summations_for(method: str, n: int, d: int, mesh_size: int | None = None) ->
         raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="auto".')
     if method == "tree" and d > 3:
         raise ValueError(f'method="tree" takes up to 3 components, not {d}. Use method="exact".')
-    if method == "exact" or d > 3 or (method == "auto" and n <= (5000 if d == 3 else 2500)):
+    is_cpu = tuning().is_serial
+    most_exact = (5000 if d == 3 else 2500) * (1 if is_cpu else 8)
+    if method == "exact" or d > 3 or (method == "auto" and n <= most_exact):
         return Summations((Summation(),))
     if method == "tree" or d == 3:
         return Summations((Summation(tree_breadth=1), Summation(tree_breadth=8)))
@@ -58,9 +63,9 @@ def summations_for(method: str, n: int, d: int, mesh_size: int | None = None) ->
         sizes = [as_count(mesh_size, "mesh_size", 128, 2**13 if d == 2 else 2**22)]
     else:
         first = 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768
-        sizes = [first, 2 * first]
-    trees = (Summation(tree_breadth=1),) * (method == "auto")
-    return Summations(tuple(map(Summation, sizes)) + trees)
+        sizes = [first, 2 * first] if is_cpu else [2 * first]
+    last = Summation(tree_breadth=1) if is_cpu or n > _MOST_EXACT_AT_LAST else Summation()
+    return Summations(tuple(map(Summation, sizes)) + (last,) * (method == "auto"))
 
 
 def pair_sum(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.execution.platforms import takes_plain_form
+from jaxdr._core.execution.platforms import takes_plain_form, tuning
 from jaxdr._core.ops.pairs.elementwise import OfSquares
 from jaxdr._core.values.numerics import matmul
 
@@ -23,7 +23,13 @@ def convolved(density: Array, spacing: Array, f: OfSquares) -> Array:
     """The spline coefficients of density * f."""
     is_plain = takes_plain_form(density.size, 128**2) or density.ndim == 1
     convolve = _doubled if is_plain or len(density) > _MOST_SPLIT_CELLS else _near_and_far
-    return convolve(density, lambda squares: f(squares * spacing**2))
+    # A TPU has no complex128, and the mesh's own error is far above float32's.
+    dtype = density.dtype if tuning().is_serial else jnp.float32
+
+    def in_cells(squares: Array) -> Array:
+        return f(squares.astype(density.dtype) * spacing**2).astype(dtype)
+
+    return convolve(density.astype(dtype), in_cells).astype(density.dtype)
 
 
 def _doubled(density: Array, f: OfSquares) -> Array:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, fold_terms, sum_blocks
+from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, sum_blocks
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.platforms import takes_plain_form
 from jaxdr._core.ops.geometry.distances import squared_distance
-from jaxdr._core.ops.graph.graph import Graph
+from jaxdr._core.ops.graph.graph import Graph, sum_by_owner
 from jaxdr._core.ops.graph.layout import WIDTH
 from jaxdr._core.ops.pairs.elementwise import Elementwise, elementwise, finite_derivative
 from jaxdr._core.sparse._rows import add_at
@@ -50,15 +50,14 @@ _edge_sum = with_gradient(_value, _value_and_gradient)
 def _plain_gradient(y: Array, graph: Graph, f: Elementwise) -> Array:
     """Σ_j f'(w_ij, s_ij) (y_i - y_j)."""
 
-    def of_block(block: tuple[Array, Array, Array], is_new: Array) -> Array:
+    def of_block(block: tuple[Array, Array, Array]) -> Array:
         owners, targets, weights = block
         gaps = take(y, owners)[:, None] - take(y, targets)
         strengths = finite_derivative(functools.partial(f, weights), (gaps * gaps).sum(axis=2))
-        pulls = (strengths[..., None] * gaps).sum(axis=1) * is_new[:, None]
-        return add_at(jnp.zeros_like(y), owners, pulls)
+        return (strengths[..., None] * gaps).sum(axis=1)
 
     chunks = graph._owners, graph._targets.T, graph._weights.T
-    return sum_blocks(of_block, chunks, block_rows(WIDTH * y.shape[1]))
+    return sum_by_owner(graph, map_blocks(of_block, chunks, block_rows(WIDTH * y.shape[1])))
 
 
 def _fast_gradient(y: Array, p: Graph, f: Elementwise) -> Array:

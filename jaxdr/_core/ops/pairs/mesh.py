@@ -8,10 +8,12 @@ cells, so its spacing follows the map.
 import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import map_blocks, sum_blocks
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.pairs.convolution import convolved, used_cells
 from jaxdr._core.ops.pairs.elementwise import OfSquares, width_of
 from jaxdr._core.values.numerics import Count, n_valid, valid_mask
@@ -20,6 +22,8 @@ _FINEST_SPACING = 0.1
 """As a share of the kernel's width. On a finer mesh, rounding would drown its derivative."""
 _ROUGHEST = 0.94
 """The largest fourth difference over the kernel's range. 1 / (1 + s) has it at a spacing of 0.6."""
+_MOST_FOR_INTEGERS = 2**21
+"""Rows. The digits of more would be too short, if no cell is to overflow."""
 
 
 class Potential(NamedTuple):
@@ -89,12 +93,34 @@ def _solve(y: Array, n: Count, f: OfSquares, size: int) -> tuple[Potential, Arra
         weights = weights.swapaxes(1, 2)
         shares = jnp.where((is_new & block[1])[:, None], weights[0], 0)
         shares = shares if d == 1 else shares[:, :, None] * weights[1][:, None]
-        window = lax.ScatterDimensionNumbers(tuple(range(1, d + 1)), (), tuple(range(d)))
-        empty = jnp.zeros((size,) * d, y.dtype)
-        return lax.scatter_add(empty, corners, shares, window, mode="promise_in_bounds")
+        as_floats = tuning().is_serial or len(y) > _MOST_FOR_INTEGERS
+        return (_scattered if as_floats else _scattered_as_integers)(size, corners, shares)
 
     density = sum_blocks(spread, (y, is_row), len(y))
     return Potential(convolved(density, spacing, f), origin, spacing), density
+
+
+def _scattered(size: int, corners: Array, shares: Array) -> Array:
+    """The mesh that holds each row's `shares` (n, 4, ...) from its corner on."""
+    d, n_axes = corners.shape[1], shares.ndim - 1
+    window = lax.ScatterDimensionNumbers(tuple(range(1, n_axes + 1)), (), tuple(range(d)))
+    empty = jnp.zeros((size,) * d + shares.shape[d + 1 :], shares.dtype)
+    return lax.scatter_add(empty, corners, shares, window, mode="promise_in_bounds")
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _scattered_as_integers(size: int, corners: Array, shares: Array) -> Array:
+    """`_scattered`, in two digits whose sums are exact, so that a GPU's order changes no bit."""
+    base = 2.0 ** min(31 - len(shares).bit_length(), 16)
+    high = jnp.floor(shares * base)
+    digits = jnp.stack([high, jnp.round((shares * base - high) * base)], axis=-1)
+    sums = _scattered(size, corners, digits.astype(jnp.int32)).astype(shares.dtype)
+    return (sums[..., 0] + sums[..., 1] / base) / base
+
+
+@_scattered_as_integers.defjvp
+def _scattered_jvp(size: int, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return _scattered_as_integers(size, *primals), _scattered(size, primals[0], tangents[1])
 
 
 def _stencil(y: Array, origin: Array, spacing: Array, size: int) -> tuple[Array, Array, Array]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import map_blocks, materialize
+from jaxdr._core.execution.blocks import block_rows, map_blocks, materialize
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise, finite_derivative
@@ -43,11 +43,15 @@ def table_curvature(f: Callable[[Array, Array], Array], table: Array, y: Array) 
 
 def exact_sum(y: Array, n: Count, f: OfSquares) -> Array:
     """Σ f(s_ij) over all i ≠ j among the valid rows."""
+    if not tuning().is_serial:
+        return _row_by_row(y, n, f)[0]
     return 2 * _value(y, *_on_valid_pairs(y, n, f))
 
 
 def exact_sum_and_gradient(y: Array, n: Count, f: OfSquares) -> tuple[Array, Array]:
     """`exact_sum`, and its gradient in `y`."""
+    if not tuning().is_serial:
+        return _row_by_row(y, n, f)
     value, gradient = _value_and_gradient(y, *_on_valid_pairs(y, n, f))
     return 2 * value, 2 * gradient
 
@@ -58,6 +62,22 @@ def field_at(points: Array, y: Array, f: OfSquares, masses: Array | int = 1) -> 
     s = squares_between(y, points)
     sums = materialize(matmul(charges, finite_derivative(f, s))).T
     return materialize(matmul(charges[0], f(s))), 2 * (points * sums[:, :1] - sums[:, 1:])
+
+
+def _row_by_row(y: Array, n: Count, f: OfSquares) -> tuple[Array, Array]:
+    """The plain form: each row meets all the others, in sums that an accelerator fuses."""
+    rows, is_row = jnp.arange(len(y), dtype=jnp.int32), valid_mask(y, n)
+
+    def of_block(block: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        is_pair = (block[0][:, None] != rows) & block[1][:, None] & is_row
+        gaps = [own[:, None] - others for own, others in zip(block[2].T, y.T, strict=True)]
+        s = jnp.where(is_pair, functools.reduce(jnp.add, map(jnp.square, gaps)), 1)
+        strengths = jnp.where(is_pair, 4 * finite_derivative(f, s), 0)
+        gradient = jnp.stack([(strengths * gap).sum(axis=1) for gap in gaps], axis=1)
+        return jnp.where(is_pair, f(s), 0).sum(axis=1), gradient
+
+    values, gradient = map_blocks(of_block, (rows, is_row, y), block_rows(len(y)))
+    return values.sum(), gradient
 
 
 def _on_valid_pairs(y: Array, n: Count, f: OfSquares) -> tuple[Callable, tuple[Array, Array]]:

@@ -13,11 +13,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import map_blocks, map_small, materialize
+from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.curves import curve_order
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.pairs.elementwise import OfSquares, width_of
 from jaxdr._core.ops.pairs.tiles import field_at, squares_between
-from jaxdr._core.values.numerics import Count, safe_divide, take, top_k, valid_mask
+from jaxdr._core.values.numerics import Count, safe_divide, take, valid_mask
 
 _FAN, _BLOCK = 16, 128
 _OPENED = 32, 64

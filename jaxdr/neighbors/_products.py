@@ -1,0 +1,52 @@
+"""An accelerator's search among many rows: one matrix product screens each block of queries.
+
+The few best candidates are measured again by subtracting first. A query is settled if no other row
+could, within rounding, be as near as its k-th. The rest go to the direct search.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxdr._core.checks.metrics import Metric
+from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.execution.selection import top_k
+from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, expansion_error, paired
+from jaxdr._core.values.numerics import Count, matmul, rough_center, take, valid_mask
+from jaxdr.neighbors._measuring import with_the_unsettled
+
+_N_SPARE = 8
+_LEAST_WORK = 2**39
+"""Pairs times columns. Below this, the product would save less time than it takes to compile."""
+
+
+def is_worth_products(metric: Metric, x: Array, n_queries: int, k: int) -> bool:
+    """In few columns, subtracting first is as quick."""
+    is_large = x.size * n_queries >= _LEAST_WORK and k + _N_SPARE < len(x)
+    is_flat = metric.name in ("euclidean", "cosine") and x.shape[1] > FEW_COLUMNS
+    return is_large and is_flat and not tuning().is_serial
+
+
+@compiled
+def product_search(
+    metric: Metric, x: Array, queries: Array | None, k: int, n: Count
+) -> tuple[Array, Array]:
+    """Indices and Euclidean distances (m, k) among the first n rows."""
+    queries, center = x if queries is None else queries, rough_center(x)
+    points = x - center
+    norms = jnp.where(valid_mask(x, n), (points * points).sum(axis=1), jnp.inf)
+
+    def nearest(block: Array) -> tuple[Array, Array, Array]:
+        offsets = block - center
+        scores, indices = top_k(matmul(2 * offsets, points.T) - norms, k + _N_SPARE)
+        distances = jnp.where(
+            indices < n, paired(metric, block[:, None], take(x, indices)), jnp.inf
+        )
+        distances, indices = (part[:, :k] for part in lax.sort((distances, indices), num_keys=2))
+        own, radius = (offsets * offsets).sum(axis=1), distances[:, -1]
+        error = expansion_error(x) * (2 * jnp.sqrt(own) + radius) ** 2
+        return indices, distances, ~(own - scores[:, -1] > radius**2 + error)
+
+    indices, distances, is_unsettled = map_blocks(nearest, queries, block_rows(len(x)))
+    return with_the_unsettled(metric, x, n, queries, (indices, distances), is_unsettled)
