@@ -24,6 +24,14 @@ def block_rows(width: int) -> int:
     return max(tuning().tile_elements // max(width, 1), tuning().min_block_rows)
 
 
+def fused_rows(width: int, n_reduced: int) -> int:
+    """`block_rows`, for `width` results that each reduce so many numbers.
+
+    An accelerator never stores those numbers. On a CPU they should nearly fit in the cache.
+    """
+    return block_rows(width * n_reduced // (8 if tuning().is_serial else 64))
+
+
 def over_blocks(
     work: Callable[[PyTree, Array], tuple[PyTree, PyTree]], rows: PyTree, size: int
 ) -> PyTree:
@@ -104,6 +112,9 @@ def sum_blocks(work: Callable[[PyTree, Array], PyTree], rows: PyTree, size: int)
 
 def map_small(work: Callable[[PyTree], PyTree], items: PyTree) -> PyTree:
     """`lax.map` of work that fits a CPU's cache. An accelerator takes many items at once."""
+    n_items = len(jax.tree.leaves(items)[0])
+    if not tuning().is_serial and n_items <= 256:
+        return jax.vmap(work)(items)
     return lax.map(work, items, batch_size=None if tuning().is_serial else 256)
 
 
@@ -136,6 +147,8 @@ def positions_of(mask: Array) -> tuple[Array, Array]:
 
 def running_count(mask: Array) -> Array:
     """`cumsum` of a mask or of small counts. A CPU's is slow, so a product sums runs of 64."""
+    if not tuning().is_serial:
+        return jnp.cumsum(mask, dtype=jnp.int32)
     runs = jnp.pad(mask, (0, -len(mask) % 64)).reshape(-1, 64).astype(jnp.float32)
     upper = jnp.tri(64, dtype=jnp.float32).T
     within = jnp.matmul(runs, upper, precision="highest").astype(jnp.int32)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, sum_blocks
@@ -14,7 +13,7 @@ from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, take
 from jaxdr._core.values.tracing import PyTree
 
-_FEW_LABELS, _FAN = 256, 16
+_FEW_LABELS, _FAN = 256, 8
 
 
 def label_sums(values: Array, labels: Array, n_labels: int) -> Array:
@@ -55,21 +54,29 @@ def run_sums(values: Array, owners: Array, n_owners: int, longest: int) -> Array
 
     A GPU's scatter adds in no fixed order, so there each entry gathers the next ones of its run.
     """
-    sums = jnp.zeros((n_owners, *values.shape[1:]), values.dtype)
     if tuning().is_serial:
+        sums = jnp.zeros((n_owners, *values.shape[1:]), values.dtype)
         return sums.at[owners].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
     positions = jnp.arange(len(owners), dtype=jnp.int32)
 
     def with_later(values: Array, stride: Array) -> tuple[Array, None]:
-        later = positions + stride * jnp.arange(_FAN, dtype=jnp.int32)[:, None]
-        is_same = take(owners, later, "fill", -1) == owners
-        return jnp.where(is_same.T, take(values, later, "clip").T, 0).sum(axis=-1).T, None
+        total = values
+        for later in (positions + stride * step for step in range(1, _FAN)):
+            is_same = take(owners, later, "fill", -1) == owners
+            total += jnp.where(is_same, take(values, later, "clip").T, 0).T
+        return total, None
 
-    strides = _FAN ** np.arange(max(math.ceil(math.log(longest, _FAN)), 1), dtype=np.int32)
-    totals = lax.scan(with_later, values, strides)[0]
-    is_first = take(owners, jnp.maximum(positions - 1, 0)) != owners
-    firsts = jnp.where(is_first | (positions == 0), owners, n_owners + positions)
-    return sums.at[firsts].set(totals, mode="drop", unique_indices=True)
+    n_passes = max(math.ceil(math.log(longest, _FAN)), 1)
+    totals = lax.scan(
+        with_later, values, jnp.array([_FAN**each for each in range(n_passes)], jnp.int32)
+    )[0]
+    return take(totals, run_starts(owners, n_owners), "fill", 0)
+
+
+def run_starts(owners: Array, n_owners: int) -> Array:
+    """The first position of each of the sorted `owners`; for an absent one, past the last."""
+    positions = jnp.arange(len(owners), dtype=jnp.int32)
+    return jnp.full(n_owners, len(owners), jnp.int32).at[owners].min(positions, mode="drop")
 
 
 def column_mean(x: Array, weights: Array | None = None) -> Array:

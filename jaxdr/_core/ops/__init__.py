@@ -4,6 +4,7 @@ from jaxdr._core.execution.blocks import (
     arg_min,
     block_rows,
     map_blocks,
+    map_small,
     materialize,
     over_selected,
     positions_of,

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 
 from jaxdr._core import (
@@ -78,7 +78,7 @@ def joint_probabilities(
 
 def entropy(p: Graph) -> Array:
     """-Σ p ln p."""
-    return lax.map(lambda w: -(w * jnp.log(jnp.where(w > 0, w, 1))).sum(), p._weights).sum()
+    return ops.map_small(lambda w: -(w * jnp.log(jnp.where(w > 0, w, 1))).sum(), p._weights).sum()
 
 
 @compiled

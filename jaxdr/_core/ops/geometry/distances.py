@@ -11,7 +11,7 @@ from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import EARTH_RADIUS_KM, Metric, MetricLike
-from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.blocks import block_rows, fused_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import over_pairs
 from jaxdr._core.ops.geometry.roots import nearest_root
@@ -81,8 +81,8 @@ def distance_table(metric: Metric, a: Array, b: Array) -> Array:
     """`paired` for every row of `a` with every row of `b`. Precomputed `a` is its own answer."""
     if metric.name == "precomputed":
         return a
-    width = len(b) * (1 if a.shape[1] <= FEW_COLUMNS else a.shape[1])
-    return map_blocks(lambda rows: paired(metric, rows[:, None], b), a, block_rows(width // 8))
+    size = block_rows(len(b) // 8) if a.shape[1] <= FEW_COLUMNS else fused_rows(len(b), a.shape[1])
+    return map_blocks(lambda rows: paired(metric, rows[:, None], b), a, size)
 
 
 def distances_to_within(

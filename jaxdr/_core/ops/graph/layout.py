@@ -57,7 +57,9 @@ def _plan(indices: Array) -> _Plan:
         return first.astype(jnp.int8 if k < 128 else jnp.int32)
 
     rows = jnp.arange(n, dtype=jnp.int32)
-    mirrors = map_blocks(find_mirrors, (rows, indices), block_rows(k * k))
+    mirrors = map_blocks(
+        find_mirrors, (rows, indices), block_rows(k * k if tuning().is_serial else k)
+    )
     indices, mirrors = on_every_device((indices, mirrors))
     counts, arrivals = on_every_device(_count_arrivals(indices, mirrors == k))
     sizes = ceil_div(k + counts, WIDTH)
@@ -78,9 +80,10 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
     keys = jnp.where(is_counted, targets, n).ravel()
     ranks = jnp.arange(len(keys), dtype=jnp.int32)
     ordered, order = lax.sort((keys, ranks), num_keys=1)
-    starts = jnp.searchsorted(ordered, jnp.arange(n + 1)).astype(jnp.int32)
+    counts = jnp.zeros(n + 1, jnp.int32).at[keys].add(1)
+    starts = jnp.full(n + 1, len(keys), jnp.int32).at[ordered].min(ranks)
     positions = jnp.zeros_like(keys).at[order].set(ranks - starts[ordered], unique_indices=True)
-    return jnp.diff(starts), positions.reshape(targets.shape)
+    return counts[:n], positions.reshape(targets.shape)
 
 
 @compiled_lightly

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, materialize, sum_blocks
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.values.numerics import Valid, matmul, power_of_two, rough_center, valid_mask
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import PyTree, ceil_div
@@ -64,7 +65,9 @@ def sums_and_products(
         tiles = [[matmul(a, b.T) for b in panels[: row + 1]] for row, a in enumerate(panels)]
         return z.sum(axis=1), tiles
 
-    sums, tiles = sum_blocks(block_sums, rows, min(max(block_rows(width), 2048), 2**14))
+    sums, tiles = sum_blocks(
+        block_sums, rows, min(max(block_rows(width), 2048), 2**14 if tuning().is_serial else 2**17)
+    )
     positions = range(n_panels)
     products = jnp.block(
         [[tiles[i][j] if j <= i else tiles[j][i].T for j in positions] for i in positions]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, sum_blocks
+from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, map_small, sum_blocks
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.platforms import takes_plain_form
 from jaxdr._core.ops.geometry.distances import squared_distance
@@ -25,7 +25,7 @@ def edge_sum(f: Callable[[Array, Array], Array], graph: Graph, y: Array) -> Arra
 
 
 def _value(y: Array, graph: Graph, f: Elementwise) -> Array:
-    """One slot of the chunks at a time: all of them at once would double the memory."""
+    """On a CPU, one slot of the chunks at a time: all at once would double the memory."""
     own = take(y, graph._owners)
 
     def of_slot(slot: tuple[Array, Array]) -> Array:
@@ -35,7 +35,7 @@ def _value(y: Array, graph: Graph, f: Elementwise) -> Array:
         squares = jnp.where(is_edge, squared_distance(own, take(y, slot[0])), 1)
         return jnp.where(is_edge, f(weights, squares), 0).sum()
 
-    return lax.map(of_slot, (graph._targets, graph._weights)).sum()
+    return map_small(of_slot, (graph._targets, graph._weights)).sum()
 
 
 def _value_and_gradient(y: Array, graph: Graph, f: Elementwise) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ from jaxdr._core.execution.blocks import (
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.programs import compiled_lightly
+from jaxdr._core.execution.sums import run_starts
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.graph.graph import Graph, degrees_of
 from jaxdr._core.ops.graph.nodes import Nodes
@@ -82,7 +83,7 @@ def _slots(graph: Graph, degrees: Array) -> Array:
     )
     within = jnp.stack(list(itertools.accumulate(lengths)))
     before = jnp.cumsum(within[-1]) - within[-1]
-    before -= take(before, jnp.searchsorted(owners, owners))
+    before -= take(before, take(run_starts(owners, size), owners))
     phase = ((fixed_noise((size,), jnp.float32) + 1) * (step // 2 - 1)).astype(jnp.int32)
     ends = within + before + take(phase, owners)
     first = jnp.where((ends - lengths) // step < ends // step, (ends - lengths) // step, count)
