@@ -26,6 +26,8 @@ def direct_search(
         distances = jnp.where(valid_mask(x, n), distance_table(metric, block, x), jnp.inf)
         # top_k would tell -0 from 0.
         closeness, indices = top_k(-jnp.where(distances == 0, 0, distances), k)
+        if metric.name == "euclidean":  # NaN then comes only from the input, which is flagged
+            return indices, -closeness
         return indices, jnp.where(jnp.isnan(distances).any(1, keepdims=True), jnp.nan, -closeness)
 
     return map_blocks(nearest, x if queries is None else queries, block_rows(len(x)))

@@ -171,7 +171,8 @@ def _concluded(
         indices, distances = without_self(jnp.arange(len(x)), indices, distances)
     indices = jnp.minimum(indices, len(x) - 1)
     distances = _measured(distances, metric, x, x if queries is None else queries, indices)
-    return Neighbors(indices, distances, status_of({BAD_METRIC: jnp.isnan(distances).any()}))
+    is_bad = np.False_ if metric.name == "euclidean" else jnp.isnan(distances).any()
+    return Neighbors(indices, distances, status_of({BAD_METRIC: is_bad}))
 
 
 def without_self(rows: Array, indices: Array, distances: Array) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import default_device, platform
 from jaxdr._core.values.names import as_argument
 from jaxdr._core.values.split import Split, split
-from jaxdr._core.values.tracing import PyTree
+from jaxdr._core.values.tracing import PyTree, is_concrete
 
 T = TypeVar("T")
 
@@ -82,6 +82,19 @@ def compiled_lightly(function: Function) -> Function:
     There XLA optimises nothing, and so compiles it two or three times as soon.
     """
     return compiled(function, is_light=True)
+
+
+def at_compile_time(function: Function) -> Function:
+    """For a function of settings: if they are known, a trace gets its result as a constant."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if not (is_traced() and is_concrete(args)):
+            return function(*args)
+        with jax.core.eval_context():
+            return function(*args)
+
+    return cast(Function, call)
 
 
 def is_traced() -> bool:

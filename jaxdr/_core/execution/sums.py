@@ -49,15 +49,20 @@ def label_totals(values: Array, labels: Array, n_labels: int) -> Array:
     return sum_by_label(lambda block, _: block, values, labels, n_labels)
 
 
-def run_sums(values: Array, owners: Array, n_owners: int, longest: int) -> Array:
-    """The sum of `values` for each of the sorted `owners`, over a run of at most `longest` entries.
+def run_sums(owners: Array, n_owners: int, longest: int) -> Callable[[Array], Array]:
+    """Values -> their sum for each of the sorted `owners`, none of which has over `longest`.
 
     A GPU's scatter adds in no fixed order, so there each entry gathers the next ones of its run.
     """
-    if tuning().is_serial:
+
+    def scattered(values: Array) -> Array:
         sums = jnp.zeros((n_owners, *values.shape[1:]), values.dtype)
         return sums.at[owners].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
-    positions = jnp.arange(len(owners), dtype=jnp.int32)
+
+    if tuning().is_serial:
+        return scattered
+    positions, starts = jnp.arange(len(owners), dtype=jnp.int32), run_starts(owners, n_owners)
+    strides = [_FAN**each for each in range(max(math.ceil(math.log(longest, _FAN)), 1))]
 
     def with_later(values: Array, stride: Array) -> tuple[Array, None]:
         total = values
@@ -66,11 +71,11 @@ def run_sums(values: Array, owners: Array, n_owners: int, longest: int) -> Array
             total += jnp.where(is_same, take(values, later, "clip").T, 0).T
         return total, None
 
-    n_passes = max(math.ceil(math.log(longest, _FAN)), 1)
-    totals = lax.scan(
-        with_later, values, jnp.array([_FAN**each for each in range(n_passes)], jnp.int32)
-    )[0]
-    return take(totals, run_starts(owners, n_owners), "fill", 0)
+    def gathered(values: Array) -> Array:
+        totals = lax.scan(with_later, values, jnp.array(strides, jnp.int32))[0]
+        return take(totals, starts, "fill", 0)
+
+    return gathered
 
 
 def run_starts(owners: Array, n_owners: int) -> Array:

@@ -40,6 +40,7 @@ class Curve:
         return jnp.log1p(jnp.exp(-self.log_odds(s)))
 
 
+@ops.at_compile_time
 @compiled_lightly
 def curve_for(min_dist: Array, n_components: int) -> Curve:
     """The least-squares fit to a curve that is 1 up to `min_dist`, and then falls exponentially."""

@@ -34,15 +34,19 @@ def components(
     return bounded_while(lambda state: state[2], one_round, start, len(roots) + 4)[0][0]
 
 
-@compiled_lightly
-def connected_components(ends: Array, other_ends: Count, n: int) -> tuple[Array, Array]:
-    """Each of n rows' part, and their number, for edges whose two ends broadcast together."""
-    rows = jnp.arange(n, dtype=jnp.int32)
+def component_roots(ends: Array, other_ends: Count, n: int) -> Array:
+    """The first row of each of n rows' component, for edges whose two ends broadcast together."""
 
     def offers(roots: Array, _: None) -> tuple[Array, None, Array]:
         a, b = take(roots, ends), take(roots, other_ends)
         return roots.at[jnp.maximum(a, b)].min(jnp.minimum(a, b)), None, (a != b).any()
 
-    roots = components(offers, rows, None)
-    counts = running_count(roots == rows)
+    return components(offers, jnp.arange(n, dtype=jnp.int32), None)
+
+
+@compiled_lightly
+def connected_components(ends: Array, other_ends: Count, n: int) -> tuple[Array, Array]:
+    """`component_roots`, numbered from 0, and how many there are."""
+    roots = component_roots(ends, other_ends, n)
+    counts = running_count(roots == jnp.arange(n))
     return take(counts, roots) - 1, counts[-1]

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import materialize
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.sums import label_totals, run_sums
-from jaxdr._core.ops.graph.components import connected_components
+from jaxdr._core.ops.graph.components import component_roots, connected_components
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, weighted_sums
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import (
@@ -32,14 +32,17 @@ _MOST_DEGREE = 24
 
 def weighted_components(graph: Graph) -> tuple[Array, Array]:
     """`Graph.parts`, for which an edge of no weight is none."""
-    return connected_components(
-        jnp.where(graph._weights > 0, graph._targets, graph._owners), graph._owners, graph.n_rows
-    )
+    return connected_components(_weighted_ends(graph), graph._owners, graph.n_rows)
+
+
+def _weighted_ends(graph: Graph) -> Array:
+    return jnp.where(graph._weights > 0, graph._targets, graph._owners)
 
 
 def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Valid = None) -> Array:
     """(n, d): from a smooth `guess`, each part's own map, laid beside the others'."""
-    (size, d), components, degrees = guess.shape, weighted_components(graph)[0], degrees_of(graph)
+    (size, d), degrees = guess.shape, degrees_of(graph)
+    components = component_roots(_weighted_ends(graph), graph._owners, size)
     degrees = jnp.where(degrees > 0, degrees, 1)[:, None]
     in_part = _sums_within(components)
     shares, times_weights = degrees / in_part(degrees), weighted_sums(graph)
@@ -53,11 +56,12 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Vali
             products = in_part(shares * own * y)
             square = lax.dynamic_slice_in_dim(products, column, 1, axis=1)
             square = square * (square > 1e-10)  # a part of d rows or fewer runs out of axes
-            positions = jnp.arange(d + 1)
+            positions = jnp.arange(d + 2)
             later = y - own * safe_divide(products, square) * (positions > column)
             return jnp.where(positions == column, safe_divide(own, safe_sqrt(square)), later)
 
-        return lax.fori_loop(0, d + 1, settle, y - in_part(shares * y))
+        # The first column is the trivial eigenvector, which centres the others.
+        return lax.fori_loop(0, d + 2, settle, jnp.c_[jnp.ones_like(degrees), y])[:, 1:]
 
     def one_round(turn: Array, y: Array) -> Array:
         # A Chebyshev polynomial damps all above the spare column's value, and lifts 0 tenfold.
@@ -88,7 +92,8 @@ def _sums_within(components: Array) -> Callable[[Array], Array]:
     if tuning().is_serial:
         return lambda values: take(label_totals(values, components, size), components)
     owners, order = lax.sort((components, jnp.arange(size, dtype=jnp.int32)), num_keys=1)
-    return lambda values: take(run_sums(take(values, order), owners, size, size), components)
+    sums = run_sums(owners, size, size)
+    return lambda values: take(sums(take(values, order)), components)
 
 
 def _side_by_side(maps: Array, components: Array, is_row: Array) -> Array:

@@ -197,7 +197,8 @@ def weighted_sums(graph: Graph) -> Callable[[Array], Array]:
     """y -> W y, without a derivative. On a CPU it skips the last chunks, which are padding."""
     n_chunks = len(graph._owners)
     if not tuning().is_serial or mesh_of(graph) is not None:
-        return lambda y: edge_sums(graph, lambda j, w: w[:, None] * take(y, j))
+        sums, slots = _chunk_sums(graph), list(zip(graph._targets, graph._weights, strict=True))
+        return lambda y: sums(jnp.asarray(sum(w[:, None] * take(y, j) for j, w in slots)))
     size = ceil_div(n_chunks, int(np.clip(n_chunks // 512, 1, 16)))
     owners, targets, weights = (
         jnp.moveaxis(
@@ -223,5 +224,8 @@ def weighted_sums(graph: Graph) -> Callable[[Array], Array]:
 
 def sum_by_owner(graph: Graph, per_chunk: Any) -> Array:
     """Add up, for each row, what was computed for its chunks."""
-    longest = graph.n_rows // len(graph._targets) + 2
-    return run_sums(lax.optimization_barrier(per_chunk), graph._owners, graph.n_rows, longest)
+    return _chunk_sums(graph)(lax.optimization_barrier(per_chunk))
+
+
+def _chunk_sums(graph: Graph) -> Callable[[Array], Array]:
+    return run_sums(graph._owners, graph.n_rows, graph.n_rows // len(graph._targets) + 2)

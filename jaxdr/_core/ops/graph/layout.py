@@ -112,28 +112,29 @@ def _lay_out(
             own = jnp.where(targets == rows[:, None], 0, own)
             leaving = take(starts, rows, "clip")[:, None] + jnp.arange(k, dtype=jnp.int32)
             arriving = take(starts, targets) + k + arrivals
-            for positions, is_edge, sign in (
-                (leaving, is_row, 1),
-                (arriving, is_row & (mirrors == k), -1),
-            ):
-                chunk = positions // WIDTH - chunks[0]
-                is_here = is_edge & (chunk >= 0) & (chunk < len(chunks))
-                nowhere = -1 - jnp.arange(positions.size, dtype=jnp.int32).reshape(-1, k)
-                flat = jnp.where(is_here, positions % WIDTH * len(chunks) + chunk, nowhere).ravel()
-                values = sign * (targets - rows[:, None]), own
-                filled = tuple(
-                    old.at[flat].add(
-                        new.ravel(), mode="drop", unique_indices=True, wrap_negative_indices=False
-                    )
-                    for old, new in zip(filled, values, strict=True)
+            positions, offsets = jnp.stack([leaving, arriving]), targets - rows[:, None]
+            chunk = positions // WIDTH - chunks[0]
+            is_here = jnp.stack([mirrors <= k, mirrors == k]) & is_row
+            is_here &= (chunk >= 0) & (chunk < len(chunks))
+            nowhere = -1 - jnp.arange(positions.size, dtype=jnp.int32).reshape(positions.shape)
+            flat = jnp.where(is_here, positions % WIDTH * len(chunks) + chunk, nowhere).ravel()
+            values = jnp.stack([offsets, -offsets]), jnp.stack([own, own])
+            return tuple(
+                old.at[flat].add(
+                    new.ravel(), mode="drop", unique_indices=True, wrap_negative_indices=False
                 )
-            return filled, None
+                for old, new in zip(filled, values, strict=True)
+            ), None
 
         # A block of rows at a time, and straight into the last layout, which spares six copies.
         empty = jnp.tile(owners, WIDTH), jnp.zeros(WIDTH * len(chunks), weights.dtype)
         return owners, *(each.reshape(WIDTH, -1).T for each in lax.scan(place, empty, blocks)[0])
 
-    is_first = jnp.zeros(n_chunks, jnp.int32).at[ends[:-1]].add(1, mode="drop")
-    owners = on_every_device(jnp.cumsum(is_first, dtype=jnp.int32))
     chunks = jnp.arange(n_chunks, dtype=jnp.int32)
+    if tuning().is_serial:
+        is_first = jnp.zeros_like(chunks).at[ends[:-1]].add(1, mode="drop")
+        owners = jnp.cumsum(is_first, dtype=jnp.int32)
+    else:  # in one kernel
+        owners = jnp.searchsorted(ends[:-1], chunks, "right", method="scan_unrolled")
+    owners = on_every_device(owners.astype(jnp.int32))
     return [part.T for part in map_blocks(fill, (chunks, owners), n_chunks)]

@@ -3,7 +3,14 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.values.numerics import Count, fixed_noise, lengths, take, unit_rows
+from jaxdr._core.values.numerics import (
+    Count,
+    fixed_noise,
+    power_of_two,
+    safe_divide,
+    safe_sqrt,
+    take,
+)
 from jaxdr._core.values.records import record
 
 _RIM = 1.25
@@ -50,6 +57,10 @@ class Nodes:
 def on_rim(y: Array, directions: Array, is_mapped: Array | None = None) -> Array:
     """Points in these directions, on a sphere that lies well outside the map."""
     y = lax.stop_gradient(y)
-    y = y if is_mapped is None else jnp.where(is_mapped[:, None], y, y[is_mapped.argmax()])
-    center = (y.min(axis=0) + y.max(axis=0)) / 2
-    return center + _RIM * lengths(y - center).max() * unit_rows(directions)
+    where = None if is_mapped is None else is_mapped[:, None]
+    low, high = y.min(0, where=where, initial=jnp.inf), y.max(0, where=where, initial=-jnp.inf)
+    center, unit = (low + high) / 2, power_of_two((high - low).max())
+    squares = jnp.square((y - center) / unit).sum(axis=1)
+    radius = unit * jnp.sqrt(squares.max(where=is_mapped, initial=0))
+    sizes = safe_sqrt(jnp.square(directions).sum(axis=-1, keepdims=True))
+    return center + _RIM * radius * safe_divide(directions, sizes)

@@ -117,8 +117,11 @@ def operator_eigenpairs(apply: Partial, n: int, k: int, dtype: DTypeLike) -> Eig
 def leading_signs(vectors: Array, slack: float = 0.0) -> Array:
     """The sign of each column's first entry that is, to within `slack`, its largest."""
     size = jnp.abs(vectors)
-    first = jnp.argmax(size >= size.max(axis=0) * (1 - slack), axis=0)
-    return jnp.where(jnp.take_along_axis(vectors, first[None], 0)[0] < 0, -1, 1).astype(size.dtype)
+    is_largest = size >= size.max(axis=0) * (1 - slack)
+    # One minimum finds the position and, in its last bit, the sign.
+    codes = 2 * jnp.arange(len(vectors), dtype=jnp.int32)[:, None] + (vectors < 0).astype(jnp.int32)
+    first = jnp.where(is_largest, codes, 2 * len(vectors)).min(axis=0)
+    return (1 - 2 * (first & 1)).astype(size.dtype)
 
 
 def _decompose(matrix: Array, k: int) -> tuple[Array, Array]:

@@ -37,7 +37,9 @@ def fits_mesh(y: Array, n: Count, f: OfSquares, size: int) -> Array:
     """Whether `size` cells a side cover the map so finely that a cubic spline can follow `f`."""
     spacing = _extent(y, n, f, size)[1]
     values = f(jnp.square(spacing * jnp.arange(-2, size, dtype=y.dtype)))
-    roughness, spread = jnp.abs(jnp.diff(values, 4)).max(), jnp.ptp(values)
+    bends = jnp.pad(jnp.abs(jnp.diff(values, 4)), 2)
+    roughness, high, minus_low = jnp.stack([bends, values, -values]).max(axis=1)
+    spread = high + minus_low
     return ((roughness <= _ROUGHEST * spread) & (spread < jnp.inf)) | ~jnp.isfinite(spacing)
 
 

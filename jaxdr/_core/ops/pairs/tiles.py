@@ -68,15 +68,15 @@ def _row_by_row(y: Array, n: Count, f: OfSquares) -> tuple[Array, Array]:
     """The plain form: each row meets all the others, in sums that an accelerator fuses."""
     rows, is_row = jnp.arange(len(y), dtype=jnp.int32), valid_mask(y, n)
 
-    def of_block(block: tuple[Array, Array, Array]) -> Array:
+    def of_block(block: tuple[Array, Array, Array]) -> list[Array]:
         is_pair = (block[0][:, None] != rows) & block[1][:, None] & is_row
         gaps = [own[:, None] - others for own, others in zip(block[2].T, y.T, strict=True)]
         s = jnp.where(is_pair, functools.reduce(jnp.add, map(jnp.square, gaps)), 1)
         terms = [f(s), *(4 * finite_derivative(f, s) * gap for gap in gaps)]
-        return jnp.stack([jnp.where(is_pair, term, 0).sum(axis=1) for term in terms], axis=1)
+        return [jnp.where(is_pair, term, 0).sum(axis=1) for term in terms]
 
-    sums = map_blocks(of_block, (rows, is_row, y), block_rows(len(y)))
-    return sums[:, 0].sum(), sums[:, 1:]
+    values, *gradient = map_blocks(of_block, (rows, is_row, y), block_rows(len(y)))
+    return values.sum(), jnp.stack(gradient, axis=1)
 
 
 def _on_valid_pairs(y: Array, n: Count, f: OfSquares) -> tuple[Callable, tuple[Array, Array]]:
