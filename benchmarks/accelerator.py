@@ -2,7 +2,9 @@
 
 python benchmarks/accelerator.py [--quick] [--minutes 8] [--output FILE] [METHOD ...]
 
-It needs no network, file or peer. Each method's result at the small size is checked against that of
+It runs from a checkout, and needs only jax, optax, NumPy, SciPy and tqdm.
+
+Each method's result at the small size is checked against that of
 a CPU in the same process. Where there is only a CPU, that runs the accelerators' sizes and kernels
 too. `--quick` takes few rows. Whatever has not ended in time is left blank, and the exit status is
 1 unless every check has passed.
@@ -18,6 +20,8 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the checkout need not be installed
 
 import jax
 import numpy as np

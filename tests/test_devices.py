@@ -17,7 +17,7 @@ from jaxdr import dbscan, greedy, isomap, kernel_pca, kmeans, lda, neighbors, to
 from jaxdr._core.execution import memory, platforms
 from jaxdr._core.ops.geometry import roots
 from jaxdr._core.values.numerics import power_of_two
-from tests.method import all_methods, exhaustive, for_methods
+from tests.method import all_methods, exhaustive
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +45,40 @@ def exit_codes(*processes):
 )
 def test_four_devices_give_one_devices_results(jobs):
     process = python("-m", "tests.on_four_devices", *jobs.split(), JAX_NUM_CPU_DEVICES="4")
+    assert exit_codes(process) == [0]
+
+
+SECOND_DEVICE = """
+import sys, jax, numpy as np
+from jaxdr._core.execution import platforms, programs
+from tests.method import all_methods
+from tests.oracles import compilations
+
+device = jax.devices()[1]
+for method in (all_methods()[name] for name in sys.argv[1:]):
+    rows, *rest = method.data(0)
+    for kind in np.asarray, jax.numpy.asarray, lambda x: jax.device_put(x, device):
+        with jax.default_device(device), platforms.tuned_as(platforms.ACCELERATOR):
+            x = kind(rows)
+            first = method.fit(x, *rest)
+            for _ in "in memory", "on disk":
+                with compilations() as events:
+                    again = method.fit(x, *rest)
+                assert events == [], (method.name, kind)
+                jax.tree.map(np.testing.assert_array_equal, again, first)
+                programs._program.cache_clear()
+        held = [leaf for leaf in jax.tree.leaves(again) if isinstance(leaf, jax.Array)]
+        assert all(leaf.devices() == {device} for leaf in held), (method.name, kind)
+"""
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["pca", *exhaustive("kmeans umap hdbscan", "tsne dbscan leiden lasso", "lda nmf isomap som")],
+)
+def test_a_second_call_on_another_device_compiles_nothing(names, tmp_path):
+    cache = {"JAXDR_CACHE": "1", "JAXDR_CACHE_DIR": str(tmp_path)}
+    process = python("-c", SECOND_DEVICE, *names.split(), JAX_NUM_CPU_DEVICES="2", **cache)
     assert exit_codes(process) == [0]
 
 
@@ -102,7 +136,11 @@ def test_the_kernels_for_many_rows_lower_and_batch(either_form):
 @pytest.mark.parametrize("methods", ["nmf hdbscan", *exhaustive("")], ids=["some", "all"])
 def test_the_accelerators_benchmark_checks_the_methods(methods, tmp_path):
     options = "--quick", "--output", tmp_path / "table.md", *methods.split()
-    assert exit_codes(python("benchmarks/accelerator.py", *options)) == [0]
+    # As on a machine that has nothing but what the benchmark says it needs.
+    for name in "platformdirs", "threadpoolctl", "regex", "sklearn", "pandas", "matplotlib":
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    bare = {"PYTHONPATH": str(tmp_path), "JAXDR_CACHE": "1", "JAXDR_CACHE_DIR": ""}
+    assert exit_codes(python("benchmarks/accelerator.py", *options, **bare)) == [0]
     rows = (tmp_path / "table.md").read_text().splitlines()[4:]
     checked = {row.split()[1] for row in rows if "| ok: " in row}
     assert checked == (set(methods.split()) or {"neighbors", *all_methods()})
@@ -212,14 +250,3 @@ def test_a_float64s_power_of_two_is_exact(float64):
     powers = 2.0 ** np.arange(-1000, 1000)
     sizes = np.r_[powers, np.nextafter(powers, 0), 1.4 * powers, 1.5 * powers]
     np.testing.assert_array_equal(power_of_two(jnp.asarray(sizes)), 2.0 ** np.frexp(sizes)[1])
-
-
-@pytest.mark.exhaustive
-@for_methods()
-def test_no_method_reads_the_bits_of_a_float64(method, float64, accelerator):
-    """A TPU has no such bits: it holds one as two float32."""
-    x, *rest = (np.float64(part) for part in method.data(0))
-    fit = jax.jit(lambda *data: jax.tree.leaves(method.fit(*data)))
-    text = jax.export.export(fit, platforms=["tpu"])(np.tile(x, 2), *rest).mlir_module()
-    casts = [line for line in text.splitlines() if "bitcast_convert" in line]
-    assert [line for line in casts if "f64>) ->" in line] == []

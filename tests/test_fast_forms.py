@@ -171,3 +171,10 @@ def selections(module):
 )
 def test_the_code_that_large_data_gets_is_right(name):
     CHECKS[name]()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.tuned
+@pytest.mark.parametrize("name", all_methods())
+def test_so_is_the_code_that_an_accelerator_gets(name, accelerator):
+    CHECKS[name]()

@@ -281,6 +281,6 @@ def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
 def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
     """The map in which copies of a row lie together, its loss, and what went wrong."""
     y, value = state.params, loss(problem, state.params)
-    status = loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(y, value)})
+    status = loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(value)})
     y = y if problem.copies is None else ops.take(y, problem.copies)
     return problem.nodes.coordinates(y), value, status

@@ -131,10 +131,6 @@ def _lay_out(
         return owners, *(each.reshape(WIDTH, -1).T for each in lax.scan(place, empty, blocks)[0])
 
     chunks = jnp.arange(n_chunks, dtype=jnp.int32)
-    if tuning().is_serial:
-        is_first = jnp.zeros_like(chunks).at[ends[:-1]].add(1, mode="drop")
-        owners = jnp.cumsum(is_first, dtype=jnp.int32)
-    else:  # in one kernel
-        owners = jnp.searchsorted(ends[:-1], chunks, "right", method="scan_unrolled")
-    owners = on_every_device(owners.astype(jnp.int32))
+    is_first = jnp.zeros_like(chunks).at[ends[:-1]].add(1, mode="drop")
+    owners = on_every_device(jnp.cumsum(is_first, dtype=jnp.int32))
     return [part.T for part in map_blocks(fill, (chunks, owners), n_chunks)]
