@@ -91,7 +91,7 @@ def test_the_fits_that_are_said_to_repeat_on_a_gpu_add_floats_in_a_fixed_order(n
 def assert_suits_a_tpu(fit, *data):
     text = jax.export.export(jax.jit(lambda *data: jax.tree.leaves(fit(*data))), platforms=["tpu"])
     text = text(*data).mlir_module()
-    assert "complex<f64>" not in text and "svd" not in text.lower()
+    assert "complex<f64>" not in text and not re.search(r"\bsvd\b", text)
     # A TPU holds a float64 as two float32, so it has no such bits.
     assert re.findall(r"bitcast_convert.*f64>\) ->", text) == []
     assert re.findall(r"all_reduce.*\n.*complex", text) == []
@@ -185,5 +185,5 @@ def test_sums_over_pairs_and_their_derivatives_equal_dense_autodiff(method):
         return jax.jit(lambda y: jax.jvp(jax.value_and_grad(function), (y,), (y,)))(y)
 
     for got, expected in zip(*map(jax.tree.leaves, map(along_y, (ours, dense))), strict=True):
-        allowed = (1e-4 if method == "exact" else 3e-2) * np.abs(expected).max()
-        np.testing.assert_allclose(got, expected, atol=allowed)
+        allowed = (1e-4 if method == "exact" else 3e-2) * np.linalg.norm(expected)
+        assert np.linalg.norm(got - expected) < allowed

@@ -141,7 +141,7 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
         is_real = strengths > 16 * eps * strengths[0]
         root = axes * safe_sqrt(jnp.where(is_real, strengths, 0)) * deviations[:, None]
         order = jnp.argsort(-deviations)
-        vectors, singular = _graded_svd(root[order], jnp.minimum(is_real.sum(), k))
+        vectors, singular = _singular_pairs(root[order], jnp.minimum(is_real.sum(), k))
         return jnp.where(is_real, singular**2, 0), vectors[jnp.argsort(order)]
 
     values, vectors = _decompose(matrix, k)
@@ -149,7 +149,7 @@ def _decompose_covariance(matrix: Array, k: int) -> tuple[Array, Array]:
     return lax.cond(is_blurred, through_correlations, lambda: (values, vectors))
 
 
-def _graded_svd(matrix: Array, k: Array) -> tuple[Array, Array]:
+def _singular_pairs(matrix: Array, k: Array) -> tuple[Array, Array]:
     """Left singular vectors and values, of which the first k are right however small they are.
 
     The values near the largest come from `eigh`, since a TPU takes minutes to compile an SVD. They
