@@ -44,7 +44,7 @@ def with_intercept(x: Rows, shares: Array) -> tuple[Array | SparseColumns, Array
 def standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
     """Dense columns of mean 0 and deviation 1, and their centres and scales."""
     fixed, shares = lax.stop_gradient((x, shares))
-    one_row = fixed[shares.argmax()]
+    one_row = ops.heaviest_row(fixed, shares)
     fixed = jnp.where(shares[:, None] > 0, fixed, one_row)
     reach = abs(fixed - one_row).max(axis=0)
     is_constant = reach == 0

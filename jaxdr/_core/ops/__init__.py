@@ -143,6 +143,7 @@ from jaxdr._core.ops.radius.pairs import pairs_within, regrouped
 from jaxdr._core.values.numerics import (
     derivative,
     fixed_noise,
+    heaviest_row,
     lengths,
     matmul,
     n_valid,

@@ -61,12 +61,17 @@ def power_of_two(size: Array) -> Array:
     return jnp.where(size > 0, 2 * floor, 1)
 
 
+def heaviest_row(x: Array, weights: Array) -> Array:
+    """Without the barrier, the compiler would search constant weights itself, for minutes."""
+    return x[lax.optimization_barrier(lax.stop_gradient(weights)).argmax()]
+
+
 def rough_center(x: Array, weights: Array | None = None) -> Array:
     """A point amid the rows that have weight, to subtract first. Exact in a constant column."""
     x, some = lax.stop_gradient(x), slice(None, None, max(len(x) // 256, 1))
     sample = x[some]
     if weights is not None:
-        sample = jnp.where(weights[some, None] > 0, sample, x[weights.argmax()])
+        sample = jnp.where(weights[some, None] > 0, sample, heaviest_row(x, weights))
     is_constant = (sample == sample[0]).all(axis=0)
     return jnp.where(is_constant, sample[0], (sample / len(sample)).sum(axis=0))
 
