@@ -1,6 +1,8 @@
 """float64 references that several test files share."""
 
 import contextlib
+import os
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -85,7 +87,8 @@ def assert_lowers(function, *data):
 
 
 @contextlib.contextmanager
-def compilations():
+def compilations(*, on_disk=False):
+    """Unless they may be found `on_disk`, all programs that are not in memory count."""
     events = []
 
     def listen(event, duration, **_):
@@ -94,7 +97,8 @@ def compilations():
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        yield events
+        with mock.patch.dict(os.environ, {} if on_disk else {"JAXDR_CACHE": "0"}):
+            yield events
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
 

@@ -60,7 +60,9 @@ def operations_of(name, n=70_000):
     return list(operations(jax.make_jaxpr(FITS[name])(jax.ShapeDtypeStruct((n, 50), np.float32))))
 
 
-@pytest.mark.parametrize("name", MOST_OPEN_LOOPS)
+@pytest.mark.parametrize(
+    "name", ["neighbors", "umap", "kmeans", *exhaustive("tsne", "dbscan", "hdbscan", "leiden")]
+)
 def test_a_fit_has_few_loops_that_wait_for_the_host_and_sorts_no_long_row(name):
     """A loop whose trips are known is a scan."""
     steps = operations_of(name)
@@ -74,7 +76,10 @@ def test_a_fit_has_few_loops_that_wait_for_the_host_and_sorts_no_long_row(name):
     assert [shape for shape in sorted_shapes if len(shape) > 1 and shape[-1] > 1024] == []
 
 
-@pytest.mark.parametrize("name", [name for name in FITS if name not in ("hdbscan", "leiden")])
+@pytest.mark.parametrize(
+    "name",
+    ["tsne", "umap", *exhaustive(*sorted(FITS.keys() - {"tsne", "umap", "hdbscan", "leiden"}))],
+)
 def test_the_fits_that_are_said_to_repeat_on_a_gpu_add_floats_in_a_fixed_order(name):
     page = (Path(__file__).parents[1] / "docs/advanced/devices.md").read_text("utf-8")
     assert f"`{name}`" in re.search(r"Two calls on one GPU.*", page)[0]

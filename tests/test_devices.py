@@ -39,8 +39,8 @@ def exit_codes(*processes):
 @pytest.mark.parametrize(
     "jobs",
     [
-        "standardize pca kmeans tsne",
-        *exhaustive("neighbors dbscan lda", "umap spectral", "mixture nmf nmf-kl"),
+        "standardize pca kmeans",
+        *exhaustive("tsne", "neighbors dbscan lda", "umap spectral", "mixture nmf nmf-kl"),
     ],
 )
 def test_four_devices_give_one_devices_results(jobs):
@@ -62,7 +62,7 @@ for method in (all_methods()[name] for name in sys.argv[1:]):
             x = kind(rows)
             first = method.fit(x, *rest)
             for _ in "in memory", "on disk":
-                with compilations() as events:
+                with compilations(on_disk=True) as events:
                     again = method.fit(x, *rest)
                 assert events == [], (method.name, kind)
                 jax.tree.map(np.testing.assert_array_equal, again, first)

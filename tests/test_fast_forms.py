@@ -175,6 +175,8 @@ def test_the_code_that_large_data_gets_is_right(name):
 
 @pytest.mark.exhaustive
 @pytest.mark.tuned
-@pytest.mark.parametrize("name", all_methods())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in all_methods()]
+)
 def test_so_is_the_code_that_an_accelerator_gets(name, accelerator):
     CHECKS[name]()

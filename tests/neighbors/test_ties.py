@@ -37,7 +37,7 @@ MAPS = {
 MODULES = {each.__name__.split(".")[-1]: each for each in (umap, tsne, spectral_embedding)}
 pytestmark = [
     pytest.mark.xdist_group("ties"),
-    pytest.mark.filterwarnings("ignore:The graph has 3 parts"),
+    pytest.mark.filterwarnings("ignore:The graph has . connected components"),
 ]
 
 
