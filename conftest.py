@@ -1,6 +1,5 @@
 import importlib.metadata
 import os
-import tempfile
 
 # Compiling is nearly all of the tests' time, and their data is too small to gain from tuned code.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
@@ -9,10 +8,8 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # Two workers on two cores: BLAS threads that wait for each other would slow both a hundredfold.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-# The workers share a new cache, so no test reads or fills the user's own.
-if "PYTEST_XDIST_WORKER" not in os.environ:
-    _CACHE = tempfile.TemporaryDirectory()
-    os.environ.update(JAXDR_CACHE="1", JAXDR_CACHE_DIR=_CACHE.name)
+# No test reads or fills the user's own cache, and one that counts compilations sees them all.
+os.environ["JAXDR_CACHE"] = "0"
 os.environ.setdefault("MPLBACKEND", "agg")
 # What passes under JAX's strictest rules passes under its defaults.
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
@@ -84,4 +81,3 @@ def tuned_code(request, monkeypatch):
         )
         monkeypatch.setattr(programs, "_options", lambda *given: by_size(*given) or tuple(full))
         monkeypatch.setattr(keys, "is_as_imported", lambda: True)  # patched code takes another path
-        monkeypatch.setenv("JAXDR_CACHE", "0")

@@ -61,10 +61,18 @@ def all_methods():
     return {method.name: method for module in modules for method in module.METHODS}
 
 
-def for_methods(wanted=lambda method: True):
-    """One worker takes all of a method's tests, so that they share its compiled code."""
+def for_methods(wanted=lambda method: True, *, is_slow=False):
+    """One worker takes all of a method's tests, so that they share its compiled code.
+
+    A test `is_slow` if it compiles each fit anew. It is then exhaustive, but for a few methods.
+    """
+
+    def marks(name):
+        is_rare = is_slow and name not in ("pca", "kmeans", "dbscan", "sammon", "umap", "lda")
+        return [pytest.mark.xdist_group(name), *[pytest.mark.exhaustive] * is_rare]
+
     cases = [
-        pytest.param(method, id=name, marks=pytest.mark.xdist_group(name))
+        pytest.param(method, id=name, marks=marks(name))
         for name, method in all_methods().items()
         if wanted(method)
     ]

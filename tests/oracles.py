@@ -1,8 +1,6 @@
 """float64 references that several test files share."""
 
 import contextlib
-import os
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -87,8 +85,7 @@ def assert_lowers(function, *data):
 
 
 @contextlib.contextmanager
-def compilations(*, on_disk=False):
-    """Unless they may be found `on_disk`, all programs that are not in memory count."""
+def compilations():
     events = []
 
     def listen(event, duration, **_):
@@ -97,8 +94,7 @@ def compilations(*, on_disk=False):
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        with mock.patch.dict(os.environ, {} if on_disk else {"JAXDR_CACHE": "0"}):
-            yield events
+        yield events
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
 

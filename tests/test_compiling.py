@@ -207,7 +207,6 @@ def test_code_that_falls_out_of_use_is_freed(monkeypatch):
         return len(jax.devices()[0].client.live_executables())
 
     monkeypatch.setattr(programs, "_program", functools.lru_cache(3)(programs._built))
-    monkeypatch.setenv("JAXDR_CACHE", "0")
     before = n_live()
     for n in range(20, 30):
         toolkit.pairwise(X[:n])

@@ -62,7 +62,7 @@ for method in (all_methods()[name] for name in sys.argv[1:]):
             x = kind(rows)
             first = method.fit(x, *rest)
             for _ in "in memory", "on disk":
-                with compilations(on_disk=True) as events:
+                with compilations() as events:
                     again = method.fit(x, *rest)
                 assert events == [], (method.name, kind)
                 jax.tree.map(np.testing.assert_array_equal, again, first)
@@ -133,7 +133,7 @@ def test_the_kernels_for_many_rows_lower_and_batch(either_form):
     assert_lowers(jax.vmap(analysis), jax.ShapeDtypeStruct((2, 20_000, 12), np.float32))
 
 
-@pytest.mark.parametrize("methods", ["nmf hdbscan", *exhaustive("")], ids=["some", "all"])
+@pytest.mark.parametrize("methods", ["pca", *exhaustive("")], ids=["some", "all"])
 def test_the_accelerators_benchmark_checks_the_methods(methods, tmp_path):
     options = "--quick", "--output", tmp_path / "table.md", *methods.split()
     # As on a machine that has nothing but what the benchmark says it needs.

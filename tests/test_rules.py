@@ -76,7 +76,7 @@ def test_jit_equals_eager(method):
     assert_close(method, getattr(model, method.result), getattr(fitted(method.name), method.result))
 
 
-@for_methods()
+@for_methods(is_slow=True)
 def test_vmap_equals_a_loop(method):
     for seed in (0, 1):
         expected = getattr(fitted(method.name, seed), method.result)
@@ -247,7 +247,7 @@ def test_a_fit_without_a_derivative_refuses(method):
         jax.eval_shape(jax.grad(lambda x: getattr(method.fit(x, *rest), method.result).mean()), x)
 
 
-@for_methods()
+@for_methods(is_slow=True)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_under_x64_floats_keep_their_width(method, dtype):
     with jax.enable_x64():
@@ -327,7 +327,7 @@ def test_the_files_of_every_release_open_and_work(method):
         assert flags.keys() - {"far_from_origin"} <= fitted(method.name).status.flags.keys()
 
 
-@for_methods()
+@for_methods(is_slow=True)
 def test_it_lowers_for_accelerators_at_full_precision(method, accelerator):
     def analysis(*data):
         model = method.fit(*data)

@@ -31,6 +31,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners and mod
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAXDR_CACHE")
     monkeypatch.setenv("JAXDR_CACHE_DIR", str(tmp_path / "cache"))
     programs._program.cache_clear()
     yield tmp_path / "cache"
@@ -46,7 +47,7 @@ def another_run(function):
     programs._program.cache_clear()
     prefetch._LOADING.clear()
     prefetch._ASKED[:] = "", ""
-    with compilations(on_disk=True) as events:
+    with compilations() as events:
         return function(), len(events)
 
 
@@ -163,7 +164,7 @@ def test_another_version_or_machine_is_a_miss(change, monkeypatch):
 )
 def test_other_settings_are_a_miss_in_memory_too(setting):
     assert n_compiled() == 1
-    with setting(), compilations(on_disk=True) as events:
+    with setting(), compilations() as events:
         standardize.fit(X)
     assert len(events) == 1
 

@@ -136,6 +136,7 @@ def test_samples_have_the_mixtures_mean_and_covariance():
 
 
 @pytest.mark.parametrize("covariance", ["full", *exhaustive(*KINDS[1:])])
+@pytest.mark.exhaustive
 def test_the_gradient_is_that_of_the_fixed_point(covariance, float64):
     x = np.float64(overlapping(d=2))
 

@@ -104,6 +104,7 @@ def test_signed_axes_ignore_row_order_and_turn_with_the_rows(seed):
 
 
 @pytest.mark.tuned
+@pytest.mark.exhaustive
 def test_sparse_rows_give_the_dense_result(kept_sparse):
     rng = np.random.default_rng(0)
     x = f4(rng.poisson(2 / np.arange(1, 151), size=(130, 150)))

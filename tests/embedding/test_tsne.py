@@ -198,6 +198,7 @@ def test_transform_has_a_derivative(float64):
     assert_derivative(lambda rows: (tsne.transform(model, rows) ** 2).sum(), x[:4] + 0.3)
 
 
+@pytest.mark.exhaustive
 def test_the_whole_chain_runs_under_jit_and_vmap():
     def chain(x, key):
         reduced = pca.fit(x, 3).embedding

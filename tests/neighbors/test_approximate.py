@@ -124,6 +124,7 @@ def test_a_long_search_shows_progress(capsys, progress):
     assert ("Neighbours: 100%" in capsys.readouterr().err) == progress
 
 
+@pytest.mark.exhaustive
 def test_any_metric_shows_progress_and_stays_exact(capsys):
     x = rows("noise")[:, :2]
     found = neighbors.search(x, K, metric="manhattan", recall=0.5, progress=True)

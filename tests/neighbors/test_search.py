@@ -78,6 +78,7 @@ def test_tiled_queries_do_not_depend_on_their_company():
 
 
 @pytest.mark.tuned
+@pytest.mark.exhaustive
 def test_near_places_on_a_whole_globe_are_right_to_metres():
     rng = np.random.default_rng(0)
     towns = np.c_[rng.uniform(-80, 80, 200), rng.uniform(-179, 179, 200)]

@@ -34,6 +34,7 @@ def test_a_band_resolves_tiny_eigenvalues():
 
 
 @pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
+@pytest.mark.exhaustive
 def test_a_dissection_agrees_with_scikit_learn_also_on_a_group_with_no_way_out(monkeypatch):
     monkeypatch.setattr(lle._layout, "_ALWAYS_DENSE", 0)
     x = np.float32(np.random.default_rng(0).random((500, 6)) * [4, 3, 2, 1, 1, 1])

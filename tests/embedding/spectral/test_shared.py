@@ -27,6 +27,7 @@ FITS = {
 
 
 @for_methods
+@pytest.mark.exhaustive
 def test_derivatives_of_fit_and_transform_agree_with_finite_differences(float64, method):
     def score(point):
         model = FITS[method.name](point[:60], 1 + point[-1, 0] / 100)
