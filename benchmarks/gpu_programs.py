@@ -111,7 +111,7 @@ def arguments_of(name, n):
 def compiled_for_h100(name, n):
     target = Path(__file__).with_name("h100.textproto").read_text()
     card = topologies.get_topology_desc(platform="cuda", target_config=target, topology="1x1x1")
-    place = jax.sharding.SingleDeviceSharding(card.devices[0])
+    place = jax.sharding.make_single_device_sharding(card.devices[0])
     given = jax.tree.map(
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=place), arguments_of(name, n)
     )

@@ -9,7 +9,7 @@ import jaxlib
 import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import NamedSharding
 
 from jaxdr._core.execution.contexts import Function, at_full_precision
 from jaxdr._core.execution.devices import on_every_device
@@ -135,10 +135,9 @@ def _sole_device(leaves: list[Any]) -> Any:
     shardings = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
     if not shardings:
         return default_device()
-    one, *others = shardings
-    return (
-        next(iter(one.device_set)) if isinstance(one, SingleDeviceSharding) and not others else None
-    )
+    devices = [device for each in shardings for device in each.device_set]
+    has_mesh = any(isinstance(each, NamedSharding) for each in shardings)
+    return devices[0] if len(devices) == 1 and not has_mesh else None
 
 
 def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
