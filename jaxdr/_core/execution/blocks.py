@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.execution.contexts import traced_once
 from jaxdr._core.execution.devices import mesh_of, over_devices
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.selection import top_k
@@ -64,8 +65,7 @@ def _in_turn(
             is_unseen &= lax.dynamic_slice_in_dim(is_new, start, size)
         return work(block, is_unseen)
 
-    # With jit it is traced once, though it is used twice.
-    work_at = jax.jit(jax.checkpoint(work_at, prevent_cse=False), inline=True)
+    work_at = traced_once(jax.checkpoint(work_at, prevent_cse=False))
 
     def visit(total: PyTree, first: Array) -> tuple[PyTree, PyTree]:
         per_row, part = work_at(first)

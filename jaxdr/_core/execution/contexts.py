@@ -16,6 +16,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CONTEXTS = [each for each in vars(jax).values() if isinstance(each, type(jax.debug_nans))]
 
+inlines = jax.make_user_context(default_value=False)
+"""A nested `jit` would keep the arrays that a user's function closes over as its constants."""
+
+
+def traced_once(function: Function) -> Function:
+    """A nested `jax.jit`, for a function that is used twice, unless this trace `inlines`."""
+    return function if inlines.value else cast(Function, jax.jit(function))
+
 
 def at_full_precision(function: Function) -> Function:
     """Run `function` by NumPy's rules, at full precision, and on the device of its arguments.

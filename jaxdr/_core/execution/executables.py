@@ -19,6 +19,7 @@ from jax.extend.core import Literal
 from jax.stages import Compiled
 from jax.tree_util import PyTreeDef
 
+from jaxdr._core.execution.contexts import inlines
 from jaxdr._core.execution.disk import cache_folder, read_entry, write_entry
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.keys import key_of, own_description
@@ -30,9 +31,6 @@ from jaxdr._core.execution.lapack import (
 )
 from jaxdr._core.execution.prefetch import prefetched
 from jaxdr._core.values.tracing import PyTree
-
-inlines = jax.make_user_context(default_value=False)
-"""A nested `jit` would keep the arrays that a user's function closes over as its constants."""
 
 
 class Call(NamedTuple):

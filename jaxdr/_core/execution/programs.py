@@ -5,15 +5,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import jaxlib
 import numpy as np
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding
 
-from jaxdr._core.execution.contexts import Function, at_full_precision
+from jaxdr._core.execution.contexts import Function, at_full_precision, inlines
 from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.executables import Call, executable_for, inlines
+from jaxdr._core.execution.executables import Call, executable_for
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import default_device, platform
@@ -55,8 +56,11 @@ def compiled(
         args = tuple(map(as_argument, args))
         given = split(args[:donates]), split((args[donates:], kwargs))
         leaves, structure = jax.tree.flatten(given)
+        if is_traced() and inlines.value:
+            first, rest = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
+            return function(*first.tree, *rest.tree[0], **rest.tree[1])
         if is_traced():
-            return _inner_program(function, structure, _shapes(leaves), inlines.value)(*given)
+            return _inner_program(function, structure, _shapes(leaves))(*given)
         options, device = (
             _options(leaves, is_light) + _ONE_CORE * is_fine_grained,
             _sole_device(leaves),
@@ -113,12 +117,12 @@ _program = functools.lru_cache(MOST_PROGRAMS)(_built)
 
 
 @functools.lru_cache(2 * MOST_PROGRAMS)
-def _inner_program(function: Any, structure: object, shapes: object, is_inlined: bool) -> Any:
+def _inner_program(function: Any, structure: object, shapes: object) -> Any:
     def run(first: Split, rest: Split) -> PyTree:
         return function(*first.tree, *rest.tree[0], **rest.tree[1])
 
     run.__name__ = function.__name__
-    return jax.jit(run, inline=is_inlined)
+    return jax.jit(run)
 
 
 @jax.jit

@@ -172,7 +172,7 @@ def _for_each(
     function: Callable[..., PyTree], mixture: Components, parts: PyTree, absent: float
 ) -> PyTree:
     """`vmap(function)(*parts)`, but one by one, and `absent` for the padding."""
-    function = jax.jit(function, inline=True)
+    function = jax.jit(function)
     shapes = jax.eval_shape(function, *(part[0] for part in parts))
     nothing = jax.tree.map(lambda each: jnp.full(each.shape, absent, each.dtype), shapes)
 
