@@ -126,7 +126,7 @@ def with_room(shape: tuple[int, ...], dtype: np.dtype, fill: Callable[[np.ndarra
     return array
 
 
-def _is_for_host(x: Any) -> bool:
+def _is_for_host(x: Array) -> bool:
     """A small array is sent back for this, since the device would compile for each shape."""
     return is_on_host(x) or (x.size <= _MOST_COARSE and can_pad(x))
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 from jax.experimental import serialize_executable
 from jax.extend.core import Literal
 from jax.stages import Compiled
@@ -29,6 +30,7 @@ from jaxdr._core.execution.lapack import (
     one_blas_thread,
     set_up_lapack,
 )
+from jaxdr._core.execution.platforms import Device
 from jaxdr._core.execution.prefetch import prefetched
 from jaxdr._core.values.tracing import PyTree
 
@@ -41,13 +43,13 @@ class Call(NamedTuple):
     """Of two `Split`s: the arguments that are donated, and the others with the keywords."""
     leaves: tuple[jax.ShapeDtypeStruct, ...]
     options: tuple[tuple[str, object], ...]
-    device: Any
+    device: Device
 
-    def run(self, *leaves: Any) -> PyTree:
+    def run(self, *leaves: Array) -> PyTree:
         first, rest = self.structure.unflatten(leaves)
         return self.function(*first.tree, *rest.tree[0], **rest.tree[1])
 
-    def jitted(self, function: Callable[..., PyTree]) -> Any:
+    def jitted(self, function: Callable[..., PyTree]) -> jax.stages.Wrapped:
         """`function`, whose first arguments are the leaves, as this call is to be compiled."""
         function.__name__ = self.function.__name__
         donated = tuple(range(self.structure.children()[0].num_leaves))
@@ -59,9 +61,9 @@ class Executable(NamedTuple):
     result: PyTreeDef
     lapack_size: int
     """The entries of the largest matrix that it hands to LAPACK, or 0."""
-    constants: tuple[Any, ...] = ()
+    constants: tuple[object, ...] = ()
 
-    def __call__(self, *leaves: Any) -> PyTree:
+    def __call__(self, *leaves: Array) -> PyTree:
         is_brief = 0 < self.lapack_size <= MOST_FOR_ONE_THREAD
         with one_blas_thread() if is_brief else contextlib.nullcontext():
             return self.result.unflatten(awaited(self.compiled, *leaves, *self.constants))
@@ -80,7 +82,7 @@ def executable_for(call: Call) -> Executable:
 def _compiled(call: Call) -> Executable:
     results: list[PyTreeDef] = []
 
-    def flat(*leaves: Any) -> list[Any]:
+    def flat(*leaves: Array) -> list[Array]:
         leaves_out, structure = jax.tree.flatten(call.run(*leaves))
         results.append(structure)
         return leaves_out
@@ -92,7 +94,7 @@ def _compiled(call: Call) -> Executable:
 def _by_lowered_text(call: Call) -> Executable:
     """The arrays that the user's code closes over become arguments, so that no entry holds them."""
 
-    def run(*leaves: Any) -> PyTree:
+    def run(*leaves: Array) -> PyTree:
         return call.run(*leaves)
 
     run.__name__ = call.function.__name__
@@ -100,7 +102,7 @@ def _by_lowered_text(call: Call) -> Executable:
         traced, shapes = jax.make_jaxpr(run, return_shape=True)(*call.leaves)
     jaxpr, n_leaves = traced.jaxpr, len(call.leaves)
 
-    def flat(*leaves: Any) -> list[Any]:
+    def flat(*leaves: Array) -> list[Array]:
         return jax.core.eval_jaxpr(jaxpr, leaves[n_leaves:], *leaves[:n_leaves])
 
     constants = tuple(map(_own_constant, traced.consts))
@@ -134,7 +136,7 @@ def _constants_in(jaxpr: Any) -> Iterator[Any]:
 
 
 def _kept(
-    key: str, device: Any, objects: list[object], build: Callable[[], Executable]
+    key: str, device: Device, objects: list[object], build: Callable[[], Executable]
 ) -> Executable:
     """The entry of this key, or else what `build` gives, which then becomes the entry."""
     folder = cache_folder()
@@ -167,7 +169,7 @@ def _jax_events() -> Iterator[list[str]]:
         jax.monitoring.unregister_event_listener(listen)
 
 
-def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Executable | None:
+def _loaded(folder: Path, key: str, device: Device, objects: list[object]) -> Executable | None:
     with contextlib.suppress(Exception):  # whatever went wrong, compiling again is right
         if found := prefetched(folder, key, functools.partial(_read, folder, device)):
             compiled, lapack_size, rest = found
@@ -177,7 +179,7 @@ def _loaded(folder: Path, key: str, device: Any, objects: list[object]) -> Execu
     return None
 
 
-def _read(folder: Path, device: Any, key: str) -> tuple[Compiled, int, io.BytesIO] | None:
+def _read(folder: Path, device: Device, key: str) -> tuple[Compiled, int, io.BytesIO] | None:
     if (contents := read_entry(folder, key)) is None:
         return None
     (code, takes, gives), lapack_size = pickle.load(entry := io.BytesIO(contents))

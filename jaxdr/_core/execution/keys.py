@@ -19,7 +19,7 @@ import optax
 from jax.tree_util import Partial, PyTreeDef
 
 from jaxdr._core.execution.machine import n_visible_cores
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.platforms import Device, tuning
 from jaxdr._core.execution.source import is_as_imported, place_in_source, source_digest
 
 _VARIABLES = "XLA_FLAGS", "LIBTPU_INIT_ARGS", "NPROC", "PJRT_NPROC"
@@ -32,7 +32,7 @@ class _ForeignCode(Exception):
     """A function or an object of the user's, which could do anything."""
 
 
-def key_of(description: object, device: Any) -> str:
+def key_of(description: object, device: Device) -> str:
     """The key of a program that is described by plain values, for this machine and its settings."""
     versions = sys.version, jax.__version__, jaxlib.__version__, optax.__version__, np.__version__
     settings = [each for each in jax.config.values.items() if not _CHANGES_NO_CODE.search(each[0])]

@@ -1,8 +1,11 @@
 """The sizes that depend on the hardware. They change the speed, and results only by rounding."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
+
+Device: TypeAlias = Any
+"""`jax.Device`, which has no type that mypy can read."""
 
 
 class Tuning(NamedTuple):
@@ -61,7 +64,7 @@ def platform() -> str:
     return getattr(chosen, "platform", chosen) or jax.default_backend()
 
 
-def default_device() -> Any:
+def default_device() -> Device:
     """Where a program runs if none of its arguments is committed to a device."""
     chosen = jax.default_device.value
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]

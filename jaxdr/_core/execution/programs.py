@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import jaxlib
 import numpy as np
+from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding
@@ -17,8 +18,9 @@ from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.executables import Call, executable_for
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.machine import n_threads
-from jaxdr._core.execution.platforms import default_device, platform
+from jaxdr._core.execution.platforms import Device, default_device, platform
 from jaxdr._core.values.names import as_argument
+from jaxdr._core.values.numerics import Boolean
 from jaxdr._core.values.split import Split, split
 from jaxdr._core.values.tracing import PyTree, is_concrete
 
@@ -92,7 +94,7 @@ def at_compile_time(function: Function) -> Function:
     """For a function of settings: if they are known, a trace gets its result as a constant."""
 
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> object:
         if not (is_traced() and is_concrete(args)):
             return function(*args)
         with jax.core.eval_context():
@@ -117,7 +119,7 @@ _program = functools.lru_cache(MOST_PROGRAMS)(_built)
 
 
 @functools.lru_cache(2 * MOST_PROGRAMS)
-def _inner_program(function: Any, structure: object, shapes: object) -> Any:
+def _inner_program(function: Callable, structure: object, shapes: object) -> Callable:
     def run(first: Split, rest: Split) -> PyTree:
         return function(*first.tree, *rest.tree[0], **rest.tree[1])
 
@@ -131,7 +133,7 @@ def _context() -> Split:
     return split(object())
 
 
-def _sole_device(leaves: list[Any]) -> Any:
+def _sole_device(leaves: list[Array]) -> Device:
     """The one device that a call runs on. None leaves it to `jax.jit`: meshes, and debugging."""
     is_debugged = cast(Any, jax.config).jax_disable_jit or jax.debug_nans.value
     if is_debugged or jax.process_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
@@ -144,16 +146,16 @@ def _sole_device(leaves: list[Any]) -> Any:
     return devices[0] if len(devices) == 1 and not has_mesh else None
 
 
-def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
+def _shapes(leaves: list[Array]) -> tuple:
     return tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
 
 
-def _type_of(leaf: Any) -> jax.ShapeDtypeStruct:
+def _type_of(leaf: Array) -> jax.ShapeDtypeStruct:
     kind, place = jax.typeof(leaf), leaf.sharding if getattr(leaf, "committed", False) else None
     return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=place, weak_type=kind.weak_type)
 
 
-def _options(leaves: list[Any], is_light: bool) -> tuple[tuple[str, object], ...]:
+def _options(leaves: list[Array], is_light: bool) -> tuple[tuple[str, object], ...]:
     """For small input, the options that halve the time to compile."""
     n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
@@ -178,13 +180,13 @@ def in_turn(
     """
 
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: object) -> object:
         return sequential_vmap(lambda given: function(*given.tree))(on_every_device(split(args)))
 
     return cast(Function, compiled(call, is_fine_grained=is_fine_grained, is_light=is_light))
 
 
-def careful_if_needed(program: Callable[[bool], tuple[T, Any]]) -> T:
+def careful_if_needed(program: Callable[[bool], tuple[T, Boolean]]) -> T:
     """The result of `program(is_careful)`, which also says whether it needed more care.
 
     Few inputs do, so an eager call compiles the careful form only after the quick one has failed.
