@@ -7,7 +7,6 @@ from jaxdr._core.checks.buckets import (
     padded,
     placed_as,
     resized,
-    rows_bucket,
     with_columns,
 )
 from jaxdr._core.checks.call import MOST_NUMBERED, Inputs

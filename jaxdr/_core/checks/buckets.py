@@ -35,7 +35,7 @@ _WITH_ROOM: dict[int, np.ndarray] = {}
 """By the identity of a private copy of the user's rows, the longer array that starts with it."""
 
 
-def rows_bucket(n: int, width: int = 1, per_octave: int = 8, *, coarse: bool = False) -> int:
+def rows_bucket(n: int, width: int, per_octave: int = 8, *, coarse: bool = False) -> int:
     """One of a few sizes for a small table. For others, at most 1 / `per_octave` more than `n`."""
     sizes = _COARSE_ROWS if coarse else _FEW_ROWS
     fitting = (size for size in sizes if size >= n and size * width <= _MOST_COARSE)

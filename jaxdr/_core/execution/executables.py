@@ -32,7 +32,13 @@ from jaxdr._core.execution.lapack import (
 )
 from jaxdr._core.execution.platforms import Device
 from jaxdr._core.execution.prefetch import prefetched
+from jaxdr._core.values.split import Split
 from jaxdr._core.values.tracing import PyTree
+
+
+def applied(function: Callable[..., PyTree], donated: Split, rest: Split) -> PyTree:
+    args, kwargs = rest.tree
+    return function(*donated.tree, *args, **kwargs)
 
 
 class Call(NamedTuple):
@@ -46,8 +52,7 @@ class Call(NamedTuple):
     device: Device
 
     def run(self, *leaves: Array) -> PyTree:
-        first, rest = self.structure.unflatten(leaves)
-        return self.function(*first.tree, *rest.tree[0], **rest.tree[1])
+        return applied(self.function, *self.structure.unflatten(leaves))
 
     def jitted(self, function: Callable[..., PyTree]) -> jax.stages.Wrapped:
         """`function`, whose first arguments are the leaves, as this call is to be compiled."""

@@ -15,7 +15,7 @@ from jax.sharding import NamedSharding
 
 from jaxdr._core.execution.contexts import Function, at_full_precision, inlines
 from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.executables import Call, executable_for
+from jaxdr._core.execution.executables import Call, applied, executable_for
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import Device, default_device, platform
@@ -60,13 +60,11 @@ def compiled(
         leaves, structure = jax.tree.flatten(given)
         if is_traced() and inlines.value:
             first, rest = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
-            return function(*first.tree, *rest.tree[0], **rest.tree[1])
+            return applied(function, first, rest)
         if is_traced():
             return _inner_program(function, structure, _shapes(leaves))(*given)
-        options, device = (
-            _options(leaves, is_light) + _ONE_CORE * is_fine_grained,
-            _sole_device(leaves),
-        )
+        options = _options(leaves, is_light) + _ONE_CORE * is_fine_grained
+        device = _sole_device(leaves)
         types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
         program = Call(function, structure, types, options, device), _context.eval_shape()._layout
         try:
@@ -121,7 +119,7 @@ _program = functools.lru_cache(MOST_PROGRAMS)(_built)
 @functools.lru_cache(2 * MOST_PROGRAMS)
 def _inner_program(function: Callable, structure: object, shapes: object) -> Callable:
     def run(first: Split, rest: Split) -> PyTree:
-        return function(*first.tree, *rest.tree[0], **rest.tree[1])
+        return applied(function, first, rest)
 
     run.__name__ = function.__name__
     return jax.jit(run)

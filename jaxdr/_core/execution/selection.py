@@ -28,10 +28,8 @@ def top_k(values: Array, k: int) -> tuple[Array, Array]:
 def _by_groups(values: Array, k: int) -> tuple[Array, Array]:
     """The k largest values lie in the k groups whose own largest are largest."""
     *rows, width = values.shape
-    size, along = (
-        _WIDEST_SORT // k,
-        functools.partial(jnp.take_along_axis, mode="promise_in_bounds"),
-    )
+    size = _WIDEST_SORT // k
+    along = functools.partial(jnp.take_along_axis, mode="promise_in_bounds")
     padding = [(0, 0)] * len(rows) + [(0, -width % size)]
     groups = jnp.pad(values, padding, constant_values=-jnp.inf)
     groups = groups.reshape(*rows, ceil_div(width, size), size)

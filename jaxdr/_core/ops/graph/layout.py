@@ -13,6 +13,7 @@ from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled_lightly
+from jaxdr._core.execution.sums import run_starts
 from jaxdr._core.sparse._rows import CHUNK_WIDTH
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import PyTree, bucket, ceil_div, is_concrete
@@ -81,7 +82,7 @@ def _count_arrivals(targets: Array, is_counted: Array) -> tuple[Array, Array]:
     ranks = jnp.arange(len(keys), dtype=jnp.int32)
     ordered, order = lax.sort((keys, ranks), num_keys=1)
     counts = jnp.zeros(n + 1, jnp.int32).at[keys].add(1)
-    starts = jnp.full(n + 1, len(keys), jnp.int32).at[ordered].min(ranks)
+    starts = run_starts(ordered, n + 1)
     positions = jnp.zeros_like(keys).at[order].set(ranks - starts[ordered], unique_indices=True)
     return counts[:n], positions.reshape(targets.shape)
 

@@ -123,10 +123,8 @@ def axes_of_moments(
     pairs = covariance_eigenpairs(covariance * weights * weights[:, None], k, is_careful)
     if is_careful:
         return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
-    rounding, n_wanted = (
-        jnp.finfo(spread.dtype).eps * pairs.values[0],
-        k if n_wanted is None else n_wanted,
-    )
+    rounding = jnp.finfo(spread.dtype).eps * pairs.values[0]
+    n_wanted = k if n_wanted is None else n_wanted
     is_real = (pairs.values > 16 * rounding) & valid_mask(pairs.values, n_wanted)
     found = _axes(moments.mean, spread, standardize, pairs, pairs.vectors, is_real)
     return found._replace(is_blurred=pairs.values[n_wanted - 1] < LEAST_RESOLVED * rounding)
