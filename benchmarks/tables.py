@@ -2,9 +2,9 @@
 
 python benchmarks/tables.py [--against CHECKOUT] [--no-peers]
 
-The script standardises a table, and runs PCA, k-means, UMAP and HDBSCAN. Each side first runs a
-dozen tables of other shapes, which fills its own cache, and is then timed on a dozen new ones. A
-time is that of the whole process, with its imports.
+The script standardises a table, and runs PCA, k-means, UMAP and HDBSCAN. Each side first fills its
+own cache on tables of other shapes, jaxdr on a dozen and the peers on two, and is then timed on a
+dozen new ones. A time is that of the whole process, with its imports.
 """
 
 import argparse
