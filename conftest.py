@@ -1,3 +1,4 @@
+import gc
 import importlib.metadata
 import os
 
@@ -22,6 +23,9 @@ if "PYTEST_XDIST_WORKER" in os.environ and hasattr(os, "sched_setaffinity"):
 
 import jax
 import pytest
+
+# JAX's caches hold millions of objects, which each full collection would search.
+gc.set_threshold(50_000, 50, 100)
 
 
 @pytest.hookimpl(tryfirst=True)

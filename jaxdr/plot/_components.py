@@ -99,7 +99,7 @@ def _of_one_model(model: object, field: str, demand: str) -> np.ndarray:
         raise TypeError(f"{demand}, but got {type(model).__name__}. Pass the result of its fit.")
     values = np.asarray(getattr(model, field))
     if values.ndim != 1:
-        raise ValueError("This is a batch of models. Take one: jax.tree.map(lambda a: a[0], model)")
+        raise ValueError("model is a batch of models. Pick one with jax.tree.map first.")
     return values
 
 

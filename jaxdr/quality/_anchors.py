@@ -32,7 +32,7 @@ def anchor_rows(n: int, max_rows: int | None, size: int) -> Anchors:
 def padded_for(metric: Metric, x: Any, *others: Any) -> tuple[Array, Any]:
     """`padded`, for work on all pairs that also reads the `others`."""
     if metric.name == "precomputed" and is_sparse(x):
-        raise ValueError(
+        raise TypeError(
             "A score needs the distance of every pair, but sparse distances leave the far ones "
             "out. Pass the rows, or a dense matrix of all distances."
         )

@@ -34,7 +34,7 @@ def stability(
     fit: Callable[[Any, Array], Any],
     x: ArrayLike,
     *,
-    key: Array,
+    key: Array | None = None,
     labels: ArrayLike | None = None,
     n_runs: int = 10,
     share: float = 0.5,

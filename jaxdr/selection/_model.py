@@ -114,7 +114,7 @@ def _chosen(model: Selection) -> np.ndarray:
             "traced. Use x * model.support, which keeps the shape, or predict."
         )
     if np.ndim(model.support) != 1:
-        raise ValueError("This is a batch of models. Pick one with jax.tree.map first.")
+        raise ValueError("model is a batch of models. Pick one with jax.tree.map first.")
     return np.flatnonzero(model.support).astype(np.int32)
 
 

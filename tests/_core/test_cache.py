@@ -1,6 +1,7 @@
 """The cache on disk is never wrong, and never in the way."""
 
 import contextlib
+import gc
 import os
 import shutil
 import subprocess
@@ -18,8 +19,18 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 import jaxdr
-from jaxdr import lasso, pca, standardize, toolkit, tsne
-from jaxdr._core.execution import disk, keys, lapack, machine, platforms, prefetch, programs
+from jaxdr import kmeans, lasso, pca, standardize, toolkit, tsne
+from jaxdr._core.execution import (
+    ahead,
+    disk,
+    executables,
+    keys,
+    lapack,
+    machine,
+    platforms,
+    prefetch,
+    programs,
+)
 from tests.method import for_methods
 from tests.oracles import compilations
 
@@ -97,6 +108,41 @@ def test_a_second_run_neither_traces_nor_compiles_and_gives_the_same_bits(method
 @for_methods(lambda method: method.name != "corpus")
 def test_so_does_that_of_every_method(method):
     check_second_run(method)
+
+
+def check_side_by_side(method, monkeypatch):
+    def fit_on(n_cores):
+        monkeypatch.setattr(ahead, "n_threads", lambda: n_cores)
+        return another_run(lambda: method.fit(*method.data(0)))
+
+    monkeypatch.setenv("JAXDR_CACHE", "0")
+    monkeypatch.setattr(keys, "is_as_imported", lambda: True)  # patched code takes another path
+    started, start = [], executables.in_background
+    monkeypatch.setattr(executables, "in_background", lambda work: started.append(1) or start(work))
+    method.fit(*method.data(0))  # for what JAX itself compiles, and keeps
+    started.clear()
+    in_turn, expected = fit_on(1)
+    assert not started
+    together, count = fit_on(2)
+    assert len(started) >= 3 and count == expected and not executables._AHEAD
+    jax.tree.map(np.testing.assert_array_equal, in_turn, together)
+
+
+@for_methods(lambda method: method.name == "nmf")
+def test_side_by_side_a_fit_compiles_no_program_twice_and_gives_the_same_bits(method, monkeypatch):
+    check_side_by_side(method, monkeypatch)
+
+
+@pytest.mark.exhaustive
+@for_methods(lambda method: method.is_iterative)
+def test_so_does_every_iterative_fit(method, monkeypatch):
+    check_side_by_side(method, monkeypatch)
+
+
+def test_a_trace_leaves_pythons_collector_as_it_was():
+    with pytest.raises(ValueError, match="key"):
+        kmeans.init(kmeans.prepare(X, 2))
+    assert n_compiled() and gc.isenabled()
 
 
 FIT = """

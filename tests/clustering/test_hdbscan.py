@@ -152,3 +152,15 @@ def test_sparse_rows_and_sparse_distances_give_the_dense_result(kept_sparse):
 def test_too_few_rows_name_the_setting():
     with pytest.raises(ValueError, match="Lower min_samples"):
         hdbscan.fit(lumps(0), 61)
+
+
+def test_a_new_rows_strength_falls_from_a_training_rows_to_0_as_it_moves_away():
+    rng = np.random.default_rng(0)
+    x = np.float32(rng.normal(size=(60, 2)) + 20 * (np.arange(60) % 2)[:, None])
+    model = hdbscan.fit(x, 10)
+    expected = HDBSCAN(10, copy=True).fit(x).probabilities_
+    np.testing.assert_allclose(hdbscan.predict_proba(model, x), expected, atol=0.02)
+    away = np.float32(-np.geomspace(3, 100, 60)[:, None] * [1, 1])
+    strengths = hdbscan.predict_proba(model, away)
+    assert 0 < strengths[0] < 1 and (np.diff(strengths) <= 0).all() and strengths[-1] == 0
+    np.testing.assert_array_equal(strengths > 0, hdbscan.predict(model, away) >= 0)

@@ -143,7 +143,7 @@ def test_an_absent_distance_means_far():
         assert model.labels.tolist() == [0, 0, 1, 1, -1]
     with pytest.raises(ValueError, match="fewer distances"):
         neighbors.search(pairs, 1, metric="precomputed")
-    with pytest.raises(ValueError, match="every pair"):
+    with pytest.raises(TypeError, match="every pair"):
         quality.silhouette(pairs, [0, 0, 1, 1, 1], metric="precomputed")
     with pytest.raises(TypeError, match="would put absent pairs at 0"):
         jaxdr.sammon.fit(pairs, metric="precomputed")

@@ -58,6 +58,10 @@ def cache_folder() -> Path | None:
     return None
 
 
+def has_entry(key: str) -> bool:
+    return bool((folder := cache_folder()) and read_entry(folder, key))
+
+
 def read_entry(folder: Path, key: str) -> bytes | None:
     """What was written under `key`, if it is there and whole."""
     path = folder / (key + _SUFFIX)

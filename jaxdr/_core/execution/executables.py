@@ -6,9 +6,11 @@ user's function has no such description, so it is traced, and found by its lower
 
 import contextlib
 import functools
+import gc
 import io
 import pickle
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +19,12 @@ import numpy as np
 from jax import Array
 from jax.experimental import serialize_executable
 from jax.extend.core import Literal
-from jax.stages import Compiled
+from jax.stages import Compiled, Lowered
 from jax.tree_util import PyTreeDef
 
+from jaxdr._core.execution.ahead import calls_of, in_background, taken_sequel
 from jaxdr._core.execution.contexts import inlines
-from jaxdr._core.execution.disk import cache_folder, read_entry, write_entry
+from jaxdr._core.execution.disk import cache_folder, has_entry, read_entry, write_entry
 from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.keys import key_of, own_description
 from jaxdr._core.execution.lapack import (
@@ -74,17 +77,58 @@ class Executable(NamedTuple):
             return self.result.unflatten(awaited(self.compiled, *leaves, *self.constants))
 
 
+class _Lowering(NamedTuple):
+    lowered: Lowered
+    text: str
+    result: PyTreeDef
+
+    def compiled(self) -> Executable:
+        return Executable(self.lowered.compile(), self.result, largest_lapack_matrix(self.text))
+
+
+_AHEAD: dict[str, Future[Executable]] = {}
+"""By key, the programs that were last compiled before their turn."""
+
+
 def executable_for(call: Call) -> Executable:
     """The code of a call on one device."""
-    own = own_description((call.function, call.structure))
-    if own is None:
+    sequel = taken_sequel()
+    if (own := _own_key(call)) is None:
         return _by_lowered_text(call)
+    key, objects = own
+    if (early := _AHEAD.pop(key, None)) and not early.exception():
+        return early.result()
+    if found := _loaded(key, call.device, objects):
+        return found
+    lowering = _lowered(call)
+    if sequel is None:
+        return _compiled_and_kept(lowering, key, objects)
+    first = in_background(functools.partial(_compiled_and_kept, lowering, key, objects))
+    _compile_ahead(calls_of(sequel, lowering.result.unflatten(lowering.lowered.out_info)))
+    return first.result()
+
+
+def _compile_ahead(calls: list[Call]) -> None:
+    started = {}
+    for call in calls:
+        with contextlib.suppress(Exception):  # the call raises it again, in its turn
+            if (own := _own_key(call)) and not has_entry(own[0]):
+                work = functools.partial(_compiled_and_kept, _lowered(call), *own)
+                started[own[0]] = in_background(work)
+    wait(started.values())  # Python could crash if it ended during one
+    _AHEAD.clear()
+    _AHEAD.update(started)
+
+
+def _own_key(call: Call) -> tuple[str, list[object]] | None:
+    """The key of a call of jaxdr's own code, and the objects that it describes."""
+    if (own := own_description((call.function, call.structure))) is None:
+        return None
     description, objects = own
-    key = key_of((description, call.leaves, call.options), call.device)
-    return _kept(key, call.device, objects, lambda: _compiled(call))
+    return key_of((description, call.leaves, call.options), call.device), objects
 
 
-def _compiled(call: Call) -> Executable:
+def _lowered(call: Call) -> _Lowering:
     results: list[PyTreeDef] = []
 
     def flat(*leaves: Array) -> list[Array]:
@@ -92,8 +136,21 @@ def _compiled(call: Call) -> Executable:
         results.append(structure)
         return leaves_out
 
-    lowered = call.jitted(flat).lower(*call.leaves)
-    return Executable(lowered.compile(), results[0], largest_lapack_matrix(lowered.as_text()))
+    with _collector_paused():
+        lowered = call.jitted(flat).lower(*call.leaves)
+    return _Lowering(lowered, lowered.as_text(), results[0])
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A trace makes so many objects that Python would search the whole heap for garbage."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _by_lowered_text(call: Call) -> Executable:
@@ -113,15 +170,13 @@ def _by_lowered_text(call: Call) -> Executable:
     constants = tuple(map(_own_constant, traced.consts))
     lowered = call.jitted(flat).lower(*call.leaves, *constants)
     text, result = lowered.as_text(), jax.tree.structure(shapes)
-
-    def build() -> Executable:
-        return Executable(lowered.compile(), result, largest_lapack_matrix(text))
-
+    lowering = _Lowering(lowered, text, result)
     if jaxpr.effects or "callback" in text or any(map(np.ndim, _constants_in(jaxpr))):
-        return build()._replace(constants=constants)
+        return lowering.compiled()._replace(constants=constants)
     places = [getattr(each, "committed", False) for each in constants]
     key = key_of((text, call.leaves, call.options, places), call.device)
-    return _kept(key, call.device, [result], build)._replace(constants=constants)
+    found = _loaded(key, call.device, [result]) or _compiled_and_kept(lowering, key, [result])
+    return found._replace(constants=constants)
 
 
 def _own_constant(value: object) -> object:
@@ -140,15 +195,10 @@ def _constants_in(jaxpr: Any) -> Iterator[Any]:
                 yield from _constants_in(getattr(part, "jaxpr", part))
 
 
-def _kept(
-    key: str, device: Device, objects: list[object], build: Callable[[], Executable]
-) -> Executable:
-    """The entry of this key, or else what `build` gives, which then becomes the entry."""
+def _compiled_and_kept(lowering: _Lowering, key: str, objects: list[object]) -> Executable:
     folder = cache_folder()
-    if folder and (found := _loaded(folder, key, device, objects)):
-        return found
     with _jax_events() as events:
-        executable = build()
+        executable = lowering.compiled()
     # What JAX has loaded from its own cache on disk serialises without its machine code.
     if folder and "/jax/compilation_cache/cache_hits" not in events:
         with contextlib.suppress(Exception):  # not every backend can serialise every program
@@ -174,7 +224,9 @@ def _jax_events() -> Iterator[list[str]]:
         jax.monitoring.unregister_event_listener(listen)
 
 
-def _loaded(folder: Path, key: str, device: Device, objects: list[object]) -> Executable | None:
+def _loaded(key: str, device: Device, objects: list[object]) -> Executable | None:
+    if (folder := cache_folder()) is None:
+        return None
     with contextlib.suppress(Exception):  # whatever went wrong, compiling again is right
         if found := prefetched(folder, key, functools.partial(_read, folder, device)):
             compiled, lapack_size, rest = found

@@ -13,6 +13,7 @@ from jax.custom_batching import sequential_vmap
 from jax.extend.core import get_opaque_trace_state
 from jax.sharding import NamedSharding
 
+from jaxdr._core.execution.ahead import noted_calls
 from jaxdr._core.execution.contexts import Function, at_full_precision, inlines
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.executables import Call, applied, executable_for
@@ -67,9 +68,11 @@ def compiled(
         options = _options(leaves, is_light, is_minor) + _ONE_CORE * is_fine_grained
         device = _sole_device(leaves)
         types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
-        program = Call(function, structure, types, options, device), _context.eval_shape()._layout
+        program = Call(function, structure, types, options, device)
+        if (noted := noted_calls.get()) is not None:
+            return noted.extend([program] * (device is not None))
         try:
-            return _program(*program)(*leaves)
+            return _program(program, _context.eval_shape()._layout)(*leaves)
         except jax.errors.JaxRuntimeError as error:
             if "Out of memory" not in str(error):
                 raise
@@ -164,7 +167,7 @@ def _type_of(leaf: Array) -> jax.ShapeDtypeStruct:
 
 def _options(leaves: list[Array], is_light: bool, is_minor: bool) -> tuple[tuple[str, object], ...]:
     """For small input, the options that halve the time to compile."""
-    n_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in leaves)
+    n_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in leaves if hasattr(leaf, "dtype"))
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
     is_small = n_bytes <= _SMALL_BYTES and n_rows <= _SMALL_ROWS
     if platform() != "cpu" or not (is_small or (is_minor and n_bytes <= _MINOR_BYTES)):

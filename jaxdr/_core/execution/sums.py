@@ -100,13 +100,18 @@ def column_mean(x: Array, weights: Array | None = None) -> Array:
 def column_deviation(x: Array, mean: Array, weights: Array | None = None) -> Array:
     """The (weighted) root mean square of each column about `mean`, at any magnitude."""
     weights = jnp.ones(len(x), x.dtype) if weights is None else weights
-    x = jnp.where(weights[:, None] > 0, x, mean)
-    unit = power_of_two(jnp.abs(x - mean).max(axis=0))
+    size = min(block_rows(x.shape[1]), 2**14)
+
+    def gaps(block: tuple[Array, Array]) -> Array:
+        return jnp.where(block[1][:, None] > 0, block[0], mean) - mean
 
     def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
-        return matmul(block[1] * is_new, ((block[0] - mean) / unit) ** 2)
+        return matmul(block[1] * is_new, (gaps(block) / unit) ** 2)
 
-    sums = sum_blocks(block_sum, (x, weights), min(block_rows(x.shape[1]), 2**14))
+    # The blocks' largest gaps add up to a bound on all, which is found without a copy of x.
+    bound = sum_blocks(lambda block, _: jnp.abs(gaps(block)).max(axis=0), (x, weights), size)
+    unit = power_of_two(bound)
+    sums = sum_blocks(block_sum, (x, weights), size)
     return unit * safe_sqrt(sums / weights.sum())
 
 

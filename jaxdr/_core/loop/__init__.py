@@ -4,6 +4,8 @@ from jaxdr._core.loop.descent import Descent, Optimizer, penalty_at
 from jaxdr._core.loop.driver import (
     Callback,
     Controls,
+    Steps,
+    compiling_ahead,
     run,
     run_chunks,
     steps_until,
@@ -25,6 +27,8 @@ __all__ = [
     "conclude",
     "Callback",
     "Controls",
+    "compiling_ahead",
+    "Steps",
     "run",
     "run_chunks",
     "steps_until",

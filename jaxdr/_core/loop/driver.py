@@ -1,5 +1,6 @@
 """The one loop driver of the iterative methods."""
 
+import contextlib
 import dataclasses
 import functools
 import time
@@ -12,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.settings import as_number
+from jaxdr._core.execution.ahead import followed_by
 from jaxdr._core.execution.platforms import tuned_as, tuning
 from jaxdr._core.execution.programs import compiled, compiled_lightly
 from jaxdr._core.execution.progress import showing, stage
@@ -48,7 +50,7 @@ def run(
     Under a trace that is one compiled loop. Otherwise it runs in compiled chunks, between which
     Python gets its turn, and every so many steps `adapt` may replace the problem.
     """
-    return run_chunks(_Steps(step), problem, state, controls, adapt=adapt)
+    return run_chunks(Steps(step), problem, state, controls, adapt=adapt)
 
 
 def run_chunks(
@@ -102,6 +104,18 @@ def run_chunks(
     return current
 
 
+def compiling_ahead(
+    chunk: Callable[[P, S, Count], S], problem: P, outcome: Callable[[S], object]
+) -> contextlib.AbstractContextManager[None]:
+    """Around a fit's `init`. If that has to compile, the loop and `outcome` compile beside it."""
+
+    def sequel(state: S) -> None:
+        _in_place(state, chunk, problem, np.asarray(0, np.int32))
+        outcome(state)
+
+    return followed_by(sequel)
+
+
 def steps_until(step: Callable[[P, S], S], problem: P, state: Any, until: Count) -> S:
     """A chunk of steps. Its bound is traced, so one program serves chunks of every length."""
 
@@ -123,7 +137,7 @@ def unless_converged(step: Callable[[P, S], S], problem: P, state: Any) -> S:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Steps:
+class Steps:
     """`steps_until` for one step. Unlike two partials, two of these are equal, and share code."""
 
     step: Callable

@@ -11,6 +11,8 @@ from jax.tree_util import Partial
 
 from jaxdr._core.values.records import record, static
 
+_TRACED = Array, np.ndarray, np.floating, np.bool_, float, Partial, jax.ShapeDtypeStruct
+
 
 @record
 class Split:
@@ -41,4 +43,4 @@ def split(tree: object) -> Split:
 
 
 def _is_traced(leaf: object) -> bool:
-    return isinstance(leaf, Array | np.ndarray | np.floating | np.bool_ | float | Partial)
+    return isinstance(leaf, _TRACED)

@@ -1,6 +1,7 @@
 """A Gaussian mixture: expectation-maximisation, from one or several initialisations."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias, cast
 
 import jax
@@ -123,7 +124,9 @@ def fit(
             sample_weight=sample_weight,
         )
     fixed = lax.stop_gradient(problem)  # the derivative comes from the optimum, not from the steps
-    state = loop.run(step_restarts, fixed, _init(fixed, key=key), controls)
+    with loop.compiling_ahead(loop.Steps(step_restarts), fixed, partial(_model, problem)):
+        state = _init(fixed, key=key)
+    state = loop.run(step_restarts, fixed, state, controls)
     return finish(problem, replace(state, params=_at_the_optimum(problem, state)))
 
 

@@ -1,6 +1,7 @@
 """k-means: Lloyd's steps, from one or several initialisations."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import jax
@@ -142,7 +143,9 @@ def fit(
             sample_weight=sample_weight,
         )
     fixed = lax.stop_gradient(problem)  # `finish` gives the centres their derivative
-    return finish(problem, loop.run_chunks(lloyd_steps, fixed, _init(fixed, key=key), controls))
+    with loop.compiling_ahead(lloyd_steps, fixed, partial(_model, problem)):
+        state = _init(fixed, key=key)
+    return finish(problem, loop.run_chunks(lloyd_steps, fixed, state, controls))
 
 
 def lloyd_steps(problem: Problem, state: State, until: Count) -> State:

@@ -1,6 +1,7 @@
 """The autoencoder: stochastic gradient descent on the error of rebuilding rows from their codes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, TypeAlias
 
 import jax
@@ -178,8 +179,9 @@ def fit(
     why = "Its training ends at no optimum. Differentiate a scan of autoencoder.step."
     problem = checks.refuse_derivative(problem, "The fit of the autoencoder", why)
     with ops.runs_long(True):
-        state = loop.run(step, problem, init(problem, key=key), controls)
-    return finish(problem, state)
+        with loop.compiling_ahead(loop.Steps(step), problem, partial(_model, problem)):
+            state = init(problem, key=key)
+        return finish(problem, loop.run(step, problem, state, controls))
 
 
 @loop.piece

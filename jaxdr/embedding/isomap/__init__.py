@@ -33,7 +33,7 @@ __all__ = ["Isomap", "fit", "transform"]
 _DISCONNECTED = Flag(
     "disconnected",
     "The neighbour graph has $n_parts connected components. They were joined by their shortest "
-    "bridges, which may dominate the axes. Raise n_neighbors, or fit each part alone.",
+    "bridges, which may dominate the axes. Raise n_neighbors, or fit each on its own.",
 )
 
 

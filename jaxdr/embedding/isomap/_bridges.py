@@ -24,7 +24,7 @@ from jaxdr.neighbors import Neighbors
 _NO_BRIDGE = Flag(
     "no_bridge",
     "The neighbour graph has several connected components, and no distance between them is known. "
-    "Pass the rows, or more neighbours, or fit each part alone.",
+    "Pass the rows, or more neighbours, or fit each on its own.",
     fatal=True,
 )
 

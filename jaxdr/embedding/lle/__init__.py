@@ -35,7 +35,7 @@ __all__ = ["LLE", "fit", "transform"]
 _DISCONNECTED = Flag(
     "disconnected",
     "The neighbour graph has $n_parts connected components, so the first axes only tell them "
-    "apart. Raise n_neighbors, or fit each part alone.",
+    "apart. Raise n_neighbors, or fit each on its own.",
 )
 _COLLAPSED = Flag(
     "collapsed",

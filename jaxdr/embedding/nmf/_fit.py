@@ -1,6 +1,7 @@
 """NMF: alternating updates of W and H, with momentum."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias, cast
 
 import jax.numpy as jnp
@@ -150,7 +151,9 @@ def fit(
         )
     why = "Its factors are not unique. Differentiate nmf.transform, or a scan of nmf.step."
     problem = checks.refuse_derivative(problem, "The fit of NMF", why)
-    return finish(problem, loop.run(update_factors, problem, _init(problem, key=key), controls))
+    with loop.compiling_ahead(loop.Steps(update_factors), problem, partial(_model, problem)):
+        state = _init(problem, key=key)
+    return finish(problem, loop.run(update_factors, problem, state, controls))
 
 
 @loop.piece

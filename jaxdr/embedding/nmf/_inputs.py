@@ -24,7 +24,7 @@ from jaxdr.embedding.nmf._records import Factors, Terms
 
 _NEGATIVE = Flag(
     "negative",
-    "NMF takes no negative values, in its rows or its start. Pass counts or amounts, not centred "
+    "NMF takes no negative values, in x or in init. Pass counts or amounts, not centred "
     "or standardised data.",
     fatal=True,
 )

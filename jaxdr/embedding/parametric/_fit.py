@@ -1,8 +1,8 @@
 """Parametric maps: a network that is trained on mini-batches of edges, with negative sampling."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import jax
@@ -107,7 +107,7 @@ def _mean_cost(problem: Problem, y: Array) -> Array:
         return w * edge_cost(problem, ops.squared_distance(own[1:], other[1:]), own[0])
 
     sampler = problem.sampler
-    means = ops.negative_means(functools.partial(repulsion, problem), sampler, y)
+    means = ops.negative_means(partial(repulsion, problem), sampler, y)
     return sampler.graph.sum_edges(term, jnp.c_[means, y]).sum() / sampler.degrees.sum()
 
 
@@ -247,10 +247,10 @@ def fit(
         )
     why = "Its training ends at no optimum. Differentiate parametric.loss or parametric.transform."
     problem = checks.refuse_derivative(problem, "The fit of a parametric map", why)
-    state = init(problem, key=key)
     with ops.runs_long(True):
-        state = loop.run(step, problem, state, controls)
-    return finish(problem, state)
+        with loop.compiling_ahead(loop.Steps(step), problem, partial(_model, problem)):
+            state = init(problem, key=key)
+        return finish(problem, loop.run(step, problem, state, controls))
 
 
 @loop.piece
@@ -342,7 +342,7 @@ def _optimizer(problem: Problem) -> loop.Optimizer:
     return loop.Optimizer(problem.optimizer or usual)
 
 
-@functools.partial(compiled, is_minor=True)
+@partial(compiled, is_minor=True)
 def _model(problem: Problem, state: State) -> Parametric:
     y = all_coordinates(problem.network, state.params, problem.x)
     value = _mean_cost(problem, y) + loop.penalty_at(problem.penalty, state.params)

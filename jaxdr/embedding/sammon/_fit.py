@@ -1,9 +1,9 @@
 """Sammon mapping: gradient descent on the stress, Σ w(d) (d - r)² ÷ Σ w(d) d² over the pairs."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import jax
@@ -32,9 +32,7 @@ def pair_cost(pairs: Pairs, d: Array, s: Array) -> Array:
 
 def objective(pairs: Pairs, penalty: Partial | None, y: Array) -> Array:
     """The loss of a map in `pairs.unit`, times n / 4: its curvature is then near 1 for any data."""
-    stress = ops.safe_divide(
-        ops.table_sum(functools.partial(pair_cost, pairs), pairs.tiles, y), pairs.total
-    )
+    stress = ops.safe_divide(ops.table_sum(partial(pair_cost, pairs), pairs.tiles, y), pairs.total)
     return (stress + loop.penalty_at(penalty, y * pairs.unit)) * (len(y) / 4)
 
 
@@ -153,7 +151,9 @@ def fit(
             max_bytes=max_bytes,
         )
     fixed = lax.stop_gradient(problem)  # the derivative comes from the optimum, not from the steps
-    state = loop.run(gradient_step, fixed, _init(fixed, key=key), controls)
+    with loop.compiling_ahead(loop.Steps(gradient_step), fixed, partial(_model, problem)):
+        state = _init(fixed, key=key)
+    state = loop.run(gradient_step, fixed, state, controls)
     y = at_optimum(objective, problem, state.params, state.converged)
     return finish(problem, replace(state, params=y))
 
@@ -222,7 +222,7 @@ def _pseudo_newton(pairs: Pairs) -> optax.GradientTransformation:
     """Each coordinate's gradient over its second derivative, halved until the stress falls."""
 
     def newton_step(gradient: Array, y: Array) -> Array:
-        second = ops.table_curvature(functools.partial(pair_cost, pairs), pairs.tiles, y)
+        second = ops.table_curvature(partial(pair_cost, pairs), pairs.tiles, y)
         second = ops.safe_divide(jnp.zeros_like(y).at[pairs.duplicates].add(second), pairs.total)
         return -_MAGIC_FACTOR * ops.safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
 

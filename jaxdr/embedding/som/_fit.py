@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias
 
 import jax
@@ -127,7 +128,9 @@ def fit(
     problem = checks.refuse_derivative(
         problem, "The fit of the SOM", "Its embedding moves in jumps."
     )
-    return finish(problem, loop.run(step, problem, _init(problem, key=key), controls))
+    with loop.compiling_ahead(loop.Steps(step), problem, partial(_model, problem)):
+        state = _init(problem, key=key)
+    return finish(problem, loop.run(step, problem, state, controls))
 
 
 @loop.piece

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias
 
 import jax
@@ -221,9 +222,10 @@ def fit(
         )
     why = "Its map never settles. Differentiate a scan of tsne.step, from tsne.prepare on."
     problem = checks.refuse_derivative(problem, "The fit of t-SNE", why)
-    state = loop.run(
-        step, problem, _init(problem, key=key), controls, adapt=_with_accurate_repulsion
-    )
+    coarsest = replace(problem, repulsion=ops.first_accurate(problem.repulsion, lambda _: False))
+    with loop.compiling_ahead(loop.Steps(step), coarsest, partial(_outcome, coarsest)):
+        state = _init(problem, key=key)
+    state = loop.run(step, problem, state, controls, adapt=_with_accurate_repulsion)
     return finish(problem, state)
 
 

@@ -1,7 +1,7 @@
 """UMAP: stochastic gradient descent on a cross-entropy, by edge sampling and negative sampling."""
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import jax
@@ -104,7 +104,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.next_state(problem, state, optax.apply_updates(y, updates), opt_state)
 
 
-@functools.partial(compiled, is_minor=True)
+@partial(compiled, is_minor=True)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first epoch: by default, a Laplacian eigenmap of W."""
     Problem.check(problem)
@@ -204,7 +204,9 @@ def fit(
     why = "Its epochs are random, and stop short of an optimum. Differentiate umap.loss."
     problem = checks.refuse_derivative(problem, "The fit of UMAP", why)
     ops.stage("Initialisation")
-    state = loop.run(step, problem, _init(problem, key=key), controls)
+    with loop.compiling_ahead(loop.Steps(step), problem, partial(_outcome, problem)):
+        state = _init(problem, key=key)
+    state = loop.run(step, problem, state, controls)
     return finish(problem, state)
 
 
@@ -312,7 +314,7 @@ def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
     return loop.Optimizer(problem.optimizer or optax.adam(peak * to_go**3, b1=0.6, b2=0.7))
 
 
-@functools.partial(compiled, is_minor=True)
+@partial(compiled, is_minor=True)
 def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
     """The map in which copies of a row lie together, its loss, and what went wrong."""
     y, value = state.params, loss(problem, state.params)

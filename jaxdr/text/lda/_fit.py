@@ -1,6 +1,7 @@
 """LDA: expectation-maximisation, as a scan of passes over the documents."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, cast
 
 import jax
@@ -174,7 +175,9 @@ def fit(
             max_bytes=max_bytes,
         )
     problem = checks.refuse_derivative(problem, "The fit of LDA")
-    return finish(problem, loop.run_chunks(em, problem, init(problem, key=key), controls))
+    with loop.compiling_ahead(em, problem, partial(_model, problem)):
+        state = init(problem, key=key)
+    return finish(problem, loop.run_chunks(em, problem, state, controls))
 
 
 @loop.piece

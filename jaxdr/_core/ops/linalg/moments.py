@@ -42,7 +42,7 @@ class Moments:
 def moments_of(x: Array, n: Valid = None, center: bool = True) -> Moments:
     """The moments of the first n rows, summed in blocks. Without `center`, the mean is 0."""
     origin = rough_center(x) if center else jnp.zeros_like(x[0])
-    unit = power_of_two(jnp.abs(x - origin).max(axis=0))
+    unit = power_of_two(jnp.maximum(x.max(axis=0) - origin, origin - x.min(axis=0)))
     origin, inverse = materialize((origin, 1 / unit))
     rows = x, valid_mask(x, n, x.dtype)[:, None]
     sums, products = sums_and_products(lambda b: (b[0] - origin) * inverse * b[1], rows, x.shape[1])

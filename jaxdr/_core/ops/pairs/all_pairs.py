@@ -19,7 +19,7 @@ from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise, off_zero
 from jaxdr._core.ops.pairs.mesh import fits_mesh, mesh_sum_and_gradient
 from jaxdr._core.ops.pairs.tiles import exact_sum, exact_sum_and_gradient, field_at
 from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
-from jaxdr._core.values.numerics import Count, spread_rows, valid_mask
+from jaxdr._core.values.numerics import Boolean, Count, spread_rows, valid_mask
 
 METHODS = "auto", "exact", "mesh", "tree"
 
@@ -84,7 +84,7 @@ def is_inaccurate(f: OfSquares, y: Array, valid: Count, how: Summations) -> Arra
     return ~_is_accurate(how.in_use[-1], y, valid, f, gradient)
 
 
-def first_accurate(how: Summations, is_too_coarse: Callable[[Summations], Array]) -> Summations:
+def first_accurate(how: Summations, is_too_coarse: Callable[[Summations], Boolean]) -> Summations:
     """Choose on the host, so that an eager fit compiles only the methods that its map needs."""
     if is_traced():
         return how
