@@ -2,7 +2,8 @@
 
 python benchmarks/first_calls.py [METHOD ...] [--repeats 3] [--against CHECKOUT]
 
-With --against, another checkout's first fits take turns with these. Name the methods that it has.
+With --against, another checkout's first fits take turns with these. The mean is of the methods
+that both have.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -72,7 +74,8 @@ def timed(name, folder, checkout=None):
 def one_round(name, against):
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
         imported, first, warm = timed(name, ours)
-        other = timed(name, theirs, against)[1:] if against else []
+        is_there = against and any(Path(against, "jaxdr").rglob(f"{name}*"))
+        other = timed(name, theirs, against)[1:] if is_there else [np.nan] * 2 * bool(against)
         return imported, first, timed(name, ours)[1], warm, *other
 
 
@@ -93,5 +96,6 @@ if __name__ == "__main__":
             runs = [one_round(name, arguments.against) for _ in range(arguments.repeats)]
             times = rows[name] = np.median(runs, axis=0)
         else:
-            times = np.exp(np.log(list(rows.values())).mean(axis=0))
+            shared = [each for each in rows.values() if np.isfinite(each).all()]
+            times = np.exp(np.log(shared).mean(axis=0))
         print(f"| {name} | " + " | ".join(f"{t:.3g}" for t in times) + " |", flush=True)

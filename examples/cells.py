@@ -31,7 +31,7 @@ def analyse(x, resolution, key):
 def report(data, options):
     x = data["X"]
     picture, groups = analyse(x, options.resolution, jax.random.key(options.seed))
-    labels, types = np.asarray(groups.labels), data.get("y")
+    labels, types = groups.labels, data.get("y")
     if types is not None and "label_names" in data:
         types = data["label_names"][types]
     genes = data.get("genes", np.arange(x.shape[1]).astype(str))

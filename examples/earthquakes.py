@@ -26,7 +26,7 @@ def find_zones(arguments):
     places = read_places(arguments.file)
     settings = {"min_samples": arguments.min_samples, "metric": "earth_km"}
     zones = dbscan.fit(places, arguments.eps, **settings)
-    labels, longitude = np.asarray(zones.labels), places.Longitude % 360
+    labels, longitude = zones.labels, places.Longitude % 360
     print(f"{len(places)} events: {zones.n_clusters} zones, {np.mean(labels < 0):.1%} noise")
     sides = [labels[longitude.between(*ends)] for ends in ((178, 180), (180, 182))]
     print(f"{len(set(np.intersect1d(*sides)) - {-1})} zones cross the date line")

@@ -61,7 +61,7 @@ def main(argv=None):
     }
 
     def summary(model):
-        misses = np.asarray(lasso.predict(model, x[~is_train])) - y[~is_train]
+        misses = lasso.predict(model, x[~is_train]) - y[~is_train]
         return [float(model.intercept), *model.coef.tolist(), np.mean(misses**2)]
 
     columns = {name: summary(model) for name, model in models.items()}

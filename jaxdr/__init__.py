@@ -37,7 +37,7 @@ from jaxdr.selection import greedy, lasso
 from jaxdr.storage import load, save
 from jaxdr.text import corpus, lda, tfidf
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _remember_source()
 

@@ -20,6 +20,7 @@ from jaxdr._core.execution.blocks import (
 )
 from jaxdr._core.execution.derivatives import with_gradient
 from jaxdr._core.execution.devices import on_every_device
+from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled_quickly
 from jaxdr._core.execution.sums import run_starts
 from jaxdr._core.ops.geometry.distances import squared_distance
@@ -94,7 +95,8 @@ def _slots(graph: Graph, degrees: Array) -> Array:
     def fill(last: Array, slot: Array) -> tuple[Array, Array]:
         return (jnp.where(slot < 0, last, slot),) * 2
 
-    slots = lax.scan(fill, jnp.arange(size, dtype=jnp.int32), marked)[1]
+    own = jnp.arange(size, dtype=jnp.int32)
+    slots = lax.scan(fill, own, marked, unroll=not tuning().is_serial)[1]  # into one kernel
     return slots.reshape(_N_POSITIVES, _N_PHASES, size).swapaxes(0, 1)
 
 
