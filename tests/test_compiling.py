@@ -20,7 +20,7 @@ from jaxdr._core import ops
 from jaxdr._core.checks import new_rows
 from jaxdr._core.checks.optimizers import as_optimizer
 from jaxdr._core.execution import platforms, programs
-from tests.method import for_methods
+from tests.method import exhaustive, for_methods
 from tests.oracles import compilations, rows_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*before it converged:jaxdr.FitWarning")
@@ -101,7 +101,12 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+SLOW = "umap", "folds", "mesh", "outliers", "restarts", "wide centres"
+
+
+@pytest.mark.parametrize(
+    "name", [*(name for name in CALLS if name not in SLOW), *exhaustive(*SLOW)]
+)
 def test_padding_changes_no_result_and_nearby_rows_compile_nothing(name):
     """A traced call is never padded."""
     expected = jax.jit(CALLS[name])(X, LABELS)
@@ -138,6 +143,7 @@ def test_a_script_on_another_small_table_compiles_nothing(has_ties):
     assert n_compiled(analyse, (120, 5, 4, 3), (200, 17, 10, 15)) == 0
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("module", [tsne, umap])
 def test_a_maps_loop_does_not_depend_on_the_rows_width(module):
     def steps(width):
@@ -160,6 +166,7 @@ def test_a_sweep_of_n_clusters_compiles_once():
     assert n_compiled(fit, *range(1, 17)) == 0
 
 
+@pytest.mark.exhaustive
 def test_a_large_graphs_size_does_not_depend_on_its_values_and_its_spare_chunks_pull_nothing():
     rng = np.random.default_rng(0)
     shapes = set()

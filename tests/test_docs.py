@@ -6,6 +6,9 @@ import pytest
 from tests.manual import PAGES, ROOT, code_of, run, text_of
 from tests.method import all_methods
 
+QUICK = {"index", "input", "jax", "scikit-learn", "compiling", "pca", "kmeans", "umap", "lasso"}
+"""Every page compiles for its own data, so the others run with the exhaustive tests."""
+
 
 @pytest.mark.xdist_group("all digits")
 @pytest.mark.tuned("for its size")
@@ -17,7 +20,7 @@ def with_its_method(page):
     marks = [pytest.mark.xdist_group(page.stem)]
     if page.stem in ("single-cells", "other-tools"):  # these compile and warn for themselves
         marks += [pytest.mark.exhaustive, pytest.mark.filterwarnings("default")]
-    elif page.parent.name == "guides":  # whole analyses, of methods whose own pages run
+    elif page.stem not in QUICK:
         marks += [pytest.mark.exhaustive]
     return pytest.param(page, id=page.name, marks=marks)
 

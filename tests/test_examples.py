@@ -168,6 +168,7 @@ def test_an_ambiguous_file_names_its_cause(text, cause):
         read(text)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.xdist_group("umap")
 def test_the_main_job_draws_a_umap_too(capsys):
     np.save("rows.npy", rows_for("euclidean", 90))

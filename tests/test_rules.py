@@ -70,7 +70,7 @@ def test_the_compilation_counter_counts():
     assert events
 
 
-@for_methods()
+@for_methods(is_slow=True)
 def test_jit_equals_eager(method):
     model = jax.jit(method.fit)(*method.data(0))
     assert_close(method, getattr(model, method.result), getattr(fitted(method.name), method.result))
@@ -83,7 +83,7 @@ def test_vmap_equals_a_loop(method):
         assert_close(method, getattr(batched(method.name), method.result)[seed], expected)
 
 
-@for_methods()
+@for_methods(is_slow=True)
 def test_traced_nan_is_flagged_and_spoils_only_its_own_result(method):
     models = batched(method.name)
     assert models.status.non_finite.tolist() == [False, False, True, False]
@@ -126,7 +126,7 @@ def test_randomness_needs_a_key(method):
         method.fit(*method.data(0), key=None)
 
 
-@for_methods(lambda method: method.is_iterative)
+@for_methods(lambda method: method.is_iterative, is_slow=True)
 def test_an_own_loop_equals_fit(method):
     module, model = method.module, fitted(method.name)
     problem = module.prepare(*method.data(0), *method.size, **method.settings)

@@ -67,7 +67,7 @@ def test_threads_see_the_callers_settings():
         assert in_threads(seen, [0, 1]) == [chosen, chosen]
 
 
-@for_methods()
+@for_methods(is_slow=True)
 def test_guards_and_nan_checks_change_no_result(method):
     data, key = jax.device_put(method.data(0)), method.keyed()
     fit = functools.partial(method.module.fit, *data, *method.size, **method.settings, **key)

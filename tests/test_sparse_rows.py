@@ -42,6 +42,7 @@ X, NEW, CLASSES = documents(), documents(1)[:8], np.arange(60) % 3
 ROWS = sp.csr_array(X)
 
 
+@pytest.mark.exhaustive
 def test_these_rows_stay_sparse_and_full_ones_do_not():
     assert isinstance(dbscan.fit(ROWS, 5.0)._rows, jaxdr.SparseRows)
     assert not isinstance(dbscan.fit(sp.csr_array(X[:, :5]), 1.0)._rows, jaxdr.SparseRows)
@@ -117,7 +118,7 @@ EMBEDDINGS = {
 
 @pytest.mark.filterwarnings("ignore:The neighbour graph has", "ignore:Some groups of rows")
 @pytest.mark.parametrize(
-    "name", ["lle", *exhaustive("tsne", "isomap", "diffusion", "listed diffusion")]
+    "name", exhaustive("lle", "tsne", "isomap", "diffusion", "listed diffusion")
 )
 def test_an_embedding_equals_that_of_the_dense_rows(name, tmp_path):
     module, settings = EMBEDDINGS[name]

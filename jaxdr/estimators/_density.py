@@ -76,7 +76,7 @@ class HDBSCAN(_ByDensity):
     cluster_selection_method: str = "eom"
     allow_single_cluster: bool = False
     store_centers: str | None = None
-    copy: bool | str = "warn"
+    copy: bool = True
     _: KW_ONLY
     p: float | None = None
     memory: object = None

@@ -57,6 +57,7 @@ def test_steps_and_scores_are_scikit_learns(covariance, offset):
     np.testing.assert_allclose(mixture.bic(model, x), peer.bic(np.float64(x)), 1e-4)
 
 
+@pytest.mark.exhaustive
 def test_many_wide_rows_give_scikit_learns_mixture():
     x = overlapping(n=3000, d=12, gap=30)
     x[1001::2] = x[1000::2] + np.float32(0.1)  # so that one component has few of the rows

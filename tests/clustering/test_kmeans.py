@@ -69,6 +69,7 @@ def test_manhattan_centres_are_medians():
     np.testing.assert_allclose(model.centers, medians, rtol=1e-6)
 
 
+@pytest.mark.exhaustive
 def test_a_cost_without_a_gradient_finds_its_clusters():
     rng = np.random.default_rng(0)
     x = rng.integers(5, size=(3, 12))[np.arange(90) % 3]
@@ -77,6 +78,7 @@ def test_a_cost_without_a_gradient_finds_its_clusters():
     assert adjusted_rand_score(model.labels, np.arange(90) % 3) == 1
 
 
+@pytest.mark.exhaustive
 def test_restarts_keep_the_best_and_plus_plus_finds_rare_clusters():
     x = np.float32(DIGITS[:, -4:])
     once = [kmeans.fit(x, 20, key=jax.random.key(seed)).loss for seed in range(6)]
@@ -105,6 +107,7 @@ def test_an_empty_cluster_restarts_and_an_outlier_leaves_no_trace():
     np.testing.assert_allclose(model.centers, means, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_a_long_sum_keeps_its_digits():
     x = np.float32(100 + np.random.default_rng(0).random(2_000_000))[:, None]
     np.testing.assert_allclose(kmeans.fit(x, 1, key=KEY).centers, 100.50013, atol=2e-5)
@@ -118,7 +121,7 @@ def test_more_clusters_than_distinct_rows_stops_and_warns(init):
     assert model.converged and model.loss == 0 and np.isfinite(model.centers).all()
 
 
-@pytest.mark.parametrize("metric", ["cosine", *exhaustive("euclidean")])
+@pytest.mark.parametrize("metric", exhaustive("cosine", "euclidean"))
 def test_sparse_rows_give_the_dense_result(metric, kept_sparse):
     x = np.float32(DIGITS * (DIGITS > 9))
     dense = kmeans.fit(x, 20, init=x[:20], metric=metric)

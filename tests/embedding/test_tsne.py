@@ -123,7 +123,7 @@ def test_any_optimizer_lowers_the_loss(optimizer):
     assert tsne.fit(x, optimizer=optimizer, max_iter=100, **settings).loss < 0.6 * start
 
 
-@pytest.mark.parametrize("gap", [*exhaustive(6), 0])
+@pytest.mark.parametrize("gap", exhaustive(6, 0))
 def test_a_line_search_reaches_the_defaults_divergence(gap):
     ratios = []
     for seed in (0, 4, 6):
@@ -165,6 +165,7 @@ def test_identical_rows_and_flat_data_stay_finite():
         assert (np.ptp(tsne.fit(x, perplexity=5.0).embedding, axis=0) > 0).all()
 
 
+@pytest.mark.exhaustive
 def test_precomputed_distances_place_new_rows():
     x = rows_for("precomputed", 90)
     model = tsne.fit(x, perplexity=5.0, metric="precomputed")
@@ -173,6 +174,7 @@ def test_precomputed_distances_place_new_rows():
     assert KNeighborsClassifier().fit(model.embedding, classes).score(placed, classes[:30]) == 1
 
 
+@pytest.mark.exhaustive
 def test_a_map_that_outgrows_the_mesh_says_so():
     x = DIGITS[:1000]
     with pytest.warns(FitWarning, match="mesh_size"):
@@ -229,7 +231,7 @@ def test_bad_settings_give_the_limit(settings, message):
         tsne.fit(np.eye(10), **settings)
 
 
-@pytest.mark.parametrize("kernel", [gaussian, of_the_distance, heavy_tailed])
+@pytest.mark.parametrize("kernel", [gaussian, *exhaustive(of_the_distance, heavy_tailed)])
 def test_another_kernel_has_plain_autodiffs_gradient_in_the_map_and_its_own_argument(kernel):
     x, y = rows_for("euclidean", 90), np.float32(4 * np.random.default_rng(0).normal(size=(90, 2)))
 
@@ -270,6 +272,7 @@ def wider(width, s):
     return 1 / (1 + s / width**2)
 
 
+@pytest.mark.exhaustive
 def test_a_wider_kernel_gives_the_same_map_enlarged_and_is_saved(tmp_path):
     x = rows_for("euclidean", 90)
     fit = functools.partial(tsne.fit, x, perplexity=5.0, max_iter=8, early_exaggeration=2.0)
@@ -281,6 +284,7 @@ def test_a_wider_kernel_gives_the_same_map_enlarged_and_is_saved(tmp_path):
     assert np.abs(places / 64 - expected).max() < 1e-2 * np.ptp(expected)
 
 
+@pytest.mark.exhaustive
 def test_heavier_tails_on_the_mesh_keep_the_classes_and_a_coarse_one_says_so():
     x, classes = rows_for("euclidean", 90), np.arange(90) % 3
     fit = functools.partial(tsne.fit, x, perplexity=5.0, dof=0.5, method="mesh", mesh_size=128)
@@ -329,6 +333,7 @@ def test_the_trees_loss_and_gradient_are_near_the_exact_ones(dof):
     assert z == pytest.approx(2 * ((1 + pdist(y, "sqeuclidean") / dof) ** -dof).sum(), rel=0.005)
 
 
+@pytest.mark.exhaustive
 def test_the_tree_maps_few_rows_as_exact_repulsion_does():
     x = rows_for("euclidean", 60)
     tree, exact = (tsne.fit(x, 3, perplexity=5.0, method=m, max_iter=8) for m in ("tree", "exact"))

@@ -131,7 +131,7 @@ def test_a_class_without_a_peer_has_the_settings_and_defaults_of_fit(name):
     assert ours == theirs | required
 
 
-@for_methods(has_its_modules_model)
+@for_methods(has_its_modules_model, is_slow=True)
 def test_a_clone_fits_the_methods_model_and_survives_pickling(method):
     x, *rest = method.data(0)
     estimator = pickle.loads(pickle.dumps(clone(estimator_of(method)).fit(named(x), *rest)))

@@ -119,6 +119,7 @@ def test_a_recall_must_be_a_share(recall):
         neighbors.search([[0], [1]], 1, recall=recall)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("progress", [True, False])
 def test_a_long_search_shows_progress(capsys, progress):
     neighbors.search(rows("noise"), K, recall=0.9, progress=progress)

@@ -167,7 +167,8 @@ def _type_of(leaf: Array) -> jax.ShapeDtypeStruct:
 
 def _options(leaves: list[Array], is_light: bool, is_minor: bool) -> tuple[tuple[str, object], ...]:
     """For small input, the options that halve the time to compile."""
-    n_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in leaves if hasattr(leaf, "dtype"))
+    arrays = [leaf for leaf in leaves if hasattr(leaf, "size")]
+    n_bytes = sum(each.size * each.dtype.itemsize for each in arrays)
     n_rows = max((size for leaf in leaves for size in np.shape(leaf)), default=0)
     is_small = n_bytes <= _SMALL_BYTES and n_rows <= _SMALL_ROWS
     if platform() != "cpu" or not (is_small or (is_minor and n_bytes <= _MINOR_BYTES)):
