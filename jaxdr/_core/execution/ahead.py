@@ -46,7 +46,8 @@ def calls_of(sequel: Sequel, shapes: PyTree) -> list[Any]:
     calls: list[Any] = []
     token = noted_calls.set(calls)
     try:
-        sequel(shapes)
+        with contextlib.suppress(Exception):  # the real call raises it again
+            sequel(shapes)
     finally:
         noted_calls.reset(token)
     return calls

@@ -34,7 +34,7 @@ from jaxdr._core.execution.lapack import (
     set_up_lapack,
 )
 from jaxdr._core.execution.platforms import Device
-from jaxdr._core.execution.prefetch import prefetched
+from jaxdr._core.execution.prefetch import note_in_order, prefetched
 from jaxdr._core.values.split import Split
 from jaxdr._core.values.tracing import PyTree
 
@@ -97,6 +97,8 @@ def executable_for(call: Call) -> Executable:
         return _by_lowered_text(call)
     key, objects = own
     if (early := _AHEAD.pop(key, None)) and not early.exception():
+        if folder := cache_folder():
+            note_in_order(folder, key)
         return early.result()
     if found := _loaded(key, call.device, objects):
         return found

@@ -27,10 +27,8 @@ def prefetched(folder: Path, key: str, load: Callable[[str], T]) -> T:
     """`load(key)`, which may have been started already. This starts on the keys that follow it."""
     if n_threads() == 1:
         return load(key)
+    note_in_order(folder, key)
     with _LOCK:
-        if _following(folder, *_ASKED) != key and _ASKED[1]:
-            write_entry(folder, _name_after(*_ASKED), key.encode())
-        _ASKED[:] = _ASKED[1], key
         earlier, chain = dict(_LOADING), list(_ASKED)
         while len(chain) < 2 + _N_AHEAD and (later := _following(folder, *chain[-2:])):
             chain.append(later)
@@ -45,6 +43,14 @@ def prefetched(folder: Path, key: str, load: Callable[[str], T]) -> T:
     if own is None or own.cancel() or own.exception():
         return load(key)
     return own.result() or load(key)
+
+
+def note_in_order(folder: Path, key: str) -> None:
+    """Record for the next run that `key` was asked for now."""
+    with _LOCK:
+        if _following(folder, *_ASKED) != key and _ASKED[1]:
+            write_entry(folder, _name_after(*_ASKED), key.encode())
+        _ASKED[:] = _ASKED[1], key
 
 
 def _name_after(before: str, last: str) -> str:

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxdr._core.checks.settings import as_number
 from jaxdr._core.execution.ahead import followed_by
 from jaxdr._core.execution.platforms import tuned_as, tuning
-from jaxdr._core.execution.programs import compiled, compiled_lightly
+from jaxdr._core.execution.programs import compiled, compiled_lightly, is_traced
 from jaxdr._core.execution.progress import showing, stage
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.tracing import is_concrete
@@ -113,7 +113,7 @@ def compiling_ahead(
         _in_place(state, chunk, problem, np.asarray(0, np.int32))
         outcome(state)
 
-    return followed_by(sequel)
+    return contextlib.nullcontext() if is_traced() else followed_by(sequel)
 
 
 def steps_until(step: Callable[[P, S], S], problem: P, state: Any, until: Count) -> S:
