@@ -28,7 +28,7 @@ import numpy as np
 from synthetic import JOBS, fit_of
 
 import jaxdr
-from jaxdr._core.execution import executables, platforms
+from jaxdr._core.execution import entries, platforms
 
 STARTED = time.monotonic()
 COLUMNS = ["small", "warm, s", "round trips", "large", "large, s", "its trips", "check"]
@@ -97,10 +97,10 @@ def timed(run):
     started = time.perf_counter()
     run()
     seconds, trips = time.perf_counter() - started, []
-    kind, awaited = type(jax.device_put(0)), executables.awaited
+    kind, awaited = type(jax.device_put(0)), entries.awaited
     read = kind._value.fget
     with (
-        mock.patch.object(executables, "awaited", lambda *a: trips.append(1) or awaited(*a)),
+        mock.patch.object(entries, "awaited", lambda *a: trips.append(1) or awaited(*a)),
         mock.patch.object(kind, "_value", property(lambda a: trips.append(1) or read(a))),
     ):
         run()

@@ -7,34 +7,23 @@ user's function has no such description, so it is traced, and found by its lower
 import contextlib
 import functools
 import gc
-import io
-import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
-from jax.experimental import serialize_executable
 from jax.extend.core import Literal
-from jax.stages import Compiled, Lowered
 from jax.tree_util import PyTreeDef
 
 from jaxdr._core.execution.ahead import calls_of, in_background, taken_sequel
 from jaxdr._core.execution.contexts import inlines
-from jaxdr._core.execution.disk import cache_folder, has_entry, read_entry, write_entry
-from jaxdr._core.execution.interrupts import awaited
+from jaxdr._core.execution.disk import cache_folder, has_entry
+from jaxdr._core.execution.entries import Executable, Lowering, compiled_and_kept, loaded
 from jaxdr._core.execution.keys import key_of, own_description
-from jaxdr._core.execution.lapack import (
-    MOST_FOR_ONE_THREAD,
-    largest_lapack_matrix,
-    one_blas_thread,
-    set_up_lapack,
-)
 from jaxdr._core.execution.platforms import Device
-from jaxdr._core.execution.prefetch import note_in_order, prefetched
+from jaxdr._core.execution.prefetch import note_in_order
 from jaxdr._core.values.split import Split
 from jaxdr._core.values.tracing import PyTree
 
@@ -64,28 +53,6 @@ class Call(NamedTuple):
         return jax.jit(function, donate_argnums=donated, compiler_options=dict(self.options))
 
 
-class Executable(NamedTuple):
-    compiled: Compiled
-    result: PyTreeDef
-    lapack_size: int
-    """The entries of the largest matrix that it hands to LAPACK, or 0."""
-    constants: tuple[object, ...] = ()
-
-    def __call__(self, *leaves: Array) -> PyTree:
-        is_brief = 0 < self.lapack_size <= MOST_FOR_ONE_THREAD
-        with one_blas_thread() if is_brief else contextlib.nullcontext():
-            return self.result.unflatten(awaited(self.compiled, *leaves, *self.constants))
-
-
-class _Lowering(NamedTuple):
-    lowered: Lowered
-    text: str
-    result: PyTreeDef
-
-    def compiled(self) -> Executable:
-        return Executable(self.lowered.compile(), self.result, largest_lapack_matrix(self.text))
-
-
 _AHEAD: dict[str, Future[Executable]] = {}
 """By key, the programs that were last compiled before their turn."""
 
@@ -100,12 +67,12 @@ def executable_for(call: Call) -> Executable:
         if folder := cache_folder():
             note_in_order(folder, key)
         return early.result()
-    if found := _loaded(key, call.device, objects):
+    if found := loaded(key, call.device, objects):
         return found
     lowering = _lowered(call)
     if sequel is None:
-        return _compiled_and_kept(lowering, key, objects)
-    first = in_background(functools.partial(_compiled_and_kept, lowering, key, objects))
+        return compiled_and_kept(lowering, key, objects)
+    first = in_background(functools.partial(compiled_and_kept, lowering, key, objects))
     _compile_ahead(calls_of(sequel, lowering.result.unflatten(lowering.lowered.out_info)))
     return first.result()
 
@@ -115,7 +82,7 @@ def _compile_ahead(calls: list[Call]) -> None:
     for call in calls:
         with contextlib.suppress(Exception):  # the call raises it again, in its turn
             if (own := _own_key(call)) and not has_entry(own[0]):
-                work = functools.partial(_compiled_and_kept, _lowered(call), *own)
+                work = functools.partial(compiled_and_kept, _lowered(call), *own)
                 started[own[0]] = in_background(work)
     wait(started.values())  # Python could crash if it ended during one
     _AHEAD.clear()
@@ -130,7 +97,7 @@ def _own_key(call: Call) -> tuple[str, list[object]] | None:
     return key_of((description, call.leaves, call.options), call.device), objects
 
 
-def _lowered(call: Call) -> _Lowering:
+def _lowered(call: Call) -> Lowering:
     results: list[PyTreeDef] = []
 
     def flat(*leaves: Array) -> list[Array]:
@@ -140,7 +107,7 @@ def _lowered(call: Call) -> _Lowering:
 
     with _collector_paused():
         lowered = call.jitted(flat).lower(*call.leaves)
-    return _Lowering(lowered, lowered.as_text(), results[0])
+    return Lowering(lowered, lowered.as_text(), results[0])
 
 
 @contextlib.contextmanager
@@ -172,12 +139,12 @@ def _by_lowered_text(call: Call) -> Executable:
     constants = tuple(map(_own_constant, traced.consts))
     lowered = call.jitted(flat).lower(*call.leaves, *constants)
     text, result = lowered.as_text(), jax.tree.structure(shapes)
-    lowering = _Lowering(lowered, text, result)
+    lowering = Lowering(lowered, text, result)
     if jaxpr.effects or "callback" in text or any(map(np.ndim, _constants_in(jaxpr))):
         return lowering.compiled()._replace(constants=constants)
     places = [getattr(each, "committed", False) for each in constants]
     key = key_of((text, call.leaves, call.options, places), call.device)
-    found = _loaded(key, call.device, [result]) or _compiled_and_kept(lowering, key, [result])
+    found = loaded(key, call.device, [result]) or compiled_and_kept(lowering, key, [result])
     return found._replace(constants=constants)
 
 
@@ -195,74 +162,3 @@ def _constants_in(jaxpr: Any) -> Iterator[Any]:
             if hasattr(part, "eqns"):
                 yield from getattr(part, "consts", ())
                 yield from _constants_in(getattr(part, "jaxpr", part))
-
-
-def _compiled_and_kept(lowering: _Lowering, key: str, objects: list[object]) -> Executable:
-    folder = cache_folder()
-    with _jax_events() as events:
-        executable = lowering.compiled()
-    # What JAX has loaded from its own cache on disk serialises without its machine code.
-    if folder and "/jax/compilation_cache/cache_hits" not in events:
-        with contextlib.suppress(Exception):  # not every backend can serialise every program
-            entry = io.BytesIO()
-            code = serialize_executable.serialize(executable.compiled)
-            pickle.dump((code, executable.lapack_size), entry)
-            _Writer(entry, objects).dump(executable.result)
-            write_entry(folder, key, entry.getvalue())
-    return executable
-
-
-@contextlib.contextmanager
-def _jax_events() -> Iterator[list[str]]:
-    events: list[str] = []
-
-    def listen(event: str, **_: object) -> None:
-        events.append(event)
-
-    jax.monitoring.register_event_listener(listen)
-    try:
-        yield events
-    finally:
-        jax.monitoring.unregister_event_listener(listen)
-
-
-def _loaded(key: str, device: Device, objects: list[object]) -> Executable | None:
-    if (folder := cache_folder()) is None:
-        return None
-    with contextlib.suppress(Exception):  # whatever went wrong, compiling again is right
-        if found := prefetched(folder, key, functools.partial(_read, folder, device)):
-            compiled, lapack_size, rest = found
-            if lapack_size:
-                set_up_lapack()
-            return Executable(compiled, _Reader(rest, objects).load(), lapack_size)
-    return None
-
-
-def _read(folder: Path, device: Device, key: str) -> tuple[Compiled, int, io.BytesIO] | None:
-    if (contents := read_entry(folder, key)) is None:
-        return None
-    (code, takes, gives), lapack_size = pickle.load(entry := io.BytesIO(contents))
-    compiled = serialize_executable.deserialize_and_load(
-        code, takes, gives, device.client, [device]
-    )
-    return compiled, lapack_size, entry
-
-
-class _Writer(pickle.Pickler):
-    """What a result repeats of its call, such as the names of classes, is stored as a reference."""
-
-    def __init__(self, file: io.BytesIO, objects: list[object]) -> None:
-        super().__init__(file)
-        self.positions = {id(each): position for position, each in enumerate(objects)}
-
-    def persistent_id(self, part: object) -> int | None:
-        return self.positions.get(id(part))
-
-
-class _Reader(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, objects: list[object]) -> None:
-        super().__init__(file)
-        self.objects = objects
-
-    def persistent_load(self, position: int) -> object:
-        return self.objects[position]
