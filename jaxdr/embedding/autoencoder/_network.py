@@ -55,7 +55,9 @@ def random_batch(key: Array, x: Array, size: int, width: int) -> tuple[Array, Ar
 
 def as_normal(uniform: Array) -> Array:
     """Standard normal numbers, by the inverse of their distribution function."""
-    return 2**0.5 * jax.lax.erf_inv(2 * uniform - 1)
+    # The draws have 23 bits, and float64's erf_inv needs bit operations that a TPU lacks.
+    centered = (2 * uniform - 1).astype(jnp.float32)
+    return 2**0.5 * jax.lax.erf_inv(centered).astype(uniform.dtype)
 
 
 @compiled_lightly
