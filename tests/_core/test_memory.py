@@ -113,9 +113,12 @@ def test_what_cannot_fit_in_a_container_is_refused(name, monkeypatch):
 
 @pytest.mark.exhaustive
 def test_a_cap_on_the_address_space_gives_the_refusal():
+    """The distances take 3.6 GB. The cap is higher, but what is mapped already counts too."""
     code = (
         "import os, resource; os.environ['JAX_PLATFORMS'] = 'cpu';"
-        "resource.setrlimit(resource.RLIMIT_AS, (5_120_000_000,) * 2); import jaxdr;"
+        "import jax, jaxdr; jax.devices();"
+        "mapped = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize();"
+        "resource.setrlimit(resource.RLIMIT_AS, (mapped + 3_400_000_000,) * 2);"
         "jaxdr.hierarchical.fit([[row] for row in range(30_000)], linkage='average')"
     )
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
