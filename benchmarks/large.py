@@ -19,7 +19,7 @@ import jax
 import numpy as np
 import scipy.sparse
 from harness import FASHION_MNIST, fashion_mnist, measure, race
-from sklearn import decomposition, manifold, metrics, preprocessing
+from sklearn import decomposition, metrics, preprocessing
 
 from jaxdr import kmeans, leiden, neighbors, pca, plot, quality, tsne, umap
 
@@ -171,10 +171,9 @@ def opentsne(arguments):
 
 
 def space(arguments):
-    """t-SNE to three dimensions. Each second fit is warm."""
+    """t-SNE to three dimensions. Each second fit is warm. kernels.py times the peer."""
     for n in np.repeat([10_000, 20_000, 100_000], 2):
         one_map(arguments, "t-SNE to 3-D", lambda x: tsne.fit(x, 3).embedding, n)
-    one_map(arguments, "scikit-learn", manifold.TSNE(3, n_jobs=-1).fit_transform, 20_000)
 
 
 JOBS = {
