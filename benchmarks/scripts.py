@@ -102,9 +102,9 @@ RACES, ALONE = {"sweep": sweep, "grid": grid, "main": main_job}, {"batches": bat
 def run_here(job, contender, folder):
     if job in ALONE:
         return ALONE[job]()
-    if contender != "peer":
-        jaxdr.cache_on_disk(folder)
-    work, started = RACES[job](contender != "peer"), time.perf_counter()
+    work = RACES[job](contender != "peer")
+    jaxdr.cache_on_disk(folder)  # after the job's imports, since the harness moves the cache
+    started = time.perf_counter()
     result = work()
     print(f"{job}, {contender}: {time.perf_counter() - started:.3g} s; {result}", flush=True)
 
