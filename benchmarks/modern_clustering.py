@@ -94,11 +94,16 @@ def communities(arguments):
 def ward(arguments):
     x = images(arguments.images)[0]
     alone("Ward, 70,000 x 50", lambda: hierarchical.fit(x))
+    for width in (50, 2):
+        race_ward(x[:20_000, :width])
+
+
+def race_ward(x):
     contenders = {
-        "jaxdr": lambda: hierarchical.fit(x[:20_000]).to_scipy(),
-        "SciPy": lambda: hierarchy.linkage(x[:20_000], "ward"),
+        "jaxdr": lambda: hierarchical.fit(x).to_scipy(),
+        "SciPy": lambda: hierarchy.linkage(x, "ward"),
     }
-    ours, theirs = map(clusters_of, race("Ward, 20,000 x 50", contenders).values())
+    ours, theirs = map(clusters_of, race(f"Ward, {len(x):,} x {x.shape[1]}", contenders).values())
     print(f"{len(ours - theirs)} of the tree's {len(ours):,} clusters are not SciPy's")
 
 

@@ -26,7 +26,7 @@ from jaxdr._core.values.numerics import Boolean, Count, safe_divide, take
 from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete, is_on_host
 from jaxdr.neighbors._lists import Neighbors
-from jaxdr.neighbors._search import neighbors_of
+from jaxdr.neighbors._search import check_room_for_lists, neighbors_of
 
 _ISOLATED = Flag(
     "isolated_rows",
@@ -101,6 +101,7 @@ def _among_distinct(
         if not _crowd_lists((distances <= TIE * distances.max()).sum(axis=1), k, len(x)):
             status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
             return replace(found, status=status), None
+    check_room_for_lists(len(x), k, x.dtype)
     rows, n = _in_bucket(x, metric)
     least = _FEWEST_DISTINCT if may_be_short else max(_FEWEST_DISTINCT, k + 1)
     firsts = resized(_firsts(*lax.stop_gradient((metric, rows)), n, k, least), len(x))

@@ -108,8 +108,7 @@ def find(
 ) -> Neighbors:
     """`search` without the checks. With `n`, the caller has padded the rows, and n are real."""
     m = len(x if queries is None else queries)
-    n_bytes = 2 * m * k * (4 + x.dtype.itemsize)
-    check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
+    check_room_for_lists(m, k, x.dtype)
     stage("Neighbours")
     is_dense = not (is_sparse(x) or is_sparse(queries))
     if recall < 1 and is_dense and is_worth_leaves(metric, x, queries, k):
@@ -139,6 +138,11 @@ def find(
     else:  # a short search is one program, which compiles sooner
         found = compiled(_found)(direct_search, metric, x, queries, k, n)
     return trimmed(found, indices=m, distances=m)
+
+
+def check_room_for_lists(n_rows: int, k: int, dtype: np.dtype) -> None:
+    n_bytes = 2 * n_rows * k * (4 + dtype.itemsize)
+    check_room(n_bytes, f"A search for {k:,} neighbours", "Ask for fewer, or use fewer rows")
 
 
 def find_in(index: LeafIndex, metric: Metric, x: Array, queries: Any, k: int) -> Neighbors:

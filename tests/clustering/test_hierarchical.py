@@ -60,7 +60,7 @@ def test_cuts_are_scipys_and_new_rows_join_their_nearest():
     np.testing.assert_array_equal(hierarchical.predict(model, new), expected)
 
 
-@pytest.mark.parametrize("d", [12, *exhaustive(2)])
+@pytest.mark.parametrize("d", [12, *exhaustive(2, 8)])
 def test_ward_of_many_rows_has_scipys_heights(d):
     x = noise(0, 2100, d)
     x[:700] += 3e3

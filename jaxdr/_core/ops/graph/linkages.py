@@ -155,6 +155,11 @@ class Ward:
         )
         return squared_distance(rows, -offsets)
 
+    def _columns(self, slots: Array) -> list[list[Array]]:
+        """Of the rows and the offsets. Each is an array of its own, so that sums vectorise."""
+        parts = self.rows, self.offsets
+        return materialize([list(take(part, slots, "clip").T) for part in parts])
+
     def _screen(self, own: Array) -> Callable[[Array], Array]:
         """slots -> (slots, own): at most their squared distances; infinite for padding."""
         origin, n = rough_center(self.rows[:256]), len(self.rows)
@@ -170,14 +175,12 @@ class Ward:
         def floors_to(slots: Array) -> Array:
             absent = jnp.where(slots < n, 0, jnp.inf).astype(ours.dtype)[:, None]
             if ours.shape[1] <= FEW_COLUMNS:
-                parts = materialize(
-                    [
-                        [take(part, each, "clip").T for each in (slots, own)]
-                        for part in (self.rows, self.offsets)
-                    ]
+                (a, a_offsets), (b, b_offsets) = (self._columns(each) for each in (slots, own))
+                gaps = (
+                    (a[i][:, None] - b[i]) + (a_offsets[i][:, None] - b_offsets[i])
+                    for i in range(len(a))
                 )
-                rows, offsets = (a.T[:, None] - b.T for a, b in parts)
-                return squared_distance(rows, -offsets) + absent
+                return sum((gap * gap for gap in gaps), absent)
             theirs, squares = centers(slots)
             return squares[:, None] + absent + own_squares + matmul(theirs, -2 * ours.T)
 
