@@ -68,7 +68,7 @@ def for_methods(wanted=lambda method: True, *, is_slow=False):
     """
 
     def marks(name):
-        is_rare = is_slow and name not in ("pca", "kmeans", "dbscan", "sammon", "umap", "lda")
+        is_rare = is_slow and name not in ("pca", "kmeans", "dbscan", "sammon", "lda")
         return [pytest.mark.xdist_group(name), *[pytest.mark.exhaustive] * is_rare]
 
     cases = [

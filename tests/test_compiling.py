@@ -127,7 +127,7 @@ def test_sparse_rows_of_nearby_numbers_share_their_code(kept_sparse):
     assert n_compiled(analyse, 55) == 0
 
 
-@pytest.mark.parametrize("has_ties", [False, True])
+@pytest.mark.parametrize("has_ties", [False, *exhaustive(True)])
 def test_a_script_on_another_small_table_compiles_nothing(has_ties):
     def analyse(size):
         n, width, d, k = size

@@ -39,8 +39,10 @@ def exit_codes(*processes):
 @pytest.mark.parametrize(
     "jobs",
     [
-        "standardize pca kmeans",
-        *exhaustive("tsne", "neighbors dbscan lda", "umap spectral", "mixture nmf nmf-kl"),
+        "standardize pca",
+        *exhaustive(
+            "kmeans", "tsne", "neighbors dbscan lda", "umap spectral", "mixture nmf nmf-kl"
+        ),
     ],
 )
 def test_four_devices_give_one_devices_results(jobs):
@@ -72,9 +74,9 @@ for method in (all_methods()[name] for name in sys.argv[1:]):
 """
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
-    "names",
-    ["pca", *exhaustive("kmeans umap hdbscan", "tsne dbscan leiden lasso", "lda nmf isomap som")],
+    "names", ["pca kmeans umap hdbscan", "tsne dbscan leiden lasso", "lda nmf isomap som"]
 )
 def test_a_second_call_on_another_device_compiles_nothing(names, tmp_path):
     cache = {"JAXDR_CACHE": "1", "JAXDR_CACHE_DIR": str(tmp_path)}
@@ -133,7 +135,8 @@ def test_the_kernels_for_many_rows_lower_and_batch(either_form):
     assert_lowers(jax.vmap(analysis), jax.ShapeDtypeStruct((2, 20_000, 12), np.float32))
 
 
-@pytest.mark.parametrize("methods", ["pca", *exhaustive("")], ids=["some", "all"])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("methods", ["pca", ""], ids=["some", "all"])
 def test_the_accelerators_benchmark_checks_the_methods(methods, tmp_path):
     options = "--quick", "--output", tmp_path / "table.md", *methods.split()
     # As on a machine that has nothing but what the benchmark says it needs.
@@ -146,6 +149,7 @@ def test_the_accelerators_benchmark_checks_the_methods(methods, tmp_path):
     assert checked == (set(methods.split()) or {"neighbors", *all_methods()})
 
 
+@pytest.mark.exhaustive
 def test_the_accelerators_benchmark_ends_on_time():
     assert exit_codes(python("benchmarks/accelerator.py", "--minutes", 0)) == [1]
 

@@ -6,7 +6,7 @@ import pytest
 from tests.manual import PAGES, ROOT, code_of, run, text_of
 from tests.method import all_methods
 
-QUICK = {"index", "input", "jax", "scikit-learn", "compiling", "pca", "kmeans", "umap", "lasso"}
+QUICK = {"index", "input", "jax", "scikit-learn", "compiling", "pca", "kmeans"}
 """Every page compiles for its own data, so the others run with the exhaustive tests."""
 
 

@@ -106,7 +106,7 @@ def test_other_rows_keys_and_continuous_settings_compile_nothing(method):
     assert not np.array_equal(getattr(first, method.result), getattr(other, method.result))
 
 
-@for_methods(lambda method: method.varied)
+@for_methods(lambda method: method.varied, is_slow=True)
 def test_a_traced_setting_out_of_range_is_flagged(method):
     models = batched(method.name)
     for name in method.varied:
@@ -114,7 +114,7 @@ def test_a_traced_setting_out_of_range_is_flagged(method):
     assert_spoilt(getattr(models, method.result)[3])
 
 
-@for_methods(lambda method: method.new_rows)
+@for_methods(lambda method: method.new_rows, is_slow=True)
 def test_a_failed_model_spoils_new_rows(method):
     model = jax.tree.map(lambda leaf: np.asarray(leaf)[2], batched(method.name))
     assert_spoilt(getattr(method.module, method.new_rows)(model, method.data(1)[0][:8]))

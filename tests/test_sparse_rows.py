@@ -221,6 +221,7 @@ OFFSETS = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", OFFSETS)
 def test_k_means_far_from_the_origin_matches_float64(kind):
     x = X + OFFSETS[kind]

@@ -6,7 +6,6 @@ from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 from jaxdr import hdbscan, neighbors
-from tests.method import exhaustive
 from tests.oracles import FIT_METRICS, assert_same_partition, distances, rows_for
 
 
@@ -125,7 +124,8 @@ def test_every_metric_follows_the_definition(metric):
     np.testing.assert_array_equal(hdbscan.predict(model, x), model.labels)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", *exhaustive("earth_km", "cosine", "manhattan")])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("metric", ["euclidean", "earth_km", "cosine", "manhattan"])
 def test_the_tree_of_many_rows_is_the_shortest(metric):
     rng = np.random.default_rng(0)
     centers = rng.uniform(-60, 60, (90, 2 + (metric == "cosine")))[rng.integers(90, size=4200)]

@@ -130,7 +130,10 @@ def test_a_stream_of_sorted_batches_equals_one_fit():
     )
 
 
-@pytest.mark.parametrize(("shape", "standardize"), [((30, 5), True), ((6, 9), False)])
+@pytest.mark.parametrize(
+    ("shape", "standardize"),
+    [((30, 5), True), pytest.param((6, 9), False, marks=pytest.mark.exhaustive)],
+)
 def test_the_fit_has_the_right_derivative(float64, shape, standardize):
     def score(x):
         model = pca.fit(x, 2, standardize=standardize)

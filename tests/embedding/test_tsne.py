@@ -317,7 +317,8 @@ def test_what_is_no_kernel_is_refused(settings, message):
         tsne.prepare(rows_for("euclidean", 90), perplexity=5.0, **settings)
 
 
-@pytest.mark.parametrize("dof", [1.0, *exhaustive(0.5)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dof", [1.0, 0.5])
 def test_the_trees_loss_and_gradient_are_near_the_exact_ones(dof):
     rng, n = np.random.default_rng(0), 9000
     y = 20 * rng.normal(size=(30, 3))[np.arange(n) % 30] + 4 * rng.normal(size=(n, 3))

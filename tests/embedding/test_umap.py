@@ -133,7 +133,8 @@ def test_the_digits_part_on_a_line():
     assert error_of(umap.fit(x, 1, key=KEY).embedding, digits) < 0.04  # umap-learn's is 0.024
 
 
-@pytest.mark.parametrize("d", [1, *exhaustive(3, 12)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("d", [1, 3, 12])
 def test_any_number_of_dimensions(d):
     y = umap.fit(X[:45], d, key=KEY).embedding
     assert y.shape == (45, d) and error_of(y, CLASSES[:45]) < 0.1

@@ -58,7 +58,10 @@ KINDS = (
 )
 
 
-@pytest.mark.parametrize(("n", "width"), [(200, 3), (4000, 2), (2500, 20), (11_700, 10)])
+@pytest.mark.parametrize(
+    ("n", "width"),
+    [(200, 3), (4000, 2), (2500, 20), pytest.param(11_700, 10, marks=pytest.mark.exhaustive)],
+)
 @pytest.mark.tuned
 def test_every_kernel_is_right_on_awkward_rows(n, width):
     for kind in KINDS:
