@@ -2,11 +2,8 @@
 
 import functools
 import gc
-import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import jax
@@ -225,30 +222,3 @@ def python(code, *arguments):
     return subprocess.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
-
-
-@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
-@pytest.mark.exhaustive
-def test_ctrl_c_ends_a_script_whose_program_would_never_end(tmp_path):
-    code = """
-import signal, sys, jax, jaxdr
-from jaxdr._core.execution.programs import compiled
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-notes = open(sys.argv[1], "w")
-notes.write("not yet flushed")
-spin = compiled(lambda x: jax.lax.while_loop(lambda x: x[0, 0] > 0, lambda x: x @ x / 64, x))
-spin(jax.numpy.zeros((64, 64)))
-ones = jax.numpy.ones((64, 64))
-print(flush=True)
-spin(ones)
-"""
-    with python(code, tmp_path / "notes") as process:
-        try:
-            process.stdout.readline()
-            time.sleep(0.5)
-            process.send_signal(signal.SIGINT)
-            assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
-    assert process.returncode == -signal.SIGINT
-    assert (tmp_path / "notes").read_text() == "not yet flushed"

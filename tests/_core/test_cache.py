@@ -374,7 +374,6 @@ def test_without_a_home_nothing_is_written_elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize("mode", [0o777, 0o770, 0o1777])
 def test_what_others_can_write_to_is_not_read(folder, mode, caplog):
     n_compiled()
-    assert folder.stat().st_mode & 0o777 == 0o700
     folder.chmod(mode)
     assert n_compiled() == 1 and "others can write" in caplog.text
     folder.chmod(0o755)

@@ -6,12 +6,9 @@ XLA compiles without Python's lock, so each program compiles while the next is t
 
 import contextlib
 import contextvars
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from jaxdr._core.execution.contexts import with_these_contexts
 from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.values.tracing import PyTree
 
@@ -51,17 +48,3 @@ def calls_of(sequel: Sequel, shapes: PyTree) -> list[Any]:
     finally:
         noted_calls.reset(token)
     return calls
-
-
-def in_background(work: Callable[[], T]) -> Future[T]:
-    """Python would wait for a pool's thread after Ctrl-C, but not for this one."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=with_these_contexts(run), daemon=True).start()
-    return future

@@ -3,8 +3,7 @@
 import functools
 import math
 import threading
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import map_blocks
-from jaxdr._core.execution.contexts import with_these_contexts
 from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.process import in_threads
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import stage
 from jaxdr._core.values.numerics import Count
@@ -102,11 +101,10 @@ def fold_on_cores(
     start = _fold_some(
         filled(), update, shared, bounds[0, ...], bounds[0, ...], settings
     )  # compiles
-    with ThreadPoolExecutor(n_tables) as pool:
-        try:
-            return list(pool.map(with_these_contexts(fold), range(n_tables)))
-        finally:
-            is_abandoned.set()
+    try:
+        return in_threads(fold, range(n_tables), n_tables)
+    finally:
+        is_abandoned.set()
 
 
 @functools.partial(compiled, donates=True, is_fine_grained=True)
@@ -114,14 +112,6 @@ def _fold_some(
     table: Array, update: Callable, shared: PyTree, start: Count, end: Count, settings: tuple
 ) -> Array:
     return lax.fori_loop(start, end, lambda i, table: update(table, shared, i, *settings), table)
-
-
-def in_threads(work: Callable[[PyTree], PyTree], items: Sequence[PyTree]) -> list[PyTree]:
-    """`work` on each item, for work that releases Python's lock."""
-    if len(items) < 2:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(n_threads()) as pool:
-        return list(pool.map(with_these_contexts(work), items))
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Rows split over the devices of a mesh, for the row-block primitive and the input checks."""
 
+import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
@@ -15,6 +16,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _IS_ONE_SHARE = jax.make_user_context(default_value=False)
+n_devices_of_call = contextvars.ContextVar("n_devices", default=1)
+"""Those over which the arguments of the public call are split."""
 
 
 def mesh_of(tree: PyTree) -> Any:
@@ -85,6 +88,13 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        token = n_devices_of_call.set(_n_devices_of(args, kwargs))
+        try:
+            return with_auto_axes(*args, **kwargs)
+        finally:
+            n_devices_of_call.reset(token)
+
+    def with_auto_axes(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         mesh = jax.sharding.get_abstract_mesh()
         if not mesh.explicit_axes:
             return function(*args, **kwargs)
@@ -103,6 +113,12 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
         )
 
     return call
+
+
+def _n_devices_of(*trees: PyTree) -> int:
+    leaves = jax.tree.leaves(trees, lambda node: isinstance(node, list))
+    sizes = [jax.typeof(a).sharding.mesh.size for a in leaves if isinstance(a, Array)]
+    return max([n_devices_of_call.get(), *sizes])
 
 
 def placed_like(tree: PyTree, source: PyTree) -> PyTree:

@@ -10,6 +10,7 @@ import hashlib
 import logging
 import os
 import stat
+import sys
 import tempfile
 from pathlib import Path
 
@@ -47,8 +48,8 @@ def cache_folder() -> Path | None:
         return None
     try:
         folder = _chosen_folder()
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if _is_private(folder.stat()):
+        folder.mkdir(mode=0o755 if _is_for_everyone() else 0o700, parents=True, exist_ok=True)
+        if _is_private(folder, folder.stat()):
             return folder
         _report(f"others can write to {folder}. Set JAXDR_CACHE_DIR to a folder of your own.")
     except (OSError, RuntimeError, ImportError):  # no home, a read-only one, or no platformdirs
@@ -67,7 +68,7 @@ def read_entry(folder: Path, key: str) -> bytes | None:
     path = folder / (key + _SUFFIX)
     try:
         with path.open("rb") as file:
-            if not _is_private(os.fstat(file.fileno())):
+            if not _is_private(path, os.fstat(file.fileno())):
                 return None
             checksum, contents = file.read(hashlib.sha256().digest_size), file.read()
     except OSError:
@@ -87,6 +88,7 @@ def write_entry(folder: Path, key: str, contents: bytes) -> None:
         try:
             with open(handle, "wb") as file:
                 file.write(_checksum(key, contents) + contents)
+            os.chmod(draft, 0o644 if _is_for_everyone() else 0o600)
             os.replace(draft, folder / (key + _SUFFIX))
         finally:
             Path(draft).unlink(missing_ok=True)
@@ -110,9 +112,15 @@ def _local_folder(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def _is_private(status: os.stat_result) -> bool:
-    if os.name != "posix":  # Windows keeps who may write elsewhere
-        return True
+def _is_for_everyone() -> bool:
+    """Root fills a folder of its choice for others, as in a container's image."""
+    is_chosen = bool(_MOVED_TO or os.environ.get("JAXDR_CACHE_DIR"))
+    return is_chosen and sys.platform != "win32" and os.geteuid() == 0
+
+
+def _is_private(path: Path, status: os.stat_result) -> bool:
+    if sys.platform == "win32":  # its modes say nothing, but a profile is its owner's alone
+        return path.is_relative_to(Path.home().resolve())
     is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
     return status.st_uid in (os.geteuid(), 0) and not is_shared
 

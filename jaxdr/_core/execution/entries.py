@@ -15,7 +15,6 @@ from jax.stages import Compiled, Lowered
 from jax.tree_util import PyTreeDef
 
 from jaxdr._core.execution.disk import cache_folder, read_entry, write_entry
-from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.lapack import (
     MOST_FOR_ONE_THREAD,
     largest_lapack_matrix,
@@ -24,6 +23,7 @@ from jaxdr._core.execution.lapack import (
 )
 from jaxdr._core.execution.platforms import Device
 from jaxdr._core.execution.prefetch import prefetched
+from jaxdr._core.execution.process import awaited
 from jaxdr._core.values.tracing import PyTree
 
 

@@ -1,5 +1,6 @@
 """The keys of kept programs. Two calls share one only if they would compile the same code."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -7,6 +8,7 @@ import itertools
 import os
 import platform
 import re
+import subprocess
 import sys
 from pathlib import Path
 from types import FunctionType
@@ -17,6 +19,7 @@ import jaxlib
 import numpy as np
 import optax
 from jax.tree_util import Partial, PyTreeDef
+from jaxlib import xla_client
 
 from jaxdr._core.execution.machine import n_visible_cores
 from jaxdr._core.execution.platforms import Device, tuning
@@ -38,7 +41,7 @@ def key_of(description: object, device: Device) -> str:
     settings = [each for each in jax.config.values.items() if not _CHANGES_NO_CODE.search(each[0])]
     variables = _AT_IMPORT, [os.environ.get(name) for name in _VARIABLES]
     target = device.id, device.device_kind, device.client.platform_version, tuning()
-    machine = target, _processor(), n_visible_cores()
+    machine = target, _topology(device), _processor(), n_visible_cores()
     everything = description, source_digest(), versions, sorted(settings), variables, machine
     return hashlib.sha256(repr(everything).encode()).hexdigest()
 
@@ -94,10 +97,23 @@ def _closure_of(function: FunctionType) -> list[object]:
 
 
 @functools.cache
+def _topology(device: Device) -> object:
+    """What an accelerator's compiler was told of it, as in JAX's own cache."""
+    if device.platform != "cpu":
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # not every backend can tell
+            return xla_client.get_topology_for_devices([device]).fingerprint()
+    return [getattr(device, name, None) for name in ("compute_capability", "core_count")]
+
+
+@functools.cache
 def _processor() -> list[str]:
     """Its model and its instruction sets, since the unlike nodes of a cluster share a home."""
-    if not (listing := Path("/proc/cpuinfo")).exists():
-        return [platform.machine(), platform.node()]  # so a program serves this machine alone
+    if sys.platform == "darwin":
+        command = "/usr/sbin/sysctl", "-i", "machdep.cpu.brand_string", "hw.optional"
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            return subprocess.check_output(command, text=True).splitlines()
+    if sys.platform != "linux" or not (listing := Path("/proc/cpuinfo")).exists():
+        return [platform.machine(), platform.processor()]
     with listing.open() as lines:
         first = itertools.takewhile(str.strip, lines)
         return [line for line in first if re.match("model|cpu family|flags|Features|CPU|isa", line)]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import jax
 
+from jaxdr._core.execution.devices import n_devices_of_call
 from jaxdr._core.execution.machine import memory_limits
-from jaxdr._core.execution.platforms import platform
+from jaxdr._core.execution.platforms import default_device
 
 DEFAULT_MAX_BYTES = 4 * 2**30
 
@@ -25,19 +26,26 @@ def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None
 
 def check_room(n_bytes: int, what: str, remedy: str) -> None:
     """Refuse a job that needs more memory than there is. `n_bytes` should err on the low side."""
-    if n_bytes > (room := _room() * jax.process_count()):
+    if n_bytes > (room := _room()):
         raise ValueError(
             f"{what} needs about {n_bytes:,} bytes, but only {room:,} can be had here. {remedy}."
         )
 
 
 def _room() -> float:
-    """The accelerators' memory, or else what this process may still take of the machine's."""
-    devices = jax.local_devices(backend=platform())
-    if stats := devices[0].memory_stats():
-        return stats.get("bytes_limit", math.inf) * len(devices)
+    """The memory of the devices that hold this call's rows, and of their hosts."""
+    n_devices = n_devices_of_call.get()
+    on_hosts = _room_on_host() * min(n_devices, jax.process_count())
+    stats = default_device().memory_stats() or {}
+    return min(stats.get("bytes_limit", math.inf) * n_devices, on_hosts)
+
+
+def _room_on_host() -> float:
+    """What this process may still take of the machine's memory."""
     if sys.platform == "win32":
-        return math.inf
+        import psutil
+
+        return psutil.virtual_memory().total - psutil.Process().memory_info().rss
     import resource
 
     mapped, resident, data = _in_use()

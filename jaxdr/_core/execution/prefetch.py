@@ -3,6 +3,7 @@
 Loading is a sixth of a short script's time. A wrong guess is only dropped.
 """
 
+import contextlib
 import hashlib
 import threading
 from collections.abc import Callable
@@ -35,8 +36,10 @@ def prefetched(folder: Path, key: str, load: Callable[[str], T]) -> T:
         own = earlier.pop(key, None)
         _LOADING.clear()
         for later in dict.fromkeys(chain[2:]):
-            is_started = later in earlier
-            _LOADING[later] = earlier.pop(later) if is_started else _WORKER.submit(load, later)
+            with contextlib.suppress(RuntimeError):  # the main script has ended
+                _LOADING[later] = (
+                    earlier.pop(later) if later in earlier else _WORKER.submit(load, later)
+                )
         for unwanted in earlier.values():
             unwanted.cancel()
     # What was loaded for another device, or before the entry was written, is of no use.

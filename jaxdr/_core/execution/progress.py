@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from jaxdr._core.execution.process import has_started
 from jaxdr._core.execution.programs import is_traced
 
 _DELAY, _TICK = 2.0, 0.5
@@ -18,7 +19,7 @@ class _Bar:
         self.name, self.total, self.done = "", 1, 0
         self._shown: Any = None
         self._lock, self._is_over = threading.Lock(), threading.Event()
-        self._clock: threading.Thread | None = None
+        self._has_clock = False
 
     def begin(self, name: str, total: int, done: int) -> None:
         with self._lock:
@@ -28,18 +29,15 @@ class _Bar:
                 self._shown.reset(total)
         if self.is_wanted:
             self._draw()
-        if self._clock is None:
-            self._clock = threading.Thread(target=self._tick, daemon=True)
-            self._clock.start()
+        self._has_clock = self._has_clock or has_started(self._tick)
 
     def advance(self, steps: int) -> None:
         with self._lock:
             self.done += steps
 
     def close(self, has_finished: bool) -> None:
-        if self._clock is not None:
+        with self._lock:
             self._is_over.set()
-            self._clock.join()
         if self._shown is not None:
             self._shown.n = self.total if has_finished and self.total == 1 else self.done
             self._shown.close()
@@ -55,6 +53,8 @@ class _Bar:
         from tqdm import tqdm  # here, to keep `import jaxdr` quick
 
         with self._lock:
+            if self._is_over.is_set():
+                return
             if self._shown is None:
                 self._shown = tqdm(desc=self.name, total=self.total, unit="step")
             self._shown.n = self.done

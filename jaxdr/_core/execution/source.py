@@ -19,8 +19,11 @@ def remember_source() -> None:
         return
     for name in sorted(name for name in sys.modules if name.startswith("jaxdr.")):
         module = vars(sys.modules[name])
-        path = module["__file__"]
-        _DIGESTS[path] = hashlib.sha256(module["__loader__"].get_data(path)).digest()
+        try:
+            source = module["__loader__"].get_data(module["__file__"])
+        except (KeyError, AttributeError, OSError):  # a frozen program is then always traced
+            return _DIGESTS.clear()
+        _DIGESTS[module["__file__"]] = hashlib.sha256(source).digest()
         classes = [each for each in module.values() if isinstance(each, type)]
         for namespace in module, *(vars(each) for each in classes if each.__module__ == name):
             names = [each for each in namespace if each != "__warningregistry__"]

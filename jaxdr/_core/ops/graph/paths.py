@@ -11,8 +11,8 @@ from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.execution.process import in_threads
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.ops.graph.layout import WIDTH
