@@ -7,9 +7,12 @@ from types import FunctionType, MethodType
 from typing import Any, cast
 
 import jax
+import numpy as np
 import optax
 
 from jaxdr._core.execution.programs import MOST_PROGRAMS
+from jaxdr._core.execution.user_functions import fingerprint
+from jaxdr._core.values.split import split
 
 _LOOKAHEAD = optax.lookahead(optax.identity(), 1, 1).update.__code__
 
@@ -56,7 +59,7 @@ def _earliest(built: _Built) -> Any:
 def _recipe(part: object, within: tuple[int, ...]) -> Any:
     """optax's functions by their code and closures, plain values by value, the rest by identity.
 
-    A user's function could read a global, so it counts as new whenever it is another object.
+    A user's function could read a global, so it is also told by what it computes now.
     """
     if id(part) in within:
         return within.index(id(part))
@@ -75,6 +78,8 @@ def _recipe(part: object, within: tuple[int, ...]) -> Any:
         closure = list(map(_contents, part.__closure__ or ()))
         kind = part.__code__
         pieces = [*closure, part.__defaults__, *(part.__kwdefaults__ or {}).items()]
+    elif callable(part):  # most likely a schedule
+        return "object", id(part), fingerprint(part, split(((np.zeros((), np.int32),), {})))
     else:
         return "object", id(part)  # `_Built` keeps it alive
     return kind, *(_recipe(piece, (*within, id(part))) for piece in pieces)

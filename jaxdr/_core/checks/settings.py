@@ -9,9 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
 from jaxdr._core.execution.programs import compiled, is_traced
+from jaxdr._core.execution.user_functions import UserFunction
 from jaxdr._core.values.status import Flag
 from jaxdr._core.values.tracing import is_concrete
 
@@ -129,11 +131,12 @@ def _from_four_words(words: Array) -> Array:
 
 def as_function(function: object, name: str) -> Any:
     """A user's function as a pytree: its identity is static, a `Partial`'s arguments are traced."""
-    if function is None or isinstance(function, jax.tree_util.Partial):
-        return function
+    if function is None:
+        return None
     if not callable(function):
         raise TypeError(f"{name} must be a function, but is {function!r}.")
-    return jax.tree_util.Partial(function)
+    given = function if isinstance(function, Partial) else Partial(function)
+    return UserFunction(given.func, *given.args, **given.keywords)
 
 
 def check_class(value: object, name: str, expected: type) -> None:

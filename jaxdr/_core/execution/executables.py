@@ -9,21 +9,22 @@ import functools
 import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
-from jax.extend.core import Literal
 from jax.tree_util import PyTreeDef
 
-from jaxdr._core.execution.ahead import calls_of, in_background, taken_sequel
+from jaxdr._core.execution.ahead import calls_of, taken_sequel
 from jaxdr._core.execution.contexts import inlines
 from jaxdr._core.execution.disk import cache_folder, has_entry
 from jaxdr._core.execution.entries import Executable, Lowering, compiled_and_kept, loaded
 from jaxdr._core.execution.keys import key_of, own_description
 from jaxdr._core.execution.platforms import Device
 from jaxdr._core.execution.prefetch import note_in_order
+from jaxdr._core.execution.process import in_background, result_of
+from jaxdr._core.execution.user_functions import constants_in
 from jaxdr._core.values.split import Split
 from jaxdr._core.values.tracing import PyTree
 
@@ -70,11 +71,10 @@ def executable_for(call: Call) -> Executable:
     if found := loaded(key, call.device, objects):
         return found
     lowering = _lowered(call)
-    if sequel is None:
-        return compiled_and_kept(lowering, key, objects)
     first = in_background(functools.partial(compiled_and_kept, lowering, key, objects))
-    _compile_ahead(calls_of(sequel, lowering.result.unflatten(lowering.lowered.out_info)))
-    return first.result()
+    if sequel is not None:
+        _compile_ahead(calls_of(sequel, lowering.result.unflatten(lowering.lowered.out_info)))
+    return result_of(first)
 
 
 def _compile_ahead(calls: list[Call]) -> None:
@@ -84,7 +84,7 @@ def _compile_ahead(calls: list[Call]) -> None:
             if (own := _own_key(call)) and not has_entry(own[0]):
                 work = functools.partial(compiled_and_kept, _lowered(call), *own)
                 started[own[0]] = in_background(work)
-    wait(started.values())  # Python could crash if it ended during one
+    wait(started.values())
     _AHEAD.clear()
     _AHEAD.update(started)
 
@@ -140,25 +140,15 @@ def _by_lowered_text(call: Call) -> Executable:
     lowered = call.jitted(flat).lower(*call.leaves, *constants)
     text, result = lowered.as_text(), jax.tree.structure(shapes)
     lowering = Lowering(lowered, text, result)
-    if jaxpr.effects or "callback" in text or any(map(np.ndim, _constants_in(jaxpr))):
-        return lowering.compiled()._replace(constants=constants)
+    if jaxpr.effects or "callback" in text or any(map(np.ndim, constants_in(jaxpr))):
+        return result_of(in_background(lowering.compiled))._replace(constants=constants)
     places = [getattr(each, "committed", False) for each in constants]
     key = key_of((text, call.leaves, call.options, places), call.device)
-    found = loaded(key, call.device, [result]) or compiled_and_kept(lowering, key, [result])
+    compile_it = functools.partial(compiled_and_kept, lowering, key, [result])
+    found = loaded(key, call.device, [result]) or result_of(in_background(compile_it))
     return found._replace(constants=constants)
 
 
 def _own_constant(value: object) -> object:
     """As with `jax.jit`, a program keeps the values that it was traced with."""
     return jax.device_put(value.copy()) if isinstance(value, np.ndarray) else value
-
-
-def _constants_in(jaxpr: Any) -> Iterator[Any]:
-    """Those that are still part of the code, as are the ones inside a user's own `jit`."""
-    operands = [*jaxpr.outvars, *(each for step in jaxpr.eqns for each in step.invars)]
-    yield from (each.val for each in operands if isinstance(each, Literal))
-    for step in jaxpr.eqns:
-        for part in jax.tree.leaves(list(step.params.values())):
-            if hasattr(part, "eqns"):
-                yield from getattr(part, "consts", ())
-                yield from _constants_in(getattr(part, "jaxpr", part))

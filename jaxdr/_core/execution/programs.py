@@ -1,5 +1,6 @@
 """Compiled programs: quickly made for small data, kept on disk, and freed when out of use."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -17,9 +18,10 @@ from jaxdr._core.execution.ahead import noted_calls
 from jaxdr._core.execution.contexts import Function, at_full_precision, inlines
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.executables import Call, applied, executable_for
-from jaxdr._core.execution.interrupts import awaited
 from jaxdr._core.execution.machine import n_threads
 from jaxdr._core.execution.platforms import Device, default_device, platform
+from jaxdr._core.execution.process import awaited, in_background, refuse_fork, result_of
+from jaxdr._core.execution.user_functions import versions_in
 from jaxdr._core.values.names import as_argument
 from jaxdr._core.values.numerics import Boolean
 from jaxdr._core.values.split import Split, split
@@ -57,22 +59,31 @@ def compiled(
     @at_full_precision
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        refuse_fork()
         args = tuple(map(as_argument, args))
         given = split(args[:donates]), split((args[donates:], kwargs))
         leaves, structure = jax.tree.flatten(given)
+        is_double = any(isinstance(a, Array) and a.dtype == np.float64 for a in leaves)
+        # A piece of a problem that was prepared in float64 is called without `jax_enable_x64`.
+        with jax.enable_x64() if is_double else contextlib.nullcontext():
+            return run(given, leaves, structure)
+
+    def run(given: tuple[Split, Split], leaves: list[Array], structure: Any) -> Any:
         if is_traced() and inlines.value:
             first, rest = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
             return applied(function, first, rest)
+        versions = versions_in([each._traced for each in given])
         if is_traced():
-            return _inner_program(function, structure, _shapes(leaves))(*given)
-        options = _options(leaves, is_light, is_minor) + _ONE_CORE * is_fine_grained
+            return _inner_program(function, structure, _shapes(leaves), versions)(*given)
+        options = _options(leaves, is_light, is_minor)
+        options += _ONE_CORE * (is_fine_grained and platform() == "cpu")
         device = _sole_device(leaves)
         types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
         program = Call(function, structure, types, options, device)
         if (noted := noted_calls.get()) is not None:
             return noted.extend([program] * (device is not None))
         try:
-            return _program(program, _context.eval_shape()._layout)(*leaves)
+            return _program(program, (_context.eval_shape()._layout, versions))(*leaves)
         except jax.errors.JaxRuntimeError as error:
             if "Out of memory" not in str(error):
                 raise
@@ -120,16 +131,26 @@ def is_traced() -> bool:
 
 def _built(call: Call, context: object) -> Any:
     """A program for one shape alone, so that dropping it frees that shape's code."""
-    if call.device is None:
-        return functools.partial(awaited, call.jitted(lambda *leaves: call.run(*leaves)))
-    return awaited(executable_for, call)
+    if call.device is not None:
+        return executable_for(call)
+    jitted, is_compiled = call.jitted(lambda *leaves: call.run(*leaves)), _is_debugged()
+
+    def run(*leaves: Array) -> PyTree:
+        nonlocal is_compiled
+        if not is_compiled:  # where the process can wait for it after Ctrl-C
+            is_compiled = bool(result_of(in_background(jitted.lower(*leaves).compile)))
+        return awaited(jitted, *leaves)
+
+    return run
 
 
 _program = functools.lru_cache(MOST_PROGRAMS)(_built)
 
 
 @functools.lru_cache(2 * MOST_PROGRAMS)
-def _inner_program(function: Callable, structure: object, shapes: object) -> Callable:
+def _inner_program(
+    function: Callable, structure: object, shapes: object, versions: object
+) -> Callable:
     def run(first: Split, rest: Split) -> PyTree:
         return applied(function, first, rest)
 
@@ -145,8 +166,7 @@ def _context() -> Split:
 
 def _sole_device(leaves: list[Array]) -> Device:
     """The one device that a call runs on. None leaves it to `jax.jit`: meshes, and debugging."""
-    is_debugged = cast(Any, jax.config).jax_disable_jit or jax.debug_nans.value
-    if is_debugged or jax.process_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
+    if _is_debugged() or jax.process_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
         return None
     shardings = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
     if not shardings:
@@ -154,6 +174,10 @@ def _sole_device(leaves: list[Array]) -> Device:
     devices = [device for each in shardings for device in each.device_set]
     has_mesh = any(isinstance(each, NamedSharding) for each in shardings)
     return devices[0] if len(devices) == 1 and not has_mesh else None
+
+
+def _is_debugged() -> bool:
+    return bool(cast(Any, jax.config).jax_disable_jit or jax.debug_nans.value)
 
 
 def _shapes(leaves: list[Array]) -> tuple:

@@ -1,6 +1,7 @@
 """A user's iterative method: `fit` and the five pieces, on the same driver as the built-in ones."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,6 +22,7 @@ from jaxdr._core.checks.settings import as_function, as_key, as_max_iter
 from jaxdr._core.execution.derivatives import refuse_derivative
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.progress import show_progress
+from jaxdr._core.execution.user_functions import versions_in
 from jaxdr._core.loop import driver, fits, states
 from jaxdr._core.loop.descent import penalty_at
 from jaxdr._core.loop.direct import as_model
@@ -46,6 +48,8 @@ class Problem(states.Problem):
     name: str = static()
     width: int = static()
     """The columns of the user's rows."""
+    versions: tuple[object, ...] = static()
+    """Those of the user's pieces. Tracing them at every step would cost more than the step."""
 
 
 @record(saved_as="toolkit.Model")
@@ -93,6 +97,12 @@ class IterativeMethod:
 
     def __post_init__(self) -> None:
         own = inspect.signature(self._prepare)
+        self._init, self._step = as_function(self._init, "init"), as_function(self._step, "step")
+        self._loss, self._finish = (
+            as_function(self._loss, "loss"),
+            as_function(self._finish, "finish"),
+        )
+        self._transform = as_function(self._transform, "transform")
         self.fit = _with_signature(own, self._defaults | dict.fromkeys(_RUN), self._fit, public)
         self.prepare = _with_signature(own, self._defaults, self._problem, fits.piece)
 
@@ -145,11 +155,8 @@ class IterativeMethod:
             inputs = Inputs(getattr(model, "columns", model), Columns)
             inputs.noted(model, model.status)
             width, unused = model.columns.count, ["columns"]
-        return inputs.by_row(self._applied, model, inputs.new_rows(x, width), unused)
-
-    @compiled
-    def _applied(self, model: object, x: Array) -> PyTree:
-        return cast(Callable, self._transform)(model, x)
+        apply = functools.partial(_applied, self._transform)
+        return inputs.by_row(apply, model, inputs.new_rows(x, width), unused)
 
     def _check(self, problem: Problem, *states: State) -> None:
         Problem.check(problem, *states)
@@ -168,9 +175,9 @@ class IterativeMethod:
         optimizer = as_optimizer(added.get("optimizer"))
         with trusting(x):
             data = split(self._prepare(*given.args, **given.kwargs))
-        return inputs.prepared(
-            Problem(data, penalty, optimizer, self.name, x.shape[1], max_iter=max_iter, tol=tol)
-        )
+        versions = versions_in([self._init, self._step, self._loss, self._finish])
+        fixed = optimizer, self.name, x.shape[1], versions
+        return inputs.prepared(Problem(data, penalty, *fixed, max_iter=max_iter, tol=tol))
 
     def _fit(self, given: inspect.BoundArguments) -> object:
         key, max_time, callback, progress = (given.arguments.pop(each) for each in _RUN)
@@ -221,6 +228,11 @@ class IterativeMethod:
 
     def _flags(self, problem: Problem, state: State, model: Model) -> dict[Flag, Array]:
         return {}
+
+
+@compiled
+def _applied(transform: Callable, model: object, x: Array) -> PyTree:
+    return transform(model, x)
 
 
 def iterative_method(

@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
-from jaxdr._core import PyTree
+from jaxdr._core import PyTree, checks
 
 NetworkLike: TypeAlias = Any
 """`(init, apply)`, or an object that has those two methods, such as a Flax module."""
@@ -54,7 +53,7 @@ def as_network(network: NetworkLike) -> Any:
             "network must be a pair of functions, init(key, rows) -> params and "
             f"apply(params, rows) -> coordinates, but is a {type(network).__name__}."
         )
-    return Partial(UserNetwork(*pair))
+    return checks.as_function(UserNetwork(*pair), "network")
 
 
 def check_output(network: Any, n_columns: int, dtype: DTypeLike, n_components: int) -> None:

@@ -36,7 +36,8 @@ class Elementwise:
 def elementwise(f: Callable[..., Array], *like: Array) -> Elementwise:
     """`f`, for one number of the type of each of these arrays."""
     numbers = [jax.ShapeDtypeStruct((), each.dtype) for each in like]
-    traced, result = jax.make_jaxpr(f, return_shape=True)(*numbers)
+    # Given `f` itself, JAX would remember its last trace, though a global may have changed.
+    traced, result = jax.make_jaxpr(lambda *given: f(*given), return_shape=True)(*numbers)
     if getattr(result, "shape", None) != ():
         raise ValueError(f"f must return one number for a pair of rows, but gives {result}.")
     return Elementwise(list(traced.consts), traced.jaxpr)
