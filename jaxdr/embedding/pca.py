@@ -149,7 +149,9 @@ def fit(
     transposed = sparse.transpose(x) if is_sparse(x) else None
     if not isinstance(d, int):
         axes, status = _axes_for_share(x, n, transposed, d, rank, scaling)
-        return inputs.fitted(_scored(x, axes, status, whiten))
+        model = _scored(x, axes, status, whiten)
+        checks.keep_axes(model.components, model.explained_variance, model.scale)
+        return inputs.fitted(model)
 
     def solve(is_careful: bool) -> tuple[PCA, Boolean]:
         k, n_wanted = ops.with_spare_axes(x, d) if inputs.may_pad and not is_careful else (d, None)
@@ -157,6 +159,7 @@ def fit(
 
     model = ops.careful_if_needed(solve)
     model = dataclasses.replace(model, embedding=checks.with_columns(model.embedding, d))
+    checks.keep_axes(model.components, model.explained_variance, model.scale, d)
     per_axis = "components", "explained_variance", "explained_variance_ratio", "_score_scale"
     return inputs.fitted(model, **dict.fromkeys(per_axis, d))
 
@@ -232,9 +235,10 @@ def init_stream(
     checks.check_memory(
         n_bytes, max_bytes, f"Streaming PCA of {batch.shape[1]} columns", "Use pca.fit"
     )
-    return inputs.result(
-        Stream(_moments_of(*inputs.padded(batch)), d, bool(standardize), bool(whiten))
-    )
+    moments = _moments_of(*inputs.padded(batch), d, bool(standardize))
+    checks.keep_batch()
+    ops.keep_strong_axes(moments, d)
+    return inputs.result(Stream(moments, d, bool(standardize), bool(whiten)))
 
 
 @checks.public
@@ -242,7 +246,11 @@ def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch of rows."""
     inputs = checks.Inputs(state, Stream, "state")
     batch = inputs.new_rows(batch, state._n_columns, name="batch")
-    moments = _merged(state._moments, _moments_of(*inputs.padded(batch)))
+    settings = state._n_components, state._standardize
+    moments = _moments_of(*inputs.padded(batch), *settings)
+    moments = _merged(state._moments, moments, state._standardize)
+    checks.keep_batch()
+    ops.keep_strong_axes(moments, state._n_components)
     return inputs.result(dataclasses.replace(state, _moments=moments))
 
 
@@ -254,11 +262,11 @@ def finish_stream(state: Stream) -> PCA:
 
 @compiled
 def _model_of_stream(state: Stream) -> PCA:
-    axes = ops.axes_of_moments(state._moments, state._n_components, state._standardize, True)
+    axes = ops.axes_of_moments(state._moments, state._n_components, state._standardize)
     return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
 
 
-_moments_of, _merged = compiled(ops.moments_of), compiled(ops.merged)
+_moments_of, _merged = compiled(ops.careful_moments), compiled(ops.merged)
 
 
 def _check_room(x: Rows, d: int) -> None:

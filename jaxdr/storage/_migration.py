@@ -12,7 +12,24 @@ def migrated(node: object, version: int, arrays: dict[str, np.ndarray]) -> objec
     """`node` as the newest format has it. Arrays that it gains are added to `arrays`."""
     if version < 2:
         node = _to_version_2(node, arrays)
-    return _to_version_3(node, None) if version < 3 else node
+    if version < 3:
+        node = _to_version_3(node, None)
+    return _to_version_4(node, arrays) if version < 4 else node
+
+
+def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
+    """The moments of a PCA stream gained rows for its strongest directions."""
+    if isinstance(node, list):
+        return [_to_version_4(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if _is_record(node) and node["record"] == "pca.Stream":
+        moments, k = node["fields"]["_moments"]["fields"], node["fields"]["_n_components"]
+        products = arrays[moments["products"].get("array") or moments["products"]["numpy"]]
+        arrays[added := f"a{len(arrays)}"] = np.zeros_like(products[..., : k + 4, :])
+        is_numpy = moments["products"].get("as_numpy", "numpy" in moments["products"])
+        moments["strong"] = {"array": added, "as_numpy": is_numpy}
+    return {key: _to_version_4(item, arrays) for key, item in node.items()}
 
 
 def _to_version_2(node: object, arrays: dict[str, np.ndarray]) -> Any:

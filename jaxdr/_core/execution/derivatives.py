@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
+from jax.flatten_util import ravel_pytree
 
 from jaxdr._core.execution.contexts import Function, at_full_precision
 from jaxdr._core.values.status import nan_where
@@ -65,6 +66,22 @@ def without_derivative_if(values: Array, where: Array) -> Array:
 @at_full_precision
 def _nan_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     return primals[0], nan_where(tangents[0], primals[1])
+
+
+def in_own_rule(function: Callable[[], T]) -> T:
+    """The float arrays that `function` gives, for use in the `custom_jvp` rule of that function.
+
+    They move with its input, which gives the higher derivatives. Inside a scan, jax 0.10 would
+    drop the rule of a plain call. It does not look inside a linear solve, so the move δ comes from
+    solving y / (1 + δ) = 1.
+    """
+    value, unravel = ravel_pytree(lax.stop_gradient(function()))
+
+    def divided(y: Array) -> Array:
+        return y / (1 + (ravel_pytree(function())[0] - value))
+
+    y = lax.custom_linear_solve(divided, jnp.ones_like(value), lambda _, b: b, symmetric=True)
+    return unravel(value + (y - 1))
 
 
 def with_gradient(

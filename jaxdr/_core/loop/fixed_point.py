@@ -11,6 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import gmres
 
 from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.execution.derivatives import in_own_rule
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.status import nan_where
 from jaxdr._core.values.tracing import PyTree
@@ -36,7 +37,9 @@ def at_fixed_point(
 def _jvp(
     step: Callable[[PyTree, PyTree], PyTree], primals: tuple, tangents: tuple
 ) -> tuple[PyTree, PyTree]:
-    given, point, units, holds = primals
+    given, _, units, holds = primals
+    point = in_own_rule(lambda: at_fixed_point(step, *primals))
+    units = lax.stop_gradient(units)
     sizes, unravel = ravel_pytree(jax.tree.map(lambda a, b: b * jnp.ones_like(a), point, units))
     pushed = jax.jvp(lambda given: step(given, point), (given,), tangents[:1])[1]
     linear = jax.linearize(lambda point: step(given, point), point)[1]

@@ -209,7 +209,10 @@ def _loss_and_labels(problem: Problem, mixture: Components) -> tuple[Array, Arra
 
 def _advanced(problem: Problem, run: Run) -> Run:
     mixture, loss = em_step(problem, run.components)
-    return Run(mixture, loss, ~(run.loss - loss > cast(Array, problem.tol)))
+    # With a large ridge the loss may rise on the way, by more than its rounding.
+    fall, rounding = run.loss - loss, 64 * jnp.finfo(loss.dtype).eps * (1 + jnp.abs(loss))
+    is_moving = jnp.maximum(fall, -fall - rounding) > cast(Array, problem.tol)
+    return Run(mixture, loss, ~is_moving)
 
 
 def _best(runs: Run) -> Components:

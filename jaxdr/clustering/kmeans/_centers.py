@@ -96,7 +96,9 @@ def _following_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
             return checks.refuse_derivative(centers + problem.spread, "k-means under this metric")
         return best_centers(problem, centers, labels, jax.random.key(0))
 
-    return following_the_data(*primals), jax.jvp(update, primals[:1], tangents[:1])[1]
+    return ops.in_own_rule(lambda: following_the_data(*primals)), jax.jvp(
+        update, primals[:1], tangents[:1]
+    )[1]
 
 
 def _medoids(problem: Problem, labels: Array) -> Array:

@@ -21,9 +21,10 @@ def at_optimum(objective: Callable, problem: Problem, embedding: Array, converge
 @at_optimum.defjvp
 @ops.at_full_precision
 def _at_optimum_jvp(objective: Callable, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    problem, embedding, converged = primals
+    problem, _, converged = primals
+    embedding = ops.in_own_rule(lambda: at_optimum(objective, *primals))
     shift = _shift(objective, problem, embedding, converged, tangents[0].pairs, tangents[0].penalty)
-    return at_optimum(objective, *primals), shift
+    return embedding, shift
 
 
 @compiled
@@ -38,9 +39,10 @@ def _shift(
     def hessian(v: Array) -> Array:
         return jax.jvp(lambda y: gradient(*given, y), (y,), (v.reshape(y.shape),))[1].ravel()
 
-    motions = jnp.linalg.qr(_rigid_motions(lax.stop_gradient(y)))[0]
+    motions = jnp.linalg.qr(_rigid_motions(y))[0]
     if problem.penalty is not None:  # it may resist some of them
-        stiffness, mixtures = jnp.linalg.eigh(ops.matmul(lax.map(hessian, motions.T), motions))
+        resistance = ops.matmul(lax.map(hessian, motions.T), motions)
+        stiffness, mixtures = jnp.linalg.eigh(lax.stop_gradient(resistance))
         motions = ops.matmul(motions, mixtures) * (stiffness < eps**0.5)
 
     def across(v: Array) -> Array:

@@ -199,7 +199,7 @@ def at_optimum(design: Design, penalty: Array, w: Array, is_optimal: Array) -> A
 def _at_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """On the support, gradient + penalty·sign(w) stays 0: differentiate that, and solve for dw."""
     design, penalty, _, is_optimal = primals
-    w = at_optimum(*primals)
+    w = ops.in_own_rule(lambda: at_optimum(*primals))
     is_free = (w != 0).at[0].set(True) | (penalty[:, None] == 0)
 
     def stationarity(design: Design, penalty: Array, w: Array) -> Array:

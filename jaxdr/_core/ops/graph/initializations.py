@@ -15,7 +15,7 @@ from jaxdr._core.ops.geometry.distances import as_points, common_unit
 from jaxdr._core.ops.graph.eigenmaps import eigenmaps_of_components
 from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.ops.graph.nodes import Nodes
-from jaxdr._core.ops.linalg.eigen import leading_signs
+from jaxdr._core.ops.linalg.eigenpairs import leading_signs
 from jaxdr._core.ops.linalg.principal import principal_axes, project, sparse_axes
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Count, fixed_noise, safe_divide, valid_mask

@@ -11,7 +11,7 @@ from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.kinds import in_kind
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
-from jaxdr._core.ops.linalg.eigen import Eigenpairs
+from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs
 from jaxdr._core.ops.linalg.lowest import lowest_eigenpairs
 from jaxdr._core.values.numerics import Scalar, matmul, power_of_two, take, valid_mask
 from jaxdr._core.values.records import record

@@ -1,11 +1,15 @@
 """From the distances in lists of neighbours to the weights of a graph's edges."""
 
+import functools
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.execution.blocks import block_rows, map_blocks
+from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.execution.derivatives import in_own_rule
 from jaxdr._core.execution.programs import compiled_lightly
 from jaxdr._core.ops.graph.graph import Graph, undirected
 from jaxdr._core.ops.graph.layout import MANY_ROWS
@@ -52,13 +56,30 @@ def root_of(
         step = reach / 2 * 0.5 ** halving.astype(guess.dtype)
         return guess + jnp.where(falling(guess)[0] > 0, step, -step)
 
-    # Bisection has no derivative. The Newton steps after it add digits, and bring the right one.
-    root = lax.stop_gradient(lax.fori_loop(0, n_halvings, bisect, middle))
+    root = lax.fori_loop(0, n_halvings, bisect, middle)
     for _ in range(1 if root.dtype == jnp.float32 else 2):
-        value, fall = falling(root)
-        is_near = (jnp.abs(value) < 0.01 * fall) & (fall > 1e-6)
-        root += safe_divide(value, lax.stop_gradient(fall * is_near))
+        root += _newton_step(*falling(root))
+    function, given = jax.closure_convert(falling, root)
+    return _at_root(function, lax.stop_gradient(root), given)
+
+
+def _newton_step(value: Array, fall: Array, change: Array | None = None) -> Array:
+    """The move that undoes a `change` in f, by default all of it. It is 0 away from a root."""
+    is_near = (jnp.abs(value) < 0.01 * fall) & (fall > 1e-6)
+    return safe_divide(value if change is None else change, fall * is_near)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _at_root(falling: Callable, root: Array, given: list[Array]) -> Array:
     return root
+
+
+@_at_root.defjvp
+@at_full_precision
+def _at_root_jvp(falling: Callable, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    root = in_own_rule(lambda: _at_root(falling, *primals))
+    (value, fall), changes = jax.jvp(lambda given: falling(root, *given), primals[1:], tangents[1:])
+    return root, _newton_step(value, fall, changes[0])
 
 
 def edge_ends(indices: Array, distances: Array, n: Valid) -> Array:

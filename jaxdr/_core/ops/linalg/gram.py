@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.ops.linalg.eigen import UNSOLVED, Eigenpairs, top_eigenpairs
+from jaxdr._core.ops.linalg.eigen import UNSOLVED, top_eigenpairs
+from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs
 from jaxdr._core.values.numerics import matmul, power_of_two, safe_divide, safe_sqrt
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import OVERFLOW, UNDERFLOW, Flag, any_non_finite

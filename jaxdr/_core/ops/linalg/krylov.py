@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxdr._core.execution.blocks import materialize
-from jaxdr._core.values.numerics import fixed_noise, matmul
+from jaxdr._core.values.numerics import Scalar, fixed_noise, matmul
 from jaxdr._core.values.tracing import ceil_div
 
 _WIDTH = 8
@@ -34,12 +34,13 @@ def basis_size(k: int) -> int:
 
 
 def block_lanczos(
-    apply: Callable[[Array], Array], n: int, k: int, dtype: DTypeLike
+    apply: Callable[[Array], Array], n: int, k: int, dtype: DTypeLike, rounding: Scalar = 1.0
 ) -> tuple[Array, Array, Array]:
     """The `k + 1` algebraically largest eigenvalues, `k` vectors (n, k), and whether they hold.
 
     `apply` multiplies an (n, width) block by a symmetric matrix. The pairs hold if their residuals
-    are small, and no eigenvalue has so many copies that more could have been missed.
+    are small, and no eigenvalue has so many copies that more could have been missed. Its
+    `rounding` is in units of that of a plain product.
     """
     (n_kept, n_blocks), eps = _block_counts(k), jnp.finfo(dtype).eps
     noise, mixture = fixed_noise((_WIDTH, n), dtype), fixed_noise((_WIDTH, k + _WIDTH), dtype)
@@ -70,7 +71,7 @@ def block_lanczos(
         errors = jnp.linalg.norm(residuals[:k], axis=1)
         # A vector's error is its residual over the gap to the rest, down to the rounding floor.
         gaps = (values[:k] - values[k]) / scale
-        converged = (errors <= jnp.maximum(eps**0.6 * gaps, 40 * eps)).all()
+        converged = (errors <= jnp.maximum(eps**0.6 * gaps, 40 * eps * rounding)).all()
         unfilled = ((0, n_blocks - n_kept), (0, 0), (0, 0))
         basis, images = (jnp.pad(part.reshape(-1, _WIDTH, n), unfilled) for part in (basis, images))
         # The residuals span one block, but for rounding, which a mixture of them also mends.

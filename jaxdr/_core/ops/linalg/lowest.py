@@ -6,16 +6,13 @@ residuals that count are the filter's. The block is wider than the number of pai
 finds every copy of a repeated eigenvalue.
 """
 
-import dataclasses
-import functools
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
 
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.ops.linalg.eigen import Eigenpairs, signed_pairs, tangent_of
+from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs, eigenpairs_of, outside
 from jaxdr._core.ops.linalg.linear import solve_or_nan
 from jaxdr._core.values.numerics import Scalar, fixed_noise, matmul
 from jaxdr._core.values.tracing import ceil_div
@@ -65,13 +62,11 @@ def lowest_eigenpairs(operator: Operator, k: int, factors: Factors | None = None
     `factors` can `solve` and `solve_transposed` with a matrix A for which M = A'A, and make the
     filter an inverse. Without them it is a Chebyshev polynomial, and needs O(nk) memory.
     """
-    pairs = _lowest(k, operator, lax.stop_gradient(factors))
-    # This changes only the derivative, where the trivial vector itself moves.
-    return dataclasses.replace(pairs, vectors=_outside(operator.trivial, pairs.vectors))
-
-
-def _outside(span: Array, block: Array) -> Array:
-    return block - matmul(span, matmul(span.T, block))
+    found = _search(k, *lax.stop_gradient((operator, factors)))
+    values, vectors = found.values[:k], outside(operator.trivial, found.vectors[:, :k])
+    invert = Partial(_shifted_inverse, operator, factors, found.values[: k + 1], vectors)
+    apply = Partial(_negated, operator)
+    return eigenpairs_of(apply, -values, vectors, found.converged, invert, operator.trivial)
 
 
 def _search(k: int, operator: Operator, factors: Factors | None) -> _Round:
@@ -93,7 +88,7 @@ def _search(k: int, operator: Operator, factors: Factors | None) -> _Round:
             block, gains = _inverse(factors, trivial, old.vectors), old.values[-1] / old.values
         values, vectors = ritz_pairs(block)
         # A round divides a vector's error by its gain, which leaves its move over gain - 1.
-        moves = jnp.linalg.norm(_outside(old.vectors, vectors[:, :k]), axis=0)
+        moves = jnp.linalg.norm(outside(old.vectors, vectors[:, :k]), axis=0)
         leverage = jnp.clip(jnp.abs(gains[:k]) - 1, 0.01, 10)
         is_null = jnp.abs(values[:k]) <= (10 * eps) ** 2
         converged = ((moves <= tolerance * leverage) | is_null).all() & (old.n_rounds > 0)
@@ -102,7 +97,7 @@ def _search(k: int, operator: Operator, factors: Factors | None) -> _Round:
     def is_unfinished(state: _Round) -> Array:
         return ~state.converged & jnp.isfinite(state.values).all() & (state.n_rounds < _MAX_ROUNDS)
 
-    noise = _outside(trivial, fixed_noise((n, width), trivial.dtype))
+    noise = outside(trivial, fixed_noise((n, width), trivial.dtype))
     if width == n - 1:
         return _Round(*ritz_pairs(noise), jnp.array(True), jnp.array(0))
     guesses = jnp.full(width, 0.25, trivial.dtype).at[0].set(0)
@@ -136,56 +131,41 @@ def _chebyshev(
         step = state[1] + jnp.where(index == 0, 1, 2) * rise(state[0])
         return state[0] + step, step
 
-    start = _outside(operator.trivial, block), jnp.zeros_like(block)
+    start = outside(operator.trivial, block), jnp.zeros_like(block)
     filtered = lax.fori_loop(0, degree.astype(jnp.int32), raise_degree, start)[0]
     return filtered, jnp.cosh(jnp.floor(degree) * angles)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _lowest(k: int, operator: Operator, factors: Factors | None) -> Eigenpairs:
-    found = _search(k, operator, factors)
-    return signed_pairs(-found.values[:k], found.vectors[:, :k], found.converged)
+def _negated(operator: Operator, block: Array) -> Array:
+    return -operator.apply(block)
 
 
-@_lowest.defjvp
-@at_full_precision
-def _lowest_jvp(k: int, primals: tuple, tangents: tuple) -> tuple[Eigenpairs, Eigenpairs]:
-    operator, factors = primals
-    found = _search(k, operator, factors)
-    values, eps = found.values[:k], jnp.finfo(found.values.dtype).eps
-    pairs = signed_pairs(-values, found.vectors[:, :k], found.converged)
-    pushed = -jax.jvp(lambda each: each.apply(pairs.vectors), primals[:1], tangents[:1])[1]
-    kept = jnp.hstack([operator.trivial, pairs.vectors])
-    if len(kept) == k + 1:
-        return pairs, tangent_of(pairs, pushed, jnp.zeros_like(pushed))
-    following = found.values[k]
+def _shifted_inverse(
+    operator: Operator, factors: Factors | None, values: Array, vectors: Array, target: Array
+) -> Array:
+    """(M - λ)⁻¹ `target`, outside the kept span. `values` ends with the first that is not kept."""
+    kept, eps = jnp.hstack([operator.trivial, vectors]), jnp.finfo(values.dtype).eps
+    if kept.shape[1] == len(kept):
+        return jnp.zeros_like(target)
+    values, following = values[:-1], values[-1]
     bound: Any = operator.bound if factors is None else None
     floor = 20 * eps * bound if factors is None else (50 * eps) ** 2
     is_apart = following - values > jnp.maximum(200 * eps * following, floor)
 
-    def outside(block: Array) -> Array:
-        return _outside(kept, block) * is_apart
+    def beyond(block: Array) -> Array:
+        return outside(kept, block) * is_apart
 
-    # Outside the kept span, the vectors move by (M - λ)⁻¹ pushed.
     if factors is None:
 
         def shifted(block: Array) -> Array:
-            part = outside(block)
-            return outside(operator.apply(part) - part * values) / bound + block - part
+            part = beyond(block)
+            return beyond(operator.apply(part) - part * values) / bound + block - part
 
-        target = outside(pushed) / bound
-    else:
-        left = jnp.linalg.qr(factors.solve_transposed(kept))[0]
+        return solve_or_nan(shifted, beyond(target) / bound)
+    left = jnp.linalg.qr(factors.solve_transposed(kept))[0]
 
-        def inverse(block: Array) -> Array:
-            half = _outside(left, _outside(left, factors.solve_transposed(outside(block))))
-            return outside(factors.solve(half))
+    def inverse(block: Array) -> Array:
+        half = outside(left, outside(left, factors.solve_transposed(beyond(block))))
+        return beyond(factors.solve(half))
 
-        def shifted(block: Array) -> Array:
-            return block - inverse(block) * values
-
-        # Declared symmetric, since reverse mode cannot transpose the scans of a banded solve.
-        target = lax.custom_linear_solve(
-            operator.apply, pushed, lambda _, block: inverse(block), symmetric=True
-        )
-    return pairs, tangent_of(pairs, pushed, outside(solve_or_nan(shifted, target)))
+    return solve_or_nan(lambda block: block - inverse(block) * values, inverse(target))

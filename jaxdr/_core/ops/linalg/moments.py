@@ -1,17 +1,31 @@
 """Means and covariances that can be merged, batch by batch."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, materialize, sum_blocks
+from jaxdr._core.execution.blocks import block_rows, map_blocks, materialize, sum_blocks
 from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.values.numerics import Valid, matmul, power_of_two, rough_center, valid_mask
+from jaxdr._core.execution.precision import use_float64_if
+from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.values.numerics import (
+    Valid,
+    fixed_noise,
+    matmul,
+    power_of_two,
+    rough_center,
+    valid_mask,
+)
 from jaxdr._core.values.records import record
-from jaxdr._core.values.tracing import PyTree, ceil_div
+from jaxdr._core.values.rounding import HostRows, blurs_axes
+from jaxdr._core.values.tracing import PyTree, ceil_div, is_concrete
 
+_N_SPARE = 4
+"""Random mixtures catch k directions well if there are a few more of them."""
 _PANEL_COLUMNS = 200
 _LANES = 64
 """A matrix product is quickest on a multiple of this many columns."""
@@ -19,7 +33,11 @@ _LANES = 64
 
 @record(saved_as="jaxdr.Moments")
 class Moments:
-    """Sums of z and zz' over the rows, for z = (x - origin) / unit."""
+    """Sums of z and zz' over the rows, for z = (x - origin) / unit.
+
+    Products square the ratio between the axes, so a strong factor would drown the others in
+    rounding. Careful moments therefore keep the strongest directions apart, unsquared.
+    """
 
     origin: Array
     """Near the mean, so that the sums do not cancel."""
@@ -28,6 +46,9 @@ class Moments:
     count: Array
     sums: Array
     products: Array
+    """Σzz', less S'S for the `strong` rows S."""
+    strong: Array
+    """(r, D), where r may be 0."""
 
     @property
     def mean(self) -> Array:
@@ -36,19 +57,49 @@ class Moments:
     @property
     def covariance(self) -> Array:
         """Of z, with divisor n - 1."""
-        return (self.products - jnp.outer(self.sums, self.sums / self.count)) / (self.count - 1)
+        return (self.weak + matmul(self.strong.T, self.strong)) / (self.count - 1)
+
+    @property
+    def weak(self) -> Array:
+        """The `products` about the mean."""
+        return self.products - jnp.outer(self.sums, self.sums / self.count)
+
+    @property
+    def size(self) -> Array:
+        """That of each column, or 0 for one that has been constant, and so has no unit yet."""
+        return self.unit * ((self.products.diagonal() > 0) | self.strong.any(axis=0)) / 2
 
 
 def moments_of(x: Array, n: Valid = None, center: bool = True) -> Moments:
     """The moments of the first n rows, summed in blocks. Without `center`, the mean is 0."""
     origin = rough_center(x) if center else jnp.zeros_like(x[0])
-    unit = power_of_two(jnp.maximum(x.max(axis=0) - origin, origin - x.min(axis=0)))
+    unit = power_of_two(_extent(x, origin))
     origin, inverse = materialize((origin, 1 / unit))
     rows = x, valid_mask(x, n, x.dtype)[:, None]
     sums, products = sums_and_products(lambda b: (b[0] - origin) * inverse * b[1], rows, x.shape[1])
-    return Moments(
-        origin, unit, jnp.asarray(len(x) if n is None else n, x.dtype), sums * center, products
+    count = jnp.asarray(len(x) if n is None else n, x.dtype)
+    return Moments(origin, unit, count, sums * center, products, x[:0])
+
+
+def careful_moments(x: Array, n: Valid, k: int, standardize: bool, center: bool = True) -> Moments:
+    """`moments_of`, from which the top k axes come out right however much they differ."""
+    is_row = valid_mask(x, n, x.dtype)
+    origin = lax.stop_gradient(column_mean(x, is_row)) * center
+    extent, count = _extent(x, origin), is_row.sum()
+    unit = power_of_two(extent)
+    origin, inverse = materialize((origin, 1 / unit))
+    offset = center * sum_blocks(
+        lambda block, is_new: matmul(block[1] * is_new, (block[0] - origin) * inverse) / count,
+        (x, is_row),
+        block_rows(x.shape[1]),
     )
+    strong, weak = _strong_and_weak(
+        lambda block: ((block[0] - origin) * inverse - offset) * block[1][:, None],
+        (x, is_row),
+        min(k + _N_SPARE, x.shape[1]),
+        _importance(extent, standardize),
+    )
+    return _about(origin, unit, count, offset, weak, strong)
 
 
 def sums_and_products(
@@ -77,19 +128,83 @@ def sums_and_products(
     return sums, products
 
 
-def merged(a: Moments, b: Moments) -> Moments:
-    """The moments of both sets of rows, about their joint mean."""
-    count = a.count + b.count
-    origin = a.mean + (b.mean - a.mean) * (b.count / count)
-    # A column that has been constant has no unit yet.
-    sizes = [part.unit * (part.products.diagonal() > 0) / 2 for part in (a, b)]
-    unit = power_of_two(jnp.maximum(jnp.maximum(*sizes), jnp.abs(b.mean - a.mean)))
+def merged(a: Moments, b: Moments, standardize: bool) -> Moments:
+    """The careful moments of both sets of rows, about their joint mean."""
+    count, gap = a.count + b.count, b.origin - a.origin
+    origin = lax.stop_gradient(a.mean + (b.mean - a.mean) * (b.count / count))
+    extent = jnp.maximum(jnp.maximum(a.size, b.size), jnp.abs(gap))
+    unit = power_of_two(extent)
+    ratios = [jnp.where(part.size > 0, part.unit / unit, 0) for part in (a, b)]
+    own, other = a.sums / a.count * ratios[0], b.sums / b.count * ratios[1]
+    shift = gap / unit + other - own
+    between = jnp.sqrt(a.count * (b.count / count)) * shift
+    strong, weak = _strong_and_weak(
+        lambda block: block,
+        jnp.vstack([a.strong * ratios[0], b.strong * ratios[1], between]),
+        len(b.strong),
+        _importance(extent, standardize),
+    )
+    weak += a.weak * jnp.outer(ratios[0], ratios[0]) + b.weak * jnp.outer(ratios[1], ratios[1])
+    offset = (a.origin - origin) / unit + own + shift * (b.count / count)
+    return _about(origin, unit, count, offset, weak, strong)
 
-    def moved(part: Moments) -> tuple[Array, Array]:
-        ratio = jnp.where(part.products.diagonal() > 0, part.unit / unit, 0)
-        shift, sums = (part.origin - origin) / unit, part.sums * ratio
-        cross = jnp.outer(shift, sums + part.count / 2 * shift)
-        return sums + part.count * shift, part.products * jnp.outer(ratio, ratio) + cross + cross.T
 
-    (sums, products), (more_sums, more_products) = moved(a), moved(b)
-    return Moments(origin, unit, count, sums + more_sums, products + more_products)
+def keep_strong_axes(moments: Moments, k: int) -> None:
+    """Go on in float64 if the rounding of a batch blurs the k strongest directions so far."""
+
+    def is_blurred(rows: HostRows, *_: HostRows) -> bool:
+        if not is_concrete(moments):
+            return False
+        strong = np.asarray(moments.strong, float)[:k] * np.asarray(moments.unit)
+        sizes = np.maximum(np.linalg.norm(strong, axis=1), np.finfo(float).tiny)
+        return blurs_axes(rows, strong / sizes[:, None], sizes / float(moments.count) ** 0.5)
+
+    use_float64_if(is_blurred, "the smallest axes")
+
+
+def _extent(x: Array, origin: Array) -> Array:
+    return jnp.maximum(x.max(axis=0) - origin, origin - x.min(axis=0))
+
+
+def _importance(extent: Array, standardize: bool) -> Array:
+    """What each column of z counts for in the axes."""
+    return jnp.ones_like(extent) if standardize else extent / power_of_two(extent.max())
+
+
+def _about(
+    origin: Array, unit: Array, count: Array, offset: Array, weak: Array, strong: Array
+) -> Moments:
+    """The moments of rows whose mean z is `offset`, from their products about that mean."""
+    sums = count * offset
+    return Moments(origin, unit, count, sums, weak + jnp.outer(sums, offset), strong)
+
+
+def _strong_and_weak(
+    term: Callable[[PyTree], Array], rows: PyTree, r: int, importance: Array
+) -> tuple[Array, Array]:
+    """S (r, D) and E'E, where Z'Z = S'S + E'E for the rows Z = `term(rows)`.
+
+    With S = U'Z and E = Z - US that holds for any orthonormal U. One that spans r mixtures of the
+    columns leaves E no stronger than the r-th axis (Halko, Martinsson and Tropp 2011).
+    """
+    width = len(importance)
+    size, mixtures = (
+        4 * block_rows(width),
+        importance[:, None] * fixed_noise((width, r), importance.dtype),
+    )
+    sketch = map_blocks(lambda block: matmul(term(block), mixtures), rows, size)
+    basis = jnp.linalg.qr(lax.stop_gradient(sketch))[0]
+    both = rows, jnp.pad(basis, ((0, 0), (0, r - basis.shape[1])))
+
+    def left_by(strong: Array, block: tuple[PyTree, Array]) -> Array:
+        return term(block[0]) - matmul(block[1], strong)
+
+    def refine(strong: Array, _: None) -> tuple[Array, None]:
+        def block_sum(block: tuple[PyTree, Array], is_new: Array) -> Array:
+            return matmul(block[1].T * is_new, left_by(strong, block))
+
+        return strong + sum_blocks(block_sum, both, size), None
+
+    # The second pass takes up the rounding of the first.
+    strong = lax.scan(refine, jnp.zeros_like(mixtures.T), length=2)[0]
+    return strong, sums_and_products(functools.partial(left_by, strong), both, width)[1]

@@ -4,23 +4,24 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxdr._core import sparse
 from jaxdr._core.checks.buckets import columns_bucket, is_small_table, resized
 from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.execution.loops import most_in_batch
 from jaxdr._core.execution.sums import column_deviation, column_mean
 from jaxdr._core.ops.linalg.deflation import are_blurred, by_deflation
 from jaxdr._core.ops.linalg.eigen import (
     LEAST_RESOLVED,
-    Eigenpairs,
-    covariance_eigenpairs,
-    leading_signs,
+    dense_eigenpairs,
     operator_eigenpairs,
     top_eigenpairs,
 )
-from jaxdr._core.ops.linalg.moments import Moments, moments_of
+from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs, leading_signs
+from jaxdr._core.ops.linalg.graded import rounding_along, singular_pairs, square_root
+from jaxdr._core.ops.linalg.moments import Moments, careful_moments, moments_of
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import (
     Boolean,
@@ -49,7 +50,7 @@ class PrincipalAxes(NamedTuple):
     """Of the total variance."""
     converged: Array
     is_blurred: Boolean = False
-    """Whether columns in very different units have drowned the last axes in rounding."""
+    """Whether the first axes have drowned the last ones in rounding."""
 
     def first(self, k: int) -> "PrincipalAxes":
         """The leading k of concrete axes."""
@@ -99,7 +100,14 @@ def principal_axes(
     """
     width, is_row = x.shape[1], valid_mask(x, n, x.dtype)
     if width <= min(len(x), max(MOST_DENSE, 20 * k)):
-        return axes_of_moments(moments_of(x, n, center), k, standardize, is_careful, n_wanted)
+        quick = _quick_axes(moments_of(x, n, center), k, standardize, n_wanted)
+        if not is_careful:
+            return quick
+        return lax.cond(
+            most_in_batch(quick.is_blurred),
+            lambda: axes_of_moments(careful_moments(x, n, k, standardize, center), k, standardize),
+            lambda: quick,
+        )
     mean, n = column_mean(x, is_row) * center, is_row.sum()
     spread = column_deviation(x, mean, is_row) * (n / (n - 1)) ** 0.5
     weights = _column_weights(spread, standardize)[0]
@@ -111,24 +119,47 @@ def principal_axes(
     else:
         pairs = operator_eigenpairs(covariance, width, k, x.dtype)
         axes = pairs.vectors
-    return _of_one_solve(mean, spread, standardize, pairs, axes, covariance if is_careful else None)
+    again = covariance if is_careful else None
+    return _of_one_solve(mean, spread, standardize, pairs, axes, n.astype(int) - center, again)
 
 
-def axes_of_moments(
-    moments: Moments, k: int, standardize: bool, is_careful: bool, n_wanted: Count | None = None
+def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxes:
+    """The top `k` axes of the rows that careful `moments` sum up."""
+    covariance, spread, weights = _weighted(moments, standardize)
+    fixed, weights = lax.stop_gradient((moments, weights))
+    root = jnp.hstack([fixed.strong.T, square_root(fixed.weak)]) * weights[:, None]
+    order = jnp.argsort(-lax.stop_gradient(covariance.diagonal()))
+    deviations, vectors = singular_pairs(root[order] / jnp.sqrt(fixed.count - 1), len(fixed.strong))
+    vectors = vectors[jnp.argsort(order)]
+    sizes = lax.stop_gradient(spread), fixed.mean
+    is_real = deviations > rounding_along(vectors, *(each / fixed.unit * weights for each in sizes))
+    # An axis that is only the rounding of large columns may be longer than a real one.
+    ranks = jnp.argsort(~is_real, stable=True)
+    values, vectors, is_real = (is_real * deviations**2)[ranks], vectors[:, ranks], is_real[ranks]
+    is_kept = is_real & valid_mask(is_real, k)
+    basis = jnp.where(is_kept, vectors, jnp.linalg.qr(vectors)[0])  # a derivative needs them all
+    pairs = dense_eigenpairs(covariance, k, (values, basis))
+    return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, is_real[:k])
+
+
+def _quick_axes(
+    moments: Moments, k: int, standardize: bool, n_wanted: Count | None
 ) -> PrincipalAxes:
-    """The top `k` axes of the rows that `moments` sums up."""
-    covariance = moments.covariance
-    spread = safe_sqrt(covariance.diagonal()) * moments.unit
-    weights = _column_weights(spread, standardize)[0] * moments.unit * (spread > 0)
-    pairs = covariance_eigenpairs(covariance * weights * weights[:, None], k, is_careful)
-    if is_careful:
-        return _axes(moments.mean, spread, standardize, pairs, pairs.vectors, pairs.values > 0)
+    covariance, spread, _ = _weighted(moments, standardize)
+    pairs = dense_eigenpairs(covariance, k)
     rounding = jnp.finfo(spread.dtype).eps * pairs.values[0]
     n_wanted = k if n_wanted is None else n_wanted
     is_real = (pairs.values > 16 * rounding) & valid_mask(pairs.values, n_wanted)
     found = _axes(moments.mean, spread, standardize, pairs, pairs.vectors, is_real)
     return found._replace(is_blurred=pairs.values[n_wanted - 1] < LEAST_RESOLVED * rounding)
+
+
+def _weighted(moments: Moments, standardize: bool) -> tuple[Array, Array, Array]:
+    """The covariance to decompose, the columns' deviations, and the weights of z in it."""
+    covariance = moments.covariance
+    spread = safe_sqrt(covariance.diagonal()) * moments.unit
+    weights = _column_weights(spread, standardize)[0] * moments.unit * (spread > 0)
+    return covariance * weights * weights[:, None], spread, weights
 
 
 def sparse_axes(
@@ -157,7 +188,7 @@ def sparse_axes(
     pairs = operator_eigenpairs(operator, min(x.shape), k, x.dtype)
     axes = unit_rows(z.back(pairs.vectors).T).T if is_wide else pairs.vectors
     covariance = Partial(_sparse_covariance, z) if is_careful else None
-    return _of_one_solve(offsets + mean, spread, standardize, pairs, axes, covariance)
+    return _of_one_solve(offsets + mean, spread, standardize, pairs, axes, n - center, covariance)
 
 
 def project(x: Rows, mean: Array, directions: Array) -> Array:
@@ -181,15 +212,22 @@ def _column_weights(spread: Array, standardize: bool) -> tuple[Array, Array]:
 
 
 def _of_one_solve(
-    mean: Array, spread: Array, standardize: bool, pairs: Eigenpairs, axes: Array, covariance: Any
+    mean: Array,
+    spread: Array,
+    standardize: bool,
+    pairs: Eigenpairs,
+    axes: Array,
+    most_rank: Count,
+    covariance: Partial | None,
 ) -> PrincipalAxes:
     """With the `covariance` operator, the axes that the solve has blurred are found again."""
-    variances = jnp.square(spread * _column_weights(spread, standardize)[0])
     if covariance is not None:
-        return _axes(mean, spread, standardize, *by_deflation(covariance, variances, pairs, axes))
+        weights = _column_weights(spread, standardize)[0] * (spread > 0)
+        again = by_deflation(covariance, spread * weights, mean * weights, most_rank, pairs, axes)
+        return _axes(mean, spread, standardize, *again)
     is_real = pairs.values > 16 * jnp.finfo(axes.dtype).eps * pairs.values[0]
     found = _axes(mean, spread, standardize, pairs, axes, is_real)
-    return found._replace(is_blurred=are_blurred(pairs.values, pairs.values[0], variances))
+    return found._replace(is_blurred=are_blurred(pairs.values, pairs.values[0], most_rank))
 
 
 def _axes(
