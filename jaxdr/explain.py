@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdr._core import ArrayLike, checks, is_sparse, record, static
 from jaxdr._core.checks.columns import typed_columns, why_it_names_rows
-from jaxdr._core.checks.sparse_input import as_scipy
+from jaxdr._core.checks.sparse_input import as_host_sparse, as_scipy
 from jaxdr._core.values.printing import printable
 
 __all__ = ["Explanation", "clusters", "words"]
@@ -158,7 +158,7 @@ def words(
     """
     import scipy.sparse  # here, to keep `import jaxdr` quick
 
-    counts = checks.as_sparse(counts, "counts").to_scipy().astype(float)
+    counts = as_host_sparse(counts, "counts")
     if counts.min() < 0:
         raise ValueError("counts has negative entries. Pass a corpus's .counts.")
     codes, classes = checks.as_clusters(labels, "labels", counts.shape[0])
@@ -204,7 +204,7 @@ def _columns_of(x: Any, names: Sequence[Hashable] | None) -> tuple[int, Iterator
     if is_whole_sparse:
         matrix.sum_duplicates()
     elif matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or np.ma.isMaskedArray(x):
-        matrix = np.asarray(checks.as_matrix(x, allow_missing=True))
+        matrix = checks.as_host_matrix(x, allow_missing=True)
     if np.isinf(matrix.data if is_whole_sparse else matrix).any():
         raise ValueError("x has infinite values. Correct them, or set them to NaN.")
 

@@ -26,6 +26,7 @@ from jaxdr._core import (
 
 __all__ = ["Standardization", "fit", "transform", "inverse_transform"]
 
+_NOISE = 2.0**-52
 _EMPTY_COLUMN = Flag(
     "empty_column", "A column has no values at all, so it is set to 0. Consider dropping it."
 )
@@ -169,7 +170,9 @@ def _fit_sparse(x: SparseRows, weights: Array) -> Standardization:
 
 def _moments(x: Array, weights: Array) -> tuple[Array, Array]:
     mean = ops.column_mean(x, weights)
-    return mean, ops.column_deviation(x, mean, weights)
+    deviation = ops.column_deviation(x, mean, weights)
+    # 0.1 + 0.2 and 0.3 are one number, though float64 tells them apart.
+    return mean, jnp.where(deviation < _NOISE * jnp.abs(mean), 0, deviation)
 
 
 def _known_moments(column: Array, weights: Array) -> tuple[Array, Array]:

@@ -70,7 +70,7 @@ def test_the_compilation_counter_counts():
     assert events
 
 
-@for_methods(is_slow=True)
+@for_methods()
 def test_jit_equals_eager(method):
     model = jax.jit(method.fit)(*method.data(0))
     assert_close(method, getattr(model, method.result), getattr(fitted(method.name), method.result))

@@ -100,7 +100,7 @@ def test_a_foreign_or_newer_file_says_so(saved, tmp_path):
     for name in ("other.npz", "table.csv"):
         with pytest.raises(ValueError, match="not a jaxdr file"):
             jaxdr.load(tmp_path / name)
-    rewrite_header(saved, lambda header: header.update(version=4))
+    rewrite_header(saved, lambda header: header.update(version=5))
     with pytest.raises(ValueError, match="newer"):
         jaxdr.load(saved)
 
@@ -125,11 +125,12 @@ def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
-def test_rounding_float64_on_load_says_so(tmp_path):
+def test_float64_is_loaded_whole(tmp_path):
     with jax.enable_x64():
-        jaxdr.save(tmp_path / "model", standardize.fit(np.float64(X)))
-    with pytest.warns(jaxdr.FitWarning, match="float64"):
-        jaxdr.load(tmp_path / "model")
+        models = [standardize.fit(kind(X / 7.0, float)) for kind in (np.asarray, jax.numpy.asarray)]
+    jaxdr.save(tmp_path / "models", models)
+    for model, loaded in zip(models, jaxdr.load(tmp_path / "models"), strict=True):
+        np.testing.assert_array_equal(np.asarray(loaded.data), np.asarray(model.data), strict=True)
 
 
 def test_the_files_of_every_release_open_whole():

@@ -88,7 +88,9 @@ def fit(
         remedy = "Fit a sample and transform the rest, use isomap.fit with n_landmarks"
         checks.check_memory(3 * len(x) ** 2 * x.dtype.itemsize, max_bytes, what, remedy)
     ops.stage("Eigenvectors")
-    return inputs.fitted(scaled(x, measure, d))
+    model = scaled(x, measure, d)
+    checks.keep_eigenvalues(model.eigenvalues)
+    return inputs.fitted(model)
 
 
 def scaled(x: Array, metric: Metric, n_components: int) -> ClassicalScaling:

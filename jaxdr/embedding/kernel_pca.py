@@ -124,7 +124,9 @@ def fit(
     n_bytes = n_matrices * m**2 * x.dtype.itemsize
     checks.check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
     ops.stage("Eigenvectors")
-    return inputs.fitted(_fit(x, k, m, d))
+    model = _fit(x, k, m, d)
+    checks.keep_eigenvalues(model.eigenvalues)
+    return inputs.fitted(model)
 
 
 @compiled_lightly

@@ -23,9 +23,9 @@ from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
 from jaxdr._core.checks.settings import as_count, as_number
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.checks.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.execution.derivatives import in_own_rule
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.execution.programs import compiled
@@ -95,8 +95,7 @@ def search(
     inputs, is_self = Inputs(), queries is None
     x, measure = inputs.rows_and_metric(x, metric, min_rows=1 + is_self, sparse=True)
     if not is_self:
-        queries = inputs.by_name(queries, "queries")
-        queries = inputs.noted(*as_any_rows(queries, measure, "queries", n_columns=x.shape[1]))
+        queries = inputs.queries(queries, "queries", x, measure)
     k = as_count(n_neighbors, "n_neighbors", 1, len(x) - is_self, "the other rows of x")
     show_progress(progress)
     found = find(measure, x, queries, k, recall=as_recall(recall) or (1 if exact else _RECALL))
@@ -219,7 +218,9 @@ def _measured_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
             block_rows(indices.shape[1] * x.shape[1]),
         )
 
-    return _measured(*primals), jax.jvp(measure, primals[1:4], tangents[1:4])[1]
+    return in_own_rule(lambda: _measured(*primals)), jax.jvp(measure, primals[1:4], tangents[1:4])[
+        1
+    ]
 
 
 def neighbors_of(

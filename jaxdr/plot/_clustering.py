@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxdr._core.checks.frames import matched
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix, as_vector
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix, as_host_vector
 from jaxdr.clustering import gaussian_mixture
 from jaxdr.plot._axes import Axes, axes, check_model, column_names
 from jaxdr.plot._colors import by_labels
@@ -21,7 +21,7 @@ def k_distances(distances: ArrayLike, *, eps: float | None = None, ax: Axes | No
         eps: A radius to mark.
         ax: The axes to draw on; by default those of a new figure.
     """
-    ordered = np.sort(as_vector(distances, "distances", len(distances)))
+    ordered = np.sort(as_host_vector(distances, "distances", len(distances)))
     ax = axes(ax)
     ax.plot(100 * np.arange(1, len(ordered) + 1) / len(ordered), ordered)
     if ordered[-1] > 30 * np.median(ordered) > 0:
@@ -59,7 +59,7 @@ def ellipses(
     ax, entries = axes(ax), by_labels(np.arange(k), k).entries
     if x is not None:
         labels = gaussian_mixture.predict(model, x)
-        points = np.asarray(as_matrix(matched(x, model.feature_names, "x")))[:, positions]
+        points = as_host_matrix(matched(x, model.feature_names, "x"))[:, positions]
         draw(ax, points, by_labels(labels, len(points), dict(entries)), alpha=0.4)
         ax.set_aspect("auto")  # the columns may have other units
     angles = np.linspace(0, 2 * np.pi, 101)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import Colormap
 
-from jaxdr._core.checks.inputs import ArrayLike, as_vector
+from jaxdr._core.checks.inputs import ArrayLike, as_host_vector
 from jaxdr._core.checks.labels import as_labels
 from jaxdr._core.values.printing import printable
 from jaxdr._core.values.status import listing
@@ -45,7 +45,7 @@ def by_values(
     """NaN is grey."""
     from matplotlib.cm import ScalarMappable  # here, after `_axes` has named the extra
 
-    numbers = np.asarray(as_vector(values, "values", n_rows, allow_missing=True))
+    numbers = as_host_vector(values, "values", n_rows, allow_missing=True)
     name, norm = getattr(values, "name", None), pyplot.Normalize(*limits)
     norm.autoscale_None(np.ma.masked_invalid(numbers) if np.isfinite(numbers).any() else [0, 1])
     if norm.vmin > norm.vmax:  # type: ignore[operator]

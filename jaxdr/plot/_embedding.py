@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.colors import Colormap
 
 from jaxdr._core.checks.frames import at_positions, columns_of, is_frame, names_of, refuse_container
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import listing
@@ -220,7 +220,7 @@ def points_of(embedding: ArrayLike) -> np.ndarray:
             f"A {type(embedding).__name__} has no embedding. Pass rows, such as pca.fit(x), and "
             "colour them with labels=."
         )
-    return np.asarray(as_matrix(embedding.embedding if is_model else embedding, "embedding"))
+    return as_host_matrix(embedding.embedding if is_model else embedding, "embedding")
 
 
 def _coloring(
@@ -266,11 +266,7 @@ def _chosen_columns(x: Any, columns: Any, names: Any) -> list[tuple[Any, Any]]:
     """Each one's name and values. No other column is read."""
     refuse_container(x, "x")
     if not is_frame(x):
-        x = (
-            as_scipy(x, "x").tocsc()
-            if is_sparse(x)
-            else np.asarray(as_matrix(x, allow_missing=True))
-        )
+        x = as_scipy(x, "x").tocsc() if is_sparse(x) else as_host_matrix(x, allow_missing=True)
     names = list((names_of(x) or range(x.shape[1])) if names is None else names)
     if len(names) != x.shape[1]:
         raise ValueError(f"names must hold one for each of {x.shape[1]} columns, not {len(names)}.")

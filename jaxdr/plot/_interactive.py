@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxdr._core.checks.cells import decimal_marks, form_of
 from jaxdr._core.checks.columns import Column, raw_columns
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix
 from jaxdr._core.values.status import refuse_failure
 from jaxdr.plot._axes import pyplot
 from jaxdr.plot._colors import by_labels, distinct_colors
@@ -60,7 +60,7 @@ def interactive(
 
     if hasattr(model, "status"):
         refuse_failure(model.status)
-    points = np.asarray(as_matrix(getattr(model, "embedding", model), "embedding"))
+    points = as_host_matrix(getattr(model, "embedding", model), "embedding")
     if points.shape[1] < 2 or len(points) > _MOST_ROWS:
         raise ValueError(
             f"A page takes up to {_MOST_ROWS:,} rows of two coordinates, not {points.shape}. "

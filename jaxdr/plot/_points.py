@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from jaxdr._core import ArrayLike
-from jaxdr._core.checks.inputs import as_vector
+from jaxdr._core.checks.inputs import as_host_vector
 from jaxdr.plot._axes import BESIDE, Axes, add_legend
 from jaxdr.plot._colors import GREY, Coloring, Entry, marks_for, shown
 
@@ -46,7 +46,7 @@ def draw(
         order = order[: _MOST_POINTS if size is None else n]
         ranks = np.zeros(n) + (np.nan_to_num(colors.of_rows) if highest_on_top else 0)  # type: ignore[arg-type]
         order = order[np.argsort(np.where(colors.is_grey, -np.inf, ranks)[order], kind="stable")]
-        sizes = np.asarray(as_vector(size, "size", n))[order] if np.ndim(size) else size
+        sizes = as_host_vector(size, "size", n)[order] if np.ndim(size) else size
         drawn = _scatter(ax, points[order], order, colors, sizes, alpha)
     _ENTRIES[drawn] = colors.entries
     if d == 1:

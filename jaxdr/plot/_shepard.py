@@ -3,8 +3,10 @@
 import numpy as np
 from jax import Array
 
+from jaxdr._core.checks.boundary import public
+from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.metrics import Metric, MetricLike, as_metric, as_rows, surveyed
+from jaxdr._core.checks.metrics import Metric, MetricLike
 from jaxdr._core.checks.settings import as_count
 from jaxdr._core.execution.blocks import block_rows, map_blocks
 from jaxdr._core.execution.programs import compiled
@@ -39,14 +41,9 @@ def shepard(
         >>> x = np.random.default_rng(0).normal(size=(60, 5))
         >>> ax = plot.shepard(x, pca.fit(x))
     """
-    measure = as_metric(metric)
-    rows, points = as_rows(x, measure, min_rows=2)[0], points_of(embedding).astype(float)
-    if measure.name == "function":
-        measure = surveyed(measure, rows, is_symmetric=False)[0]
-    if len(points) != len(rows):
-        raise ValueError(f"x has {len(rows)} rows, but embedding has {len(points)}. Match them.")
-    first, second = _pairs(len(rows), as_count(n_pairs, "n_pairs"))
-    before = np.asarray(_distances(measure, rows, first, second))
+    points = points_of(embedding).astype(float)
+    first, second = _pairs(len(points), as_count(n_pairs, "n_pairs"))
+    before = np.asarray(_distances_in_data(x, metric, len(points), first, second))
     after = np.linalg.norm(points[first] - points[second], axis=1)
 
     ax = axes(ax, (5.4, 5.0))
@@ -56,6 +53,16 @@ def shepard(
     ax.set(xlabel="distance in the data", ylabel="distance in the embedding")
     ax.set(xlim=(0, None), ylim=(0, None))
     return ax
+
+
+@public
+def _distances_in_data(
+    x: ArrayLike, metric: MetricLike, n_points: int, first: np.ndarray, second: np.ndarray
+) -> Array:
+    rows, measure = Inputs().rows_and_metric(x, metric, min_rows=2)
+    if len(rows) != n_points:
+        raise ValueError(f"x has {len(rows)} rows, but embedding has {n_points}. Match them.")
+    return _distances(measure, rows, first, second)
 
 
 def _pairs(n: int, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -72,13 +72,13 @@ def _chosen_columns(model: Selection, x: ArrayLike) -> Any:
     chosen, width = _chosen(model), model._n_columns
     if is_sparse(x):
         return sparse.at_columns(checks.as_sparse(x, "x", width), chosen)
-    rows = checks.as_matrix(x, n_columns=width, is_narrowed=False)
+    rows = checks.as_matrix(x, n_columns=width)
     if isinstance(x, Array):
         rows = x if x.dtype.kind in "iu" else rows
     elif checks.is_concrete(x) and (whole := _with_whole_numbers(x, chosen)) is not None:
         return whole
     elif getattr(x, "dtype", None) != rows.dtype:
-        rows = checks.as_matrix(x)  # which warns if float32 loses a column's detail
+        rows = checks.as_matrix(x)  # judged as a data set is, since it is handed on
     return checks.in_blocks(functools.partial(_columns, chosen), rows, model)
 
 

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core.values.status import warn
 from jaxdr.storage._migration import migrated
 from jaxdr.storage._nodes import Reader, Writer
 
 __all__ = ["save", "load"]
 
-_VERSION = 3
+_VERSION = 4
 
 
 def save(path: str | os.PathLike[str], model: object) -> None:
@@ -85,8 +84,6 @@ def load(path: str | os.PathLike[str], **functions: Any) -> Any:
         raise TypeError(
             f"{path} was not fitted with a custom {unused[0]}. Leave that argument out."
         )
-    if reader.is_rounded:
-        warn(f"{path} holds float64, which was rounded. Turn on jax_enable_x64 to keep it.")
     return model
 
 

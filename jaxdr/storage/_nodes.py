@@ -9,11 +9,11 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxdr._core.checks.settings import as_function
-from jaxdr._core.execution.kinds import is_shown, shown
+from jaxdr._core.execution.kinds import shown
+from jaxdr._core.execution.process import refuse_fork
 from jaxdr._core.sparse._rows import is_scipy
 from jaxdr._core.values.records import SAVED, is_record
 from jaxdr._core.values.status import Flag
-from jaxdr._core.values.tracing import is_x64
 from jaxdr.embedding.parametric._transform import Parametric
 from jaxdr.embedding.parametric._user_network import as_network
 from jaxdr.storage._user_trees import (
@@ -30,12 +30,14 @@ class Writer:
     arrays: dict[str, Any] = dataclasses.field(default_factory=dict)
     functions: dict[str, list[object]] = dataclasses.field(default_factory=dict)
     """The distinct ones that have had each role."""
+    is_in_numpy: bool = False
+    """Inside a model of NumPy arrays, of which an accelerator may have kept the private ones."""
 
     def encode(self, node: Any, place: str, role: str = "function") -> object:
         """`node` as JSON. `place` leads to it, and `role` is what a function here is for."""
         if isinstance(node, jax.core.Tracer):
             raise TypeError("save cannot read traced values. Call it outside jit, vmap and grad.")
-        if is_shown(node):
+        if _is_read_only(node):
             return {"array": self._kept(node), "as_numpy": True}
         if isinstance(node, np.ndarray | np.generic) and not np.ma.isMaskedArray(node):
             return self._on_host(node, place)
@@ -47,7 +49,7 @@ class Writer:
                 "impl": str(jax.random.key_impl(node)),
             }
         if isinstance(node, jax.Array) and node.dtype.kind in "biufc":
-            return {"array": self._kept(node)}
+            return {"array": self._kept(node)} | ({"as_numpy": True} if self.is_in_numpy else {})
         if is_scipy(node):
             rows = node.tocsr()
             parts = rows.data, rows.indices, rows.indptr
@@ -55,14 +57,17 @@ class Writer:
         if isinstance(node, Flag):
             return {"trouble": list(node)}
         if isinstance(node, Partial):
-            arguments = self.encode((node.args, node.keywords), place, role)
+            as_given = dataclasses.replace(self, is_in_numpy=False)
+            arguments = as_given.encode((node.args, node.keywords), place, role)
             return {
                 "function": self._numbered(role, node.func),
                 "arguments": arguments,
                 "at": place,
             }
         if is_record(node) and node._saved_as:
-            return {"record": node._saved_as, "fields": self._fields(node, place)}
+            is_numpy = any(map(_is_read_only, vars(node).values()))
+            inside = dataclasses.replace(self, is_in_numpy=self.is_in_numpy or is_numpy)
+            return {"record": node._saved_as, "fields": inside._fields(node, place)}
         if type(node) in (tuple, list):
             items = [self.encode(item, f"{place}[{i}]", role) for i, item in enumerate(node)]
             return {type(node).__name__: items}
@@ -118,6 +123,11 @@ class Writer:
         return f"{role}_{number}" if (number := known.index(function) + 1) > 1 else role
 
 
+def _is_read_only(node: Any) -> bool:
+    """As a model's NumPy arrays are."""
+    return type(node) is np.ndarray and node.dtype.kind in "biuf" and not node.flags.writeable
+
+
 @dataclasses.dataclass
 class Reader:
     arrays: dict[str, np.ndarray]
@@ -127,14 +137,15 @@ class Reader:
     undefined: list[str] = dataclasses.field(default_factory=list)
     misfits: list[str] = dataclasses.field(default_factory=list)
     """What is wrong with the functions and examples that were handed in."""
-    is_rounded: bool = False
 
     def decode(self, node: Any) -> Any:
         match node:
+            case {"array": name, "as_numpy": True}:  # which starts no device
+                return shown(self.arrays[name])
             case {"array": name}:
-                self.is_rounded |= self.arrays[name].dtype == np.float64 and not is_x64()
-                array = jax.device_put(self.arrays[name])
-                return shown(array) if node.get("as_numpy") else array
+                refuse_fork()
+                with jax.enable_x64():  # so that nothing is rounded
+                    return jax.device_put(self.arrays[name])
             case {"numpy": name, "is_scalar": is_scalar}:
                 return self.arrays[name][()] if is_scalar else self.arrays[name]
             case {"objects": items, "shape": shape}:
@@ -188,8 +199,8 @@ class Reader:
         if role.startswith("network"):
             return as_network(given)
         if isinstance(given, Partial):
-            return given
-        return Partial(as_function(given, role).func, *args, **keywords)
+            return as_function(given, role)
+        return as_function(Partial(as_function(given, role).func, *args, **keywords), role)
 
     def _tree(self, role: str, given: Any, leaves: dict[str, Any], n_columns: int | None) -> object:
         if n_columns is None:

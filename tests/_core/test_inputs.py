@@ -1,4 +1,3 @@
-import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -43,14 +42,6 @@ def test_numbers_of_any_kind_become_float32(x):
 def test_anything_else_names_its_cause(x, message):
     with pytest.raises((TypeError, ValueError), match=message):
         as_matrix(x)
-
-
-def test_narrowing_that_wipes_out_detail_says_so():
-    stamps = pd.DataFrame({"size": np.arange(50.0), "time": 1_700_000_000 + np.arange(50)})
-    with pytest.warns(FitWarning, match=r"columns 'time'\."):
-        as_matrix(stamps)
-    with jax.enable_x64():
-        np.testing.assert_array_equal(as_matrix(stamps), stamps)
 
 
 def test_large_whole_labels_stay_distinct():

@@ -129,7 +129,7 @@ def test_a_long_column_sums_accurately():
 
 def test_bad_input_names_its_cause():
     x = as_sparse(ragged())
-    for bad in (np.nan, 1e300):
+    for bad in (np.nan, np.inf):
         with pytest.raises(ValueError, match=r"NaN.*infinite.*columns 1, first in row 1"):
             as_sparse(sp.csr_array([[1, 0], [0, bad]]))
     with pytest.raises(TypeError, match="complex"):

@@ -5,7 +5,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
 
 from jaxdr import dbscan
-from tests.oracles import FIT_METRICS, distances, rows_for
+from tests.oracles import FIT_METRICS, assert_same_partition, distances, rows_for
 
 
 def assert_like_the_peer(model, peer):
@@ -73,8 +73,13 @@ def test_scaling_rows_and_eps_together_changes_nothing(scale):
 
 def test_weights_count_as_copies():
     x, weights = rows_for("euclidean", 90), np.random.default_rng(0).integers(0, 4, 90)
-    peer = DBSCAN(1.0).fit(x, sample_weight=weights)
-    assert_like_the_peer(dbscan.fit(x, 1.0, sample_weight=weights), peer)
+    model, is_kept = dbscan.fit(x, 1.0, sample_weight=weights), weights > 0
+    peer = DBSCAN(1.0).fit(x[is_kept], sample_weight=weights[is_kept])
+    np.testing.assert_array_equal(np.flatnonzero(model.is_core[is_kept]), peer.core_sample_indices_)
+    assert not model.is_core[~is_kept].any()
+    is_core = model.is_core
+    assert_same_partition(model.labels[is_core], peer.labels_[peer.core_sample_indices_])
+    np.testing.assert_array_equal(model.labels[is_kept] == -1, peer.labels_ == -1)
     is_near = distances(x, x) <= 1
     np.testing.assert_array_equal(dbscan.neighbor_counts(x, 1.0), is_near.sum(axis=1))
     counts = dbscan.neighbor_counts(x, 1.0, sample_weight=weights)

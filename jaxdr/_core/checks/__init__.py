@@ -10,6 +10,13 @@ from jaxdr._core.checks.buckets import (
     with_columns,
 )
 from jaxdr._core.checks.call import MOST_NUMBERED, Inputs
+from jaxdr._core.checks.detail import (
+    keep_axes,
+    keep_batch,
+    keep_eigenvalues,
+    keep_relations,
+    use_float64_for,
+)
 from jaxdr._core.checks.frames import (
     column_positions,
     columns_of,
@@ -17,7 +24,7 @@ from jaxdr._core.checks.frames import (
     names_of,
     refuse_container,
 )
-from jaxdr._core.checks.inputs import as_matrix, as_vector, with_shape
+from jaxdr._core.checks.inputs import as_host_matrix, as_matrix, as_vector, with_shape
 from jaxdr._core.checks.labels import as_clusters, as_labels
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, as_metric, as_rows, refuse_discrete
 from jaxdr._core.checks.new_rows import in_blocks, sparse_block

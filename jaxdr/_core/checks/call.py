@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxdr._core.checks import detail
 from jaxdr._core.checks.boundary import concluded
 from jaxdr._core.checks.buckets import can_pad, padded, resized, unpadded, widened
 from jaxdr._core.checks.frames import Names, matched, names_of, refuse_container
@@ -134,17 +135,28 @@ class Inputs:
         max_rows: int | None = None,
         sparse: bool = False,
         symmetric: bool = False,
+        by_radius: bool = False,
     ) -> tuple[Any, Metric]:
-        """`rows`, and the `metric` that measures them. Precomputed distances are never padded."""
+        """`rows`, and the `metric` that measures them. Precomputed distances are never padded.
+
+        The distance to a row's neighbours has to keep its digits, unless a method goes `by_radius`.
+        """
         measure = as_metric(metric)
         x = self.rows(x, metric=measure, min_rows=min_rows, max_rows=max_rows, sparse=sparse)
         self.may_pad &= measure.name != "precomputed"
+        detail.keep_distances(measure, between_neighbors=not by_radius)
         return x, self.metric(measure, x, symmetric=symmetric)
 
     def more_rows(self, y: ArrayLike, name: str, x: Rows, metric: Metric = EUCLIDEAN) -> Array:
         """Dense rows with the columns and the type of the data set `x`."""
         y = self.noted(*as_rows(self.by_name(y, name), metric, name, n_columns=x.shape[1]))
         return y.astype(x.dtype)
+
+    def queries(self, y: ArrayLike, name: str, x: Rows, metric: Metric) -> Any:
+        """Dense or sparse rows, whose distances to the data set `x` are the result."""
+        y = self.noted(*as_any_rows(self.by_name(y, name), metric, name, n_columns=x.shape[1]))
+        detail.keep_distances(metric)
+        return y
 
     def new_rows(
         self,

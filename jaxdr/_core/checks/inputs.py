@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import math
 import numbers
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias, TypeVar
@@ -14,11 +13,11 @@ from jax import Array
 
 from jaxdr._core.checks.buckets import with_room
 from jaxdr._core.checks.frames import columns_of, is_frame, refuse_container
-from jaxdr._core.execution.cores import in_threads
 from jaxdr._core.execution.devices import without_explicit_split
+from jaxdr._core.execution.precision import is_narrowed, note_narrowing, working_type
+from jaxdr._core.execution.process import in_threads
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.numerics import float_for
-from jaxdr._core.values.status import any_non_finite, listing, warn
+from jaxdr._core.values.status import any_non_finite, listing
 from jaxdr._core.values.tracing import is_concrete, is_on_host
 
 ArrayLike: TypeAlias = Any
@@ -37,13 +36,34 @@ def as_matrix(
     min_rows: int = 1,
     n_columns: int | None = None,
     allow_missing: bool = False,
-    is_narrowed: bool = True,
 ) -> Array:
-    """Rows as a float32 matrix (float64 stays float64 under `jax_enable_x64`).
+    """Rows as a matrix of floats in the call's precision. New rows come with `n_columns`.
 
-    Concrete NaN raises here, before any work. Traced NaN is for the caller's status. A caller
-    that keeps the user's own numbers says that nothing `is_narrowed`.
+    Concrete NaN raises here, before any work. Traced NaN is for the caller's status.
     """
+    values, columns = _as_table(x, name, min_rows, n_columns)
+    if any(x is each for each in _TRUSTED.get()):
+        return values
+    return _as_float(values, name, columns, allow_missing, n_columns is not None)
+
+
+def as_host_matrix(x: ArrayLike, name: str = "x", *, allow_missing: bool = False) -> np.ndarray:
+    """`as_matrix`, for work in NumPy. It keeps float64, and starts no device."""
+    values, columns = _as_table(x, name, 1, None)
+    return _as_host_float(values, name, columns, allow_missing)
+
+
+def as_host_vector(
+    values: ArrayLike, name: str, length: int, *, allow_missing: bool = False
+) -> np.ndarray:
+    """`as_vector`, for work in NumPy."""
+    array = one_per_row(np.asarray(_as_array(values, name)[0]), name, length)
+    return _as_host_float(array, name, None, allow_missing)
+
+
+def _as_table(
+    x: ArrayLike, name: str, min_rows: int, n_columns: int | None
+) -> tuple[Any, list[Any] | None]:
     values, columns = _as_array(x, name)
     if values.ndim != 2:
         raise ValueError(
@@ -52,9 +72,7 @@ def as_matrix(
             f"{name}.reshape(len({name}), -1) to flatten images."
         )
     check_shape(values.shape, name, min_rows, n_columns)
-    if any(x is each for each in _TRUSTED.get()):
-        return values
-    return _as_float(values, name, columns, allow_missing, is_narrowed)
+    return values, columns
 
 
 @contextlib.contextmanager
@@ -225,28 +243,44 @@ def _as_float(
     name: str,
     columns: list[Hashable] | None,
     allow_missing: bool,
-    is_narrowed: bool = True,
+    is_new: bool = False,
 ) -> Array:
-    dtype = float_for(values.dtype)
-    columns = columns or list(range(math.prod(values.shape[1:])))
+    dtype, size = working_type(values.dtype), None
     is_readable = is_concrete(values) and getattr(values, "is_fully_addressable", True)
-    if is_narrowed and is_readable and values.dtype.itemsize >= 4 and values.dtype != dtype:
-        _check_narrowing(np.asarray(values).reshape(len(values), -1), name, columns)
     is_bad: Any
     if not is_on_host(values):
         matrix = values.astype(dtype)
         is_bad = is_concrete(matrix) and _any_non_finite(matrix)
     elif isinstance(values, Array) and values.dtype == dtype:
-        matrix, is_bad = values, _holds_non_finite(np.asarray(values))
+        matrix, is_bad = values, not np.isfinite(_size_of(np.asarray(values)))
     else:
-        matrix, is_bad = _private_copy(np.asarray(values), dtype)
+        matrix, size = _private_copy(np.asarray(values), dtype)
+        is_bad = not np.isfinite(size)
     if is_concrete(is_bad) and is_bad:
         if not is_readable:
             return _refuse_unseen(matrix, name, allow_missing)
-        _refuse_non_finite(
-            np.asarray(values, dtype).reshape(len(values), -1), name, columns, allow_missing
-        )
+        size = np.nanmax(np.abs(_as_host_float(values, name, columns, allow_missing)), initial=0)
+    if is_readable and is_narrowed(values.dtype):
+        rows = np.asarray(values).reshape(len(values), -1)
+        note_narrowing(rows, float(_size_of(rows) if size is None else size), name, columns, is_new)
     return matrix
+
+
+def _as_host_float(
+    values: ArrayLike, name: str, columns: list[Hashable] | None, allow_missing: bool
+) -> np.ndarray:
+    floats = np.asarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+    table = floats.reshape(len(floats), -1)
+    is_bad = np.isinf(table) if allow_missing else ~np.isfinite(table)
+    if is_bad.any():
+        kind = "missing values (NaN)" if np.isnan(table[is_bad]).any() else "infinite values"
+        names = [columns[i] if columns else i for i in np.flatnonzero(is_bad.any(0)).tolist()]
+        raise ValueError(
+            f"{name} has {kind} in columns {listing(names, most=50)}, first in row "
+            f"{is_bad.any(1).argmax()}. Drop those rows, or fill NaN with "
+            "standardize.fit(x, fill_missing=True)."
+        )
+    return floats
 
 
 def _refuse_unseen(matrix: Array, name: str, allow_missing: bool) -> Array:
@@ -256,59 +290,22 @@ def _refuse_unseen(matrix: Array, name: str, allow_missing: bool) -> Array:
     return matrix
 
 
-def _holds_non_finite(values: np.ndarray) -> bool:
-    """On the host, where it compiles nothing."""
-    return not (np.isfinite(values.min()) and np.isfinite(values.max()))
+def _size_of(values: np.ndarray) -> float:
+    """The largest magnitude, or NaN. On the host, where it compiles nothing."""
+    return np.maximum(-float(values.min()), float(values.max()))
 
 
-def _private_copy(values: np.ndarray, dtype: np.dtype) -> tuple[Array, bool]:
-    """A copy that the caller cannot change, and whether it holds NaN or infinity."""
-    n_rows, are_bad = max(2**19 // values[0].size, 1), []
+def _private_copy(values: np.ndarray, dtype: np.dtype) -> tuple[Array, float]:
+    """A copy that the caller cannot change, and its size, which is 0 only if all values are."""
+    n_rows, sizes = max(2**19 // values[0].size, 1), []
 
     def fill(copy: np.ndarray) -> None:
-        def fill_from(first: int) -> bool:
-            copy[first : first + n_rows] = values[first : first + n_rows]
-            return _holds_non_finite(copy[first : first + n_rows])
+        def fill_from(first: int) -> float:
+            part = slice(first, first + n_rows)
+            with np.errstate(over="ignore"):  # the size shows it
+                copy[part] = values[part]
+            return _size_of(copy[part]) or _size_of(values[part])
 
-        are_bad.extend(in_threads(fill_from, range(0, len(values), n_rows)))
+        sizes.extend(in_threads(fill_from, range(0, len(values), n_rows)))
 
-    return with_room(values.shape, dtype, fill), any(are_bad)
-
-
-def _refuse_non_finite(
-    values: np.ndarray, name: str, columns: list[Hashable], allow_missing: bool
-) -> None:
-    is_bad = np.isinf(values) if allow_missing else ~np.isfinite(values)
-    if is_bad.any():
-        kind = "missing values (NaN)" if np.isnan(values[is_bad]).any() else "infinite values"
-        names = listing([columns[index] for index in np.flatnonzero(is_bad.any(0))], most=50)
-        raise ValueError(
-            f"{name} has {kind} in columns {names}, first in row {is_bad.any(1).argmax()}. Drop "
-            "those rows, or fill NaN with standardize.fit(x, fill_missing=True)."
-        )
-
-
-def _check_narrowing(values: np.ndarray, name: str, columns: list[Hashable]) -> None:
-    low, high = (end.reduce(values, axis=0).astype(float) for end in (np.fmin, np.fmax))
-    size, limits = np.maximum(abs(low), abs(high)), np.finfo(np.float32)
-    remedy = "or pass float64 under jax_enable_x64."
-    if np.isinf(size).any():
-        return
-    if (too_large := size > limits.max).any():
-        names = listing([columns[index] for index in np.flatnonzero(too_large)])
-        raise ValueError(f"Columns {names} of {name} overflow float32. Rescale them, {remedy}")
-    # Suspect: float32 has under 1,000 steps across the column, which is more than rounding noise.
-    spread, step = high - low, np.maximum(size * limits.eps, limits.tiny)
-    suspects = np.flatnonzero((spread < 1000 * step) & (spread > 1e-15 * size))
-    wiped = [
-        columns[index]
-        for index in suspects
-        if size[index] < limits.tiny
-        or np.nanmax(abs(values[:, index].astype(np.float32).astype(float) - values[:, index]))
-        > spread[index] / 2000
-    ]
-    if wiped:
-        warn(
-            f"Converting {name} to float32 wipes out detail in columns {listing(wiped)}. "
-            f"Subtract their offset (or rescale them) first, {remedy}"
-        )
+    return with_room(values.shape, dtype, fill), np.max(sizes)

@@ -27,6 +27,13 @@ def as_labels(
     if not is_concrete(labels):
         labels = one_per_row(without_explicit_split(jnp.asarray(labels)), name, length)
         return jnp.searchsorted(jnp.sort(labels), labels).astype(jnp.int32), None
+    codes, classes = _coded(labels, name, length, allow_missing)
+    return jax.device_put(codes), classes
+
+
+def _coded(
+    labels: ArrayLike, name: str, length: int | None, allow_missing: bool
+) -> tuple[np.ndarray, np.ndarray]:
     # As objects, so that NumPy does not turn the NaN in ["a", nan] into the text "nan".
     raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
     array = one_per_row(raw, name, length)
@@ -48,7 +55,7 @@ def as_labels(
         _warn_of_lookalikes(classes.tolist(), name)
     codes = np.full(len(array), -1, np.int32)
     codes[~is_missing] = known
-    return jax.device_put(codes), classes
+    return codes, classes
 
 
 def _warn_of_lookalikes(classes: list[str], name: str) -> None:
@@ -68,6 +75,7 @@ def _warn_of_lookalikes(classes: list[str], name: str) -> None:
 def as_clusters(result: Any, name: str, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Labels or a model with them, as codes with -1 for noise and gaps; and each code's label."""
     labels = getattr(result, "labels", getattr(result, "labels_", result))
-    codes, classes = as_labels(labels, name, length, allow_missing=True)
+    refuse_container(labels, name)
+    codes, classes = _coded(labels, name, length, allow_missing=True)
     n_negative = int((classes < 0).sum()) if classes.dtype.kind in "if" else 0
-    return np.maximum(np.asarray(codes) - n_negative, -1).astype(np.int32), classes[n_negative:]
+    return np.maximum(codes - n_negative, -1).astype(np.int32), classes[n_negative:]

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.values.numerics import safe_divide, safe_sqrt
+from jaxdr._core.values.numerics import nearest_quotient, safe_divide, safe_sqrt
 
 
 def chebyshev(a: Array, b: Array) -> Array:
@@ -19,12 +19,12 @@ def minkowski(p: Array, a: Array, b: Array) -> Array:
 
 
 def hamming(a: Array, b: Array) -> Array:
-    return (a != b).sum(dtype=a.dtype) / len(a)
+    return nearest_quotient((a != b).sum(dtype=a.dtype), jnp.asarray(len(a), a.dtype))
 
 
 def jaccard(a: Array, b: Array) -> Array:
-    a, b = a != 0, b != 0
-    return safe_divide((a ^ b).sum(dtype=float), (a | b).sum(dtype=float))
+    dtype, a, b = a.dtype, a != 0, b != 0
+    return nearest_quotient((a ^ b).sum(dtype=dtype), (a | b).sum(dtype=dtype))
 
 
 def hellinger(a: Array, b: Array) -> Array:

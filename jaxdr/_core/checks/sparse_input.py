@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.frames import Names, at_positions, is_frame, names_of
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_shape
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix, as_matrix, check_shape
 from jaxdr._core.execution.devices import placed_like, without_explicit_split
 from jaxdr._core.sparse import entries
 from jaxdr._core.sparse._rows import (
@@ -61,7 +61,7 @@ def as_sparse(
         values, columns, rows = map(without_explicit_split, entries(x))
         x = SparseRows(values, columns, rows, x.shape)
     elif is_concrete(x):
-        x = from_csr(as_csr(as_scipy(x, name), name))
+        x = from_csr(as_csr(as_scipy(x, name), name, names, is_new=n_columns is not None))
     else:
         x = _from_traced(_as_bcoo(x, name))
     check_shape(x.shape, name, min_rows, n_columns)
@@ -71,6 +71,19 @@ def as_sparse(
             f"{locate(x, is_bad, names)}. Drop those rows, or fill or rescale those entries."
         )
     return x
+
+
+def as_host_sparse(x: ArrayLike, name: str) -> Any:
+    """Sparse or dense rows as a CSR array of float64, for work in SciPy. It starts no device."""
+    import scipy.sparse
+
+    rows = as_scipy(x, name) if is_sparse(x) else as_host_matrix(x, name)
+    working_dtype(rows, name)
+    check_shape(rows.shape, name, 1, None)
+    rows = scipy.sparse.csr_array(rows.astype(float))
+    if not np.isfinite(rows.data).all():
+        raise ValueError(f"{name} has NaN or infinite values. Drop those rows, or fill them.")
+    return rows
 
 
 def locate(x: SparseRows, is_marked: np.ndarray, names: Names | None = None) -> str:
@@ -88,9 +101,8 @@ def _from_frame(frame: object, name: str) -> Any:
     positions = [np.flatnonzero(mask).tolist() for mask in (is_kept, ~is_kept)]
     parts = [at_positions(frame, positions[0]).sparse.to_coo()]
     if positions[1]:
-        parts.append(
-            scipy.sparse.coo_array(np.asarray(as_matrix(at_positions(frame, positions[1]), name)))
-        )
+        dense = as_host_matrix(at_positions(frame, positions[1]), name)
+        parts.append(scipy.sparse.coo_array(dense))
     return scipy.sparse.hstack(parts, "csc")[:, np.argsort(positions[0] + positions[1])]
 
 
@@ -155,7 +167,7 @@ def as_dense_or_sparse(
     if _saves_memory(x, is_new=n_columns is not None):
         return x
     if all(map(is_on_host, entries(x))):  # where that compiles nothing
-        return as_matrix(x.to_scipy().toarray(), name)
+        return as_matrix(x.to_scipy().toarray(), name, n_columns=n_columns)
     return x.todense()
 
 

@@ -15,14 +15,15 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxdr._core.execution.contexts import Function
+from jaxdr._core.execution.precision import in_precision
 from jaxdr._core.execution.programs import is_traced
 from jaxdr._core.values.records import is_record
-from jaxdr._core.values.tracing import is_on_host
+from jaxdr._core.values.tracing import is_on_host, is_x64
 
 T = TypeVar("T")
 
-_ORIGINALS: dict[int, Array] = {}
-"""By the identity of a model's NumPy array, the JAX array that it shows, to be used again."""
+_ORIGINALS: dict[int, Array | np.ndarray] = {}
+"""By the identity of a model's NumPy array, the array that it shows, to be used again."""
 
 
 def in_kind(function: Function) -> Function:
@@ -32,14 +33,18 @@ def in_kind(function: Function) -> Function:
     """
     names = list(inspect.signature(function).parameters)
 
+    @in_precision
+    def on_jax_arrays(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(to_jax, args), **{name: to_jax(kwargs[name]) for name in kwargs})
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(names, args, strict=False)) | kwargs
         order = sorted(names, key=lambda name: name in ("model", "state"))
         data = (given[name] for name in order if name != "key" and _is_data(given.get(name)))
         wants_numpy = is_numpy_kind(rows) if (rows := next(data, None)) is not None else False
-        result = function(*map(to_jax, args), **{name: to_jax(kwargs[name]) for name in kwargs})
-        return to_numpy(result) if wants_numpy else result
+        result = on_jax_arrays(*args, **kwargs)
+        return to_numpy(result) if wants_numpy else jax.tree.map(_usable, result, is_leaf=is_record)
 
     return cast(Function, call)
 
@@ -63,31 +68,44 @@ def to_numpy(result: T) -> T:
 def to_jax(value: T) -> T:
     """A record with JAX arrays, or the original of one of its arrays. Anything else as it is."""
     if not is_record(value):
-        return cast(T, _ORIGINALS.get(id(value), value))
+        return cast(T, _original_of(value))
     leaves, structure = jax.tree.flatten(value, _is_partial)
     if not any(map(_is_numpy, leaves)):
         return value
-    leaves = [_ORIGINALS.get(id(leaf), leaf) for leaf in leaves]
+    leaves = [_original_of(leaf) for leaf in leaves]
     with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
         return jax.tree.unflatten(
             structure, [jax.device_put(a) if _is_numpy(a) else a for a in leaves]
         )
 
 
-def shown(array: Array) -> Any:
+def shown(array: Array | np.ndarray) -> Any:
     """`array` as NumPy sees it: a scalar, or a read-only array that remembers its original."""
     values = np.asarray(array)
     if not values.ndim:
         return values[()]
     view = values.view()  # JAX keeps `values` alive, and the entry below keeps JAX's array alive
+    view.flags.writeable = False
     _ORIGINALS[id(view)] = array
     weakref.finalize(view, _ORIGINALS.pop, id(view))
     return view
 
 
-def is_shown(array: object) -> bool:
-    """Whether `shown` made this array."""
-    return id(array) in _ORIGINALS
+def _original_of(value: object) -> object:
+    """One of float64 is left for the call to judge, as any other such array is."""
+    original = _ORIGINALS.get(id(value))
+    if original is None or (original.dtype.itemsize == 8 and not is_x64()):
+        return value
+    if isinstance(original, np.ndarray):  # a loaded model goes to a device when it is first used
+        with jax.ensure_compile_time_eval():
+            original = _ORIGINALS[id(value)] = jax.device_put(original)
+    return original
+
+
+def _usable(leaf: Any) -> Any:
+    """Without `jax_enable_x64`, JAX warns at each use of a bare float64 array."""
+    is_double = isinstance(leaf, Array) and leaf.dtype == np.float64
+    return leaf.astype(np.float32) if is_double and not is_x64() else leaf
 
 
 def _in_record(path: jax.tree_util.KeyPath, leaf: object) -> object:

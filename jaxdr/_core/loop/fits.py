@@ -12,6 +12,7 @@ from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.settings import as_function
 from jaxdr._core.execution.contexts import Function, at_full_precision
 from jaxdr._core.execution.kinds import to_jax
+from jaxdr._core.execution.precision import in_precision
 from jaxdr._core.execution.progress import show_progress, showing
 from jaxdr._core.loop.driver import Callback, Controls
 from jaxdr._core.loop.states import Problem
@@ -49,6 +50,7 @@ def piece(function: Function) -> Function:
     """`public`, for `prepare` and `finish`: the five pieces always give JAX arrays."""
 
     @showing()
+    @functools.partial(in_precision, is_part=True)
     @at_full_precision
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:

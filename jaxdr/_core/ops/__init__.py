@@ -12,7 +12,7 @@ from jaxdr._core.execution.blocks import (
     sum_blocks,
 )
 from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.derivatives import without_derivative_if
+from jaxdr._core.execution.derivatives import in_own_rule, without_derivative_if
 from jaxdr._core.execution.devices import on_every_device
 from jaxdr._core.execution.loops import (
     UNFINISHED,
@@ -108,17 +108,18 @@ from jaxdr._core.ops.graph.weights import (
     memberships,
     root_of,
 )
-from jaxdr._core.ops.linalg.eigen import (
-    UNSOLVED,
-    Eigenpairs,
-    leading_signs,
-    operator_eigenpairs,
-    top_eigenpairs,
-)
+from jaxdr._core.ops.linalg.eigen import UNSOLVED, operator_eigenpairs, top_eigenpairs
+from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs, leading_signs
 from jaxdr._core.ops.linalg.gram import Axes, Projection, gram_axes, products_of, square_roots
 from jaxdr._core.ops.linalg.linear import lower_inverses, solve_or_nan
 from jaxdr._core.ops.linalg.lowest import lowest_eigenpairs
-from jaxdr._core.ops.linalg.moments import Moments, merged, moments_of, sums_and_products
+from jaxdr._core.ops.linalg.moments import (
+    Moments,
+    careful_moments,
+    keep_strong_axes,
+    merged,
+    sums_and_products,
+)
 from jaxdr._core.ops.linalg.principal import (
     MOST_DENSE,
     PrincipalAxes,
@@ -148,6 +149,7 @@ from jaxdr._core.ops.pairs.sampler import (
 )
 from jaxdr._core.ops.pairs.tiles import field_at, table_curvature, table_sum, tiles_shape
 from jaxdr._core.ops.radius.pairs import pairs_within, regrouped
+from jaxdr._core.ops.radius.ties import keep_ties
 from jaxdr._core.values.numerics import (
     derivative,
     fixed_noise,

@@ -7,6 +7,7 @@ value 0: it ends a row's last chunk, and whole chunks of it end the last row.
 
 import operator
 import sys
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -17,8 +18,9 @@ from jax import Array, lax
 from jaxdr._core.execution.blocks import materialize
 from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
+from jaxdr._core.execution.precision import in_precision, is_narrowed, note_narrowing, working_type
 from jaxdr._core.execution.programs import compiled
-from jaxdr._core.values.numerics import float_for, take
+from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import outcome, record, static
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
 
@@ -92,6 +94,7 @@ class SparseRows:
             raise TypeError("Under jit or vmap, SparseRows takes only a slice such as x[2:5].")
         return _slice(self, range(len(self))[rows])
 
+    @in_precision
     @at_full_precision
     def __matmul__(self, dense: Any) -> Array:
         wants_numpy, dense = is_numpy_kind(self, dense), jnp.asarray(dense)
@@ -158,13 +161,16 @@ def working_dtype(x: Any, name: str) -> Any:
         raise ValueError(f"{name} has shape {x.shape}, but each axis must be under 2**31.")
     if x.dtype.kind == "c":
         raise TypeError(f"{name} is complex. Pass its real and imaginary parts as columns.")
-    return float_for(x.dtype)
+    return working_type(x.dtype)
 
 
-def as_csr(matrix: Any, name: str) -> Any:
-    """A float copy with sorted columns, and without duplicates or stored zeros."""
+def as_csr(
+    matrix: Any, name: str, columns: Sequence[Hashable] | None = None, *, is_new: bool = False
+) -> Any:
+    """A copy in the call's precision, with sorted columns and no duplicates or stored zeros."""
     dtype = working_dtype(matrix, name)
     matrix = matrix if matrix.format in ("coo", "csr", "csc") else matrix.tocoo()
+    note_sparse_narrowing(matrix, name, columns, is_new)
     with np.errstate(over="ignore"):  # `as_sparse` reports the infinities
         values = matrix.data.astype(dtype)  # before summing, which would wrap small integers
     if matrix.format == "coo":
@@ -179,6 +185,18 @@ def as_csr(matrix: Any, name: str) -> Any:
     if matrix.dtype == bool:  # true and true make true
         csr.data[:] = 1
     return csr
+
+
+def note_sparse_narrowing(
+    matrix: Any, name: str, columns: Sequence[Hashable] | None, is_new: bool
+) -> None:
+    """`note_narrowing` for a SciPy matrix. The caller refuses one that is not finite."""
+    import scipy.sparse
+
+    if is_narrowed(matrix.dtype) and matrix.nnz:
+        size = np.maximum(-float(matrix.data.min()), float(matrix.data.max()))
+        if np.isfinite(size):
+            note_narrowing(scipy.sparse.csr_array(matrix), size, name, columns, is_new)
 
 
 def from_csr(csr: Any, width: int = CHUNK_WIDTH) -> SparseRows:

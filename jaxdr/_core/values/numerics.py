@@ -48,6 +48,21 @@ def safe_divide(numerator: jax.typing.ArrayLike, denominator: Array) -> Array:
     return jnp.where(is_zero, 0, numerator / jnp.where(is_zero, 1, denominator))
 
 
+def nearest_quotient(count: Array, total: Array) -> Array:
+    """`safe_divide` of whole numbers, rounded to the nearest float, so that 3 / 30 is 0.1.
+
+    XLA multiplies by the inverse of a constant, and a GPU's division is approximate.
+    """
+    rough, limits = safe_divide(count, total), jnp.finfo(count.dtype)
+
+    def halves(value: Array) -> tuple[Array, Array]:  # their products have no rounding
+        high = lax.reduce_precision(value, limits.nexp, (limits.nmant - 1) // 2)
+        return high, value - high
+
+    (a, b), (c, d) = halves(rough), halves(total)
+    return rough + safe_divide(count - a * c - a * d - b * c - b * d, total)
+
+
 def power_of_two(size: Array) -> Array:
     """A power of two near `size` (1 for 0). Dividing by it is exact, and keeps squares in range."""
     size, limits = lax.stop_gradient(size), jnp.finfo(size.dtype)

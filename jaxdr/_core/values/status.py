@@ -186,7 +186,7 @@ def refuse_failure(status: Status) -> Status:
 def warn(message: str) -> None:
     """Issue a `FitWarning` that points at the caller's line, not at jaxdr's."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("jaxdr."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("jaxdr.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FitWarning, stacklevel=level)
 

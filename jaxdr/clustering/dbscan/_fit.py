@@ -93,7 +93,8 @@ def fit(
         min_samples: The number of rows (or their total weight) within `eps` that makes a row a core
             row.
         metric: As in `neighbors.search`. A function must be symmetric.
-        sample_weight: (n,) non-negative weights: a row counts as that many rows.
+        sample_weight: (n,) non-negative weights: a row counts as that many rows. One of weight 0
+            is never core, so it changes no other row's label.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
     Examples:
@@ -104,14 +105,15 @@ def fit(
     ops.show_progress(progress)
     inputs = checks.Inputs()
     x, measure = inputs.rows_and_metric(
-        x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True
+        x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True, by_radius=True
     )
-    eps = inputs.number(eps, "eps")
+    radius = inputs.number(eps, "eps")
     min_samples = inputs.number(min_samples, "min_samples", positive=True)
     weights = inputs.weights(sample_weight)
     x, n = inputs.padded(x)
+    ops.keep_ties(measure, x, eps)
     ops.stage("DBSCAN")
-    return inputs.fitted(_fit(x, n, eps, min_samples, measure, inputs.as_long(weights, fill=0)))
+    return inputs.fitted(_fit(x, n, radius, min_samples, measure, inputs.as_long(weights, fill=0)))
 
 
 @compiled
@@ -120,7 +122,7 @@ def _fit(
 ) -> DBSCAN:
     pairs, enough = ops.pairs_within(metric, eps, x), checks.with_slack(min_samples)
     counts = pairs.count(count_neighbors, weights, enough)
-    is_core = (counts >= enough) & ops.valid_mask(x, n)
+    is_core = (counts >= enough) & (weights > 0)
     pairs = ops.regrouped(pairs, metric, eps, is_core)
     core_labels = pairs.connect(is_core)
     border_labels = pairs.attach(core_labels, ~is_core & ops.valid_mask(x, n))
@@ -167,8 +169,11 @@ def neighbor_counts(
     neighbours.
     """
     inputs = checks.Inputs()
-    x, measure = inputs.rows_and_metric(x, metric, max_rows=checks.MOST_NUMBERED, sparse=True)
+    x, measure = inputs.rows_and_metric(
+        x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, by_radius=True
+    )
     radius, weights = inputs.number(eps, "eps"), inputs.weights(sample_weight)
+    ops.keep_ties(measure, x, eps)
     return inputs.result(_counts(x, radius, measure, weights, sample_weight is None))
 
 

@@ -101,6 +101,7 @@ def fit(
         folds = None if cv is None else as_folds(cv, groups, key, x, target)
         folds = folds and replace(folds, is_relative=loss == "r2")
         n_folds = 1 if folds is None else len(folds.test)
+        checks.keep_relations()
         _linear.check_room_for(x, target, 1, "Use fewer columns")
         if not is_forward:
             check_backward(n_rows, n_columns, folds)

@@ -25,6 +25,7 @@ def as_problem(
 ) -> Problem:
     """What the solvers take, for checked rows and a checked target."""
     weights, tol = inputs.weights(sample_weight), inputs.number(tol, "tol", positive=True)
+    checks.keep_relations()
     _linear.check_room_for(x, target, 1, "Drop the columns that are unused")
     x, _ = inputs.padded(x, where=checks.can_pad(target))
     target = replace(target, values=inputs.as_long(target.values))

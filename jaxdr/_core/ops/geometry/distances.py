@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.detail import keep_distances
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import EARTH_RADIUS_KM, Metric, MetricLike
 from jaxdr._core.execution.blocks import block_rows, fused_rows, map_blocks
@@ -39,6 +40,7 @@ def pairwise(
     inputs = Inputs()
     x, measure = inputs.rows_and_metric(x, metric)
     y = x if y is None else inputs.more_rows(y, "y", x, measure)
+    keep_distances(measure)
     return inputs.result(_pairwise(measure, x, y))
 
 
