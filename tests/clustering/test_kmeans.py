@@ -147,6 +147,21 @@ def test_a_stream_comes_close_to_the_full_fit():
     assert loss < 1.03 * KMeans(6, random_state=0).fit(x).inertia_
 
 
+@pytest.mark.parametrize("metric", ["euclidean", *exhaustive("cosine")])
+def test_a_streams_centre_is_the_mean_of_all_the_rows_that_it_was_given(metric):
+    x = np.float64(rows_for("euclidean", 1500))
+    x += np.arange(1500)[:, None] / 1000  # a drift, so that weighing later batches more would show
+    x = x / np.linalg.norm(x, axis=1, keepdims=True) if metric == "cosine" else x
+    state = kmeans.init_stream(x[:300], 6, key=KEY, metric=metric)
+    labels = [reference_costs(x[:300], state.params, metric).argmin(axis=1)]
+    for batch in np.split(x[300:], 4):
+        labels.append(reference_costs(batch, state.params, metric).argmin(axis=1))
+        state = kmeans.update(state, batch)
+    means = np.array([x[np.concatenate(labels) == each].mean(axis=0) for each in range(6)])
+    means /= np.linalg.norm(means, axis=1, keepdims=True) if metric == "cosine" else 1
+    np.testing.assert_allclose(state.params, means, atol=1e-4)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", *exhaustive("cosine", "manhattan")])
 def test_the_fit_has_derivatives_in_rows_and_weights(float64, metric):
     def score(table):

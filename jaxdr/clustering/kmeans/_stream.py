@@ -42,6 +42,7 @@ class Stream(Named):
     n_iter: Array
     status: Status
     _sizes: Array
+    """Each centre's count of rows; under the cosine, the length of their sum."""
     _loss: Array
     _metric: Metric
 
@@ -120,12 +121,13 @@ def _update(state: Stream, x: Rows, n: Count) -> Stream:
     )
     labels = assign(metric, x, centers)
     arrivals = sizes_of(batch, labels)
-    # Batch t weighs t², since the early ones were assigned to worse centres.
-    sizes = state._sizes * (state.n_iter / n_iter).astype(centers.dtype) ** 2 + arrivals
+    sizes = state._sizes + arrivals
     moved = (
         centers
         + (means(batch, centers, labels) - centers) * ops.safe_divide(arrivals, sizes)[:, None]
     )
+    if metric.name == "cosine":  # a unit centre times its size is then the sum of its rows
+        sizes *= jnp.where(moved.any(axis=1), ops.lengths(moved), 1)
     return replace(
         state,
         params=refill(batch, on_metric(batch, moved, centers), labels, sizes == 0)[0],
