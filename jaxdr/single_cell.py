@@ -13,6 +13,7 @@ import scipy.sparse
 
 from jaxdr import neighbors as _neighbors
 from jaxdr._core.checks.metrics import from_peer
+from jaxdr._core.checks.peer_starts import in_umap_units
 from jaxdr._core.values.status import warn
 from jaxdr.clustering import leiden as _leiden
 from jaxdr.embedding import pca as _pca
@@ -163,7 +164,7 @@ def umap(
 ) -> AnnData | None:
     """As `scanpy.tl.umap`: maps the graph of `neighbors` into `obsm["X_umap"]`.
 
-    `init_pos` is `"spectral"`, `"random"`, `"paga"`, a key of `obsm`, or an array.
+    `init_pos` is `"spectral"`, `"random"`, `"paga"`, a key of `obsm`, or an array in any units.
     """
     if a is not None or b is not None:
         raise ValueError("jaxdr's UMAP takes no a and b. Set min_dist and spread.")
@@ -335,9 +336,11 @@ def _connectivities(adata: AnnData, key: str) -> Any:
 
 def _start(adata: AnnData, init: str | np.ndarray | None) -> Any:
     if not isinstance(init, str):
-        return "spectral" if init is None else init
-    if init in adata.obsm or init != "paga":
-        return adata.obsm.get(init, init)
+        return "spectral" if init is None else in_umap_units(init, "init_pos")
+    if init in adata.obsm:
+        return in_umap_units(adata.obsm[init], "init_pos")
+    if init != "paga":
+        return init
     if "pos" not in (paga := adata.uns.get("paga", {})):
         raise ValueError(
             'init_pos="paga" needs the layout that scanpy.pl.paga draws. Plot it first.'

@@ -101,3 +101,11 @@ def test_a_copy_leaves_the_original_alone_and_a_missing_step_is_named(cells):
         jaxdr.single_cell.neighbors(cells, use_rep="X_harmony")
     with pytest.raises(TypeError, match="AnnData"):
         jaxdr.single_cell.pca(cells.X)
+
+
+def test_a_start_in_other_units_gives_the_same_map(pair):
+    adata = pair[0].copy()
+    adata.obsm["start"] = adata.obsm["X_pca"][:, :2]
+    jaxdr.single_cell.umap(adata, init_pos="start", key_added="small")
+    jaxdr.single_cell.umap(adata, init_pos=1024 * adata.obsm["start"], key_added="large")
+    np.testing.assert_allclose(adata.obsm["large"], adata.obsm["small"], atol=1e-3)

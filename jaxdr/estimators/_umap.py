@@ -11,6 +11,7 @@ from jax import Array
 from jaxdr import neighbors, pca, umap
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import MetricLike
+from jaxdr._core.checks.peer_starts import in_umap_units
 from jaxdr._core.values.status import warn
 from jaxdr.estimators._base import Embedder, Iterative, on_host, settings
 
@@ -142,9 +143,10 @@ class UMAP(Embedder, Iterative):
         if indices is not None:
             given["graph"] = neighbors.from_arrays(indices, distances, metric=given["metric"])
         if isinstance(self.init, str) and self.init == "pca":
-            scores = np.asarray(pca.fit(x, self.n_components).embedding)
-            given["init"] = 10 * scores / np.abs(scores).max()
-        elif isinstance(self.init, str) and self.init in ("auto", "recursive", "tswspectral"):
+            given["init"] = in_umap_units(pca.fit(x, self.n_components).embedding, "init")
+        elif not isinstance(self.init, str):
+            given["init"] = in_umap_units(self.init, "init")
+        elif self.init in ("auto", "recursive", "tswspectral"):
             given["init"] = "spectral"
         given["n_neighbors"] = min(self.n_neighbors, x.shape[0]) - 1
         given["negative_sample_rate"] *= given.pop("repulsion_strength")

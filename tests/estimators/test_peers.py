@@ -283,3 +283,16 @@ def test_umap_counts_the_row_itself_and_is_supervised_by_y(monkeypatch):
     given = estimators.UMAP(n_epochs=30, repulsion_strength=2).fit(X, y := np.arange(60) % 2)
     assert (given["n_neighbors"], given["max_iter"], given["negative_sample_rate"]) == (14, 30, 10)
     assert given["labels"] is y
+
+
+@exhaustive
+@pytest.mark.xdist_group("umap")
+def test_umap_gives_one_map_for_a_start_in_any_units():
+    start = np.round(NOISE[:, :2] * 8)  # whole numbers, so that each change of units is exact
+    maps = [
+        estimators.UMAP(init=each, n_epochs=30, random_state=0).fit_transform(X)
+        for each in (start, start * 2**10 + 2**40, start / 2**20)
+    ]
+    assert np.abs(maps[0]).max() < 50
+    for other in maps[1:]:
+        assert_close(other, maps[0])
