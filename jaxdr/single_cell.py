@@ -5,7 +5,8 @@ Arguments that only pick scanpy's solver are accepted, and have no effect.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -34,6 +35,8 @@ __all__ = ["pca", "neighbors", "umap", "tsne", "leiden"]
 _N_PCS = 50
 _IF_MARKED = "highly_variable, if there is such a column"
 
+_RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+
 
 def pca(
     data: AnnData,
@@ -44,7 +47,7 @@ def pca(
     svd_solver: str | None = None,
     chunked: bool = False,
     chunk_size: int | None = None,
-    random_state: int | None = 0,
+    random_state: _RandomState = 0,
     mask_var: np.ndarray | str | None = _IF_MARKED,
     use_highly_variable: bool | None = None,
     dtype: Any = "float32",
@@ -78,12 +81,8 @@ def pca(
         np.array, (model.embedding, model.explained_variance, model.explained_variance_ratio)
     )
     if not zero_center:  # scanpy's are variances about the means here too
-        squares = x.multiply(x) if scipy.sparse.issparse(x) else np.square(x)
-        total = (
-            np.ravel(squares.mean(axis=0, dtype=float)) - np.ravel(x.mean(axis=0, dtype=float)) ** 2
-        ).sum()
-        variances = scores.var(axis=0)
-        shares = variances / total
+        variances = scores.var(axis=0, dtype=float)
+        shares = variances / (_total_variance(x) or 1)
     loadings = np.zeros((adata.n_vars, scores.shape[1]))
     loadings[mask] = np.asarray(model.components).T
     is_default = isinstance(mask_var, str) and mask_var == "highly_variable"
@@ -108,17 +107,18 @@ def neighbors(
     use_rep: str | None = None,
     knn: bool = True,
     method: str = "umap",
-    transformer: object = None,
+    transformer: Any = None,
     metric: Any = "euclidean",
     metric_kwds: Mapping[str, Any] | None = None,
-    random_state: int | None = 0,
+    random_state: _RandomState = 0,
     key_added: str | None = None,
     copy: bool = False,
     recall: float | None = None,
 ) -> AnnData | None:
     """As `scanpy.pp.neighbors`: fills `obsp["distances"]`, `obsp["connectivities"]` and `uns`.
 
-    `n_neighbors` counts the cell itself. `recall` is 1 up to 32,768 cells, and then 0.98.
+    `n_neighbors` counts the cell itself. `recall` is 1 up to 32,768 cells, and then 0.98. A
+    `transformer` object does the search itself, with its own `n_neighbors` and metric.
     """
     if not knn or method != "umap":
         raise ValueError(
@@ -126,15 +126,24 @@ def neighbors(
         )
     adata = _own(adata, copy)
     x, k = _representation(adata, use_rep, n_pcs), min(n_neighbors, adata.n_obs)
-    measure = from_peer(metric, params=metric_kwds)
-    found = _neighbors.search(
-        x, k - 1, metric=measure, recall=recall or default_recall(adata.n_obs)
-    )
+    metric = "euclidean" if metric is None else metric
+    if transformer is None or isinstance(transformer, str):
+        measure = from_peer(metric, params=metric_kwds)
+        found = _neighbors.search(
+            x, k - 1, metric=measure, recall=recall or default_recall(adata.n_obs)
+        )
+        distances = found.to_scipy()
+    else:
+        own = transformer.get_params()
+        k, metric = own["n_neighbors"], own.get("metric", metric)
+        distances = transformer.fit_transform(x)
+        found = _neighbors.from_scipy(distances, n_neighbors=k - 1)
     prefix = "" if key_added is None else f"{key_added}_"
-    adata.obsp[f"{prefix}distances"] = scipy.sparse.csr_matrix(found.to_scipy())
+    adata.obsp[f"{prefix}distances"] = scipy.sparse.csr_matrix(distances)
     weights = _umap.affinities(None, k - 1, graph=found).to_scipy()
     adata.obsp[f"{prefix}connectivities"] = scipy.sparse.csr_matrix(weights)
-    params = {"n_neighbors": k, "method": method, "random_state": random_state, "metric": metric}
+    seed = _recorded(random_state)
+    params = {"n_neighbors": k, "method": method, "random_state": seed, "metric": metric}
     adata.uns[key_added or "neighbors"] = {
         "connectivities_key": f"{prefix}connectivities",
         "distances_key": f"{prefix}distances",
@@ -154,12 +163,12 @@ def umap(
     gamma: float = 1.0,
     negative_sample_rate: float = 5,
     init_pos: str | np.ndarray | None = "spectral",
-    random_state: int | None = 0,
+    random_state: _RandomState = 0,
     a: float | None = None,
     b: float | None = None,
     method: str = "umap",
     key_added: str | None = None,
-    neighbors_key: str = "neighbors",
+    neighbors_key: str | None = "neighbors",
     copy: bool = False,
 ) -> AnnData | None:
     """As `scanpy.tl.umap`: maps the graph of `neighbors` into `obsm["X_umap"]`.
@@ -184,7 +193,8 @@ def umap(
     )
     curve = {"a": float(np.exp(model._curve.log_a)), "b": float(model._curve.b)}
     adata.obsm[key_added or "X_umap"] = np.array(model.embedding)
-    adata.uns[key_added or "umap"] = {"params": curve | _given(random_state=random_state or None)}
+    seed = _recorded(random_state) or None
+    adata.uns[key_added or "umap"] = {"params": curve | _given(random_state=seed)}
     return adata if copy else None
 
 
@@ -192,12 +202,13 @@ def tsne(
     adata: AnnData,
     n_pcs: int | None = None,
     *,
+    n_components: int = 2,
     use_rep: str | None = None,
     perplexity: float = 30,
     metric: Any = "euclidean",
     early_exaggeration: float = 12,
     learning_rate: float = 1000,
-    random_state: int | None = 0,
+    random_state: _RandomState = 0,
     use_fast_tsne: bool = False,
     n_jobs: int | None = None,
     key_added: str | None = None,
@@ -210,7 +221,9 @@ def tsne(
         "early_exaggeration": early_exaggeration,
         "learning_rate": learning_rate,
     }
-    model = _tsne.fit(_representation(adata, use_rep, n_pcs), metric=from_peer(metric), **params)
+    x = _representation(adata, use_rep, n_pcs)
+    dof = max(n_components, 2) / 2  # scikit-learn's kernel has a lighter tail past two axes
+    model = _tsne.fit(x, n_components, metric=from_peer(metric), dof=dof, **params)
     adata.obsm[key_added or "X_tsne"] = np.array(model.embedding)
     adata.uns[key_added or "tsne"] = {
         "params": params | _given(n_jobs=n_jobs, metric=metric, use_rep=use_rep)
@@ -220,10 +233,10 @@ def tsne(
 
 def leiden(
     adata: AnnData,
-    resolution: float = 1,
+    resolution: float | None = 1,
     *,
     restrict_to: tuple[str, Sequence[str]] | None = None,
-    random_state: int | None = 0,
+    random_state: _RandomState = 0,
     key_added: str = "leiden",
     adjacency: Any = None,
     directed: bool | None = None,
@@ -233,7 +246,9 @@ def leiden(
     neighbors_key: str | None = None,
     obsp: str | None = None,
     copy: bool = False,
-    flavor: str = "leidenalg",
+    flavor: str | None = "leidenalg",
+    objective_function: str = "modularity",
+    beta: float = 0.01,
 ) -> AnnData | None:
     """As `scanpy.tl.leiden`: fills `obs["leiden"]` with `"0"`, `"1"` and so on, the largest first.
 
@@ -242,14 +257,17 @@ def leiden(
     """
     if partition_type is not None:
         raise ValueError("jaxdr's Leiden has no partition_type: it maximises the modularity.")
+    if objective_function.lower() != "modularity":
+        raise ValueError(
+            f"jaxdr's Leiden has no objective_function={objective_function!r}: it maximises the "
+            "modularity. Use scanpy for others."
+        )
     if obsp is not None and neighbors_key is not None:
         raise ValueError("obsp and neighbors_key both choose the graph. Pass one.")
     adata = _own(adata, copy)
     if adjacency is None:
         adjacency = (
-            _entry(adata.obsp, obsp, "obsp")
-            if obsp
-            else _connectivities(adata, neighbors_key or "neighbors")
+            _entry(adata.obsp, obsp, "obsp") if obsp else _connectivities(adata, neighbors_key)
         )
     weights, is_chosen = scipy.sparse.csr_array(adjacency), np.ones(adata.n_obs, bool)
     if restrict_to is not None:
@@ -260,7 +278,7 @@ def leiden(
         weights = weights[is_chosen][:, is_chosen]
     model = _leiden.fit(
         None,
-        resolution,
+        1 if resolution is None else resolution,
         key=_key(random_state),
         affinities=weights if use_weights else weights != 0,
         max_iter=5 if n_iterations < 0 else n_iterations,
@@ -281,8 +299,9 @@ def leiden(
     adata.obs[key_added] = groups
     adata.uns[key_added] = {
         "params": _given(
-            resolution=resolution, random_state=random_state, n_iterations=n_iterations
-        )
+            resolution=resolution, random_state=_recorded(random_state), n_iterations=n_iterations
+        ),
+        "modularity": float(model.modularity),
     }
     return adata if copy else None
 
@@ -307,10 +326,29 @@ def _given(**values: object) -> dict[str, object]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _key(random_state: int | None) -> jax.Array:
-    return jax.random.key(
-        np.random.default_rng().integers(2**31) if random_state is None else random_state
-    )
+def _key(random_state: _RandomState) -> jax.Array:
+    """An int is the seed. A generator, or a fresh one for None, draws it."""
+    if isinstance(random_state, np.random.RandomState):
+        return jax.random.key(random_state.randint(2**31 - 1))
+    if isinstance(random_state, Integral):
+        return jax.random.key(int(random_state))
+    return jax.random.key(np.random.default_rng(random_state).integers(2**31))
+
+
+def _recorded(random_state: _RandomState) -> int | None:
+    """`write_h5ad` refuses a generator."""
+    return int(random_state) if isinstance(random_state, Integral) else None
+
+
+def _total_variance(x: Any) -> float:
+    """In float64 and about the means, since squares overflow small integers, and cancel."""
+    if not scipy.sparse.issparse(x):
+        return float(np.asarray(x).var(axis=0, dtype=float).sum())
+    rows = scipy.sparse.csr_array(x, dtype=float, copy=True)
+    rows.sum_duplicates()
+    n, means = rows.shape[0], rows.mean(axis=0)
+    n_zeros = n - np.bincount(rows.indices, minlength=len(means))
+    return float(np.square(rows.data - means[rows.indices]).sum() + n_zeros @ means**2) / n
 
 
 def _representation(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> Any:
@@ -325,11 +363,13 @@ def _representation(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> A
         raise ValueError(
             f"n_pcs is {n_pcs}, but obsm[{use_rep or 'X_pca'!r}] has {x.shape[1]} columns."
         )
-    return x if n_pcs is None else np.asarray(x)[:, :n_pcs]
+    if n_pcs is None:
+        return x
+    return (x.tocsr() if scipy.sparse.issparse(x) else np.asarray(x))[:, :n_pcs]
 
 
-def _connectivities(adata: AnnData, key: str) -> Any:
-    if key not in adata.uns:
+def _connectivities(adata: AnnData, key: str | None) -> Any:
+    if (key := key or "neighbors") not in adata.uns:
         raise ValueError(f"adata.uns has no {key!r}. Run single_cell.neighbors first.")
     return _entry(adata.obsp, adata.uns[key].get("connectivities_key", "connectivities"), "obsp")
 

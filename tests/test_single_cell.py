@@ -5,9 +5,13 @@ import inspect
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.random import RandomState
+from sklearn.decomposition import TruncatedSVD
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsTransformer
 
 import jaxdr
+from tests.method import table
 
 # scanpy compiles its own code with Numba, and warns of its own future.
 pytestmark = [
@@ -22,6 +26,12 @@ def sc():
     import scanpy
 
     return scanpy
+
+
+def cells_of(x, **slots):
+    import anndata  # here, so that the default run does not wait for it
+
+    return anndata.AnnData(x, **slots)
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +119,43 @@ def test_a_start_in_other_units_gives_the_same_map(pair):
     jaxdr.single_cell.umap(adata, init_pos="start", key_added="small")
     jaxdr.single_cell.umap(adata, init_pos=1024 * adata.obsm["start"], key_added="large")
     np.testing.assert_allclose(adata.obsm["large"], adata.obsm["small"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("form", "dtype"), [(np.asarray, "uint16"), (np.asarray, "f2"), (scipy.sparse.csr_matrix, "u2")]
+)
+def test_uncentred_variance_ratios_of_narrow_types_are_scikit_learns(form, dtype):
+    x = np.random.default_rng(0).poisson(300, (60, 8))
+    adata = cells_of(form(x.astype(dtype)))
+    jaxdr.single_cell.pca(adata, 2, zero_center=False)
+    expected = TruncatedSVD(2, algorithm="arpack").fit(np.float64(x)).explained_variance_ratio_
+    np.testing.assert_allclose(adata.uns["pca"]["variance_ratio"], expected, 2e-2)
+
+
+def test_a_transformer_sets_the_number_of_neighbours_and_the_metric(sc, pair):
+    ours, theirs = pair[0].copy(), pair[0].copy()
+    for adata, steps in (ours, jaxdr.single_cell), (theirs, sc.pp):
+        steps.neighbors(adata, transformer=KNeighborsTransformer(n_neighbors=40, metric="cosine"))
+    for name in "distances", "connectivities":
+        assert abs(ours.obsp[name] - theirs.obsp[name]).sum() < 1e-3 * theirs.obsp[name].sum()
+    assert ours.uns["neighbors"]["params"]["n_neighbors"] == 40
+
+
+def test_scanpys_other_forms_of_an_argument_are_accepted(tmp_path):
+    steps, x = jaxdr.single_cell, table(0)[0]
+    adata = cells_of(x, obsm={"sparse": scipy.sparse.csc_matrix(x), "dense": x[:, :3]})
+    steps.neighbors(adata, use_rep="dense", key_added="dense")
+    steps.neighbors(adata, n_pcs=3, use_rep="sparse", metric=None, random_state=RandomState(0))
+    assert (adata.obsp["distances"] != adata.obsp["dense_distances"]).nnz == 0
+    for name in "ab":
+        steps.umap(adata, neighbors_key=None, random_state=RandomState(0), key_added=f"X_{name}")
+        steps.leiden(
+            adata, random_state=RandomState(0), objective_function="modularity", key_added=name
+        )
+    np.testing.assert_array_equal(adata.obsm["X_a"], adata.obsm["X_b"])
+    np.testing.assert_array_equal(adata.obs["a"], adata.obs["b"])
+    steps.tsne(adata, n_components=3, perplexity=10, random_state=RandomState(0))
+    assert adata.obsm["X_tsne"].shape == (60, 3)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    with pytest.raises(ValueError, match="objective_function='CPM'"):
+        steps.leiden(adata, objective_function="CPM")
