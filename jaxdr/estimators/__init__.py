@@ -9,6 +9,7 @@ except ImportError as error:
     ) from error
 
 from jaxdr.estimators._clustering import AgglomerativeClustering, KMeans, Leiden, MiniBatchKMeans
+from jaxdr.estimators._counting import CountVectorizer
 from jaxdr.estimators._decomposition import PCA, IncrementalPCA, TruncatedSVD
 from jaxdr.estimators._density import DBSCAN, HDBSCAN
 from jaxdr.estimators._factors import NMF
@@ -20,7 +21,7 @@ from jaxdr.estimators._optimised import TSNE, Autoencoder, ParametricMap, Sammon
 from jaxdr.estimators._scaling import StandardScaler
 from jaxdr.estimators._selection import Lasso, LassoClassifier, SequentialFeatureSelector
 from jaxdr.estimators._spectral import SpectralClustering, SpectralEmbedding
-from jaxdr.estimators._text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from jaxdr.estimators._text import TfidfTransformer, TfidfVectorizer
 from jaxdr.estimators._topics import LatentDirichletAllocation
 from jaxdr.estimators._umap import UMAP
 

@@ -64,6 +64,15 @@ class Spelling:
         return unicodedata.normalize("NFC", word.casefold()) if folds else word
 
 
+def as_spelling(lowercase: object, language: object) -> Spelling:
+    """The spelling for a user's settings."""
+    if not (language is None or (isinstance(language, str) and len(language) == 2)):
+        raise ValueError(
+            f'language must be a code of two letters, such as "tr", but is {language!r}.'
+        )
+    return Spelling(bool(lowercase), language and language.lower())
+
+
 @functools.cache
 def _pattern(source: str) -> Any:
     import regex  # here, to keep `import jaxdr` quick

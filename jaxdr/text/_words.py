@@ -9,33 +9,43 @@ from jaxdr.text._spelling import Spelling
 Tokenizer: TypeAlias = Callable[[str], Iterable[str]]
 
 
-def terms_of(
-    texts: Any,
-    tokenizer: Tokenizer | None,
-    spelling: Spelling,
-    stop_words: Iterable[str],
-    ngram_range: tuple[int, int],
-) -> Iterator[list[str]]:
-    """Each document's n-grams, over the words that are no stop words. `texts` is read once."""
+class Analyzer:
+    """From a document to its n-grams, over the words that are no stop words."""
 
-    def split(text: str, name: str) -> list[str]:
-        if tokenizer is None:
-            return spelling.words(text)
-        tokens = as_tokens(tokenizer(spelling.plain(text)), f"The tokenizer's result for {name}")
-        return list(map(spelling.word, tokens))
+    def __init__(
+        self,
+        tokenizer: Tokenizer | None,
+        spelling: Spelling,
+        stop_words: Iterable[str],
+        ngram_range: tuple[int, int],
+    ) -> None:
+        self._tokenizer, self._spelling, self._ngram_range = tokenizer, spelling, ngram_range
+        self._whole = {spelling.key(spelling.word(word)) for word in stop_words}
+        parts = (part for word in stop_words for part in self._split(word, repr(word)))
+        self._cut = self._whole | set(map(spelling.key, parts))
 
-    _check_collection(texts)
-    whole = {spelling.key(spelling.word(word)) for word in stop_words}
-    cut = whole | {spelling.key(part) for word in stop_words for part in split(word, repr(word))}
-    for index, text in enumerate(texts):
+    def __call__(self, text: object, name: str = "A document") -> list[str]:
+        spelling = self._spelling
         if isinstance(text, str):
-            words, unwanted = split(text, f"texts[{index}]"), cut
+            words, unwanted = self._split(text, name), self._cut
         else:
-            tokens = as_tokens(text, f"texts[{index}]", "a string or a list of strings")
-            words, unwanted = list(map(spelling.word, tokens)), whole
+            tokens = as_tokens(text, name, "a string or a list of strings")
+            words, unwanted = list(map(spelling.word, tokens)), self._whole
         if unwanted:
             words = [w for w in words if (w if w.isascii() else spelling.key(w)) not in unwanted]
-        yield words if ngram_range == (1, 1) else _ngrams(words, *ngram_range)
+        return words if self._ngram_range == (1, 1) else _ngrams(words, *self._ngram_range)
+
+    def of_each(self, texts: Any) -> Iterator[list[str]]:
+        """Each document's n-grams. `texts` is read once."""
+        check_collection(texts)
+        return (self(text, f"texts[{index}]") for index, text in enumerate(texts))
+
+    def _split(self, text: str, name: str) -> list[str]:
+        if self._tokenizer is None:
+            return self._spelling.words(text)
+        tokens = self._tokenizer(self._spelling.plain(text))
+        tokens = as_tokens(tokens, f"The tokenizer's result for {name}")
+        return list(map(self._spelling.word, tokens))
 
 
 def _ngrams(words: list[str], least: int, most: int) -> list[str]:
@@ -59,7 +69,8 @@ def as_tokens(tokens: object, name: str, expected: str = "a list of strings") ->
     return list(map(str, words))
 
 
-def _check_collection(texts: object) -> None:
+def check_collection(texts: object) -> None:
+    """Refuse what would be read as documents, but holds none."""
     if isinstance(texts, str | bytes):
         raise TypeError("texts is one string, but must hold many documents. Pass [text].")
     if not isinstance(texts, Mapping):

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jaxdr._core import SparseRows, checks, record, static
-from jaxdr.text._spelling import Spelling
+from jaxdr.text._spelling import Spelling, as_spelling
 from jaxdr.text._stop_words import ENGLISH
-from jaxdr.text._words import Tokenizer, as_tokens, terms_of
+from jaxdr.text._words import Analyzer, Tokenizer, as_tokens
 
 __all__ = ["Corpus", "fit", "transform", "ENGLISH_STOP_WORDS"]
 
@@ -89,11 +89,11 @@ def fit(
     _check_limit(max_df, "max_df")
     max_features = None if max_features is None else checks.as_count(max_features, "max_features")
     tokenizer = checks.as_function(tokenizer, "tokenizer")
-    spelling = Spelling(bool(lowercase), _as_language(language))
+    spelling = as_spelling(lowercase, language)
     steps = tokenizer, spelling, _as_stop_words(stop_words), _as_range(ngram_range)
 
     column_of: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-    documents = terms_of(texts, *steps)
+    documents = Analyzer(*steps).of_each(texts)
     counts = _count((map(column_of.__getitem__, words) for words in documents), column_of)
     n_documents = counts.shape[0]
     if n_documents == 0:
@@ -125,7 +125,7 @@ def transform(model: Corpus, texts: Texts) -> SparseRows:
     checks.check_class(model, "model", Corpus)
     column_of = model._column_of
     steps = model._tokenizer, model._spelling, model._stop_words, model._ngram_range
-    documents = (map(model._spelling.key, terms) for terms in terms_of(texts, *steps))
+    documents = (map(model._spelling.key, terms) for terms in Analyzer(*steps).of_each(texts))
     columns = ([column_of[key] for key in keys if key in column_of] for keys in documents)
     return SparseRows.from_scipy(_count(columns, column_of))
 
@@ -179,12 +179,6 @@ def _as_range(sizes: Any) -> tuple[int, int]:
         raise TypeError(f"ngram_range must be a pair, such as (1, 2), but is {sizes!r}.")
     least = checks.as_count(sizes[0], "ngram_range[0]")
     return least, checks.as_count(sizes[1], "ngram_range[1]", least)
-
-
-def _as_language(code: object) -> str | None:
-    if not (code is None or (isinstance(code, str) and len(code) == 2)):
-        raise ValueError(f'language must be a code of two letters, such as "tr", but is {code!r}.')
-    return code and code.lower()
 
 
 def _check_limit(limit: object, name: str) -> None:
