@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jaxdr._core.checks.frames import Names, is_frame, matched, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
 from jaxdr._core.checks.metrics import from_peer
-from jaxdr._core.checks.sparse_input import is_sparse
+from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Flag
 
@@ -59,11 +59,29 @@ def unwarned(*flags: Flag) -> Iterator[None]:
         yield
 
 
-def with_nan(values: ArrayLike) -> Any:
-    """Lists and arrays of objects with NaN for pandas' NA, which scikit-learn cannot convert."""
+def plain(values: ArrayLike) -> Any:
+    """What scikit-learn cannot convert, such as pandas' NA or bfloat16, in a form that it can."""
+    if isinstance(values, np.matrix):  # from a SciPy matrix's `todense()`
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray | jax.Array) and values.dtype.kind == "V":
+        return values if values.dtype.names else np.asanyarray(values).astype(np.float32)
     is_plain = isinstance(values, list | np.ndarray) and not np.ma.isMaskedArray(values)
     holds_objects = is_plain and np.asarray(values).dtype == object
     return with_nan_for_missing(np.asarray(values)) if holds_objects else values
+
+
+def own_copy(x: Any) -> Any:
+    """Checked rows as an array or a CSR matrix that the caller cannot change."""
+    if is_sparse(x):
+        return as_scipy(x, "X").tocsr(copy=True)
+    rows = np.array(x)
+    return rows.astype(float) if rows.dtype == object else rows
+
+
+def as_floats(x: Any) -> Any:
+    """Rows to do arithmetic on, in which small or unsigned integers would wrap around."""
+    rows = as_scipy(x, "X") if is_sparse(x) else np.asarray(x)
+    return rows if rows.dtype.kind == "f" and rows.dtype.itemsize >= 4 else rows.astype(float)
 
 
 def key_from(random_state: RandomStateLike) -> jax.Array:
@@ -150,7 +168,7 @@ class Estimator(BaseEstimator):
         if reset:
             self._names = names_of(X)
         X = matched(X, self._names, "X")
-        X = with_nan(X)
+        X = plain(X)
         # scikit-learn's conversion would lose a frame's names, which errors cite, or a mask.
         is_left_alone = is_frame(X) or np.ma.isMaskedArray(X)
         return validate_data(

@@ -14,6 +14,8 @@ from jaxdr.estimators import _trees
 from jaxdr.estimators._base import Weighted, WithProgress, settings
 from jaxdr.estimators._kernel_pca import densified
 
+_FOR_SMALLER = 'For smaller clusters, use cluster_selection_method="leaf".'
+
 
 class _ByDensity(ClusterMixin, Weighted, WithProgress):
     _takes_sparse = True
@@ -84,6 +86,10 @@ class HDBSCAN(_ByDensity):
     gen_min_span_tree: bool = False
     core_dist_n_jobs: int = 4
     prediction_data: bool = False
+    branch_detection_data: bool = False
+    match_reference_implementation: bool = False
+    cluster_selection_persistence: float = 0.0
+    cluster_selection_epsilon_max: float = np.inf
 
     _method = hdbscan
     _min_rows = 2
@@ -93,10 +99,12 @@ class HDBSCAN(_ByDensity):
     }
     _solver_only = (
         *("algorithm", "leaf_size", "n_jobs", "copy", "memory", "approx_min_span_tree"),
-        *("gen_min_span_tree", "core_dist_n_jobs", "prediction_data"),
+        *("gen_min_span_tree", "core_dist_n_jobs", "prediction_data", "branch_detection_data"),
     )
     _refused: ClassVar = {
-        "max_cluster_size": 'For smaller clusters, use cluster_selection_method="leaf".',
+        "cluster_selection_epsilon_max": _FOR_SMALLER,
+        "cluster_selection_persistence": "To merge brief clusters, set cluster_selection_epsilon.",
+        "match_reference_implementation": "Use the hdbscan package for it.",
         "alpha": "To smooth the density, set min_samples.",
     }
     _attributes: ClassVar = {
@@ -104,6 +112,8 @@ class HDBSCAN(_ByDensity):
     }
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
+        if given.pop("max_cluster_size") not in (None, 0):  # the hdbscan package's 0 is no limit
+            raise self._refusal("max_cluster_size", _FOR_SMALLER)
         wanted = as_choice(
             given.pop("store_centers"), "store_centers", (None, "centroid", "medoid", "both")
         )

@@ -19,16 +19,17 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from jaxdr import greedy, lasso
 from jaxdr._core.checks.frames import is_frame, matched
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
+from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import (
     Predictor,
     RandomStateLike,
     Transformer,
     as_configured,
+    as_floats,
     on_host,
+    plain,
     settings,
-    with_nan,
 )
 
 
@@ -219,11 +220,8 @@ class Lasso(RegressorMixin, _Lasso):
         targets = list(np.asarray(y).T) if len(shape) == 2 else [_flat(y)]
         given["tol"] = max(2 * self.tol, 1e-12)  # the peer's is a share of twice the loss
         if not has_intercept:  # beside their mirror images, the rows need none
-            x = (
-                scipy.sparse.vstack([as_scipy(x, "X"), -as_scipy(x, "X")])
-                if is_sparse(x)
-                else np.vstack([x, -np.asarray(x, float)])
-            )
+            x = as_floats(x)
+            x = scipy.sparse.vstack([x, -x]) if is_sparse(x) else np.vstack([x, -x])
             targets = [np.append(each, -np.asarray(each, float)) for each in targets]
             if given["sample_weight"] is not None:
                 given["sample_weight"] = np.tile(given["sample_weight"], 2)
@@ -284,5 +282,5 @@ def _flat(y: ArrayLike) -> ArrayLike:
     return (
         y
         if y is None or isinstance(y, list | np.ma.MaskedArray)
-        else column_or_1d(with_nan(y), warn=True)
+        else column_or_1d(plain(y), warn=True)
     )

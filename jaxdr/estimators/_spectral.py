@@ -17,6 +17,7 @@ from jaxdr.estimators._base import (
     RandomStateLike,
     WithProgress,
     as_configured,
+    as_floats,
     settings,
 )
 from jaxdr.estimators._kernel_pca import densified, kernel_from
@@ -42,9 +43,8 @@ class _OnAffinities(WithProgress):
         """Set `affinity_matrix_`, and give the module's arguments. k counts the row itself."""
         n, rows = x.shape[0], None if str(self.affinity).startswith("precomputed") else x
         if self.affinity == "precomputed":
-            weights = (
-                (x + x.T) / 2 if scipy.sparse.issparse(x) else (np.asarray(x) + np.asarray(x).T) / 2
-            )
+            x = as_floats(x)
+            weights = (x + x.T) / 2
         elif str(self.affinity).endswith("nearest_neighbors"):
             metric = given["metric"] if rows is not None else "precomputed"
             edges = neighbors.search(x, max(k - 1, 1), metric=metric, recall=self.recall).to_scipy()
@@ -54,7 +54,7 @@ class _OnAffinities(WithProgress):
             )
         else:
             check_room(48 * n * n, "A kernel of all pairs", 'Pass affinity="nearest_neighbors"')
-            weights = np.asarray(kernel())
+            weights = np.array(kernel())
         self.affinity_matrix_ = weights
         own = {name: given[name] for name in ("metric", "progress")}
         return {"x": rows, "affinities": weights, "n_neighbors": max(min(k, n - 1, 64), 1), **own}

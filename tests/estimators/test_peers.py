@@ -2,6 +2,7 @@
 
 import inspect
 
+import jax
 import numpy as np
 import pytest
 import scipy.sparse
@@ -296,3 +297,42 @@ def test_umap_gives_one_map_for_a_start_in_any_units():
     assert np.abs(maps[0]).max() < 50
     for other in maps[1:]:
         assert_close(other, maps[0])
+
+
+@pytest.mark.xdist_group("pca")
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_bfloat16_rows_and_a_densified_matrix_are_accepted():
+    (x,) = table(0)  # whole numbers up to 255, which bfloat16 holds
+    expected = decomposition.PCA(2).fit(x).explained_variance_
+    halves = x.astype(jax.numpy.bfloat16)
+    for rows in halves, jax.device_put(halves), scipy.sparse.csr_matrix(x).todense():
+        ours = estimators.PCA(2).fit(rows)
+        assert_close(ours.explained_variance_, expected)
+        assert_close(ours.transform(rows), ours.fit_transform(x))
+
+
+@exhaustive
+def test_the_advice_for_sparse_rows_under_hamming_works():
+    x = scipy.sparse.csr_matrix(X > 10)
+    ours, peer = both("DBSCAN", 0.1, metric="hamming")
+    with pytest.raises(TypeError, match=r"Pass x\.toarray\(\)"):
+        ours.fit(x)
+    assert adjusted_rand_score(*(each.fit_predict(x.toarray()) for each in (ours, peer))) == 1
+
+
+@exhaustive
+def test_hdbscan_takes_the_hdbscan_packages_way_of_saying_no_limit():
+    labels = estimators.HDBSCAN(12, max_cluster_size=0).fit_predict(X)
+    assert adjusted_rand_score(labels, np.arange(60) % 3) == 1
+    with pytest.raises(ValueError, match="has no max_cluster_size=15"):
+        estimators.HDBSCAN(12, max_cluster_size=15).fit(X)
+
+
+@exhaustive
+def test_small_integers_do_not_wrap_around():
+    x = scipy.sparse.csr_array(np.uint8(table(0)[0]))
+    pair = both("Lasso", fit_intercept=False, tol=1e-6, max_iter=10**5)
+    assert_close(*(each.fit(x, x @ [1.0, 0, 2, 0, 0]).coef_ for each in pair))
+    weights = np.uint8(np.where(np.arange(60)[:, None] % 3 == np.arange(60) % 3, 128, 1))
+    ours = estimators.SpectralClustering(3, affinity="precomputed", random_state=0).fit(weights)
+    np.testing.assert_array_equal(ours.affinity_matrix_, weights)

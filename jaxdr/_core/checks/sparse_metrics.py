@@ -23,7 +23,7 @@ from jaxdr._core.checks.metrics import (
 )
 from jaxdr._core.checks.sparse_input import as_dense_or_sparse, as_scipy, as_sparse, is_sparse
 from jaxdr._core.sparse import SparseRows
-from jaxdr._core.sparse._rows import from_csr, working_dtype
+from jaxdr._core.sparse._rows import from_csr, is_scipy, working_dtype
 from jaxdr._core.values.numerics import fixed_noise
 from jaxdr._core.values.status import (
     NON_FINITE,
@@ -46,6 +46,10 @@ def as_any_rows(x: ArrayLike, metric: Metric, name: str = "x", **limits: Any) ->
             non_finite = not is_concrete(x) and any_non_finite(sparse.entries(x)[0])
             is_flat = _are_flat(x, metric) if metric.name == "cosine" else None
             return x, status_of({NON_FINITE: non_finite, **flat_rows(metric, is_flat, name)})
+    if is_scipy(x):  # `todense()` would give an `np.matrix`, which other libraries refuse
+        raise TypeError(
+            f"This metric takes dense rows, but {name} is sparse. Pass {name}.toarray()."
+        )
     return as_rows(x, metric, name, **limits)
 
 
