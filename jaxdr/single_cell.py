@@ -71,7 +71,7 @@ def pca(
     mask = np.ones(adata.n_vars, bool) if mask is None else np.asarray(mask)
     if mask.dtype != bool or mask.shape != (adata.n_vars,):
         raise ValueError(f"mask_var must be true or false for each of the {adata.n_vars} genes.")
-    x = adata.X if layer is None else _entry(adata.layers, layer, "layers")
+    x: Any = adata.X if layer is None else _entry(adata.layers, layer, "layers")
     x = x if mask.all() else x[:, mask]
     model = _pca.fit(
         x, min(_N_PCS, min(x.shape) - 1) if n_comps is None else n_comps, center=zero_center

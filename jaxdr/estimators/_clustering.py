@@ -4,30 +4,52 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
-import jax.numpy as jnp
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.utils import check_random_state
 
 from jaxdr import hierarchical, kmeans, leiden
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.metrics import MetricLike
+from jaxdr._core.checks.metrics import Metric, MetricLike, as_metric
 from jaxdr._core.checks.weights import as_weights
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.values.names import named
 from jaxdr._core.values.status import NOT_CONVERGED, all_clear
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS
 from jaxdr.clustering.kmeans._stream import Stream
 from jaxdr.estimators._base import (
     Iterative,
-    Predictor,
+    Labelled,
     RandomStateLike,
     Transformer,
     Weighted,
     WithProgress,
-    on_host,
     settings,
     unwarned,
 )
+from jaxdr.estimators._precision import least_gap, with_floats
+
+
+def _costs(model: kmeans.KMeans, x: Any) -> np.ndarray:
+    """Each row's cost at its nearest centre."""
+    nearest = np.asarray(kmeans.transform(model, x)).min(axis=1).astype(float)
+    return nearest**2 if model._metric.name == "euclidean" else nearest
+
+
+def _weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:
+    return np.asarray(as_weights(sample_weight, n, np.dtype(np.float32))[0], float)
+
+
+def on_metric(centers: np.ndarray, metric: Metric) -> np.ndarray:
+    """A user's centres in the form that a model keeps: under the cosine, of length 1."""
+    if metric.name != "cosine":
+        return centers
+    centers = centers - centers.mean(axis=1, keepdims=True) * metric.is_centered
+    if not (lengths := np.linalg.norm(centers, axis=1, keepdims=True)).all():
+        raise ValueError("A row of cluster_centers_ has no direction, which this metric needs.")
+    return centers / lengths
 
 
 @settings
@@ -47,15 +69,31 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Weighted, Transfor
         "inertia_": "loss",
         "n_iter_": "n_iter",
     }
+    _followed: ClassVar = {"cluster_centers_": "centers"}
+    _stands_for_fit = "cluster_centers_"
 
     def score(
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Minus the loss of these rows under the fitted centres, so that more is better."""
-        nearest = self._apply(kmeans.transform, X).min(axis=1)
-        weights = on_host(as_weights(sample_weight, len(nearest), nearest.dtype)[0])
-        power = 2 if self.model_._metric.name == "euclidean" else 1
-        return -float(weights @ nearest.astype(float) ** power)
+        costs = _costs(self.model_, self._rows(X, reset=False))
+        return -float(_weights(sample_weight, len(costs)) @ costs)
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        centers = self._values("cluster_centers_", None, self._n_inputs)
+        if model._metric.name == "precomputed" and not (
+            np.isin(centers, (0, 1)).all() and (centers.sum(axis=1) == 1).all()
+        ):
+            raise self._cannot_follow("cluster_centers_", "Mark each medoid's column with a 1.")
+        # A row's distance from its centre matters too, and the fit's rows show how large that is.
+        radius = (float(model.loss) / max(len(model.labels), 1)) ** 0.5 or np.inf
+        centers = on_metric(centers, model._metric)
+        return with_floats(model, {"centers": min(least_gap(centers), radius)}, centers=centers)
+
+    def _blank_model(self, dtype: np.dtype) -> Any:
+        fields: dict[str, Any] = {"centers": np.zeros((0, 0), dtype), "loss": dtype.type(0)}
+        fields |= {"labels": np.zeros(0, np.int32), "n_iter": np.int32(0), "converged": np.True_}
+        return kmeans.KMeans(**fields, status=all_clear(), _metric=as_metric(self.metric))
 
     def _start(self, x: Any) -> dict[str, Any]:
         """Centres that are given, or that a function draws, have no restarts."""
@@ -117,37 +155,50 @@ class MiniBatchKMeans(_Centers):
         """Move the centres by one more batch. `labels_` and `inertia_` are then that batch's."""
         if sample_weight is not None:
             raise ValueError("partial_fit takes no sample_weight. Repeat those rows, or call fit.")
-        is_first = not hasattr(self, "model_")
+        is_first = not self.__sklearn_is_fitted__()
         x, given = self._rows(X, reset=is_first), self._settings()
         if is_first:
             own = {name: given[name] for name in ("key", "metric")}
             self._stream = kmeans.init_stream(x, self.n_clusters, **own, **self._start(x))
         else:
-            self._stream = kmeans.update(self._stream, x)
+            self._stream = kmeans.update(self._continued_stream(), x)
         with unwarned(EMPTY_CLUSTERS):  # later batches may fill them
             model = kmeans.finish_stream(self._stream)
         self._keep(replace(model, labels=kmeans.predict(model, x)))
-        self.inertia_, self.n_steps_ = -self.score(X), int(model.n_iter)
+        self.inertia_, self.n_steps_ = float(_costs(model, x).sum()), int(model.n_iter)
         return self
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         model = super()._fitted(x, given | {"tol": self.tol or 1e-4})
         self.n_steps_ = int(model.n_iter) * -(-x.shape[0] // self.batch_size)
-        sizes = np.bincount(model.labels, minlength=self.n_clusters).astype(model.centers.dtype)
-        self._stream = Stream(
-            model.centers,
-            model.n_iter,
-            all_clear(),
-            jnp.asarray(sizes),
-            model.loss,
-            model._metric,
-            feature_names=model.feature_names,
-        )
+        weights = _weights(given["sample_weight"], x.shape[0])
+        if model._metric.name == "cosine":  # the stream counts by the length of the rows' sum
+            weights = weights * (1 - _costs(model, x))
+        self._stream = _stream_at(model, np.bincount(model.labels, weights, self.n_clusters))
         return model
+
+    def _continued_stream(self) -> Stream:
+        """The stream at `cluster_centers_`. If their number has changed, the nearest go on."""
+        if self._stream is not None and not self._edits():
+            return named(self._stream, self._column_names())
+        model, old = self.model_, self._stream
+        sizes = np.zeros(len(model.centers))
+        if old is not None and len(old.params) == len(sizes):
+            sizes = old._sizes
+        elif old is not None and old._n_columns == model._n_columns:
+            kept, earlier = linear_sum_assignment(cdist(model.centers, old.params))
+            sizes[kept] = np.asarray(old._sizes)[earlier]
+        return _stream_at(model, sizes)
+
+
+def _stream_at(model: kmeans.KMeans, sizes: ArrayLike) -> Stream:
+    counts: Any = np.array(sizes, model.centers.dtype)
+    state = model.centers, model.n_iter, all_clear(), counts, model.loss, model._metric
+    return Stream(*state, feature_names=model.feature_names)
 
 
 @settings
-class AgglomerativeClustering(ClusterMixin, Predictor, WithProgress):
+class AgglomerativeClustering(ClusterMixin, Labelled, WithProgress):
     """scikit-learn's `AgglomerativeClustering`, by `hierarchical.fit`. It also has `predict`."""
 
     n_clusters: int | None = 2
@@ -192,7 +243,7 @@ class AgglomerativeClustering(ClusterMixin, Predictor, WithProgress):
 
 
 @settings
-class Leiden(ClusterMixin, Predictor, WithProgress):
+class Leiden(ClusterMixin, Labelled, WithProgress):
     """`leiden.fit` as an estimator. It sets `labels_`, `modularity_` and `n_iter_`."""
 
     resolution: float = 1.0
@@ -208,6 +259,6 @@ class Leiden(ClusterMixin, Predictor, WithProgress):
     _min_rows = 2
     _attributes: ClassVar = {"labels_": "labels", "modularity_": "modularity"}
 
-    def _keep(self, model: Any) -> Self:
+    def _set_attributes(self, model: Any) -> None:
         self.n_iter_ = self.max_iter
-        return super()._keep(model)
+        super()._set_attributes(model)

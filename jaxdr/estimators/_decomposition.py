@@ -1,35 +1,59 @@
 """The estimators of `pca`."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import gen_batches
 from sklearn.utils.sparsefuncs import mean_variance_axis
-from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import pca
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.ops import Moments
+from jaxdr._core.values.names import named
+from jaxdr._core.values.status import all_clear
 from jaxdr.embedding.pca import _LOW_RANK
 from jaxdr.estimators._base import (
+    ByFitTransform,
+    Direct,
     Invertible,
     RandomStateLike,
     WithProgress,
-    on_host,
     settings,
     unwarned,
 )
 from jaxdr.estimators._kernel_pca import densified
+from jaxdr.estimators._precision import with_floats
 
 
 class _Axes(ClassNamePrefixFeaturesOutMixin, Invertible):
     _method = pca
     _takes_sparse = True
     _min_rows = 2
+    _followed: ClassVar = {"components_": "components"}
+    _stands_for_fit = "components_"
     components_: np.ndarray
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        axes = self._values("components_", None, self._n_inputs)
+        (d, width), unknown = axes.shape, np.full(len(axes), np.nan)
+        fields: dict[str, Any] = {"components": axes, "embedding": np.zeros((0, d))}
+        fields["_score_scale"] = np.ones(d)
+        if width != model._n_columns:
+            fields |= {"mean": np.zeros(width), "scale": np.ones(width)}
+        if d != len(model.components):
+            fields |= {"explained_variance": unknown, "explained_variance_ratio": unknown}
+        return replace(with_floats(model, **fields), rank=np.int32(axes.any(axis=1).sum()))
+
+    def _blank_model(self, dtype: np.dtype) -> Any:
+        vectors = "mean", "scale", "explained_variance", "explained_variance_ratio", "_score_scale"
+        fields: dict[str, Any] = dict.fromkeys(vectors, np.zeros(0, dtype))
+        fields |= dict.fromkeys(("embedding", "components"), np.zeros((0, 0), dtype))
+        fields["rank"] = np.int32(0)
+        return pca.PCA(**fields, status=all_clear())
 
     @property
     def _n_features_out(self) -> int:
@@ -47,9 +71,35 @@ class _Centered(_Axes):
         "explained_variance_ratio_": "explained_variance_ratio",
     }
 
-    def _describe(self, n_rows: int) -> Self:
+    _followed: ClassVar = {
+        "components_": "components",
+        "mean_": "mean",
+        "scale_": "scale",
+        "explained_variance_": "explained_variance",
+        "whiten": None,
+    }
+    whiten: bool
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        fitted = np.asarray(model.explained_variance, float)
+        model = super()._edited(model, edits)
+        d, width = model.components.shape
+        fields = {"mean": self._values("mean_", width), "scale": self._scale(width)}
+        # As in scikit-learn, the variances may be left behind unless the scores are whitened.
+        if self.whiten or np.shape(getattr(self, "explained_variance_", 0)) == (d,):
+            fields["explained_variance"] = variances = self._values("explained_variance_", d)
+            fields["_score_scale"] = np.sqrt(variances.clip(0)) if self.whiten else np.ones(d)
+        least = np.sqrt(fitted.min(initial=np.inf, where=fitted > 0))
+        return with_floats(model, {"mean": least * np.abs(fields["scale"])}, **fields)
+
+    def _scale(self, width: int) -> np.ndarray:
+        """scikit-learn has no `scale_`, so a program that drops columns leaves ours as it is."""
+        is_one = np.all(np.equal(getattr(self, "scale_", 1), 1))
+        return np.ones(width) if is_one else self._values("scale_", width)
+
+    def _describe(self, model: Any, n_rows: int) -> None:
         variances, shares = map(
-            np.asarray, (self.model_.explained_variance, self.model_.explained_variance_ratio)
+            np.asarray, (model.explained_variance, model.explained_variance_ratio)
         )
         n_others = min(n_rows, self.components_.shape[1]) - len(variances)
         rest = max(1 - shares.sum(dtype=float), 0) * variances[0] / (shares[0] or 1)
@@ -58,15 +108,14 @@ class _Centered(_Axes):
             np.sqrt(variances * (n_rows - 1)),
         )
         self.noise_variance_ = float(rest / n_others) if n_others > 0 else 0.0
-        return self
 
     def get_covariance(self) -> np.ndarray:
         """(D, D): the covariance that the components and the noise stand for."""
-        check_is_fitted(self)
-        axes, noise = self.components_.astype(float), self.noise_variance_
-        excess = np.maximum(np.asarray(self.model_.explained_variance, float) - noise, 0)
+        model = self.model_
+        axes, noise = np.asarray(model.components, float), self._values("noise_variance_")
+        excess = np.maximum(self._values("explained_variance_", len(axes)) - noise, 0)
         scaled = axes.T * excess @ axes + noise * np.eye(axes.shape[1])
-        return scaled * np.outer(self.model_.scale, self.model_.scale)
+        return scaled * np.outer(model.scale, model.scale)
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`."""
@@ -74,7 +123,7 @@ class _Centered(_Axes):
 
 
 @settings
-class PCA(_Centered, WithProgress):
+class PCA(_Centered, Direct, WithProgress):
     """scikit-learn's `PCA`, by `pca.fit`. Components beyond the rank of the data are 0."""
 
     n_components: int | float | str | None = None
@@ -99,10 +148,6 @@ class PCA(_Centered, WithProgress):
         "random_state",
     )
 
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
-        """Fit, and return the scores of the rows of `X`."""
-        return on_host(self.fit(X).model_.embedding)
-
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Each row's log density under probabilistic PCA (Tipping and Bishop 1999)."""
         precision, x = self.get_precision(), self._rows(X, reset=False)
@@ -123,9 +168,10 @@ class PCA(_Centered, WithProgress):
         with unwarned(_LOW_RANK):
             return pca.fit(x, **given | {"n_components": min(x.shape)})
 
-    def _keep(self, model: Any) -> Self:
+    def _set_attributes(self, model: Any) -> None:
         self.embedding_ = np.asarray(model.embedding)
-        return super()._keep(model)._describe(self.n_samples_)
+        super()._set_attributes(model)
+        self._describe(model, self.n_samples_)
 
 
 @settings
@@ -141,10 +187,13 @@ class IncrementalPCA(_Centered):
     max_bytes: float = DEFAULT_MAX_BYTES
 
     _solver_only = "copy", "batch_size"
+    _followed: ClassVar = _Centered._followed | dict.fromkeys(
+        ("singular_values_", "var_", "n_samples_seen_")  # which `partial_fit` goes on from
+    )
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Read the rows of `X` in batches, so that it may be a file that is mapped to memory."""
-        self.__dict__.pop("model_", None)
+        self._forget()
         x = self._rows(X, reset=True)
         self.batch_size_ = self.batch_size or 5 * x.shape[1]
         batches = gen_batches(x.shape[0], max(self.batch_size_, 2**22 // x.shape[1]))
@@ -155,33 +204,70 @@ class IncrementalPCA(_Centered):
         self, X: ArrayLike, y: ArrayLike | None = None, check_input: bool = True
     ) -> Self:
         """`fit` these rows and those of the earlier calls."""
-        x = self._rows(X, reset=not hasattr(self, "model_"))
+        x = self._rows(X, reset=not self.__sklearn_is_fitted__())
         return self._learned([x], min(x.shape))
 
     def _learned(self, batches: Any, most_components: int) -> Self:
-        state: Any = self._stream if hasattr(self, "model_") else None
+        state: Any = self._continued_stream() if self.__sklearn_is_fitted__() else None
         given = self._settings()
         given["n_components"] = self.n_components or most_components
         if state and self.n_components not in (None, state._n_components):
             raise ValueError(
-                "n_components has changed since the last batch. Call fit to start anew."
+                "n_components or the length of components_ has changed since the last batch. "
+                "Call fit to start anew."
             )
         for batch in batches:
             batch = densified(batch)
             state = pca.update(state, batch) if state else pca.init_stream(batch, **given)
         with unwarned(_LOW_RANK):  # later batches may raise the rank
-            self._keep(pca.finish_stream(state))
-        moments, self._stream = state._moments, state
-        count, sums, squares, unit = (
-            np.asarray(part, float)
-            for part in (moments.count, moments.sums, np.diagonal(moments.products), moments.unit)
-        )
-        self.n_samples_seen_, self.var_ = int(count), (squares - sums**2 / count) / count * unit**2
-        return self._describe(self.n_samples_seen_)
+            model = pca.finish_stream(state)
+        self._stream = state
+        return self._keep(model)
+
+    def _set_attributes(self, model: Any) -> None:
+        super()._set_attributes(model)
+        self.n_samples_seen_ = int(self._stream._moments.count)
+        self.var_ = _scatter(self._stream._moments).diagonal() / self.n_samples_seen_
+        self._describe(model, self.n_samples_seen_)
+
+    def _continued_stream(self) -> Any:
+        """The stream of the attributes. What the fitted components did not span is kept too."""
+        state, edits = self._stream, self._edits()
+        if state is not None and not edits:
+            return named(state, self._column_names())
+        model, count = self.model_, self._values("n_samples_seen_")
+        d, width = model.components.shape
+        scatter = _spanned(self._values("singular_values_", d), model)
+        if state is not None and state._n_columns == width:
+            fitted = self._own_model()
+            sizes = np.sqrt(np.float64(fitted.explained_variance) * (state._moments.count - 1))
+            scatter += _scatter(state._moments) - _spanned(sizes, fitted)
+        if "var_" in edits:
+            scatter += np.diag((count * self._values("var_", width) - scatter.diagonal()).clip(0))
+        unit = np.ldexp(1.0, np.frexp(np.sqrt(scatter.diagonal().clip(0) / count))[1])
+        parts = model.mean, unit, count, np.zeros(width), scatter / np.outer(unit, unit)
+        moments = Moments(*(np.array(part, model.mean.dtype) for part in parts))  # type: ignore[arg-type]
+        settings = d, bool(self.standardize), bool(self.whiten)
+        return pca.Stream(moments, *settings, feature_names=model.feature_names)
+
+
+def _scatter(moments: Moments) -> np.ndarray:
+    """Σ (x - mean)(x - mean)', (D, D)."""
+    count, sums, products, unit = (
+        np.asarray(part, float)
+        for part in (moments.count, moments.sums, moments.products, moments.unit)
+    )
+    return (products - np.outer(sums, sums / count)) * np.outer(unit, unit)
+
+
+def _spanned(singular_values: np.ndarray, model: pca.PCA) -> np.ndarray:
+    """The part of the scatter that lies along a model's components."""
+    rows = singular_values[:, None] * np.asarray(model.components, float) * np.asarray(model.scale)
+    return rows.T @ rows
 
 
 @settings
-class TruncatedSVD(_Axes, WithProgress):
+class TruncatedSVD(_Axes, ByFitTransform, WithProgress):
     """scikit-learn's `TruncatedSVD`, by `pca.fit` with `center=False`."""
 
     n_components: int = 2
@@ -202,10 +288,6 @@ class TruncatedSVD(_Axes, WithProgress):
         "tol",
     )
     _attributes: ClassVar = {"components_": "components"}
-
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
-        """Fit, and return the scores of the rows of `X`."""
-        return on_host(self.fit(X).model_.embedding)
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         model = pca.fit(x, center=False, **given)

@@ -1,31 +1,39 @@
 """The estimators of DBSCAN and HDBSCAN."""
 
-from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 
 from jaxdr import dbscan, hdbscan, toolkit
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.checks.settings import as_choice
-from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr.estimators import _trees
-from jaxdr.estimators._base import Weighted, WithProgress, settings
+from jaxdr.estimators._base import (
+    Labelled,
+    Weighted,
+    WithProgress,
+    is_same,
+    lazy,
+    own_copy,
+    settings,
+)
 from jaxdr.estimators._kernel_pca import densified
 
 _FOR_SMALLER = 'For smaller clusters, use cluster_selection_method="leaf".'
 
 
-class _ByDensity(ClusterMixin, Weighted, WithProgress):
+class _ByDensity(ClusterMixin, Labelled, Weighted, WithProgress):
     _takes_sparse = True
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
-        self._fit_X = x
-        return super()._fitted(x, given)
+        model, self._fit_X = super()._fitted(x, given), own_copy(x)
+        return model
 
     def _training_rows(self, chosen: np.ndarray) -> Any:
-        return (self._fit_X if is_sparse(self._fit_X) else np.asarray(self._fit_X))[chosen]
+        return (self._fit_X if issparse(self._fit_X) else np.asarray(self._fit_X))[chosen]
 
 
 @settings
@@ -45,16 +53,30 @@ class DBSCAN(_ByDensity):
     _method = dbscan
     _solver_only = "algorithm", "leaf_size", "n_jobs"
     _attributes: ClassVar = {"labels_": "labels"}
+    _followed: ClassVar = {"labels_": "labels", "core_sample_indices_": None, "components_": None}
 
-    @property
+    @lazy
     def core_sample_indices_(self) -> np.ndarray:
         """Which rows are core."""
-        return np.flatnonzero(self.model_.is_core)
+        return np.flatnonzero(self._own_model().is_core)
 
-    @property
+    @lazy
     def components_(self) -> Any:
         """The core rows."""
-        return self._training_rows(self.core_sample_indices_)
+        return self._training_rows(np.flatnonzero(self._own_model().is_core))
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        is_core = np.asarray(model.is_core)
+        if "core_sample_indices_" in edits:
+            is_core = np.isin(np.arange(len(is_core)), self.core_sample_indices_)
+            if is_core.sum() != np.size(self.core_sample_indices_):
+                raise self._cannot_follow("core_sample_indices_", "List training rows, once each.")
+        if "components_" in edits and not is_same(
+            self.components_, self._training_rows(np.flatnonzero(is_core))
+        ):
+            raise self._cannot_follow("components_", "Choose the rows in core_sample_indices_.")
+        model = super()._edited(model, edits & {"labels_"})
+        return replace(model, is_core=is_core, is_border=(model.labels >= 0) & ~is_core)
 
 
 @settings
@@ -110,6 +132,7 @@ class HDBSCAN(_ByDensity):
     _attributes: ClassVar = {
         f"{name}_": name for name in ("labels", "probabilities", "outlier_scores")
     }
+    _followed: ClassVar = {"labels_": "labels", "probabilities_": "probabilities"}
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         if given.pop("max_cluster_size") not in (None, 0):  # the hdbscan package's 0 is no limit
@@ -119,8 +142,12 @@ class HDBSCAN(_ByDensity):
         )
         if wanted and given["metric"] == "precomputed":
             raise ValueError("Cannot store centers when using a precomputed distance matrix.")
-        self.model_ = model = super()._fitted(x, given)
-        clusters, width = range(int(model.n_clusters)), x.shape[1]
+        return super()._fitted(x, given)
+
+    def _keep(self, model: Any) -> Self:
+        super()._keep(model)
+        wanted, clusters = self.store_centers, range(int(model.n_clusters))
+        width = self._fit_X.shape[1]
         if wanted in ("centroid", "both"):
             self.centroids_ = np.reshape(
                 list(map(self.weighted_cluster_centroid, clusters)), (-1, width)
@@ -129,7 +156,7 @@ class HDBSCAN(_ByDensity):
             self.medoids_ = np.reshape(
                 list(map(self.weighted_cluster_medoid, clusters)), (-1, width)
             )
-        return model
+        return self
 
     def weighted_cluster_centroid(self, cluster_id: int) -> np.ndarray:
         """The mean of a cluster's rows, weighted by `probabilities_`."""
@@ -149,39 +176,39 @@ class HDBSCAN(_ByDensity):
         """The labels of DBSCAN without border rows, at this radius, from the fitted tree."""
         return self.single_linkage_tree_.get_clusters(cut_distance, min_cluster_size)
 
-    @property
+    @lazy
     def condensed_tree_(self) -> _trees.CondensedTree:
         """The clusters, and the densities at which they lose their rows."""
-        return _trees.CondensedTree(self.model_)
+        return _trees.CondensedTree(self._own_model())
 
-    @property
+    @lazy
     def single_linkage_tree_(self) -> _trees.SingleLinkageTree:
         """Every merge, under the mutual reachability distance."""
-        return _trees.SingleLinkageTree(self.model_)
+        return _trees.SingleLinkageTree(self._own_model())
 
-    @property
+    @lazy
     def minimum_spanning_tree_(self) -> _trees.MinimumSpanningTree:
         """The edges of those merges."""
-        return _trees.MinimumSpanningTree(self.model_)
+        return _trees.MinimumSpanningTree(self._own_model())
 
-    @property
+    @lazy
     def cluster_persistence_(self) -> np.ndarray:
         """From 0 to 1: each cluster's stability, over the most that its size allows."""
         return self.condensed_tree_.persistence()
 
-    @property
+    @lazy
     def exemplars_(self) -> list[Any]:
         """For each cluster, the rows that stay longest in each of its leaves."""
         return list(map(self._training_rows, self.condensed_tree_.exemplars()))
 
-    @property
+    @lazy
     def relative_validity_(self) -> float:
         """From -1 to 1: DBCV (Moulavi et al. 2014) on the spanning tree, to compare settings by."""
         return self.minimum_spanning_tree_.relative_validity()
 
     def _members(self, cluster: int) -> tuple[np.ndarray, np.ndarray]:
-        model = self._checked_model()
-        if not 0 <= cluster < model.n_clusters:
-            raise ValueError(f"There is no cluster {cluster}. Noise has no centre.")
+        model = self.model_
         chosen = np.flatnonzero(np.asarray(model.labels) == cluster)
+        if cluster < 0 or not len(chosen):
+            raise ValueError(f"There is no cluster {cluster}. Noise has no centre.")
         return densified(self._training_rows(chosen)), np.asarray(model.probabilities)[chosen]

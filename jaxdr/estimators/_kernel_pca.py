@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import KW_ONLY
-from typing import Any, Self
+from dataclasses import KW_ONLY, replace
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +18,16 @@ from jaxdr._core.checks.settings import as_choice
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.ops.linalg.gram import LOW_RANK
-from jaxdr.estimators._base import Embedder, RandomStateLike, WithProgress, settings, unwarned
+from jaxdr.estimators._base import (
+    Embedder,
+    RandomStateLike,
+    WithProgress,
+    lazy,
+    own_copy,
+    settings,
+    unwarned,
+)
+from jaxdr.estimators._precision import with_floats
 
 _NAMES = "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine", "precomputed"
 
@@ -86,20 +95,25 @@ class KernelPCA(Embedder, WithProgress):
 
     _method = kernel_pca
     _takes_sparse = True
+    _followed: ClassVar = {"eigenvalues_": None, "eigenvectors_": None}
+    _fixed: ClassVar = {"X_fit_": "Fit those rows.", "gamma_": "Set gamma, and fit again."}
 
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
-        """Fit, and return the coordinates that the fit gave the rows of `X`."""
-        return self.fit(X).embedding_.copy()
+    @lazy
+    def X_fit_(self) -> np.ndarray:
+        """The training rows."""
+        return self._fit_X.copy()
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The coordinates of new rows."""
-        return self._kept(self._apply(kernel_pca.transform, X))
+        return _with_width(self._apply(kernel_pca.transform, X), self._n_features_out)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Rows for these coordinates, by the kernel ridge regression that `fit` has learned."""
         check_is_fitted(self)
         if not hasattr(self, "dual_coef_"):
             raise NotFittedError("The inverse was not learned. Pass fit_inverse_transform=True.")
+        if "gamma_" in self._edits():
+            raise self._cannot_follow("gamma_", self._fixed["gamma_"])
         kernel = toolkit.kernel_matrix(X, self.X_transformed_fit_, **self._kernel)
         return np.asarray(kernel) @ self.dual_coef_
 
@@ -109,7 +123,7 @@ class KernelPCA(Embedder, WithProgress):
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         if self.fit_inverse_transform and self.kernel == "precomputed":
             raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
-        self.gamma_, self.X_fit_ = 1 / x.shape[1] if self.gamma is None else self.gamma, x
+        self.gamma_ = 1 / x.shape[1] if self.gamma is None else self.gamma
         self._kernel = kernel_from(
             self.kernel, self.gamma_, self.degree, self.coef0, self.kernel_params
         )
@@ -120,25 +134,42 @@ class KernelPCA(Embedder, WithProgress):
         with unwarned(*[LOW_RANK] * drops_zeros):
             model = kernel_pca.fit(x, d, **self._kernel, **own)
         self._width = int(model.rank) if drops_zeros else min(self.n_components or 0, len(x))
+        self._fit_X = own_copy(x)
         return model
 
-    def _keep(self, model: Any) -> Self:
-        super()._keep(model).embedding_ = y = self._kept(model.embedding)
-        self.eigenvalues_ = values = self._kept(np.asarray(model.eigenvalues)[None])[0]
+    def _set_attributes(self, model: Any) -> None:
+        self.embedding_ = y = _with_width(model.embedding, self._width)
+        self.eigenvalues_ = values = _with_width(np.asarray(model.eigenvalues)[None], self._width)[
+            0
+        ]
         self.eigenvectors_ = y / np.sqrt(np.where(values > 0, values, 1))
         self.__dict__.pop("dual_coef_", None)
         if self.fit_inverse_transform:
             gram = np.float64(toolkit.kernel_matrix(y, **self._kernel)) + self.alpha * np.eye(
                 len(y)
             )
-            self.dual_coef_ = np.linalg.solve(gram, np.asarray(self.X_fit_, float))
-            self.X_transformed_fit_ = y
-        return self
+            self.dual_coef_ = np.linalg.solve(gram, np.asarray(self._fit_X, float))
+            self.X_transformed_fit_ = y.copy()
 
-    def _kept(self, columns: ArrayLike) -> np.ndarray:
-        kept = np.asarray(columns)[:, : self._width]
-        return np.pad(kept, ((0, 0), (0, self._width - kept.shape[1])))
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        if len(model._landmarks) < len(model.embedding):
+            raise self._cannot_follow(" and ".join(sorted(edits)), "Fit without n_landmarks.")
+        vectors = self._values("eigenvectors_", len(model.embedding), None)
+        values = self._values("eigenvalues_", vectors.shape[1])
+        if values.min() < 0:
+            raise self._cannot_follow("eigenvalues_", "They must not be negative.")
+        roots = np.sqrt(values)
+        weights = np.divide(vectors, roots, out=np.zeros(vectors.shape), where=roots > 0)
+        model = with_floats(model, embedding=vectors * roots, eigenvalues=values)
+        # Centred weights stand for the centring of each new row's kernel values.
+        projection = with_floats(model._projection, weights=weights - weights.mean(axis=0))
+        return replace(model, _projection=projection, rank=np.int32((values > 0).sum()))
 
     @property
     def _n_features_out(self) -> int:
-        return self._width
+        return np.shape(self.eigenvectors_)[1]
+
+
+def _with_width(columns: ArrayLike, width: int) -> np.ndarray:
+    kept = np.asarray(columns)[:, :width]
+    return np.pad(kept, ((0, 0), (0, width - kept.shape[1])))

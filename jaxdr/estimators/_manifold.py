@@ -1,6 +1,6 @@
 """The estimators of classical scaling, Isomap, LLE and diffusion maps."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,31 +8,50 @@ import numpy as np
 from jaxdr import classical_scaling, diffusion_map, isomap, lle, toolkit
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
-from jaxdr.estimators._base import Embedder, RandomStateLike, WithProgress, on_host, settings
+from jaxdr.estimators._base import (
+    BY_FORMULA,
+    Anchored,
+    ByFitTransform,
+    Direct,
+    Embedder,
+    RandomStateLike,
+    WithProgress,
+    lazy,
+    on_host,
+    own_copy,
+    settings,
+)
 from jaxdr.estimators._kernel_pca import KernelPCA
 from jaxdr.estimators._neighbors import NearestNeighbors
+from jaxdr.estimators._precision import with_floats
 
 
-class _KeepsRows(Embedder, WithProgress):
+class _KeepsRows(Direct, Embedder, WithProgress):
     """Attributes that are large, or take long, are computed from the rows when they are read."""
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
-        self._fit_X, self._metric = x, given.get("metric", "euclidean")
-        return super()._fitted(x, given)
+        model = super()._fitted(x, given)
+        self._fit_X, self._metric = own_copy(x), given.get("metric", "euclidean")
+        return model
 
 
 class _OnNeighbors(_KeepsRows):
     _takes_sparse = True
-    n_neighbors: int
+    _fixed: ClassVar = {"nbrs_": "Set n_neighbors, and fit again."}
 
-    @property
+    @lazy
     def nbrs_(self) -> NearestNeighbors:
         """The search among the training rows."""
-        return NearestNeighbors(self.n_neighbors, metric=self._metric).fit(self._fit_X)
+        search = NearestNeighbors(self._own_model()._n_neighbors, metric=self._metric)
+        search.fit(self._fit_X)
+        if hasattr(self, "feature_names_in_"):
+            search.feature_names_in_ = self.feature_names_in_.copy()
+            search._remember(["feature_names_in_"])
+        return search
 
 
 @settings
-class ClassicalMDS(_KeepsRows):
+class ClassicalMDS(ByFitTransform, _KeepsRows):
     """scikit-learn's `ClassicalMDS`, by `classical_scaling.fit`. It also has `transform`."""
 
     n_components: int = 2
@@ -43,8 +62,9 @@ class ClassicalMDS(_KeepsRows):
 
     _method = classical_scaling
     _attributes: ClassVar = {"eigenvalues_": "eigenvalues"}
+    _fixed: ClassVar = BY_FORMULA
 
-    @property
+    @lazy
     def dissimilarity_matrix_(self) -> np.ndarray:
         """(n, n): the distances among the training rows."""
         return on_host(toolkit.pairwise(self._fit_X, metric=self._metric))
@@ -77,33 +97,48 @@ class Isomap(_OnNeighbors):
         "eigenvalues_": "eigenvalues",
         "residual_variance_": "residual_variance",
     }
+    _followed: ClassVar = {"dist_matrix_": "_geodesics", "kernel_pca_": None}
 
-    @property
+    @lazy
     def dist_matrix_(self) -> np.ndarray:
         """The lengths of the shortest paths, from each training row to each landmark."""
-        return on_host(self.model_._geodesics)
+        return on_host(self._own_model()._geodesics)
 
-    @property
+    @lazy
     def kernel_pca_(self) -> KernelPCA:
         """The same embedding, as the kernel PCA of minus half the squared lengths."""
-        return KernelPCA(self.n_components, kernel="precomputed").fit(self._gram())
+        model = self._own_model()
+        return KernelPCA(len(model.eigenvalues), kernel="precomputed").fit(_gram(model))
 
     def reconstruction_error(self) -> float:
         """How far the centred kernel lies from that of the embedding, for each row."""
-        squares = (
-            np.square(self._gram()).sum() - np.square(self.model_.eigenvalues, dtype=float).sum()
-        )
-        return float(max(squares, 0) ** 0.5 / len(self.embedding_))
+        model = self.model_
+        squares = np.square(_gram(model)).sum() - np.square(model.eigenvalues, dtype=float).sum()
+        return float(max(squares, 0) ** 0.5 / len(model.embedding))
 
-    def _gram(self) -> np.ndarray:
-        if self.n_landmarks is not None:
-            raise AttributeError("This needs the paths between all rows. Fit without n_landmarks.")
-        gram = -np.square(self.dist_matrix_, dtype=float) / 2
-        return gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        model = super()._edited(model, edits - {"kernel_pca_"})
+        if "kernel_pca_" not in edits:
+            return model
+        if not isinstance(self.kernel_pca_, KernelPCA):
+            raise self._cannot_follow("kernel_pca_", "Edit its eigenvectors_ and eigenvalues_.")
+        axes = self.kernel_pca_.model_
+        if len(axes.embedding) != model._geodesics.shape[1]:
+            raise self._cannot_follow("kernel_pca_", "It must be fitted to the same rows.")
+        model = with_floats(model, embedding=axes.embedding, eigenvalues=axes.eigenvalues)
+        weights = np.asarray(axes._projection.weights, float) * float(model._unit) ** 2
+        return replace(model, _projection=with_floats(model._projection, weights=weights))
+
+
+def _gram(model: isomap.Isomap) -> np.ndarray:
+    if model._geodesics.shape[1] < len(model.embedding):
+        raise AttributeError("This needs the paths between all rows. Fit without n_landmarks.")
+    gram = -np.square(np.asarray(model._geodesics), dtype=float) / 2
+    return gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
 
 
 @settings
-class LocallyLinearEmbedding(_OnNeighbors):
+class LocallyLinearEmbedding(_OnNeighbors, Anchored):
     """scikit-learn's `LocallyLinearEmbedding`, by `lle.fit`."""
 
     n_components: int = 2
@@ -151,3 +186,4 @@ class DiffusionMap(Embedder, WithProgress):
     _method = diffusion_map
     _takes_sparse = True
     _attributes: ClassVar = {"eigenvalues_": "eigenvalues", "stationary_": "stationary"}
+    _fixed: ClassVar = BY_FORMULA

@@ -1,7 +1,7 @@
 """The estimators of the embeddings by optimisation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar
 
 import optax
@@ -12,11 +12,22 @@ from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
-from jaxdr.estimators._base import Embedder, Invertible, Iterative, Predictor, settings
+from jaxdr.estimators._base import (
+    BY_FORMULA,
+    Anchored,
+    ByFitTransform,
+    Embedder,
+    Invertible,
+    Iterative,
+    Predictor,
+    settings,
+)
+from jaxdr.estimators._clustering import on_metric
+from jaxdr.estimators._precision import least_gap, with_floats
 
 
 @settings
-class Sammon(Embedder, Iterative):
+class Sammon(Anchored, Iterative):
     """`sammon.fit` as an estimator. It sets `embedding_`, `stress_` and `n_iter_`."""
 
     n_components: int = 2
@@ -52,6 +63,7 @@ class Autoencoder(Embedder, Invertible, Iterative):
     penalty: Callable[..., Array] | None = None
 
     _method = autoencoder
+    _fixed: ClassVar = BY_FORMULA
     _attributes: ClassVar = {"loss_": "loss", "n_iter_": "n_iter"}
 
 
@@ -75,6 +87,7 @@ class ParametricMap(Embedder, Iterative):
     penalty: Callable[..., Array] | None = None
 
     _method = parametric
+    _fixed: ClassVar = BY_FORMULA
     _takes_sparse = True
     _attributes: ClassVar = {"loss_": "loss", "n_iter_": "n_iter"}
 
@@ -103,10 +116,17 @@ class SelfOrganizingMap(Embedder, Predictor, Iterative):
         "loss_": "loss",
         "n_iter_": "n_iter",
     }
+    _followed: ClassVar = {"cluster_centers_": "codebook"}
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        if model._metric.name == "precomputed":
+            raise self._cannot_follow("cluster_centers_", "Fit the rows, not their distances.")
+        units = on_metric(self._values("cluster_centers_", *model.codebook.shape), model._metric)
+        return with_floats(model, {"codebook": least_gap(units)}, codebook=units)
 
 
 @settings
-class TSNE(Embedder, Iterative):
+class TSNE(ByFitTransform, Anchored, Iterative):
     """scikit-learn's `TSNE`, by `tsne.fit`.
 
     `transform` takes every row for a new one, so it puts a training row near its place, not on it.
@@ -151,3 +171,9 @@ class TSNE(Embedder, Iterative):
         model = tsne.fit(x, **given)
         self.learning_rate_ = n / 4 / self.early_exaggeration if is_auto else self.learning_rate
         return model
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        edited = super()._edited(model, edits)
+        # The mesh was sized for the fitted number of axes.
+        is_alike = edited.embedding.shape == model.embedding.shape
+        return edited if is_alike else replace(edited, _mesh_size=None)

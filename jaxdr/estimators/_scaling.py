@@ -1,7 +1,7 @@
 """The estimator of `standardize`."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
@@ -10,12 +10,14 @@ from sklearn.utils import Tags
 from jaxdr import standardize
 from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
-from jaxdr.estimators._base import Invertible, on_host, settings
+from jaxdr._core.values.names import named
+from jaxdr._core.values.status import all_clear
+from jaxdr.estimators._base import Invertible, given_only, on_host, settings
+from jaxdr.estimators._precision import with_floats
 
 
 class _Scaler(OneToOneFeatureMixin, Invertible):
-    _moments: tuple[np.ndarray, np.ndarray, np.ndarray]
-    """Each column's count, mean and variance so far."""
+    mean_: np.ndarray | None
     var_: np.ndarray | None
     scale_: np.ndarray | None
 
@@ -33,6 +35,11 @@ class StandardScaler(_Scaler):
 
     _method = standardize
     _solver_only = ("copy",)
+    _followed: ClassVar = dict.fromkeys(("mean_", "scale_", "with_mean", "with_std"))
+
+    @property
+    def _stands_for_fit(self) -> str:  # type: ignore[override]
+        return "scale_" if self.with_std else "mean_"
 
     @property
     def _takes_sparse(self) -> bool:  # type: ignore[override]
@@ -42,50 +49,73 @@ class StandardScaler(_Scaler):
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Learn each column's mean and variance, without its NaN. `y` is ignored."""
-        self.__dict__.pop("model_", None)
+        self._forget()
         return self.partial_fit(X, y, sample_weight)
 
     def partial_fit(
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """`fit` these rows and those of the earlier calls."""
-        is_first = not hasattr(self, "model_")
+        is_first = not self.__sklearn_is_fitted__()
         if not is_first and (self.robust or self.fill_missing):
             raise ValueError("Medians cannot be learned in batches. Call fit on all the rows.")
         if is_sparse(X) and self.with_mean and not hasattr(X, "columns"):
             raise ValueError("Cannot center sparse matrices: pass `with_mean=False` instead.")
         x = self._rows(X, reset=is_first)
         model, counts, mean = self._of_batch(x, sample_weight)
-        variance = np.square(model._deviation, dtype=float)
+        variance, scale = np.square(model._deviation, dtype=float), on_host(model.scale)
         if not is_first:
-            (before, old_mean, old), counts = self._moments, counts + self._moments[0]
+            before = self._values("n_samples_seen_", len(mean))
+            old_mean, old = (
+                0 if getattr(self, name, 0) is None else self._values(name, len(mean))
+                for name in ("mean_", "var_")
+            )
+            counts = counts + before.astype(counts.dtype if not (before % 1).any() else float)
             share = np.divide(before, counts, out=np.zeros_like(mean), where=counts > 0)
             gap = old_mean - mean
             mean, variance = (
                 mean + share * gap,
                 share * old + (1 - share) * (variance + share * gap**2),
             )
-            scale = np.where(variance > 0, np.sqrt(variance), 1).astype(model.scale.dtype)
-            center = mean.astype(scale.dtype) * model._is_centered
-            model = replace(model, center=center, scale=scale, feature_names=self._names)
-        self._moments = counts, mean, variance
+            scale = np.where(variance > 0, np.sqrt(variance), 1).astype(scale.dtype)
         self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
         self.mean_ = mean if self.with_mean or self.with_std else None
-        self.var_, self.scale_ = (variance, on_host(model.scale)) if self.with_std else (None, None)
-        self.model_ = replace(
-            model,
-            center=np.asarray(model.center) * bool(self.with_mean),
-            scale=np.asarray(model.scale) ** bool(self.with_std),
-            _is_centered=bool(self.with_mean),
+        self.var_, self.scale_ = (variance, scale) if self.with_std else (None, None)
+        return self._keep(named(self._scaling(model, mean, scale), self._column_names()))
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        width = len(model._fill) if self.fill_missing else self._n_inputs
+        scale = self._values("scale_", width) if self.with_std else None
+        width = width if scale is None else len(scale)
+        mean = self._values("mean_", width) if self.with_mean else None
+        if mean is None and scale is None:
+            mean = np.zeros(model._n_columns)
+        if scale is not None and not scale.all():
+            raise self._cannot_follow("scale_", "Use 1, not 0, for a constant column.")
+        mean, scale = np.broadcast_arrays(
+            0 if mean is None else mean, 1 if scale is None else scale
         )
-        return self
+        fill = model._fill if self.fill_missing else None
+        no_rows = np.zeros((0, len(mean)), model.scale.dtype)
+        return self._scaling(replace(model, data=no_rows, _fill=fill, _deviation=None), mean, scale)
+
+    def _scaling(self, model: Any, mean: np.ndarray, scale: np.ndarray) -> Any:
+        """`model` with these, as far as `with_mean` and `with_std` ask for them."""
+        fields = {"center": mean * bool(self.with_mean), "scale": scale ** bool(self.with_std)}
+        model = with_floats(model, {"center": np.abs(scale)}, **fields)
+        return replace(model, _is_centered=bool(self.with_mean))
+
+    def _blank_model(self, dtype: np.dtype) -> Any:
+        if self.fill_missing:
+            raise self._cannot_follow(self._stands_for_fit, "fill_missing needs a fit's medians.")
+        nothing: Any = np.zeros(0, dtype)
+        return standardize.Standardization(nothing, nothing, nothing, all_clear(), None)
 
     def fit_transform(
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Any:
         """Fit, and return the standardised rows of `X`."""
-        data = self.fit(X, y, sample_weight).model_.data
-        return on_host(data) if self.with_mean and self.with_std else self.transform(X)
+        return self.fit(X, y, **given_only(sample_weight=sample_weight)).transform(X)
 
     def transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """The standardised rows. NaN stays NaN, unless it is to be filled."""
@@ -93,7 +123,7 @@ class StandardScaler(_Scaler):
 
     def inverse_transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """The rows in their original units."""
-        return on_host(standardize.inverse_transform(_for(self._checked_model(), X), X))
+        return on_host(standardize.inverse_transform(_for(self.model_, X), X))
 
     def _of_batch(self, x: Any, weights: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         """The model, and each column's count and mean."""

@@ -14,13 +14,14 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import column_or_1d
 
 from jaxdr import greedy, lasso
 from jaxdr._core.checks.frames import is_frame, matched
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.values.status import all_clear
 from jaxdr.estimators._base import (
     Predictor,
     RandomStateLike,
@@ -31,10 +32,13 @@ from jaxdr.estimators._base import (
     plain,
     settings,
 )
+from jaxdr.estimators._precision import with_floats
+from jaxdr.selection._target import Classes
 
 
 class _Selector(Transformer, SelectorMixin):
     _min_rows = 2
+    _followed: ClassVar = {"support_": "support"}
     support_: np.ndarray
 
     def _fit(self, X: ArrayLike, **more: object) -> Self:
@@ -47,18 +51,20 @@ class _Selector(Transformer, SelectorMixin):
 
     def transform(self, X: ArrayLike) -> Any:
         """The chosen columns. Under `set_output`, those of a frame keep their types."""
-        check_is_fitted(self)
-        model = self.model_[0] if isinstance(self.model_, list) else self.model_
-        rows = self._rows(X, reset=False)
-        chosen = on_host(self._method.transform(replace(model, support=self.support_), rows))
+        model = replace(_each(self.model_)[0], support=self._get_support_mask())
+        chosen = on_host(self._method.transform(model, self._rows(X, reset=False)))
         if not is_frame(X) or is_sparse(X):
             return chosen
-        kept = SelectorMixin.transform(self, matched(X, self._names, "X"))
+        kept = SelectorMixin.transform(self, matched(X, self._column_names(), "X"))
         return kept if is_frame(kept) else chosen
 
     def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.support_.copy()
+        return np.any([each.support for each in _each(self.model_)], axis=0)
+
+    def _support(self, width: int | None) -> np.ndarray:
+        if not np.isin(support := self._values("support_", width), (0, 1)).all():
+            raise self._cannot_follow("support_", "It must be true or false for each column.")
+        return support.astype(bool)
 
 
 @settings
@@ -86,6 +92,7 @@ class SequentialFeatureSelector(_Selector):
     _method = greedy
     _solver_only = ("n_jobs",)
     _attributes: ClassVar = {"support_": "support", "order_": "order", "losses_": "losses"}
+    _stands_for_fit = "support_"
 
     def fit(
         self, X: ArrayLike, y: ArrayLike | None = None, groups: ArrayLike | None = None
@@ -120,6 +127,15 @@ class SequentialFeatureSelector(_Selector):
             given["key"] = None
         del given["scoring"]
         return greedy.fit(x, n_features=wanted, **given)
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        # The fitted coefficients are those of other columns.
+        return replace(model, support=self._support(self._n_inputs), coef=None, intercept=None)
+
+    def _blank_model(self, dtype: np.dtype) -> Any:
+        fields: dict[str, Any] = dict.fromkeys(("support", "coef", "intercept", "_classes"))
+        fields |= {"order": np.zeros(0, np.int32), "losses": np.zeros(0, dtype)}
+        return greedy.Greedy(**fields, initial_loss=dtype.type(np.nan), status=all_clear())
 
     def _loss_of_estimator(self) -> str:
         model, scoring = self.estimator, self.scoring
@@ -166,6 +182,22 @@ class _Lasso(_Selector, Predictor):
         "dual_gap_": "duality_gap",
         "n_iter_": "n_iter",
     }
+    _followed: ClassVar = {"coef_": "coef", "intercept_": "intercept", "support_": "support"}
+    _stands_for_fit = "coef_"
+
+    def _with_line(self, model: Any, coef: np.ndarray, intercept: Any, edits: set[str]) -> Any:
+        """The chosen columns follow `coef_`, unless `support_` has been edited too."""
+        support = np.atleast_2d(coef).any(axis=0)
+        support = self._support(len(support)) if "support_" in edits else support
+        step = np.abs(coef).max() or np.inf  # of a prediction, when a column changes by 1
+        model = with_floats(model, {"intercept": step}, coef=coef, intercept=intercept)
+        return replace(model, support=support)
+
+    def _blank_model(self, dtype: np.dtype) -> Any:
+        fields: dict[str, Any] = dict.fromkeys(("support", "coef", "intercept"), np.zeros(0, dtype))
+        fields |= {"alpha": dtype.type(self.alpha), "duality_gap": dtype.type(np.nan)}
+        fields |= {"n_iter": np.int32(0), "_classes": None}
+        return lasso.Lasso(**fields, status=all_clear())
 
 
 @settings
@@ -203,11 +235,10 @@ class Lasso(RegressorMixin, _Lasso):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The fitted value of each row, for each target."""
-        check_is_fitted(self)
-        if not isinstance(self.model_, list):
-            return super().predict(X)
-        x = self._rows(X, reset=False)
-        return np.stack([lasso.predict(model, x) for model in self.model_], axis=1, dtype=float)
+        models, x = self.model_, self._rows(X, reset=False)
+        if not isinstance(models, list):
+            return on_host(lasso.predict(models, x))
+        return np.stack([lasso.predict(model, x) for model in models], axis=1, dtype=float)
 
     @property
     def sparse_coef_(self) -> Any:
@@ -220,8 +251,8 @@ class Lasso(RegressorMixin, _Lasso):
         targets = list(np.asarray(y).T) if len(shape) == 2 else [_flat(y)]
         given["tol"] = max(2 * self.tol, 1e-12)  # the peer's is a share of twice the loss
         if not has_intercept:  # beside their mirror images, the rows need none
-            x = as_floats(x)
-            x = scipy.sparse.vstack([x, -x]) if is_sparse(x) else np.vstack([x, -x])
+            rows = as_floats(x)
+            x = (scipy.sparse.vstack if is_sparse(x) else np.vstack)([rows, -rows])
             targets = [np.append(each, -np.asarray(each, float)) for each in targets]
             if given["sample_weight"] is not None:
                 given["sample_weight"] = np.tile(given["sample_weight"], 2)
@@ -232,12 +263,18 @@ class Lasso(RegressorMixin, _Lasso):
         ]
         return models if len(models) > 1 else models[0]
 
-    def _keep(self, model: Any) -> Self:
+    def _set_attributes(self, model: Any) -> None:
         if not isinstance(model, list):
-            return super()._keep(model)
-        super()._keep(jax.tree.map(lambda *parts: np.stack(parts), *model))
-        self.model_, self.support_ = model, np.asarray(self.support_.any(axis=0))
-        return self
+            return super()._set_attributes(model)
+        super()._set_attributes(jax.tree.map(lambda *parts: np.stack(parts), *model))
+        self.support_ = np.asarray(self.support_.any(axis=0))
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        model, is_single = _each(model)[0], np.ndim(self.coef_) < 2
+        coefs = np.atleast_2d(self._values("coef_", *[None] * (not is_single), self._n_inputs))
+        lines = zip(coefs, self._values("intercept_", len(coefs)), strict=True)
+        models = [self._with_line(model, *line, edits) for line in lines]
+        return models[0] if is_single else models
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -255,6 +292,8 @@ class LassoClassifier(ClassifierMixin, _Lasso):
 
     alpha: float = 0.01
 
+    _followed: ClassVar = _Lasso._followed | {"classes_": None}
+
     def fit(
         self, X: ArrayLike, y: ArrayLike = None, sample_weight: ArrayLike | None = None
     ) -> Self:
@@ -262,19 +301,36 @@ class LassoClassifier(ClassifierMixin, _Lasso):
         y = _flat(y)
         if isinstance(y, np.ndarray) and y.dtype.kind == "f" and np.isfinite(y).all():
             check_classification_targets(y)
-        self._fit(X, y=y, sample_weight=sample_weight, loss="logistic")
-        self.classes_ = self.model_.classes
-        self.coef_ = np.atleast_2d(on_host(self.model_.coef))
-        self.intercept_ = np.atleast_1d(on_host(self.model_.intercept))
-        return self
+        return self._fit(X, y=y, sample_weight=sample_weight, loss="logistic")
+
+    def _set_attributes(self, model: Any) -> None:
+        super()._set_attributes(model)
+        self.classes_ = model.classes
+        self.coef_ = np.atleast_2d(on_host(model.coef))
+        self.intercept_ = np.atleast_1d(on_host(model.intercept))
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        coef = self._values("coef_", None, self._n_inputs)
+        intercept, n_classes = self._values("intercept_", len(coef)), max(len(coef), 2)
+        classes = np.array(np.asarray(getattr(self, "classes_", None)).tolist())
+        if classes.shape != (n_classes,):
+            raise self._cannot_follow("coef_", f"classes_ must then hold {n_classes} labels.")
+        coef, intercept = (coef[0], intercept[0]) if len(coef) == 1 else (coef, intercept)
+        labels = Classes(tuple(classes.tolist()), classes.dtype.kind, None)
+        return replace(self._with_line(model, coef, intercept, edits), _classes=labels)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest of `classes_` for each row."""
-        return super().predict(X).astype(self.classes_.dtype)
+        return super().predict(X).astype(np.asarray(self.classes_).dtype)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability of each of `classes_` for each row."""
         return self._apply(lasso.predict_proba, X)
+
+
+def _each(model: Any) -> list[Any]:
+    """The model of each target."""
+    return model if isinstance(model, list) else [model]
 
 
 def _flat(y: ArrayLike) -> ArrayLike:

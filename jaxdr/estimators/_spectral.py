@@ -12,8 +12,8 @@ from jaxdr import neighbors, spectral_clustering, spectral_embedding, toolkit
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.execution.memory import check_room
 from jaxdr.estimators._base import (
-    Embedder,
-    Predictor,
+    Anchored,
+    Labelled,
     RandomStateLike,
     WithProgress,
     as_configured,
@@ -21,6 +21,7 @@ from jaxdr.estimators._base import (
     settings,
 )
 from jaxdr.estimators._kernel_pca import densified, kernel_from
+from jaxdr.estimators._precision import with_floats
 
 
 @settings
@@ -61,7 +62,7 @@ class _OnAffinities(WithProgress):
 
 
 @settings
-class SpectralEmbedding(Embedder, _OnAffinities):
+class SpectralEmbedding(Anchored, _OnAffinities):
     """scikit-learn's `SpectralEmbedding`, by `spectral_embedding.fit`.
 
     Its `transform` places a new row among its nearest training rows, whatever the `affinity` is.
@@ -74,6 +75,12 @@ class SpectralEmbedding(Embedder, _OnAffinities):
 
     _method = spectral_embedding
     _attributes: ClassVar = {"eigenvalues_": "eigenvalues"}
+    _followed: ClassVar = {"embedding_": "embedding", "eigenvalues_": "eigenvalues"}
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        model = super()._edited(model, edits)
+        eigenvalues = self._values("eigenvalues_", model.embedding.shape[1])
+        return with_floats(model, eigenvalues=eigenvalues)
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         self.n_neighbors_ = self.n_neighbors or max(x.shape[0] // 10, 1)
@@ -89,7 +96,7 @@ class SpectralEmbedding(Embedder, _OnAffinities):
 
 
 @settings
-class SpectralClustering(ClusterMixin, Predictor, _OnAffinities):
+class SpectralClustering(ClusterMixin, Labelled, _OnAffinities):
     """scikit-learn's `SpectralClustering`, by `spectral_clustering.fit`.
 
     Its `predict` is a vote of the nearest training rows, whatever the `affinity` is.

@@ -1,5 +1,6 @@
 """The estimator of `lda`."""
 
+import copy
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
@@ -12,15 +13,20 @@ from sklearn.utils import check_random_state, gen_batches
 from jaxdr import lda
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.settings import as_choice
-from jaxdr._core.checks.sparse_input import as_sparse
+from jaxdr._core.checks.sparse_input import as_scipy, as_sparse, is_sparse
 from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
-from jaxdr._core.values.status import NOT_CONVERGED
-from jaxdr.estimators._base import Iterative, on_host, settings, unwarned
+from jaxdr._core.values.names import named
+from jaxdr._core.values.status import NOT_CONVERGED, all_clear
+from jaxdr.estimators._base import Iterative, lazy, on_host, own_copy, settings, unwarned
+from jaxdr.estimators._precision import with_floats
 from jaxdr.estimators._text import OnCounts
 
 
 class _Topics(ClassNamePrefixFeaturesOutMixin, OnCounts):
     n_batch_iter_: int
+    components_: np.ndarray
+    _n_tokens: np.ndarray
+    """How many each topic explains."""
 
 
 @settings
@@ -59,14 +65,23 @@ class LatentDirichletAllocation(_Topics, Iterative):
         "topic_word_prior": "eta",
     }
     _solver_only = "evaluate_every", "perp_tol", "mean_change_tol", "max_doc_update_iter", "n_jobs"
+    _followed: ClassVar = dict.fromkeys(
+        (
+            "components_",
+            "exp_dirichlet_component_",
+            "doc_topic_prior_",
+            "topic_word_prior_",
+            "n_batch_iter_",
+        )
+    )
+    _stands_for_fit = "components_"
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn from one more part of a corpus of `total_samples` documents."""
-        is_first = not hasattr(self, "model_")
-        x, given = (
-            as_sparse(self._rows(X, reset=is_first), "X").to_scipy(),
-            self._with_priors(self._settings()),
-        )
+        is_first = not self.__sklearn_is_fitted__()
+        x, given = self._rows(X, reset=is_first), self._with_priors(self._settings())
+        x = as_scipy(x, "X").tocsr() if is_sparse(x) else x
+        rows = getattr(x, "iloc", x)
         names = (
             "n_topics",
             "key",
@@ -78,64 +93,79 @@ class LatentDirichletAllocation(_Topics, Iterative):
         )
         start = {name: given[name] for name in names}
         start["n_documents"] = int(self.total_samples)
-        state: Any = None if is_first else self._stream
-        if not is_first and state is None:  # go on from `fit`
-            state = lda.init_stream(x[: self.batch_size], **start)
-            learned = (self.components_.T - self.topic_word_prior_).clip(0)
-            state = replace(
-                state,
-                n_iter=np.asarray(self.n_batch_iter_ - 1, state.n_iter.dtype),
-                _word_counts=learned.astype(state._word_counts.dtype),
-                _alpha=self.model_.alpha,
-            )
+        state: Any = None if is_first else self._continued_stream(rows[: self.batch_size], start)
         for batch in gen_batches(x.shape[0], self.batch_size):
-            state = lda.update(state, x[batch]) if state else lda.init_stream(x[batch], **start)
+            state = (
+                lda.update(state, rows[batch]) if state else lda.init_stream(rows[batch], **start)
+            )
+        model = lda.finish_stream(state)
+        if is_first:
+            self._set_priors(given)
         self._stream, self.n_iter_, self.n_batch_iter_ = state, 0, int(state.n_iter) + 1
-        return self._with_topics(
-            lda.finish_stream(state), np.asarray(state._word_counts).sum(axis=0)
+        self._n_tokens = np.asarray(state._word_counts).sum(axis=0)
+        return self._keep(model)
+
+    def _continued_stream(self, batch: Any, start: dict[str, Any]) -> Any:
+        """The stream of the attributes, as `fit`, the last batch or the user left them."""
+        if self._stream is not None and not self._edits():
+            return named(self._stream, self._column_names())
+        model, eta = self.model_, float(self._values("topic_word_prior_"))
+        topics = np.asarray(model.topics, float)
+        totals = self._values("components_", *topics.shape).sum(axis=1) / topics.sum(axis=1)
+        own: dict[str, Any] = {"n_topics": len(topics), "alpha": model.alpha, "eta": eta}
+        state = lda.init_stream(batch, **start | own)
+        state = with_floats(
+            state, _word_counts=(topics.T * totals - eta).clip(0), _alpha=model.alpha
         )
+        n_iter = np.asarray(self._values("n_batch_iter_") - 1, state.n_iter.dtype)
+        return replace(state, n_iter=n_iter, feature_names=model.feature_names)
 
     def transform(self, X: ArrayLike, *, normalize: bool = True) -> np.ndarray:
         """Each document's topic mix, or without `normalize`, the parameters of its Dirichlet."""
-        mixes = self._apply(lda.transform, X)
-        return mixes if normalize else mixes * self._totals(self._counts(X))
+        if normalize:
+            return self._apply(lda.transform, X)
+        return _dirichlets(self.model_, self._checked_counts(X))
 
     def fit_transform(
         self, X: ArrayLike, y: ArrayLike | None = None, *, normalize: bool = True
     ) -> np.ndarray:
         """Fit, and return the `transform` of the same documents."""
-        return self.fit(X).transform(X, normalize=normalize)
+        return self.fit(X, y).transform(X, normalize=normalize)
 
     def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
         """The variational bound on the log-likelihood of these documents."""
-        return self._bound(X, 1)
+        return _bound(self.model_, self._checked_counts(X), *self._topic_dirichlets(), 1)
 
     def perplexity(self, X: ArrayLike, sub_sampling: bool = False) -> float:
         """exp(-bound / words). For held-out words, `lda.perplexity` is the better measure."""
-        counts = self._counts(X)
+        model, counts = self.model_, self._checked_counts(X)
         weight = self.total_samples / counts.shape[0] if sub_sampling else 1
-        return float(np.exp(-self._bound(X, weight) / (weight * counts.sum())))
+        return _perplexity(model, counts, *self._topic_dirichlets(), weight)
 
-    @property
+    @lazy
     def exp_dirichlet_component_(self) -> np.ndarray:
         """exp E ln β, for each topic and word."""
-        return np.exp(_expected_logs(self.components_))
+        return np.exp(_expected_logs(self._as_fitted("components_")))
 
-    @property
+    @lazy
     def bound_(self) -> float:
         """The `perplexity` of the training documents. It is computed when it is read."""
-        return self.perplexity(self._fit_X)
+        topics, eta = map(self._as_fitted, ("components_", "topic_word_prior_"))
+        return _perplexity(self._own_model(), _as_counts(self._fit_X), topics, eta, 1)
+
+    def _as_fitted(self, name: str) -> Any:
+        return (self._unedited or {})[name]
 
     def _with_priors(self, given: dict[str, Any]) -> dict[str, Any]:
         priors = {
             name: 1 / self.n_components if given[name] is None else given[name]
             for name in ("alpha", "eta")
         }
-        self.topic_word_prior_, self.random_state_ = (
-            priors["eta"],
-            check_random_state(self.random_state),
-        )
         return given | priors
+
+    def _set_priors(self, given: dict[str, Any]) -> None:
+        self.doc_topic_prior_, self.topic_word_prior_ = copy.copy(given["alpha"]), given["eta"]
+        self.random_state_ = check_random_state(self.random_state)
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         is_online = (
@@ -145,50 +175,85 @@ class LatentDirichletAllocation(_Topics, Iterative):
         given["method"] = self.method or ("online" if is_online else "variational")
         del given["total_samples"]
         with unwarned(*[NOT_CONVERGED] * (self.tol == 0)):
-            model = lda.fit(x, **self._with_priors(given))
-        self._fit_X, self._stream, self.n_iter_ = x, None, int(model.n_iter)
+            model = lda.fit(x, **(given := self._with_priors(given)))
+        self._set_priors(given)
+        self._fit_X, self.n_iter_ = own_copy(x), int(model.n_iter)
+        weights = np.asarray(model.document_topics) * _totals(model, _as_counts(x))
+        self._n_tokens = (weights - np.asarray(model.alpha)).sum(axis=0).clip(0)
         self.n_batch_iter_ = 1 + self.n_iter_ * (
             -(-x.shape[0] // self.batch_size) if is_online else 1
         )
         return model
 
-    def _keep(self, model: Any) -> Self:
-        self.model_ = model
-        weights = np.asarray(model.document_topics) * self._totals(self._counts(self._fit_X))
-        return self._with_topics(model, (weights - np.asarray(model.alpha)).sum(axis=0).clip(0))
+    def _set_attributes(self, model: Any) -> None:
+        totals = self._n_tokens + model._n_columns * self.topic_word_prior_
+        self.components_ = on_host(model.topics) * totals[:, None]
+        if self.learn_alpha:
+            self.doc_topic_prior_ = on_host(model.alpha)
 
-    def _with_topics(self, model: Any, n_tokens: np.ndarray) -> Self:
-        self.model_, topics, alpha = model, on_host(model.topics), on_host(model.alpha)
-        self.components_ = topics * (n_tokens + topics.shape[1] * self.topic_word_prior_)[:, None]
-        given = 1 / self.n_components if self.doc_topic_prior is None else self.doc_topic_prior
-        self.doc_topic_prior_ = alpha if self.learn_alpha else given
-        return self
-
-    def _counts(self, X: ArrayLike) -> Any:
-        self._checked_model()
-        return scipy.sparse.coo_array(
-            as_sparse(self._rows(X, reset=False), "X").to_scipy(), dtype=float
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        # scikit-learn's `transform` reads the second, but the fitted topics go by the first.
+        has_own_weights = "exp_dirichlet_component_" in edits and (
+            "components_" not in edits or self._fitted_model is None
         )
+        name = "exp_dirichlet_component_" if has_own_weights else "components_"
+        topics = self._values(name, None, self._n_inputs)
+        if topics.min() < 0 or not topics.any(axis=1).all():
+            raise self._cannot_follow(name, "Each topic needs weight, and none may be negative.")
+        topics = topics if has_own_weights else topics / topics.sum(axis=1, keepdims=True)
+        if (alpha := self._values("doc_topic_prior_", len(topics))).min() <= 0:
+            raise self._cannot_follow("doc_topic_prior_", "It must be above 0.")
+        no_mixes = np.zeros((0, len(topics)))
+        return with_floats(model, topics=topics, alpha=alpha, document_topics=no_mixes)
 
-    def _totals(self, counts: Any) -> np.ndarray:
-        return counts.sum(axis=1).reshape(-1, 1) + np.asarray(self.model_.alpha).sum()
+    def _blank_model(self, dtype: np.dtype) -> Any:
+        floats = "topics", "document_topics", "alpha", "history"
+        fields: dict[str, Any] = dict.fromkeys(floats, np.zeros(0, dtype))
+        fields |= dict.fromkeys(("mean_length", "loss"), dtype.type(np.nan))
+        fields |= {"n_iter": np.int32(0), "converged": np.False_}
+        return lda.LDA(**fields, status=all_clear(), method="variational")
 
-    def _bound(self, X: ArrayLike, weight: float) -> float:
-        """Hoffman, Blei and Bach (2010), equation 4, with the documents' part times `weight`."""
-        counts, mixes = self._counts(X), self.transform(X, normalize=False)
-        of_mixes, of_words = _expected_logs(mixes), _expected_logs(self.components_).T
-        words = sum(
-            counts.data[part]
-            @ logsumexp(of_mixes[counts.row[part]] + of_words[counts.col[part]], axis=1)
-            for part in gen_batches(max(counts.nnz, 1), 2**16)
-        )
-        documents = words - _divergence(mixes, np.asarray(self.model_.alpha, float))
-        prior = np.full(len(of_words), self.topic_word_prior_)
-        return float(weight * documents - _divergence(self.components_, prior))
+    def _topic_dirichlets(self) -> tuple[np.ndarray, Any]:
+        """Those of the topics, and their prior."""
+        topics = self._values("components_", *self.model_.topics.shape)
+        return topics, self._values("topic_word_prior_")
+
+    def _checked_counts(self, X: ArrayLike) -> Any:
+        return _as_counts(self._rows(X, reset=False))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.model_.topics)
+
+
+def _as_counts(x: Any) -> Any:
+    return scipy.sparse.coo_array(as_sparse(x, "X").to_scipy(), dtype=float)
+
+
+def _totals(model: lda.LDA, counts: Any) -> np.ndarray:
+    return counts.sum(axis=1).reshape(-1, 1) + np.asarray(model.alpha).sum()
+
+
+def _dirichlets(model: lda.LDA, counts: Any) -> np.ndarray:
+    """The parameters of each document's mix."""
+    return np.asarray(lda.transform(model, counts)) * _totals(model, counts)
+
+
+def _bound(model: lda.LDA, counts: Any, topics: np.ndarray, eta: Any, weight: float) -> float:
+    """Hoffman, Blei and Bach (2010), equation 4, with the documents' part times `weight`."""
+    mixes, topics = _dirichlets(model, counts), np.asarray(topics, float)
+    of_mixes, of_words = _expected_logs(mixes), _expected_logs(topics).T
+    words = sum(
+        counts.data[part]
+        @ logsumexp(of_mixes[counts.row[part]] + of_words[counts.col[part]], axis=1)
+        for part in gen_batches(max(counts.nnz, 1), 2**16)
+    )
+    documents = words - _divergence(mixes, np.asarray(model.alpha, float))
+    return float(weight * documents - _divergence(topics, np.full(len(of_words), eta)))
+
+
+def _perplexity(model: lda.LDA, counts: Any, topics: np.ndarray, eta: Any, weight: float) -> float:
+    return float(np.exp(-_bound(model, counts, topics, eta, weight) / (weight * counts.sum())))
 
 
 def _expected_logs(dirichlets: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
@@ -88,7 +89,9 @@ class CondensedTree(_Tree):
 
     def __init__(self, model: HDBSCAN) -> None:
         super().__init__(model)
-        tree, n = condensed(model._tree, model._min_cluster_size), len(self._labels)
+        # A float64 tree would otherwise be narrowed on its way into the compiled program.
+        with jax.enable_x64(model._tree.heights.dtype == np.float64):
+            tree, n = condensed(model._tree, model._min_cluster_size), len(self._labels)
         self._parents, births = (np.asarray(part)[: int(tree.n_clusters)] for part in tree[:2])
         self._owners, exits = (np.asarray(part)[:n] for part in (tree.clusters, tree.exits))
         with np.errstate(divide="ignore"):

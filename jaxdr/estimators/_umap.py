@@ -1,5 +1,6 @@
 """The estimator of `umap`, with umap-learn's arguments."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, NoReturn, Self
@@ -13,13 +14,13 @@ from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.checks.peer_starts import in_umap_units
 from jaxdr._core.values.status import warn
-from jaxdr.estimators._base import Embedder, Iterative, on_host, settings
+from jaxdr.estimators._base import Anchored, Iterative, lazy, on_host, own_copy, settings
 
 _ONLY_THERE = "Use umap-learn for it."
 
 
 @settings
-class UMAP(Embedder, Iterative):
+class UMAP(Anchored, Iterative):
     """umap-learn's `UMAP`, by `umap.fit`.
 
     As there, `n_neighbors` counts the row itself, and a `y` supervises the map, with -1 for an
@@ -119,7 +120,7 @@ class UMAP(Embedder, Iterative):
         self, X: ArrayLike, y: ArrayLike | None = None, ensure_all_finite: bool = True
     ) -> np.ndarray:
         """Fit, and return the map."""
-        return on_host(self.fit(X, y).model_.embedding)
+        return on_host(self.fit(X, y).embedding_)
 
     def transform(self, X: ArrayLike, ensure_all_finite: bool = True) -> np.ndarray:
         """Place new rows on the map."""
@@ -129,9 +130,9 @@ class UMAP(Embedder, Iterative):
         """Refused: a fitted map never moves."""
         raise NotImplementedError("jaxdr's UMAP has no update. Use transform, or fit all rows.")
 
-    @property
+    @lazy
     def graph_(self) -> Any:
-        """The sparse (n, n) weights. They are computed anew when they are read."""
+        """The sparse (n, n) weights. They are computed when first read."""
         return on_host(umap.affinities(**self._of_graph))
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
@@ -151,6 +152,7 @@ class UMAP(Embedder, Iterative):
         given["n_neighbors"] = min(self.n_neighbors, x.shape[0]) - 1
         given["negative_sample_rate"] *= given.pop("repulsion_strength")
         given["optimizer"] = None if isinstance(self.optimizer, str) else self.optimizer
-        names = "n_neighbors", "metric", "recall", "graph", "labels"
-        self._of_graph: dict[str, Any] = {"x": x} | {name: given.get(name) for name in names}
-        return umap.fit(x, **given)
+        model, names = umap.fit(x, **given), ("n_neighbors", "metric", "recall", "graph")
+        self._of_graph: dict[str, Any] = {name: given.get(name) for name in names}
+        self._of_graph |= {"x": own_copy(x), "labels": copy.deepcopy(given["labels"])}
+        return model

@@ -119,9 +119,10 @@ def _weigh(counts: SparseRows, idf: Array, largest: Array, tf: str, norm: str | 
     weights = sparse.scale_columns(_term_frequency(counts, largest, tf), idf)
     if norm is not None:
         weights = sparse.scale_rows(weights, 1 / ops.power_of_two(sparse.row_sizes(weights)))
-        sizes = (
-            ops.safe_sqrt(sparse.row_squares(weights)) if norm == "l2" else sparse.row_sums(weights)
-        )
+        if norm == "l2":
+            sizes = ops.safe_sqrt(sparse.row_squares(weights))
+        else:  # a user's own idf may be negative
+            sizes = sparse.row_sums(sparse.with_values(weights, abs(sparse.entries(weights)[0])))
         weights = sparse.scale_rows(weights, ops.safe_divide(1, sizes))
     return sparse.scale_rows(weights, nan_if_invalid(counts))
 
