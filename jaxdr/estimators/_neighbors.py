@@ -45,8 +45,10 @@ class NearestNeighbors(Estimator):
         self.__dict__.pop("_searched", None)
         self._metric, x = self._settings()["metric"], self._rows(X, reset=True)
         is_narrow = hasattr(x, "dtype") and np.can_cast(x.dtype, np.float32)
-        with jax.enable_x64(not is_narrow):  # the search decides whether wider rows may be narrowed
-            rows = as_any_rows(x, measure := as_metric(self._metric))[0]
+        measure = as_metric(self._metric)
+        # The search decides whether wider rows may be narrowed, and in what type a function runs.
+        with jax.enable_x64(jax.config.jax_enable_x64 or not (is_narrow or measure.function)):
+            rows = as_any_rows(x, measure)[0]
         # Checked distances hold a stand-in for 0, which must not be checked again.
         self._searched = rows if is_narrow and measure.name != "precomputed" else own_copy(x)
         self.n_samples_fit_ = len(rows)
