@@ -12,14 +12,16 @@ from jaxdr import neighbors, spectral_clustering, spectral_embedding, toolkit
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.execution.memory import check_room
 from jaxdr.estimators._base import (
-    Embedder,
-    Predictor,
+    Anchored,
+    Labelled,
     RandomStateLike,
     WithProgress,
     as_configured,
+    as_floats,
     settings,
 )
 from jaxdr.estimators._kernel_pca import densified, kernel_from
+from jaxdr.estimators._precision import with_floats
 
 
 @settings
@@ -42,9 +44,8 @@ class _OnAffinities(WithProgress):
         """Set `affinity_matrix_`, and give the module's arguments. k counts the row itself."""
         n, rows = x.shape[0], None if str(self.affinity).startswith("precomputed") else x
         if self.affinity == "precomputed":
-            weights = (
-                (x + x.T) / 2 if scipy.sparse.issparse(x) else (np.asarray(x) + np.asarray(x).T) / 2
-            )
+            x = as_floats(x)
+            weights = (x + x.T) / 2
         elif str(self.affinity).endswith("nearest_neighbors"):
             metric = given["metric"] if rows is not None else "precomputed"
             edges = neighbors.search(x, max(k - 1, 1), metric=metric, recall=self.recall).to_scipy()
@@ -54,14 +55,14 @@ class _OnAffinities(WithProgress):
             )
         else:
             check_room(48 * n * n, "A kernel of all pairs", 'Pass affinity="nearest_neighbors"')
-            weights = np.asarray(kernel())
+            weights = np.array(kernel())
         self.affinity_matrix_ = weights
         own = {name: given[name] for name in ("metric", "progress")}
         return {"x": rows, "affinities": weights, "n_neighbors": max(min(k, n - 1, 64), 1), **own}
 
 
 @settings
-class SpectralEmbedding(Embedder, _OnAffinities):
+class SpectralEmbedding(Anchored, _OnAffinities):
     """scikit-learn's `SpectralEmbedding`, by `spectral_embedding.fit`.
 
     Its `transform` places a new row among its nearest training rows, whatever the `affinity` is.
@@ -74,6 +75,12 @@ class SpectralEmbedding(Embedder, _OnAffinities):
 
     _method = spectral_embedding
     _attributes: ClassVar = {"eigenvalues_": "eigenvalues"}
+    _followed: ClassVar = {"embedding_": "embedding", "eigenvalues_": "eigenvalues"}
+
+    def _edited(self, model: Any, edits: set[str]) -> Any:
+        model = super()._edited(model, edits)
+        eigenvalues = self._values("eigenvalues_", model.embedding.shape[1])
+        return with_floats(model, eigenvalues=eigenvalues)
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
         self.n_neighbors_ = self.n_neighbors or max(x.shape[0] // 10, 1)
@@ -89,7 +96,7 @@ class SpectralEmbedding(Embedder, _OnAffinities):
 
 
 @settings
-class SpectralClustering(ClusterMixin, Predictor, _OnAffinities):
+class SpectralClustering(ClusterMixin, Labelled, _OnAffinities):
     """scikit-learn's `SpectralClustering`, by `spectral_clustering.fit`.
 
     Its `predict` is a vote of the nearest training rows, whatever the `affinity` is.
