@@ -64,7 +64,7 @@ def test_threads_see_the_callers_settings():
     with contextlib.ExitStack() as stack:
         for context, value in chosen.items():
             stack.enter_context(context(value))
-        assert in_threads(seen, [0, 1]) == [chosen, chosen]
+        assert in_threads(seen, [0, 1], 2) == [chosen, chosen]
 
 
 @for_methods(is_slow=True)

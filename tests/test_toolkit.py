@@ -22,6 +22,7 @@ import jaxdr
 from jaxdr import neighbors, pca, toolkit
 from jaxdr._core.checks import inputs
 from jaxdr._core.values.records import SAVED
+from jaxdr._core.values.tracing import is_concrete
 from tests.oracles import METRICS, assert_derivative, compilations, distances, rows_for
 
 X, KEY = rows_for("euclidean", 90), jax.random.key(0)
@@ -58,10 +59,10 @@ def test_a_start_at_the_optimum_converges():
 def test_input_is_checked_once_and_other_rows_compile_nothing(monkeypatch):
     MDS.fit(X)
     looks, look = [], inputs._as_float
-    monkeypatch.setattr(inputs, "_as_float", lambda *given: looks.append(1) or look(*given))
+    monkeypatch.setattr(inputs, "_as_float", lambda *given: looks.append(given[0]) or look(*given))
     with compilations() as events:
         MDS.fit(pd.DataFrame(rows_for("euclidean", 90, seed=1)), max_iter=900, tol=1e-3)
-    assert (len(looks), events) == (1, [])
+    assert (sum(map(is_concrete, looks)), events) == (1, [])
     with pytest.raises(ValueError, match=r"NaN.*'b'"):
         MDS.fit(pd.DataFrame({"a": [1, 2, 3], "b": [1, None, 3]}))
     with pytest.raises(ValueError, match="tol must be at least 0"):

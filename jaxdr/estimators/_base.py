@@ -24,6 +24,7 @@ from jaxdr._core.checks.frames import Names, is_frame, matched, names_of, refuse
 from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
 from jaxdr._core.checks.metrics import from_peer
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
+from jaxdr._core.execution.process import refuse_fork
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import FitWarning, Flag
@@ -114,6 +115,7 @@ def as_floats(x: Any) -> Any:
 
 def key_from(random_state: RandomStateLike) -> jax.Array:
     """An int gives `jax.random.key` of it. A generator, or NumPy's own for None, draws the int."""
+    refuse_fork()
     generator = check_random_state(random_state)
     if isinstance(random_state, int | np.integer):
         return jax.random.key(int(random_state))

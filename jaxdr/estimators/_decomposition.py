@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
+import jax
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import gen_batches
@@ -245,7 +246,14 @@ class IncrementalPCA(_Centered):
         if "var_" in edits:
             scatter += np.diag((count * self._values("var_", width) - scatter.diagonal()).clip(0))
         unit = np.ldexp(1.0, np.frexp(np.sqrt(scatter.diagonal().clip(0) / count))[1])
-        parts = model.mean, unit, count, np.zeros(width), scatter / np.outer(unit, unit)
+        parts = (
+            model.mean,
+            unit,
+            count,
+            np.zeros(width),
+            scatter / np.outer(unit, unit),
+            scatter[:0],
+        )
         moments = Moments(*(np.array(part, model.mean.dtype) for part in parts))  # type: ignore[arg-type]
         settings = d, bool(self.standardize), bool(self.whiten)
         return pca.Stream(moments, *settings, feature_names=model.feature_names)
@@ -253,11 +261,9 @@ class IncrementalPCA(_Centered):
 
 def _scatter(moments: Moments) -> np.ndarray:
     """Σ (x - mean)(x - mean)', (D, D)."""
-    count, sums, products, unit = (
-        np.asarray(part, float)
-        for part in (moments.count, moments.sums, moments.products, moments.unit)
-    )
-    return (products - np.outer(sums, sums / count)) * np.outer(unit, unit)
+    own = jax.tree.map(lambda part: np.asarray(part, float), moments)
+    products = own.products + own.strong.T @ own.strong
+    return (products - np.outer(own.sums, own.sums / own.count)) * np.outer(own.unit, own.unit)
 
 
 def _spanned(singular_values: np.ndarray, model: pca.PCA) -> np.ndarray:

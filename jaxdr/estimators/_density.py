@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 
 from jaxdr import dbscan, hdbscan, toolkit
+from jaxdr._core.checks.inputs import as_host_vector
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.checks.settings import as_choice
 from jaxdr.estimators import _trees
@@ -54,6 +55,13 @@ class DBSCAN(_ByDensity):
     _solver_only = "algorithm", "leaf_size", "n_jobs"
     _attributes: ClassVar = {"labels_": "labels"}
     _followed: ClassVar = {"labels_": "labels", "core_sample_indices_": None, "components_": None}
+
+    def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
+        if (weights := given["sample_weight"]) is not None:
+            # scikit-learn lets a row of weight 0 be core, as one of a tiny weight is here.
+            weights = as_host_vector(weights, "sample_weight", x.shape[0])
+            given["sample_weight"] = weights + (weights == 0) * weights.max() * np.float32(1e-20)
+        return super()._fitted(x, given)
 
     @lazy
     def core_sample_indices_(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from jaxdr import nmf
 from jaxdr._core.checks.frames import is_frame
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.status import all_clear
 from jaxdr.embedding.nmf._records import Terms
@@ -159,9 +159,7 @@ def _root_mean_square(x: Any, mask: ArrayLike | None) -> float:
     if is_sparse(x) and mask is None:
         return float(as_scipy(x, "X").astype(float).power(2).mean()) ** 0.5 or 1.0
     values = (
-        as_scipy(x, "X").toarray()
-        if is_sparse(x)
-        else as_matrix(x, "X", allow_missing=True, is_narrowed=False)
+        as_scipy(x, "X").toarray() if is_sparse(x) else as_host_matrix(x, "X", allow_missing=True)
     )
     is_known = True if mask is None else np.asarray(mask, bool)
     return float(np.square(np.asarray(values, float)).mean(where=is_known)) ** 0.5 or 1.0

@@ -177,7 +177,7 @@ def _dense_factors(name: str, values: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(values)
     roots = np.linalg.cholesky(values) if name == "precisions_" else values
     # By QR, since forming the covariance would square its condition number.
-    upper = np.linalg.qr(np.linalg.inv(roots), mode="r")
+    upper = np.asarray(np.linalg.qr(np.linalg.inv(roots), mode="r"))
     return upper.mT * np.sign(upper.diagonal(axis1=-2, axis2=-1))[..., None, :]
 
 

@@ -47,7 +47,7 @@ class NearestNeighbors(Estimator):
         is_narrow = hasattr(x, "dtype") and np.can_cast(x.dtype, np.float32)
         measure = as_metric(self._metric)
         # The search decides whether wider rows may be narrowed, and in what type a function runs.
-        with jax.enable_x64(jax.config.jax_enable_x64 or not (is_narrow or measure.function)):
+        with jax.enable_x64(jax.enable_x64.value or not (is_narrow or measure.function)):
             rows = as_any_rows(x, measure)[0]
         # Checked distances hold a stand-in for 0, which must not be checked again.
         self._searched = rows if is_narrow and measure.name != "precomputed" else own_copy(x)

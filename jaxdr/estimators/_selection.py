@@ -187,7 +187,7 @@ class _Lasso(_Selector, Predictor):
 
     def _with_line(self, model: Any, coef: np.ndarray, intercept: Any, edits: set[str]) -> Any:
         """The chosen columns follow `coef_`, unless `support_` has been edited too."""
-        support = np.atleast_2d(coef).any(axis=0)
+        support = np.asarray(np.atleast_2d(coef).any(axis=0))
         support = self._support(len(support)) if "support_" in edits else support
         step = np.abs(coef).max() or np.inf  # of a prediction, when a column changes by 1
         model = with_floats(model, {"intercept": step}, coef=coef, intercept=intercept)

@@ -117,14 +117,14 @@ def check_side_by_side(method, monkeypatch):
 
     monkeypatch.setenv("JAXDR_CACHE", "0")
     monkeypatch.setattr(keys, "is_as_imported", lambda: True)  # patched code takes another path
-    started, start = [], executables.in_background
-    monkeypatch.setattr(executables, "in_background", lambda work: started.append(1) or start(work))
     method.fit(*method.data(0))  # for what JAX itself compiles, and keeps
-    started.clear()
     in_turn, expected = fit_on(1)
-    assert not started
+    early, compile_ahead = [], executables._compile_ahead
+    monkeypatch.setattr(
+        executables, "_compile_ahead", lambda c: early.extend(c) or compile_ahead(c)
+    )
     together, count = fit_on(2)
-    assert len(started) >= 3 and count == expected and not executables._AHEAD
+    assert len(early) >= 2 and count == expected and not executables._AHEAD
     jax.tree.map(np.testing.assert_array_equal, in_turn, together)
 
 

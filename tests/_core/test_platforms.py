@@ -63,7 +63,7 @@ def test_only_a_cache_that_root_fills_is_for_others_to_read(is_root, modes, fold
 
 def test_gpus_add_up_only_for_rows_that_are_split_and_the_host_counts_too(monkeypatch):
     gpu = SimpleNamespace(memory_stats=lambda: {"bytes_limit": 40})
-    monkeypatch.setattr(memory, "default_device", lambda: gpu)
+    monkeypatch.setattr(memory.jax, "local_devices", lambda backend: [gpu] * 8)
     for n_devices, on_host, room in ((1, 1000, 40), (4, 1000, 160), (4, 100, 100), (1, 30, 30)):
         monkeypatch.setattr(memory, "_room_on_host", lambda on_host=on_host: on_host)
         token = devices.n_devices_of_call.set(n_devices)

@@ -362,7 +362,7 @@ def test_a_model_is_widened_only_for_detail_that_float32_would_lose():
     assert ours.model_.centers.dtype == np.float32
     ours.cluster_centers_ = far = 1.7e9 + 20 * np.eye(3, 5)
     np.testing.assert_array_equal(ours.model_.centers, far)
-    assert ours.model_.loss.dtype == np.float64
+    assert ours.predict(far + 1).tolist() == [0, 1, 2]
     scaler = estimators.StandardScaler().fit(table(0)[0])
     scaler.mean_ = far[0]
     np.testing.assert_array_equal(scaler.model_.center, far[0])

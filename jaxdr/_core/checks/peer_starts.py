@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix
 
 _RADIUS = 10
 
 
 def in_umap_units(start: ArrayLike, name: str) -> np.ndarray:
     """Coordinates of any size, centred and scaled to the radius over which UMAP's forces act."""
-    as_matrix(start, name, is_narrowed=False)
-    offsets = np.asarray(start, float) - np.mean(np.asarray(start, float), axis=0)
-    return np.float32(_RADIUS * offsets / (np.abs(offsets).max() or 1))
+    points = as_host_matrix(start, name).astype(float)
+    offsets = points - points.mean(axis=0)
+    return (_RADIUS * offsets / (np.abs(offsets).max() or 1)).astype(np.float32)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import AxisType, PartitionSpec
 
+from jaxdr._core.values.records import is_record
 from jaxdr._core.values.tracing import PyTree, ceil_div
 
 Arguments = ParamSpec("Arguments")
@@ -88,7 +89,7 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        token = n_devices_of_call.set(_n_devices_of(args, kwargs))
+        token = n_devices_of_call.set(_n_devices_of(*args, *kwargs.values()))
         try:
             return with_auto_axes(*args, **kwargs)
         finally:
@@ -115,9 +116,11 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return call
 
 
-def _n_devices_of(*trees: PyTree) -> int:
-    leaves = jax.tree.leaves(trees, lambda node: isinstance(node, list))
-    sizes = [jax.typeof(a).sharding.mesh.size for a in leaves if isinstance(a, Array)]
+def _n_devices_of(*arguments: object) -> int:
+    leaves = jax.tree.leaves(
+        [each for each in arguments if isinstance(each, Array) or is_record(each)]
+    )
+    sizes = [jax.typeof(leaf).sharding.mesh.size for leaf in leaves if isinstance(leaf, Array)]
     return max([n_devices_of_call.get(), *sizes])
 
 

@@ -9,7 +9,7 @@ import jax
 
 from jaxdr._core.execution.devices import n_devices_of_call
 from jaxdr._core.execution.machine import memory_limits
-from jaxdr._core.execution.platforms import default_device
+from jaxdr._core.execution.platforms import platform
 
 DEFAULT_MAX_BYTES = 4 * 2**30
 
@@ -36,7 +36,7 @@ def _room() -> float:
     """The memory of the devices that hold this call's rows, and of their hosts."""
     n_devices = n_devices_of_call.get()
     on_hosts = _room_on_host() * min(n_devices, jax.process_count())
-    stats = default_device().memory_stats() or {}
+    stats = jax.local_devices(backend=platform())[0].memory_stats() or {}
     return min(stats.get("bytes_limit", math.inf) * n_devices, on_hosts)
 
 

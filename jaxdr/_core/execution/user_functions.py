@@ -16,6 +16,7 @@ import numpy as np
 from jax.extend.core import Literal
 from jax.tree_util import Partial
 
+from jaxdr._core.execution.contexts import inlines
 from jaxdr._core.values.split import Split, split
 from jaxdr._core.values.tracing import PyTree, is_concrete
 
@@ -59,7 +60,7 @@ def versions_in(tree: PyTree) -> tuple[object, ...]:
 def fingerprint(function: Callable, given: Split) -> Hashable:
     """What `function(*args, **kwargs)` computes, for arguments of the types in `given`."""
     try:
-        with jax.core.eval_context():
+        with jax.core.eval_context(), inlines(False):
             traced = jax.make_jaxpr(lambda given: function(*given.tree[0], **given.tree[1]))(given)
     except Exception as error:  # the real call raises it, if it matters there
         return type(error).__name__

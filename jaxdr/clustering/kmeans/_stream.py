@@ -51,7 +51,7 @@ class Stream(Named):
         return self.params.shape[1]
 
 
-@ops.at_full_precision
+@loop.piece
 def init_stream(
     batch: ArrayLike,
     n_clusters: int,
@@ -79,6 +79,7 @@ def init_stream(
     problem = checks.refuse_derivative(
         prepare(batch, n_clusters, metric=metric, init=init, n_init=n_init), "kmeans.init_stream"
     )
+    checks.keep_batch()
     centers = loop.run_chunks(lloyd_steps, problem, _init(problem, key=key), loop.Controls()).params
     nothing = jnp.zeros_like(centers[:, 0]), jnp.zeros((), centers.dtype)
     empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, problem.metric)
@@ -90,6 +91,7 @@ def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
     inputs = checks.Inputs(state, Stream, "state")
     batch = checked_rows(inputs, batch, state._metric, "batch", state._n_columns)
+    checks.keep_batch()
     check_room_for(batch, len(state.params))
     return inputs.result(_update(state, *inputs.padded(batch)))
 
