@@ -6,27 +6,31 @@ neighbours. An absent neighbour is listed as the row itself, at an infinite dist
 """
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.checks.buckets import can_pad, padded, placed_as, resized, widened
+from jaxdr._core.checks.buckets import can_pad, padded, resized
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled, compiled_lightly, compiled_quickly, is_traced
-from jaxdr._core.ops.geometry.duplicates import first_copies, reordered
+from jaxdr._core.execution.programs import compiled, compiled_lightly, compiled_quickly
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.graph.nodes import Nodes
-from jaxdr._core.sparse import add_at
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import Boolean, Count, safe_divide, take
+from jaxdr._core.values.numerics import Count, safe_divide, take
 from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
-from jaxdr._core.values.tracing import is_concrete, is_on_host
+from jaxdr._core.values.tracing import is_concrete
+from jaxdr.neighbors._copies import (
+    TIE,
+    among_distinct,
+    copy_counts,
+    distinct_first,
+    in_bucket,
+    readable,
+)
 from jaxdr.neighbors._lists import Neighbors
-from jaxdr.neighbors._search import check_room_for_lists, neighbors_of
 
 _ISOLATED = Flag(
     "isolated_rows",
@@ -40,26 +44,15 @@ _NO_NEIGHBORS = Flag(
     "choose another metric.",
     fatal=True,
 )
-_CROWDED = Flag(
-    "crowded_by_copies",
-    "The given distances list little but copies of some rows, which cuts those off from the rest. "
-    "Pass the rows without a graph, or build the graph on the distinct rows.",
-)
 _CLEAR = all_clear(_NO_NEIGHBORS, _ISOLATED)
-TIE = 2e-6
-"""Distances that differ by less than this share are equal, but for rounding."""
-_FEWEST_DISTINCT = 10
-"""Fewer distinct rows have no neighbourhoods: each is a cluster, with its copies."""
 _N_SAMPLED = 32
-_SEARCHED_FIRST = 2**14
-"""Up to here, a search that may be wasted costs less than compiling the hunt for copies."""
 
 
 def neighbor_graph(
     x: Rows, metric: Metric, k: int, recall: float | None, ready: Neighbors | None
 ) -> tuple[Neighbors, Nodes]:
     """For a method that weighs the edges: each row's neighbours, and which rows take part."""
-    found, firsts = _among_distinct(x, metric, k, recall, ready, may_be_short=True)
+    found, firsts = among_distinct(x, metric, k, recall, ready, may_be_short=True)
     is_void = _are_void(x, metric, found, firsts)
     if firsts is None and is_void is None and _are_full(found):
         return replace(found, status=status_of({}, found.status, _CLEAR)), Nodes()
@@ -72,132 +65,14 @@ def exact_graph(
     x: Rows, metric: Metric, k: int, ready: Neighbors | None
 ) -> tuple[Neighbors, Nodes]:
     """For a method that measures along the edges. Every row takes part, and keeps k neighbours."""
-    found, firsts = _among_distinct(x, metric, k, 1, ready, may_be_short=False)
+    found, firsts = among_distinct(x, metric, k, 1, ready, may_be_short=False)
     is_void = _are_void(x, metric, found, firsts)
     is_isolated = np.False_ if is_void is None else is_void[:, 0].any()
     return replace(found, status=status_of({_ISOLATED: is_isolated}, found.status)), Nodes(firsts)
 
 
-def _among_distinct(
-    x: Any,
-    metric: Metric,
-    k: int,
-    recall: float | None,
-    ready: Any,
-    may_be_short: bool,
-) -> tuple[Neighbors, Array | None]:
-    """The lists, and each row's first copy if they name only those. A copy has its first's list."""
-    is_listed = metric.name == "precomputed" and is_sparse(x)
-    if ready is not None or is_listed:
-        found = ready or neighbors_of(x, metric, k, recall)
-        k, is_crowded = found.indices.shape[1], _is_crowded(found)
-        can_search = not is_listed and found._n_searched is not None and is_concrete(is_crowded)
-        if not (can_search and is_crowded):
-            status = refuse_failure(status_of({_CROWDED: is_crowded}, found.status))
-            return replace(found, status=status), None
-    elif len(x) <= _SEARCHED_FIRST and is_concrete(x, metric) and not is_traced():
-        found = ready = neighbors_of(x, metric, k, recall)
-        distances = _readable(found.distances)
-        if not _crowd_lists((distances <= TIE * distances.max()).sum(axis=1), k, len(x)):
-            status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
-            return replace(found, status=status), None
-    check_room_for_lists(len(x), k, x.dtype)
-    rows, n = _in_bucket(x, metric)
-    least = _FEWEST_DISTINCT if may_be_short else max(_FEWEST_DISTINCT, k + 1)
-    firsts = resized(_firsts(*lax.stop_gradient((metric, rows)), n, k, least), len(x))
-    if not is_concrete(firsts):
-        order, n_distinct = _distinct_first(firsts)
-        rows = reordered(x, order, metric.name == "precomputed")
-        found = neighbors_of(rows, metric, k, recall, n_distinct)
-    elif len(distinct := np.unique(firsts)) < len(x):
-        order, n_distinct = placed_as(distinct, firsts), placed_as(np.array(len(distinct)), firsts)
-        rows = _rows_at(x, distinct, metric)
-        found = neighbors_of(rows, metric, min(k, len(distinct) - 1), recall)
-    else:
-        found, firsts = ready or neighbors_of(x, metric, k, recall), None
-    status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
-    if firsts is not None:
-        size = len(padded(firsts, coarse=True)[0])
-        indices, distances, longer = (
-            resized(each, size, 0) for each in (found.indices, found.distances, firsts)
-        )
-        order = resized(order, size, size)
-        indices, distances = _for_all_rows(indices, distances, longer, order, n_distinct, k)
-        found = Neighbors(
-            resized(indices, len(x)), resized(distances, len(x)), status, ready and ready._metric
-        )
-    return replace(found, status=status), firsts
-
-
-def _rows_at(x: Any, chosen: np.ndarray, metric: Metric) -> Any:
-    rows = x if is_sparse(x) else _readable(x)
-    rows = rows[chosen][:, chosen] if metric.name == "precomputed" else rows[chosen]
-    return placed_as(rows, x) if isinstance(rows, np.ndarray) else rows
-
-
-def _in_bucket(x: Rows, metric: Metric, *others: Array) -> tuple[Rows, Count]:
-    may_pad = metric.name != "precomputed" and can_pad(metric, others)
-    rows, n = padded(x, where=may_pad, per_octave=16, coarse=metric.name != "function")
-    return widened(rows, metric) if may_pad else rows, n
-
-
-def _crowd_lists(n_copies: Any, k: int, n: Any) -> Any:
-    """Whether copies fill half of any list, or a tenth of all."""
-    return (2 * n_copies.max() > k) | (n_copies.clip(0, k).mean() * len(n_copies) >= 0.1 * k * n)
-
-
-def _is_crowded(found: Neighbors) -> Boolean:
-    """Whether ready lists are crowded by the copies of at least `_FEWEST_DISTINCT` rows."""
-    (n, k), distances, indices = found.indices.shape, *map(_readable, _lists_of(found))
-    has_earlier_copy = ((distances == 0) & (indices < np.arange(n)[:, None])).any(axis=1)
-    are_many = (~has_earlier_copy).sum() >= _FEWEST_DISTINCT
-    return are_many & _crowd_lists((distances == 0).sum(axis=1), k, n)
-
-
-def _lists_of(found: Neighbors) -> tuple[Array, Array]:
-    return lax.stop_gradient(found.distances), found.indices
-
-
-def _readable(array: Array) -> np.ndarray | Array:
-    """On the host if it lies there, where reading it compiles nothing."""
-    return np.asarray(array) if is_on_host(array) else array
-
-
 def _are_full(found: Neighbors) -> bool:
-    return is_concrete(found) and bool(_readable(found.distances)[:, -1].max() < np.inf)
-
-
-@compiled_quickly
-def _firsts(metric: Metric, x: Rows, n: Count, k: int, least: int) -> Array:
-    """Each row's first copy. If copies are few, each row stands for itself."""
-    firsts, rows = first_copies(metric, x, n), jnp.arange(len(x), dtype=jnp.int32)
-    n_copies = jnp.where(rows < n, take(_counts(firsts), firsts) - 1, 0)
-    is_worthwhile = _crowd_lists(n_copies, k, n) & (((firsts == rows) & (rows < n)).sum() >= least)
-    return jnp.where(is_worthwhile, firsts, rows)
-
-
-def _counts(firsts: Array) -> Array:
-    return add_at(jnp.zeros_like(firsts), firsts, jnp.ones_like(firsts))
-
-
-def _distinct_first(firsts: Array) -> tuple[Array, Array]:
-    is_copy = firsts != jnp.arange(len(firsts))
-    return jnp.argsort(is_copy, stable=True).astype(jnp.int32), (~is_copy).sum(dtype=jnp.int32)
-
-
-@compiled_quickly
-def _for_all_rows(
-    indices: Array, distances: Array, firsts: Array, order: Array, n_distinct: Array, k: int
-) -> tuple[Array, Array]:
-    rows = jnp.arange(len(firsts), dtype=jnp.int32)
-    ranks = take(rows.at[order].set(rows, mode="drop"), firsts)
-    indices, distances = (
-        jnp.pad(take(part, ranks), ((0, 0), (0, k - part.shape[1])))
-        for part in (take(order, indices), distances)
-    )
-    # Lists that held all the distinct rows would show no neighbourhood.
-    is_listed = jnp.arange(k) < jnp.where(n_distinct > k, k, (n_distinct - 1) // 3)
-    return jnp.where(is_listed, indices, rows[:, None]), jnp.where(is_listed, distances, jnp.inf)
+    return is_concrete(found) and bool(readable(found.distances)[:, -1].max() < np.inf)
 
 
 def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -> Array | None:
@@ -208,22 +83,22 @@ def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -
         return None
     if not is_cosine and metric.name == "precomputed" and is_sparse(x):
         is_void = _at_their_ceiling(distances)
-        return None if is_concrete(is_void) and not _readable(is_void).any() else is_void
+        return None if is_concrete(is_void) and not readable(is_void).any() else is_void
     if is_concrete(distances):
-        last, before = _readable(distances)[:, -1], _readable(distances)[:, max(k - 5, 0)]
+        last, before = readable(distances)[:, -1], readable(distances)[:, max(k - 5, 0)]
         is_tied = abs(last - 1) <= TIE if is_cosine else before >= last * (1 - TIE)
         if not (is_tied & (last > 0)).any():
             return None
     if is_cosine:
         is_void = _at_right_angles(padded(distances, coarse=True)[0])
     else:
-        rows, count = _in_bucket(*lax.stop_gradient((x, metric)), distances)
+        rows, count = in_bucket(*lax.stop_gradient((x, metric)), distances)
         firsts = None if firsts is None else resized(firsts, len(rows), 0)
         is_void = _tied_with_most(
             lax.stop_gradient(metric), rows, count, resized(distances, len(rows)), firsts
         )
     is_void = resized(is_void, n)
-    return None if is_concrete(is_void) and not _readable(is_void).any() else is_void
+    return None if is_concrete(is_void) and not readable(is_void).any() else is_void
 
 
 @compiled
@@ -247,7 +122,7 @@ def _tied_with_most(
 ) -> Array:
     """Measure every row against a sample of the distinct rows."""
     rows = jnp.arange(len(x), dtype=jnp.int32)
-    order, n_distinct = _distinct_first(jnp.where(rows < n, rows if firsts is None else firsts, 0))
+    order, n_distinct = distinct_first(jnp.where(rows < n, rows if firsts is None else firsts, 0))
     positions = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
     ruler = ruler_for(metric, x)
     sampled = ruler.distances(take(order, positions.astype(jnp.int32))) * ruler.unit
@@ -281,7 +156,7 @@ def _pruned_rows(
     is_edge = (indices != rows[:, None]) & is_row[:, None] & (True if is_void is None else ~is_void)
     is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
     # Far more copies than its neighbours have, and no row near it: that is a cluster in itself.
-    counts = _counts(firsts)
+    counts = copy_counts(firsts)
     typical = safe_divide((take(counts, indices) * is_edge).sum(axis=1), is_edge.sum(axis=1))
     is_clump = take((counts > k * jnp.maximum(typical, 1)) & ~is_listed, firsts)
     is_edge &= ~is_clump[:, None]

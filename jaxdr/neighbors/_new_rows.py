@@ -15,7 +15,7 @@ from jaxdr._core.ops.graph.nodes import on_rim
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import refuse_failure
-from jaxdr.neighbors._graph import TIE
+from jaxdr.neighbors._copies import TIE
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._search import find, find_in
 

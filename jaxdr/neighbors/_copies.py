@@ -1,0 +1,151 @@
+"""The neighbours among the distinct rows, for data in which copies of a row would fill its list."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr._core.checks.buckets import can_pad, padded, placed_as, resized, widened
+from jaxdr._core.checks.metrics import Metric
+from jaxdr._core.checks.sparse_input import is_sparse
+from jaxdr._core.execution.programs import compiled_quickly, is_traced
+from jaxdr._core.ops.geometry.duplicates import first_copies, reordered
+from jaxdr._core.sparse import add_at
+from jaxdr._core.sparse._rows import Rows
+from jaxdr._core.values.numerics import Boolean, Count, take
+from jaxdr._core.values.status import Flag, refuse_failure, status_of
+from jaxdr._core.values.tracing import is_concrete, is_on_host
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._search import check_room_for_lists, neighbors_of
+
+_CROWDED = Flag(
+    "crowded_by_copies",
+    "The given distances list little but copies of some rows, which cuts those off from the rest. "
+    "Pass the rows without a graph, or build the graph on the distinct rows.",
+)
+TIE = 2e-6
+"""Distances that differ by less than this share are equal, but for rounding."""
+_FEWEST_DISTINCT = 10
+"""Fewer distinct rows have no neighbourhoods: each is a cluster, with its copies."""
+_SEARCHED_FIRST = 2**14
+"""Up to here, a search that may be wasted costs less than compiling the hunt for copies."""
+
+
+def among_distinct(
+    x: Any,
+    metric: Metric,
+    k: int,
+    recall: float | None,
+    ready: Any,
+    may_be_short: bool,
+) -> tuple[Neighbors, Array | None]:
+    """The lists, and each row's first copy if they name only those. A copy has its first's list."""
+    is_listed = metric.name == "precomputed" and is_sparse(x)
+    if ready is not None or is_listed:
+        found = ready or neighbors_of(x, metric, k, recall)
+        k, is_crowded = found.indices.shape[1], _is_crowded(found)
+        can_search = not is_listed and found._n_searched is not None and is_concrete(is_crowded)
+        if not (can_search and is_crowded):
+            status = refuse_failure(status_of({_CROWDED: is_crowded}, found.status))
+            return replace(found, status=status), None
+    elif len(x) <= _SEARCHED_FIRST and is_concrete(x, metric) and not is_traced():
+        found = ready = neighbors_of(x, metric, k, recall)
+        distances = readable(found.distances)
+        if not _crowd_lists((distances <= TIE * distances.max()).sum(axis=1), k, len(x)):
+            status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
+            return replace(found, status=status), None
+    check_room_for_lists(len(x), k, x.dtype)
+    rows, n = in_bucket(x, metric)
+    least = _FEWEST_DISTINCT if may_be_short else max(_FEWEST_DISTINCT, k + 1)
+    firsts = resized(_firsts(*lax.stop_gradient((metric, rows)), n, k, least), len(x))
+    if not is_concrete(firsts):
+        order, n_distinct = distinct_first(firsts)
+        rows = reordered(x, order, metric.name == "precomputed")
+        found = neighbors_of(rows, metric, k, recall, n_distinct)
+    elif len(distinct := np.unique(firsts)) < len(x):
+        order, n_distinct = placed_as(distinct, firsts), placed_as(np.array(len(distinct)), firsts)
+        rows = _rows_at(x, distinct, metric)
+        found = neighbors_of(rows, metric, min(k, len(distinct) - 1), recall)
+    else:
+        found, firsts = ready or neighbors_of(x, metric, k, recall), None
+    status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
+    if firsts is not None:
+        size = len(padded(firsts, coarse=True)[0])
+        indices, distances, longer = (
+            resized(each, size, 0) for each in (found.indices, found.distances, firsts)
+        )
+        order = resized(order, size, size)
+        indices, distances = _for_all_rows(indices, distances, longer, order, n_distinct, k)
+        found = Neighbors(
+            resized(indices, len(x)), resized(distances, len(x)), status, ready and ready._metric
+        )
+    return replace(found, status=status), firsts
+
+
+def _rows_at(x: Any, chosen: np.ndarray, metric: Metric) -> Any:
+    rows = x if is_sparse(x) else readable(x)
+    rows = rows[chosen][:, chosen] if metric.name == "precomputed" else rows[chosen]
+    return placed_as(rows, x) if isinstance(rows, np.ndarray) else rows
+
+
+def in_bucket(x: Rows, metric: Metric, *others: Array) -> tuple[Rows, Count]:
+    may_pad = metric.name != "precomputed" and can_pad(metric, others)
+    rows, n = padded(x, where=may_pad, per_octave=16, coarse=metric.name != "function")
+    return widened(rows, metric) if may_pad else rows, n
+
+
+def _crowd_lists(n_copies: Any, k: int, n: Any) -> Any:
+    """Whether copies fill half of any list, or a tenth of all."""
+    return (2 * n_copies.max() > k) | (n_copies.clip(0, k).mean() * len(n_copies) >= 0.1 * k * n)
+
+
+def _is_crowded(found: Neighbors) -> Boolean:
+    """Whether ready lists are crowded by the copies of at least `_FEWEST_DISTINCT` rows."""
+    (n, k), distances, indices = found.indices.shape, *map(readable, _lists_of(found))
+    has_earlier_copy = ((distances == 0) & (indices < np.arange(n)[:, None])).any(axis=1)
+    are_many = (~has_earlier_copy).sum() >= _FEWEST_DISTINCT
+    return are_many & _crowd_lists((distances == 0).sum(axis=1), k, n)
+
+
+def _lists_of(found: Neighbors) -> tuple[Array, Array]:
+    return lax.stop_gradient(found.distances), found.indices
+
+
+def readable(array: Array) -> np.ndarray | Array:
+    """On the host if it lies there, where reading it compiles nothing."""
+    return np.asarray(array) if is_on_host(array) else array
+
+
+@compiled_quickly
+def _firsts(metric: Metric, x: Rows, n: Count, k: int, least: int) -> Array:
+    """Each row's first copy. If copies are few, each row stands for itself."""
+    firsts, rows = first_copies(metric, x, n), jnp.arange(len(x), dtype=jnp.int32)
+    n_copies = jnp.where(rows < n, take(copy_counts(firsts), firsts) - 1, 0)
+    is_worthwhile = _crowd_lists(n_copies, k, n) & (((firsts == rows) & (rows < n)).sum() >= least)
+    return jnp.where(is_worthwhile, firsts, rows)
+
+
+def copy_counts(firsts: Array) -> Array:
+    return add_at(jnp.zeros_like(firsts), firsts, jnp.ones_like(firsts))
+
+
+def distinct_first(firsts: Array) -> tuple[Array, Array]:
+    is_copy = firsts != jnp.arange(len(firsts))
+    return jnp.argsort(is_copy, stable=True).astype(jnp.int32), (~is_copy).sum(dtype=jnp.int32)
+
+
+@compiled_quickly
+def _for_all_rows(
+    indices: Array, distances: Array, firsts: Array, order: Array, n_distinct: Array, k: int
+) -> tuple[Array, Array]:
+    rows = jnp.arange(len(firsts), dtype=jnp.int32)
+    ranks = take(rows.at[order].set(rows, mode="drop"), firsts)
+    indices, distances = (
+        jnp.pad(take(part, ranks), ((0, 0), (0, k - part.shape[1])))
+        for part in (take(order, indices), distances)
+    )
+    # Lists that held all the distinct rows would show no neighbourhood.
+    is_listed = jnp.arange(k) < jnp.where(n_distinct > k, k, (n_distinct - 1) // 3)
+    return jnp.where(is_listed, indices, rows[:, None]), jnp.where(is_listed, distances, jnp.inf)
