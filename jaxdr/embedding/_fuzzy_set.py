@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core import ArrayLike, Graph, checks, compiled, ops
+from jaxdr.neighbors._copies import with_copies_linked
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._ready import (
     GraphInputs,
     nodes_of,
     padded_neighbors,
-    with_duplicates_linked,
 )
 
 _OTHER_CLASS, _UNKNOWN_CLASS = math.exp(-5), math.exp(-1)
@@ -33,7 +33,7 @@ def fuzzy_simplicial_set(
     else:
         found, nodes = padded_neighbors(inputs, data, data.n_neighbors, coarse=True)
         if keeps_duplicates:
-            found, nodes = with_duplicates_linked(found, nodes)
+            found, nodes = with_copies_linked(found, nodes)
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
         copies, index = _first_copies(found.indices, found.distances), found._index
     if classes is not None:

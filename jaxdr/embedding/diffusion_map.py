@@ -26,10 +26,11 @@ from jaxdr._core import (
     static,
     status_of,
 )
+from jaxdr.neighbors._copies import copy_counts
 from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._new_rows import find_distinct
 from jaxdr.neighbors._ready import graph_inputs
-from jaxdr.neighbors._search import find
 
 __all__ = ["DiffusionMap", "fit", "transform", "distances"]
 
@@ -66,6 +67,8 @@ class DiffusionMap(Named):
     """(n, d): the embedding one step earlier, which a new row's first step averages."""
     _graph: Neighbors | None
     _t: int = static()
+    _firsts: Array | None = None
+    """(n,): each row's first copy, if the fit may have merged copies."""
 
     @property
     def _metric(self) -> Metric:
@@ -121,10 +124,8 @@ def fit(
     if data.graph or data.n_neighbors:
         found, nodes = exact_graph(x, data.metric, data.n_neighbors, data.graph)
         ops.stage("Eigenvectors")
-        model = _fit_sparse(
-            x, found, ops.undirected(found.indices, found.distances), sigma, alpha, d, t
-        )
-        return inputs.fitted(replace(model, embedding=nodes.shared(model.embedding)))
+        lengths = ops.undirected(found.indices, found.distances)
+        return inputs.fitted(_fit_sparse(x, found, nodes, lengths, sigma, alpha, d, t))
     what = f"A dense diffusion map of {n:,} rows"
     checks.check_memory(3 * n**2 * x.dtype.itemsize, max_bytes, what, "Pass n_neighbors=15")
     if sigma is None:
@@ -152,7 +153,7 @@ def _transform(model: DiffusionMap, x: Rows) -> Array:
     if model._graph is None:
         return _transform_dense(model, x)
     n, k = model._graph.indices.shape
-    return _transform_sparse(model, find(model._metric, model._rows, x, min(10 * k, n)))
+    return _transform_sparse(model, find_distinct(model, x, min(10 * k, n)))
 
 
 @checks.public
@@ -178,9 +179,12 @@ def _distances(model: DiffusionMap) -> Array:
         weights = jnp.eye(n, dtype=listed.dtype)
         weights = weights.at[jnp.arange(n)[:, None], model._graph.indices].max(listed)
         weights = jnp.maximum(weights, weights.T)
-    weights = weights * model._factors
-    steps = weights / weights.sum(axis=1, keepdims=True)
-    spread = jnp.linalg.matrix_power(steps, model._t) / jnp.sqrt(model.stationary)
+    counts = _counts(model._firsts, model._factors)
+    weights = weights * counts * model._factors
+    steps = ops.safe_divide(weights, weights.sum(axis=1, keepdims=True))
+    spread = jnp.linalg.matrix_power(steps, model._t)
+    spread = ops.safe_divide(spread, ops.safe_sqrt(counts * model.stationary))
+    spread = ops.Nodes(model._firsts).shared(spread)
 
     def measure(block: tuple[Array, Array]) -> Array:
         is_self = block[1][:, None] == jnp.arange(n)
@@ -200,6 +204,11 @@ def _local_scale(found: Neighbors) -> Array:
         dtype=found.distances.dtype
     )
     return jnp.where(mean == 0, 1, mean)
+
+
+def _counts(firsts: Array | None, like: Array) -> Array:
+    """How many rows each node of the walk stands for. Merged copies are one node, their first."""
+    return jnp.ones_like(like) if firsts is None else copy_counts(firsts).astype(like.dtype)
 
 
 def _dense_weights(x: Array, sigma: Array) -> Array:
@@ -243,18 +252,35 @@ def _fit_dense(x: Array, sigma: Array, alpha: Array, d: int, t: int) -> Diffusio
 
 @compiled
 def _fit_sparse(
-    x: Array, found: Neighbors, lengths: Graph, sigma: Array | None, alpha: Array, d: int, t: int
+    x: Array,
+    found: Neighbors,
+    nodes: ops.Nodes,
+    lengths: Graph,
+    sigma: Array | None,
+    alpha: Array,
+    d: int,
+    t: int,
 ) -> DiffusionMap:
     sigma = _local_scale(found) if sigma is None else sigma
     graph = ops.reweighted(lengths, lambda length: jnp.exp(-jnp.square(length / sigma) / 2))
-    factors = (1 + ops.degrees_of(graph)) ** -alpha
-    graph = ops.reweighted(graph, lambda weight, own, other: weight * own * other, factors)
-    pairs = ops.laplacian_eigenpairs(graph, d, loops=factors**2)
+    counts = _counts(nodes.firsts, found.distances[:, 0])
+    densities = counts + graph.sum_edges(lambda weight, _, other: weight * other, counts)
+    factors = nodes.shared(densities) ** -alpha
+    graph = ops.reweighted(graph, lambda weight, own, other: weight * own * other, counts * factors)
+    loops = jnp.square(counts * factors)
+    pairs = ops.lowest_among(graph, d, None if nodes.firsts is None else counts > 0, loops)
     # A Laplacian resolves its eigenvalues near 0 better than S does near 1.
     is_split = (graph.parts()[1] > 1) | (pairs.values[0] < jnp.finfo(x.dtype).eps)
     status = status_of({_DISCONNECTED: is_split, ops.UNSOLVED: ~pairs.converged}, found.status)
-    walk = _walk(pairs, lambda values: 1 - values, factors**2 + ops.degrees_of(graph), t)
-    return DiffusionMap(*walk[:3], sigma, status, x, factors, walk[3], found, t)
+    has_axis = jnp.arange(d) < (counts > 0).sum() - 1
+    degrees = nodes.shared(ops.safe_divide(loops + ops.degrees_of(graph), counts))
+    # As a vector over all rows, a node's entry is spread over its copies.
+    pairs = replace(
+        pairs,
+        vectors=nodes.shared(pairs.vectors * ops.safe_divide(1, ops.safe_sqrt(counts))[:, None]),
+    )
+    walk = _walk(pairs, lambda values: (1 - values) * has_axis, degrees, t)
+    return DiffusionMap(*walk[:3], sigma, status, x, factors, walk[3], found, t, nodes.firsts)
 
 
 def _walk(
@@ -288,9 +314,9 @@ def _transform_sparse(model: DiffusionMap, found: Neighbors) -> Array:
     indices, k = found.indices, own.indices.shape[1]
     longest = jnp.where(own.distances == jnp.inf, 0, own.distances).max(axis=1)
     is_within = found.distances <= ops.take(longest, indices) * (1 + 1e-5)
-    is_edge = is_within | (jnp.arange(indices.shape[1]) <= k)
-    logits = -jnp.square(found.distances / model.sigma) / 2 + jnp.log(
-        ops.take(model._factors, indices)
-    )
+    is_edge = (is_within | (jnp.arange(indices.shape[1]) <= k)) & (found.distances != jnp.inf)
+    masses = model._factors * jnp.maximum(_counts(model._firsts, model._factors), 1)
+    lengths = jnp.where(found.distances == jnp.inf, 0, found.distances)
+    logits = -jnp.square(lengths / model.sigma) / 2 + jnp.log(ops.take(masses, indices))
     steps = jax.nn.softmax(logits, where=is_edge)
     return (steps[..., None] * ops.take(model._extension, indices)).sum(axis=1)

@@ -25,9 +25,10 @@ from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._copies import (
     TIE,
     among_distinct,
+    are_first,
     copy_counts,
-    distinct_first,
     in_bucket,
+    marked_first,
     readable,
 )
 from jaxdr.neighbors._lists import Neighbors
@@ -122,7 +123,7 @@ def _tied_with_most(
 ) -> Array:
     """Measure every row against a sample of the distinct rows."""
     rows = jnp.arange(len(x), dtype=jnp.int32)
-    order, n_distinct = distinct_first(jnp.where(rows < n, rows if firsts is None else firsts, 0))
+    order, n_distinct = marked_first((rows < n) & (firsts is None or are_first(firsts)))
     positions = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
     ruler = ruler_for(metric, x)
     sampled = ruler.distances(take(order, positions.astype(jnp.int32))) * ruler.unit

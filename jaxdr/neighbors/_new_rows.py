@@ -1,6 +1,7 @@
 """New rows, and their neighbours among the rows that a model was fitted on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,18 +12,58 @@ from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
+from jaxdr._core.ops.geometry.duplicates import reordered
 from jaxdr._core.ops.graph.nodes import on_rim
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.status import refuse_failure
-from jaxdr.neighbors._copies import TIE
+from jaxdr._core.values.tracing import is_concrete
+from jaxdr.neighbors._copies import TIE, are_first, marked_first, readable
 from jaxdr.neighbors._leaves import LeafIndex
+from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import find, find_in
 
 
 def training_rows(model: Any) -> Any:
     """What new rows are searched in. Of distances, a model has kept only their number."""
     return model._rows.T if model._metric.name == "precomputed" else model._rows
+
+
+def find_distinct(model: Any, x: Rows, k: int) -> Neighbors:
+    """The nearest training rows, without the copies that the fit has merged."""
+    is_listed = model._metric.name == "precomputed" and is_sparse(x)  # perhaps only to a copy
+    is_kept = None if model._firsts is None or is_listed else are_first(readable(model._firsts))
+    return find_among(model._metric, model._rows, is_kept, x, k)
+
+
+def find_among(metric: Metric, rows: Rows, is_kept: Any, x: Rows, k: int) -> Neighbors:
+    """The nearest of the marked rows, or of all. If they are too few, a list ends in infinities."""
+    if is_kept is None or (is_concrete(is_kept) and is_kept.all()):
+        return find(metric, rows, x, k)
+    if metric.name == "precomputed":
+        return _with_absent_as_nearest(find(metric, rows, _without_columns(x, is_kept), k), None)
+    rows, order, n_kept = _kept_first(rows, is_kept)
+    return _with_absent_as_nearest(find(metric, rows, x, k, n_kept), order)
+
+
+@compiled
+def _without_columns(distances: Any, is_kept: Array) -> Rows:
+    if not is_sparse(distances):
+        return jnp.where(is_kept, distances, jnp.inf)
+    values, columns, _ = sparse.entries(distances)
+    return sparse.with_values(distances, jnp.where(take(is_kept, columns), values, 0))
+
+
+@compiled
+def _kept_first(rows: Rows, is_kept: Array) -> tuple[Rows, Array, Array]:
+    order, n_kept = marked_first(is_kept)
+    return reordered(rows, order, False), order, n_kept
+
+
+@compiled
+def _with_absent_as_nearest(found: Neighbors, order: Array | None) -> Neighbors:
+    indices = jnp.where(found.distances == jnp.inf, found.indices[:, :1], found.indices)
+    return replace(found, indices=indices if order is None else take(order, indices))
 
 
 def nearest_training_rows(

@@ -104,18 +104,6 @@ def padded_neighbors(
     return found, Nodes(firsts, is_linked, is_isolated, n)
 
 
-def with_duplicates_linked(found: Neighbors, nodes: Nodes) -> tuple[Neighbors, Nodes]:
-    """For weights that leave the fit: a merged duplicate gets one edge, to its first occurrence."""
-    if nodes.firsts is None or nodes.is_linked is None:
-        return found, nodes
-    is_copy = nodes.firsts != jnp.arange(len(nodes.firsts))
-    is_first_slot = jnp.arange(found.indices.shape[1]) == 0
-    indices = jnp.where(is_copy[:, None] & is_first_slot, nodes.firsts[:, None], found.indices)
-    distances = jnp.where(is_copy[:, None], jnp.where(is_first_slot, 0, jnp.inf), found.distances)
-    linked = replace(nodes, is_linked=nodes.is_linked | is_copy)
-    return replace(found, indices=indices, distances=distances), linked
-
-
 def nodes_of(weights: Graph) -> Nodes:
     """The rows of a user's affinities that have an edge. A map would only repel the others."""
     if is_concrete(weights):

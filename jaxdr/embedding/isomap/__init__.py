@@ -23,10 +23,11 @@ from jaxdr._core import (
 )
 from jaxdr.embedding.isomap._bridges import connected
 from jaxdr.embedding.isomap._landmarks import farthest_first, on_principal_axes, residual_variance
+from jaxdr.neighbors._copies import with_copies_linked
 from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._new_rows import find_distinct
 from jaxdr.neighbors._ready import graph_inputs
-from jaxdr.neighbors._search import find
 
 __all__ = ["Isomap", "fit", "transform"]
 
@@ -66,6 +67,8 @@ class Isomap(Named):
     _metric: Metric
     _rows: Array
     _n_neighbors: int = static()
+    _firsts: Array | None = None
+    """(n,): each row's first copy, if the fit may have merged copies."""
 
 
 @checks.public
@@ -115,13 +118,14 @@ def fit(
 
     found, nodes = exact_graph(x, data.metric, k, data.graph)
     ops.stage("Shortest paths")
-    lengths, n_parts, status = connected(data.metric, x, found)
+    lengths, n_parts, status = connected(data.metric, x, with_copies_linked(found, nodes)[0])
     landmarks = farthest_first(data.metric, x, found.distances, m)
     geodesics = ops.shortest_paths(lengths, landmarks)
     ops.stage("Eigenvectors")
     axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, d)
     results = nodes.shared(axes.embedding), axes.eigenvalues, residuals, axes.rank, n_parts, status
-    return inputs.fitted(Isomap(*results, geodesics, axes.projection, unit, data.metric, x, k))
+    training = data.metric, x, k, nodes.firsts
+    return inputs.fitted(Isomap(*results, geodesics, axes.projection, unit, *training))
 
 
 @checks.public
@@ -133,7 +137,7 @@ def transform(model: Isomap, x: ArrayLike) -> Array:
 
 
 def _transform(model: Isomap, x: Rows) -> Array:
-    found = find(model._metric, model._rows, x, model._n_neighbors)
+    found = find_distinct(model, x, model._n_neighbors)
     return _placed(model, checks.checked(found) if model._metric.name == "function" else found)
 
 

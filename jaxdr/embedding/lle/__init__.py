@@ -25,10 +25,11 @@ from jaxdr._core import (
 from jaxdr.embedding.lle._layout import factors_for, has_one_sink, layout_for
 from jaxdr.embedding.lle._misfit import Misfit
 from jaxdr.embedding.lle._weights import mixture_weights
+from jaxdr.neighbors._copies import with_copies_linked
 from jaxdr.neighbors._graph import exact_graph
 from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._new_rows import find_distinct
 from jaxdr.neighbors._ready import graph_inputs
-from jaxdr.neighbors._search import find
 
 __all__ = ["LLE", "fit", "transform"]
 
@@ -75,6 +76,8 @@ class LLE(Named):
     _reg: Array
     _n_neighbors: int = static()
     _metric: Metric = checks.EUCLIDEAN
+    _firsts: Array | None = None
+    """(n,): each row's first copy, if the fit may have merged copies."""
 
 
 @checks.public
@@ -125,7 +128,7 @@ def fit(
     n_numbers = 2 * min(n, ops.block_rows(k * k)) * k * k + 4 * n * d
     checks.check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
 
-    found, nodes = exact_graph(x, data.metric, k, data.graph)
+    found, nodes = with_copies_linked(*exact_graph(x, data.metric, k, data.graph))
     ops.stage("Weights and eigenvectors")
     components, n_parts = ops.connected_components(
         found.indices, np.arange(n, dtype=np.int32)[:, None], n
@@ -143,7 +146,7 @@ def transform(model: LLE, x: ArrayLike) -> Array:
 
 
 def _transform(model: LLE, x: Rows) -> Array:
-    return _placed(model, x, find(model._metric, model._rows, x, model._n_neighbors).indices)
+    return _placed(model, x, find_distinct(model, x, model._n_neighbors).indices)
 
 
 @compiled_lightly
@@ -162,17 +165,30 @@ def _fit(
     fixed = lax.stop_gradient(weights)
     misfit = Misfit(indices, weights)
     pairs = ops.lowest_eigenpairs(misfit, d, factors_for(indices, fixed, positions, sizes))
+    y = pairs.vectors if nodes.firsts is None else _orthonormal(nodes.shared(pairs.vectors))
     flags = {
         _SINGULAR: checks.any_non_finite(fixed),
         _TINY_REG: reg < 50 * jnp.finfo(x.dtype).eps,
         _DISCONNECTED: n_parts > 1,
         _DEGENERATE: (n_parts == 1) & ~has_one_sink(indices),
-        _COLLAPSED: _is_collapsed(lax.stop_gradient(pairs.vectors)),
+        _COLLAPSED: _is_collapsed(lax.stop_gradient(y)),
         ops.UNSOLVED: ~pairs.converged,
     }
-    error = jnp.square(misfit.residuals(pairs.vectors)).sum()
-    results = nodes.shared(pairs.vectors), error, n_parts, status_of(flags, found.status)
-    return LLE(*results, x, reg, indices.shape[1], found._metric or checks.EUCLIDEAN)
+    results = y, jnp.square(misfit.residuals(y)).sum(), n_parts, status_of(flags, found.status)
+    return LLE(*results, x, reg, indices.shape[1], found._metric or checks.EUCLIDEAN, nodes.firsts)
+
+
+def _orthonormal(y: Array) -> Array:
+    """By Gram-Schmidt, since moving the copies onto their first rows has bent the axes a little."""
+
+    def settle(column: Array, y: Array) -> Array:
+        square = jnp.square(y[:, column]).sum()
+        # A few distinct rows run out of axes.
+        own = ops.safe_divide(y[:, column], ops.safe_sqrt(square * (square > 1e-8)))[:, None]
+        later = y - own * (own * y).sum(axis=0) * (jnp.arange(y.shape[1]) > column)
+        return later.at[:, column].set(own[:, 0])
+
+    return lax.fori_loop(0, y.shape[1], settle, y - y.mean(axis=0))
 
 
 def _is_collapsed(embedding: Array) -> Array:

@@ -22,13 +22,13 @@ from jaxdr._core import (
     is_sparse,
     ops,
 )
+from jaxdr.neighbors._copies import with_copies_linked
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._ready import (
     GraphInputs,
     graph_inputs,
     nodes_of,
     padded_neighbors,
-    with_duplicates_linked,
 )
 
 
@@ -84,7 +84,7 @@ def joint_probabilities(
     k = k or min(math.ceil(3 * np.asarray(perplexity)), len(data.x) - 1, int(most))
     found, nodes = padded_neighbors(inputs, data, k)
     if keeps_duplicates:
-        found, nodes = with_duplicates_linked(found, nodes)
+        found, nodes = with_copies_linked(found, nodes)
     return _symmetrized(found.indices, found.distances, nodes.valid, perplexity), nodes
 
 
