@@ -72,6 +72,7 @@ from jaxdr._core.ops.geometry.seeds import plus_plus
 from jaxdr._core.ops.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
 from jaxdr._core.ops.graph.agglomeration import merges_of
 from jaxdr._core.ops.graph.aggregation import Level, aggregated, first_level
+from jaxdr._core.ops.graph.bridges import nearest_joined, shortest_bridges
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.dendrogram import Dendrogram, dendrogram_of
 from jaxdr._core.ops.graph.eigenmaps import eigenmaps_of_components, weighted_components

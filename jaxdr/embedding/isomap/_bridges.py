@@ -47,7 +47,7 @@ def _bridged(
     graph: Graph, metric: Metric, x: Any, components: Array, n_parts: Array, n_slots: int
 ) -> tuple[Graph, Array]:
     ruler = ops.ruler_for(metric, x)
-    ends, lengths = _bridges(lax.stop_gradient(ruler), components, n_parts, n_slots)
+    ends, lengths = ops.shortest_bridges(lax.stop_gradient(ruler), components, n_parts - 1, n_slots)
     owners, targets, is_split = ends.ravel(), ends[:, ::-1].ravel(), jnp.isinf(lengths).any()
     if is_sparse(x):
         lengths = lengths.repeat(2)
@@ -63,32 +63,3 @@ def _bridged(
         len(x),
     )
     return bridged, is_split
-
-
-def _bridges(
-    ruler: ops.Ruler, components: Array, n_parts: Array, n_slots: int
-) -> tuple[Array, Array]:
-    """The ends and lengths of a tree over the components: in turn, the smallest one's exit."""
-    n, dtype = len(components), ruler.unit.dtype
-
-    def join_smallest(slot: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-        components, ends, lengths = state
-        sizes = jnp.bincount(components, length=n)
-        is_inside = components == jnp.argmin(jnp.where(sizes > 0, sizes, n + 1))
-
-        def shorten(best: tuple[Array, Array], batch: Array) -> tuple[Array, Array]:
-            distances = ruler.distances(batch)
-            least, others, _ = ops.arg_min(
-                jnp.where(is_inside | (batch[:, None] == n), jnp.inf, distances)
-            )
-            length, row, _ = ops.arg_min(least)
-            pair = jnp.stack([batch[row], others[row]])
-            return jnp.minimum(length, best[0]), jnp.where(length < best[0], pair, best[1])
-
-        none = jnp.array(jnp.inf, dtype), jnp.zeros(2, jnp.int32)
-        length, pair = ops.over_selected(is_inside, min(ops.block_rows(n), 64), shorten, none)
-        components = jnp.where(is_inside, components[pair[1]], components)
-        return components, ends.at[slot].set(pair), lengths.at[slot].set(length)
-
-    start = components, jnp.zeros((n_slots, 2), jnp.int32), jnp.zeros(n_slots, dtype)
-    return lax.fori_loop(0, jnp.minimum(n_parts - 1, n_slots), join_smallest, start)[1:]
