@@ -31,8 +31,8 @@ __all__ = ["SpectralClustering", "fit", "predict"]
 
 _TOO_MANY_COMPONENTS = Flag(
     "disconnected",
-    "The graph has $n_parts connected components, more than n_clusters, so the smallest were put "
-    "into one cluster. Raise n_neighbors or n_clusters.",
+    "The graph has $n_parts connected components, more than n_clusters, so the nearest were "
+    "joined, or without distances between them, the smallest. Raise n_neighbors or n_clusters.",
 )
 
 
@@ -59,6 +59,8 @@ class SpectralClustering(Named):
     _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
+    _firsts: Array | None = None
+    """(n,): each row's first copy, if the fit may have merged copies."""
 
 
 @checks.public
@@ -80,8 +82,9 @@ def fit(
 
     The weights W are those of `spectral_embedding`, which follow each row's own scale. With D their
     row sums, k-means clusters D^-½ u for the k lowest eigenvectors u of I - D^-½ W D^-½. A graph of
-    exactly k connected components gives those as its clusters. After the neighbour search, a step
-    of the solver takes O(edges · k) time, and memory is O(edges + nk).
+    exactly k connected components gives those as its clusters, and of more, the nearest are joined.
+    After the neighbour search, a step of the solver takes O(edges · k) time, and memory is
+    O(edges + nk).
 
     Args:
         x: (n, D) rows, dense or sparse. With `graph` or `affinities`, it may be None.
@@ -123,12 +126,16 @@ def fit(
         8 * len(data.x) * k * data.x.dtype.itemsize, "This embedding", "Lower n_clusters"
     )
 
-    weights, nodes = gaussian_weights(inputs, data)
+    weights, nodes = gaussian_weights(inputs, data, for_clusters=True)
     ops.stage("Eigenvectors")
-    embedding, values, n_parts, status = _embedded(weights, nodes, k)
+    embedding, values, components, n_parts, status = _embedded(weights, nodes, k)
+    if k > 1 and not (checks.is_concrete(n_parts) and int(n_parts) <= k):
+        embedding = _of_nearest_joined(
+            data.metric, data.x, weights, nodes, components, n_parts, embedding
+        )
     groups = kmeans.fit(embedding, k, key=key, n_init=n_init, sample_weight=nodes.is_clustered)
     results = _numbered(groups.labels, nodes, k), embedding, values, n_parts, status
-    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors
+    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, nodes.firsts
     return inputs.fitted(SpectralClustering(*results, *training))
 
 
@@ -140,17 +147,17 @@ def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
 
 
 @compiled_lightly
-def _embedded(weights: Graph, nodes: ops.Nodes, k: int) -> tuple[Array, Array, Array, Status]:
+def _embedded(
+    weights: Graph, nodes: ops.Nodes, k: int
+) -> tuple[Array, Array, Array, Array, Status]:
     (components, n_parts) = ops.weighted_components(weights)
     degrees = ops.with_faint_loops(ops.degrees_of(weights))
     is_node = ops.valid_mask(degrees, nodes.is_clustered)
     n_parts -= (~is_node).sum(dtype=n_parts.dtype)
 
     def of_components() -> tuple[Array, Array, Array]:
-        groups = jnp.minimum(ops.largest_first(components, is_node), k - 1)
-        members = jax.nn.one_hot(groups, k, dtype=degrees.dtype) * is_node[:, None]
         return (
-            members * lax.rsqrt(ops.matmul(degrees, members)),
+            _indicators(components, degrees, is_node, k),
             jnp.zeros(k, degrees.dtype),
             jnp.array(True),
         )
@@ -165,8 +172,33 @@ def _embedded(weights: Graph, nodes: ops.Nodes, k: int) -> tuple[Array, Array, A
     embedding, values, converged = (
         of_components() if k == 1 else lax.cond(n_parts >= k, of_components, solved)
     )
-    flags = {_TOO_MANY_COMPONENTS: (n_parts > k) & (k > 1), ops.UNSOLVED: ~converged}
-    return nodes.shared(embedding), values, n_parts, status_of(flags)
+    is_split = (n_parts > k) & (k > 1) & (nodes.are_few is None or ~nodes.are_few)
+    flags = {_TOO_MANY_COMPONENTS: is_split, ops.UNSOLVED: ~converged}
+    return nodes.shared(embedding), values, components, n_parts, status_of(flags)
+
+
+@compiled_lightly
+def _of_nearest_joined(
+    metric: Metric,
+    x: Rows,
+    weights: Graph,
+    nodes: ops.Nodes,
+    components: Array,
+    n_parts: Array,
+    embedding: Array,
+) -> Array:
+    """With too many components, the Laplacian cannot choose among them, so their distances do."""
+    k, degrees = embedding.shape[1], ops.with_faint_loops(ops.degrees_of(weights))
+    is_node = ops.valid_mask(degrees, nodes.is_clustered)
+    groups = ops.nearest_joined(ops.ruler_for(metric, x), components, is_node, n_parts, k)
+    return jnp.where(n_parts > k, nodes.shared(_indicators(groups, degrees, is_node, k)), embedding)
+
+
+def _indicators(groups: Array, degrees: Array, is_node: Array, k: int) -> Array:
+    """The trivial eigenvectors of the k - 1 largest groups, and of all others together."""
+    groups = jnp.minimum(ops.largest_first(groups, is_node), k - 1)
+    members = jax.nn.one_hot(groups, k, dtype=degrees.dtype) * is_node[:, None]
+    return members * lax.rsqrt(ops.matmul(degrees, members))
 
 
 @checks.public

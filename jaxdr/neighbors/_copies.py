@@ -168,7 +168,7 @@ def _for_all_rows(
     if may_be_short:
         # Lists of all the distinct rows show no neighbourhood. Keep a third, and what ties with it.
         last = distances[:, jnp.clip((n_distinct - 1) // 3, 1, k) - 1, None]
-        is_listed &= (n_distinct > k) | (distances <= last * (1 + TIE))
+        is_listed &= (n_distinct > k) | ((distances <= last * (1 + TIE)) & (n_distinct > 2))
     return jnp.where(is_listed, indices, rows[:, None]), jnp.where(is_listed, distances, jnp.inf)
 
 

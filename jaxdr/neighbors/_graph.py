@@ -23,11 +23,13 @@ from jaxdr._core.values.numerics import Count, safe_divide, take
 from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._copies import (
+    FEWEST_DISTINCT,
     TIE,
     among_distinct,
     are_first,
     copy_counts,
     in_bucket,
+    linked_to_firsts,
     marked_first,
     readable,
 )
@@ -46,18 +48,26 @@ _NO_NEIGHBORS = Flag(
     fatal=True,
 )
 _CLEAR = all_clear(_NO_NEIGHBORS, _ISOLATED)
-_N_SAMPLED = 32
+N_SAMPLED = 32
 
 
 def neighbor_graph(
-    x: Rows, metric: Metric, k: int, recall: float | None, ready: Neighbors | None
+    x: Rows,
+    metric: Metric,
+    k: int,
+    recall: float | None,
+    ready: Neighbors | None,
+    for_clusters: bool,
 ) -> tuple[Neighbors, Nodes]:
-    """For a method that weighs the edges: each row's neighbours, and which rows take part."""
+    """For a method that weighs the edges: each row's neighbours, and which rows take part.
+
+    A map needs edges even among a few distinct rows. `for_clusters`, each is a component instead.
+    """
     found, firsts = among_distinct(x, metric, k, recall, ready, may_be_short=True)
     is_void = _are_void(x, metric, found, firsts)
     if firsts is None and is_void is None and _are_full(found):
         return replace(found, status=status_of({}, found.status, _CLEAR)), Nodes()
-    indices, distances, nodes, status = _pruned(found, firsts, is_void)
+    indices, distances, nodes, status = _pruned(found, firsts, is_void, for_clusters)
     status = refuse_failure(status_of({}, found.status, status))
     return replace(found, indices=indices, distances=distances, status=status), nodes
 
@@ -68,7 +78,7 @@ def exact_graph(
     """For a method that measures along the edges. Every row takes part, and keeps k neighbours."""
     found, firsts = among_distinct(x, metric, k, 1, ready, may_be_short=False)
     is_void = _are_void(x, metric, found, firsts)
-    is_isolated = np.False_ if is_void is None else is_void[:, 0].any()
+    is_isolated = np.False_ if is_void is None else is_void.all(axis=1).any()
     return replace(found, status=status_of({_ISOLATED: is_isolated}, found.status)), Nodes(firsts)
 
 
@@ -79,31 +89,43 @@ def _are_full(found: Neighbors) -> bool:
 def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -> Array | None:
     """(n, k): the entries that tie with most of the rows. None if there are known to be none."""
     distances, (n, k) = lax.stop_gradient(found.distances), found.indices.shape
-    is_cosine = (found._metric or metric).name == "cosine"
-    if k == n - 1 or not (is_cosine or n >= _N_SAMPLED):
+    measure = found._metric or metric
+    # The other metrics with a ceiling tie at other distances too, which only a sample shows.
+    by_ceiling = ends_at_1(measure) and (measure.name == "cosine" or is_sparse(x) or n < N_SAMPLED)
+    # In a tiny table, ties are the rule, unless it is made of copies.
+    is_tiny = k == n - 1 or not (by_ceiling or n >= N_SAMPLED)
+    if is_tiny and firsts is None:
         return None
-    if not is_cosine and metric.name == "precomputed" and is_sparse(x):
+    if not by_ceiling and metric.name == "precomputed" and is_sparse(x):
         is_void = _at_their_ceiling(distances)
         return None if is_concrete(is_void) and not readable(is_void).any() else is_void
     if is_concrete(distances):
         last, before = readable(distances)[:, -1], readable(distances)[:, max(k - 5, 0)]
-        is_tied = abs(last - 1) <= TIE if is_cosine else before >= last * (1 - TIE)
-        if not (is_tied & (last > 0)).any():
+        is_tied = abs(last - 1) <= TIE if by_ceiling else before >= last * (1 - TIE)
+        is_cut_short = firsts is not None and (last == np.inf).any()
+        if not (is_cut_short or (is_tied & (last > 0)).any()):
             return None
-    if is_cosine:
-        is_void = _at_right_angles(padded(distances, coarse=True)[0])
+    if by_ceiling:
+        is_void = _at_1(padded(distances, coarse=True)[0])
     else:
         rows, count = in_bucket(*lax.stop_gradient((x, metric)), distances)
-        firsts = None if firsts is None else resized(firsts, len(rows), 0)
+        longer = None if firsts is None else resized(firsts, len(rows), 0)
         is_void = _tied_with_most(
-            lax.stop_gradient(metric), rows, count, resized(distances, len(rows)), firsts
+            lax.stop_gradient(metric), rows, count, resized(distances, len(rows)), longer
         )
     is_void = resized(is_void, n)
+    if is_tiny and not is_concrete(firsts):
+        is_void &= ~are_first(firsts).all()
     return None if is_concrete(is_void) and not readable(is_void).any() else is_void
 
 
+def ends_at_1(metric: Metric) -> bool:
+    """Whether rows that share nothing are at distance 1."""
+    return metric.name == "cosine" or metric.own_function in ("jaccard", "hellinger", "hamming")
+
+
 @compiled
-def _at_right_angles(distances: Array) -> Array:
+def _at_1(distances: Array) -> Array:
     is_void = jnp.abs(distances - 1) <= TIE
     return is_void & (is_void | jnp.isinf(distances))[:, -1:]
 
@@ -114,7 +136,7 @@ def _at_their_ceiling(distances: Array) -> Array:
     is_fraction = (distances > 0) & (distances < 1 - TIE)
     is_beyond = (distances > 1 + TIE) & jnp.isfinite(distances)
     is_bounded = ~is_beyond.any() & (2 * is_fraction.sum() > jnp.isfinite(distances).sum())
-    return _at_right_angles(distances) & is_bounded
+    return _at_1(distances) & is_bounded
 
 
 @compiled_lightly
@@ -124,37 +146,46 @@ def _tied_with_most(
     """Measure every row against a sample of the distinct rows."""
     rows = jnp.arange(len(x), dtype=jnp.int32)
     order, n_distinct = marked_first((rows < n) & (firsts is None or are_first(firsts)))
-    positions = (jnp.arange(_N_SAMPLED) + 0.5) / _N_SAMPLED * n_distinct
+    positions = (jnp.arange(N_SAMPLED) + 0.5) / N_SAMPLED * n_distinct
     ruler = ruler_for(metric, x)
     sampled = ruler.distances(take(order, positions.astype(jnp.int32))) * ruler.unit
     last = jnp.where(distances < jnp.inf, distances, 0).max(axis=1)
     share = (jnp.abs(sampled - last) <= TIE * last).mean(axis=0)
     is_tied = jnp.abs(distances - last[:, None]) <= TIE * last[:, None]
-    has_left_some_out = share * n_distinct > is_tied.sum(axis=1) + 1
-    return is_tied & ((share > 0.5) & has_left_some_out & (last > 0))[:, None]
+    # A list that holds all the ties has chosen nothing. But merged rows have copies to turn to.
+    may_drop = (share * n_distinct > is_tied.sum(axis=1) + 1) | (n_distinct < n)
+    return is_tied & ((share > 0.5) & may_drop & (last > 0))[:, None]
 
 
 def _pruned(
-    found: Neighbors, firsts: Array | None, is_void: Array | None
+    found: Neighbors, firsts: Array | None, is_void: Array | None, for_clusters: bool
 ) -> tuple[Array, Array, Nodes, Status]:
     """The lists without their void entries and their clumps, and the rows that still take part."""
     indices, n = padded(found.indices, where=can_pad(found, firsts, is_void), coarse=True)
     others = found.distances, firsts, is_void
     distances, firsts, is_void = jax.tree.map(lambda each: resized(each, len(indices)), others)
-    *per_row, status = _pruned_rows(indices, distances, firsts, is_void, n)
+    *per_row, are_few, status = _pruned_rows(indices, distances, firsts, is_void, n, for_clusters)
     indices, distances, *masks = (resized(each, len(found.indices)) for each in per_row)
-    return indices, distances, Nodes(*masks), status
+    return indices, distances, replace(Nodes(*masks), are_few=are_few), status
 
 
 @compiled_quickly
 def _pruned_rows(
-    indices: Array, distances: Array, firsts: Array | None, is_void: Array | None, n_rows: Count
-) -> tuple[Array, Array, Array, Array, Array, Status]:
+    indices: Array,
+    distances: Array,
+    firsts: Array | None,
+    is_void: Array | None,
+    n_rows: Count,
+    for_clusters: bool,
+) -> tuple[Array, Array, Array, Array, Array, Array, Status]:
     n, k = indices.shape
     rows = jnp.arange(n, dtype=jnp.int32)
     is_row = rows < n_rows
     firsts = rows if firsts is None else jnp.where(is_row, firsts, rows)
+    is_first = (firsts == rows) & is_row
+    are_few = for_clusters & (is_first.sum(dtype=jnp.int32) < jnp.minimum(FEWEST_DISTINCT, n_rows))
     is_edge = (indices != rows[:, None]) & is_row[:, None] & (True if is_void is None else ~is_void)
+    is_edge &= ~are_few
     is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
     # Far more copies than its neighbours have, and no row near it: that is a cluster in itself.
     counts = copy_counts(firsts)
@@ -162,8 +193,14 @@ def _pruned_rows(
     is_clump = take((counts > k * jnp.maximum(typical, 1)) & ~is_listed, firsts)
     is_edge &= ~is_clump[:, None]
     is_listed = jnp.zeros(n, bool).at[jnp.where(is_edge, indices, n)].set(True, mode="drop")
-    is_linked = (firsts == rows) & (is_listed | is_edge.any(axis=1))
-    is_isolated = ~take(is_linked, firsts) & ~is_clump & is_row
+    is_linked = is_first & (is_listed | is_edge.any(axis=1))
+    # If most rows have only their copies near, those are the graph: each row keeps an edge to one.
+    has_only_copies = ~is_linked & (counts > 1)
+    is_paired = has_only_copies & (has_only_copies.sum() > is_linked.sum())
+    is_partner = take(is_paired, firsts) & (take(rows.at[firsts].max(rows), firsts) == rows)
+    is_linked |= is_paired | is_partner
+    is_isolated = ~take(is_linked, firsts) & ~is_clump & is_row & ~are_few
     status = status_of({_NO_NEIGHBORS: ~is_linked.any(), _ISOLATED: is_isolated.any()})
     lists = jnp.where(is_edge, indices, rows[:, None]), jnp.where(is_edge, distances, jnp.inf)
-    return *lists, firsts, is_linked, is_isolated, status
+    lists = linked_to_firsts(*lists, firsts, is_partner)
+    return *lists, firsts, is_linked, is_isolated, are_few, status

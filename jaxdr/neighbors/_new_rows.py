@@ -12,13 +12,15 @@ from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.execution.rows import map_rows
+from jaxdr._core.ops.geometry.distances import distance_table
 from jaxdr._core.ops.geometry.duplicates import reordered
 from jaxdr._core.ops.graph.nodes import on_rim
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import take
+from jaxdr._core.values.numerics import spread_rows, take
 from jaxdr._core.values.status import refuse_failure
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._copies import TIE, are_first, marked_first, readable
+from jaxdr.neighbors._graph import N_SAMPLED, ends_at_1
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import find, find_in
@@ -77,20 +79,18 @@ def nearest_training_rows(
         near = find_in(index, model._metric, rows, x, k)
     if model._metric.name == "function":
         refuse_failure(near.status)
-    return _without_absent(model._metric, x, near.indices, near.distances)
+    training = rows if model._metric.name == "function" else None
+    return _without_absent(model._metric, x, training, near.indices, near.distances)
 
 
 @compiled
 def _without_absent(
-    metric: Metric, x: Rows, indices: Array, distances: Array
+    metric: Metric, x: Rows, training: Array | None, indices: Array, distances: Array
 ) -> tuple[Array, Array, Array]:
     """A row that shares nothing, or has no stored distance, becomes too far to have weight."""
     is_absent = distances == jnp.inf
-    if metric.name == "cosine":
-        is_absent = jnp.abs(distances - 1) <= TIE
-    elif metric.name == "euclidean":  # rows of length 1, as from TF-IDF, are then √2 apart
-        squares = sparse.row_squares(x) if is_sparse(x) else jnp.square(x).sum(axis=1)
-        is_absent = (jnp.abs(distances - 2**0.5) <= TIE) & (jnp.abs(squares - 1) <= TIE)[:, None]
+    for ceiling in _ceilings(*lax.stop_gradient((metric, x, training))):
+        is_absent |= jnp.abs(distances / ceiling - 1) <= TIE
     is_absent &= is_absent[:, -1:]
     farthest = jnp.where(is_absent, 0, distances).max(axis=1, keepdims=True)
     distances = jnp.where(is_absent, 100 * jnp.where(farthest > 0, farthest, 1), distances)
@@ -99,6 +99,30 @@ def _without_absent(
         distances,
         is_absent[:, 0] | jnp.isnan(distances).any(axis=1),
     )
+
+
+def _ceilings(metric: Metric, x: Any, training: Array | None) -> list[Array | float]:
+    """The distances from new rows to rows with which they share nothing: (m, 1), NaN for none."""
+    ceilings: list[Array | float] = [1.0] * ends_at_1(metric)
+    if power := {"manhattan": 1, "euclidean": 2}.get(metric.name):  # rows of length 1, as TF-IDF's
+        terms = jnp.abs(sparse.entries(x)[0] if is_sparse(x) else x) ** power
+        sums = sparse.row_sums(sparse.with_values(x, terms)) if is_sparse(x) else terms.sum(axis=1)
+        ceilings.append(jnp.where(jnp.abs(sums - 1) <= TIE, 2 ** (1 / power), jnp.nan)[:, None])
+    elif metric.name == "precomputed" and not is_sparse(x) and x.shape[1] >= N_SAMPLED:
+        ceilings.append(_shared_farthest(x))
+    elif training is not None and len(training) >= N_SAMPLED:
+        sample = take(training, spread_rows(len(training), N_SAMPLED))
+        farthest = _shared_farthest(distance_table(metric, x.astype(sample.dtype), sample))
+        # Any row is equally far from the copies of one row.
+        ceilings.append(jnp.where((sample == sample[0]).all(), jnp.nan, farthest))
+    return ceilings
+
+
+def _shared_farthest(table: Array) -> Array:
+    """Each row's largest distance, if most of its distances are that. As in a fit, it is void."""
+    farthest = table.max(axis=1, keepdims=True)
+    n_tied = (table >= farthest * (1 - TIE)).sum(axis=1, keepdims=True)
+    return jnp.where((2 * n_tied > table.shape[1]) & (farthest > 0), farthest, jnp.nan)
 
 
 def voted_labels(model: Any, x: Rows, weigh: Callable[[Array], Array]) -> Array:
@@ -110,7 +134,12 @@ def voted_labels(model: Any, x: Rows, weigh: Callable[[Array], Array]) -> Array:
     def winner(labels: Array, weights: Array) -> Array:
         return labels[((labels[:, None] == labels) * weights).sum(axis=1).argmax()]
 
-    votes = map_rows(winner, take(model.labels, indices), weigh(distances))
+    weights = weigh(distances)
+    if model._firsts is not None:  # as in the fit, copies vote once, and get their first's label
+        is_first = are_first(model._firsts)
+        is_copy = (distances[:, :1] == 0) & ~is_first.all()
+        weights = jnp.where((take(is_first, indices) & ~is_copy).at[:, 0].set(True), weights, 0)
+    votes = map_rows(winner, take(model.labels, indices), weights)
     return jnp.where(is_isolated, -1, votes)
 
 

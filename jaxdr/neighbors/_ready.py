@@ -91,10 +91,16 @@ def graph_inputs(
 
 
 def padded_neighbors(
-    inputs: Inputs, data: GraphInputs, k: int, *, with_rows: bool = True, coarse: bool = False
+    inputs: Inputs,
+    data: GraphInputs,
+    k: int,
+    *,
+    with_rows: bool = True,
+    coarse: bool = False,
+    for_clusters: bool = False,
 ) -> tuple[Neighbors, Nodes]:
     """`neighbor_graph` in a bucket of sizes, if the method can pad its rows too or needs none."""
-    found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph)
+    found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph, for_clusters)
     inputs.noted(found, found.status)
     may_pad = not (with_rows and data.metric.name == "precomputed")
     indices, n = inputs.padded(found.indices, where=may_pad, per_octave=16, coarse=coarse)
@@ -113,11 +119,15 @@ def nodes_of(weights: Graph) -> Nodes:
     return Nodes(is_linked=degrees_of(weights) > 0, n=weights.n_rows)
 
 
-def gaussian_weights(inputs: Inputs, data: GraphInputs) -> tuple[Graph, Nodes]:
+def gaussian_weights(
+    inputs: Inputs, data: GraphInputs, *, for_clusters: bool = False
+) -> tuple[Graph, Nodes]:
     """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
     if data.affinities is not None:
         return data.affinities, Nodes()
-    found, nodes = neighbor_graph(data.x, data.metric, data.n_neighbors, data.recall, data.graph)
+    found, nodes = neighbor_graph(
+        data.x, data.metric, data.n_neighbors, data.recall, data.graph, for_clusters
+    )
     inputs.noted(found, found.status)
     return gaussian_graph(found.indices, found.distances, nodes.is_linked), nodes
 

@@ -2,6 +2,8 @@ import jax
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
+from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.cluster import SpectralClustering
 
 from jaxdr import FitWarning, spectral_clustering
@@ -47,3 +49,25 @@ def test_rings_of_other_densities_are_told_apart_and_new_rows_follow():
     model = spectral_clustering.fit(x, 3, key=KEY, n_neighbors=8, n_init=1)
     assert_same_partition(model.labels, ring)
     np.testing.assert_array_equal(spectral_clustering.predict(model, 1.01 * x), model.labels)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore:The graph has . connected components")
+@pytest.mark.parametrize("form", ["rows", "traced", "sparse", "precomputed", "sparse distances"])
+def test_of_too_many_parts_the_nearest_are_joined(form, kept_sparse):
+    def fit(x, **more):
+        return spectral_clustering.fit(x, 3, key=KEY, n_neighbors=8, n_init=1, **more)
+
+    fit_as = {
+        "rows": fit,
+        "traced": jax.jit(fit),
+        "sparse": lambda x: fit(scipy.sparse.csr_array(x)),
+        "precomputed": lambda x: fit(distances(x, x), metric="precomputed"),
+        "sparse distances": lambda x: fit(
+            scipy.sparse.csr_array(distances(x, x) * (distances(x, x) < 150)), metric="precomputed"
+        ),
+    }[form]
+    rng, parts = np.random.default_rng(0), np.arange(5).repeat([20, 10, 10, 11, 9])
+    for centers in ([0, 1000, 20, 500, 1040], [0, 30, 50, 150, 900], [900, 0, 120, 30, 200]):
+        x = np.float32(rng.normal(size=(60, 5)) + np.eye(5)[0] * np.array(centers)[parts, None])
+        assert_same_partition(fit_as(x).labels, fcluster(linkage(x, "single"), 3, "maxclust"))

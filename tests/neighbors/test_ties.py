@@ -13,6 +13,7 @@ from sklearn.preprocessing import normalize
 from jaxdr import (
     FitWarning,
     diffusion_map,
+    hierarchical,
     isomap,
     leiden,
     lle,
@@ -97,6 +98,63 @@ def test_a_new_row_that_shares_nothing_joins_nothing(name):
     else:
         gaps = cdist(MODULES[name].transform(model, x[298:302]), model.embedding).min(axis=1)
         assert gaps[2:].min() > 5 * gaps[:2].max()
+
+
+def bray_curtis_percent(a, b):
+    return 100 * abs(a - b).sum() / (a + b).sum()
+
+
+BOUNDED = {
+    "jaccard": lambda x: (x, "jaccard"),
+    "hellinger": lambda x: (x, "hellinger"),
+    "manhattan": lambda x: (normalize(x, "l1"), "manhattan"),
+    "function": lambda x: (x, bray_curtis_percent),
+    "precomputed": lambda x: (0.7 * cdist(x, x, "braycurtis"), "precomputed"),
+}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        *(("leiden", form) for form in BOUNDED),
+        *(("umap", form) for form in ("jaccard", "hellinger")),
+        *((name, "jaccard") for name in ("spectral_clustering", "tsne", "spectral_embedding")),
+    ],
+)
+def test_so_it_is_under_any_bounded_metric_and_in_the_fit_too(name, form):
+    (x, metric), fit = BOUNDED[form](topics()), (CLUSTERINGS | MAPS)[name]
+    own = x[:, :300] if form == "precomputed" else x
+    model = fit(own[:300], metric=metric)
+    if name in CLUSTERINGS:
+        predict = {"leiden": leiden, "spectral_clustering": spectral_clustering}[name].predict
+        for apply in (predict, jax.jit(predict)):
+            assert apply(model, own[298:302]).tolist() == [*model.labels[298:300], -1, -1]
+    else:
+        gaps = cdist(MODULES[name].transform(model, own[298:302]), model.embedding).min(axis=1)
+        assert gaps[2:].min() > 5 * gaps[:2].max()
+    if name == "leiden":
+        with pytest.warns(FitWarning, match="no neighbours"):
+            labels = fit(x, metric=metric).labels
+        assert not np.isin(labels[300:], labels[:300]).any()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("metric", ["jaccard", "hellinger"])
+def test_a_tiny_table_knows_the_ceiling_too(metric):
+    x = topics()[np.r_[0:10, 100:110, 300]]
+    model = hierarchical.fit(x[:20], 2, linkage="average", metric=metric)
+    assert hierarchical.predict(model, x[19:]).tolist() == [model.labels[19], -1]
+    with pytest.warns(FitWarning, match="no neighbours"):
+        labels = leiden.fit(x, key=KEY, n_neighbors=5, metric=metric).labels
+    assert labels[20] not in labels[:20]
+
+
+@pytest.mark.exhaustive
+def test_a_new_row_near_a_row_with_many_copies_is_not_isolated():
+    x = np.float32(np.r_[[[0, 0]] * 299, [[9, 9]]])
+    model = hierarchical.fit(x, 2, linkage="single", metric="chebyshev")
+    assert hierarchical.predict(model, [[1, 1], [8, 8]]).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(4))

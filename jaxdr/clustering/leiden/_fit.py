@@ -47,6 +47,8 @@ class Leiden(Named):
     _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
+    _firsts: Array | None = None
+    """(n,): each row's first copy, if the fit may have merged copies."""
 
 
 @checks.public
@@ -111,12 +113,13 @@ def fit(
     weights, nodes = data.affinities, ops.Nodes(n=len(data.x))
     if weights is None:
         found, nodes = padded_neighbors(
-            inputs, data, data.n_neighbors, with_rows=False, coarse=True
+            inputs, data, data.n_neighbors, with_rows=False, coarse=True, for_clusters=True
         )
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
     ops.stage("Communities")
     labels, n_clusters, modularity = _communities(weights, nodes, resolution, key, n_iter)
-    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors
+    firsts = None if nodes.firsts is None else checks.resized(nodes.firsts, len(data.x))
+    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, firsts
     return inputs.fitted(Leiden(labels, n_clusters, modularity, checks.all_clear(), *training))
 
 

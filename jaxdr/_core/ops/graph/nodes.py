@@ -24,18 +24,20 @@ class Nodes:
     firsts: Array | None = None
     """The row that stands for each row: its first copy."""
     is_linked: Array | None = None
-    """The rows that stand for themselves, and have an edge."""
+    """The rows that have an edge. Of a row's copies, at most one has."""
     is_isolated: Array | None = None
     """The rows without neighbours, unless their own copies make them a cluster."""
     n: Count = 0
     """The rows that are not padding."""
+    are_few: Array | None = None
+    """Whether there are too few distinct rows for neighbourhoods, so that each is a component."""
 
     @property
     def is_clustered(self) -> Array | None:
-        """The rows that stand for themselves, and are not isolated."""
-        if self.firsts is None or self.is_isolated is None:
+        """The rows that have an edge, or that stand for themselves and are not isolated."""
+        if self.firsts is None or self.is_linked is None or self.is_isolated is None:
             return None
-        return (self.firsts == jnp.arange(len(self.firsts))) & ~self.is_isolated
+        return self.is_linked | (self.firsts == jnp.arange(len(self.firsts))) & ~self.is_isolated
 
     @property
     def valid(self) -> Count:
