@@ -8,11 +8,13 @@ from jaxdr._core import Count, Metric, Rows, checks, ops
 from jaxdr.neighbors._lists import Neighbors
 
 
-def n_listed(x: Rows, min_samples: int, weights: Array) -> int:
+def n_listed(x: Rows, min_samples: int, weights: Array, *, skips_weightless: bool = False) -> int:
     """How many neighbours to list. Spare ones show edges of the tree, and so save it searches."""
     if checks.is_concrete(weights):
-        min_samples *= 2 ** int(np.clip(np.ceil(-np.log2(np.mean(np.asarray(weights)))), 0, 3))
-    return max(min_samples, ops.useful_neighbors(x))
+        known = np.asarray(weights)
+        mean = known.mean(where=(known > 0) | (not skips_weightless))
+        min_samples *= 2 ** int(np.clip(np.ceil(-np.log2(mean)), 0, 3))
+    return min(max(min_samples, ops.useful_neighbors(x)), len(x) - 1)
 
 
 def padded_rows(inputs: checks.Inputs, x: Rows, metric: Metric, k: int) -> tuple[Rows, int]:

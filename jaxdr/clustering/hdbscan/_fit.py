@@ -35,7 +35,7 @@ from jaxdr.clustering.hdbscan._cores import (
     padded_rows,
 )
 from jaxdr.neighbors._lists import Neighbors
-from jaxdr.neighbors._new_rows import training_rows
+from jaxdr.neighbors._new_rows import find_among, training_rows
 from jaxdr.neighbors._ready import kept_rows
 from jaxdr.neighbors._search import find
 
@@ -142,9 +142,9 @@ def fit(
     selection = checks.as_choice(selection, "selection", get_args(_Selection))
     epsilon = inputs.number(epsilon, "epsilon")
     weights, is_weighted = inputs.weights(sample_weight), sample_weight is not None
-    k = min(n_listed(x, min_samples, weights), len(x) - 1)
+    k = n_listed(x, min_samples, weights, skips_weightless=True)
 
-    rows, n_searched = padded_rows(inputs, x, measure, k)
+    rows, n_searched = padded_rows(inputs, x, measure, n_listed(x, min_samples, weights))
     found = find(measure, rows, None, n_searched, inputs.n)
     weights, n_samples = inputs.as_long(weights, fill=0), np.asarray(min_samples, np.int32)
     ops.stage("Spanning tree")
@@ -273,7 +273,8 @@ def _joined(model: HDBSCAN, x: Rows) -> tuple[Array, Array, Array]:
     """The training row that each new row joins, that edge's length, and if it is in a cluster."""
     (model, x), n = lax.stop_gradient((model, x)), len(model.labels)
     rows, cores, weights = training_rows(model), model._tree.heights[:n], model._tree.sizes[:n]
-    near = find(model._metric, rows, x, min(model._n_listed + 1, n))
+    is_kept = weights > 0 if model._is_weighted else None
+    near = find_among(model._metric, rows, is_kept, x, min(model._n_listed + 1, n))
     missing = jnp.full(len(x), checks.with_slack(jnp.asarray(model._min_samples, weights.dtype)))
     own = listed_cores(near.distances, ops.take(weights, near.indices), missing)
     if model._is_weighted:
