@@ -1,19 +1,31 @@
 """All the rows within a radius, as a sparse matrix."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxdr._core.checks.buckets import placed_as
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.metrics import MetricLike
+from jaxdr._core.checks.metrics import Metric, MetricLike
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.checks.sparse_metrics import as_any_rows
+from jaxdr._core.execution.blocks import map_blocks
 from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.execution.memory import check_room
+from jaxdr._core.execution.programs import compiled
+from jaxdr._core.ops.geometry.rulers import ruler_for
+from jaxdr._core.values.numerics import spread_rows
 from jaxdr._core.values.status import refuse_failure
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import ceil_div, is_concrete
 from jaxdr.neighbors._search import find
+
+_FIRST_LENGTH, _N_SAMPLED = 16, 128
+_MOST_ENTRIES = 2**22
+"""In the lists of one search, unless the first holds more. It takes many times their memory."""
 
 
 @at_full_precision
@@ -28,7 +40,8 @@ def within_radius(
 
     Each row's entries come nearest first, and a distance of 0 is a stored zero. The other arguments
     are those of `search`, which this repeats with more neighbours for the queries that need them.
-    The result's size depends on the values, so this cannot run inside `jit` or `vmap`.
+    The result's size depends on the values, so this cannot run inside `jit` or `vmap`. One that
+    would not fit in memory raises a `ValueError`.
 
     Examples:
         >>> from jaxdr import neighbors
@@ -45,19 +58,62 @@ def within_radius(
     if queries is not None:
         queries = inputs.by_name(queries, "queries")
         asked = as_any_rows(queries, measure, "queries", n_columns=x.shape[1])[0]
-    limit, parts = np.asarray(inputs.number(radius, "radius")), []
-    waiting, k = np.arange(len(asked)), min(16, len(x))
-    while len(waiting):
-        rows = asked[waiting] if is_sparse(asked) else placed_as(np.asarray(asked)[waiting], x)
-        found = find(measure, x, rows, k)
+    limit, is_self = np.asarray(inputs.number(radius, "radius")), queries is None
+    found, counts = [], np.zeros(len(asked), np.int64)
+    for rows, indices, distances in _whole_lists(measure, x, asked, limit):
+        is_kept = (distances <= limit) & ((indices != rows[:, None]) | (not is_self))
+        counts[rows] = is_kept.sum(axis=1)
+        found.append((rows, indices[is_kept], distances[is_kept]))
+    starts = np.append(0, counts.cumsum()).astype(np.int32 if counts.sum() < 2**31 else np.int64)
+    indices, distances = np.empty(starts[-1], starts.dtype), np.empty(starts[-1], x.dtype)
+    for rows, own_indices, own_distances in found:
+        shifts = starts[rows + 1] - counts[rows].cumsum()
+        places = np.arange(len(own_indices)) + shifts.repeat(counts[rows])
+        indices[places], distances[places] = own_indices, own_distances
+    return scipy.sparse.csr_array((distances, indices, starts), (len(asked), len(x)))
+
+
+def _whole_lists(
+    metric: Metric, x: Any, asked: Any, limit: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Some queries at a time, with the indices and distances of lists that reach past the limit."""
+    tasks, is_counted = [(np.arange(len(asked)), min(_FIRST_LENGTH, len(x)))], False
+    while tasks:
+        waiting, k = tasks.pop()
+        n_blocks = ceil_div(len(waiting) * k, max(_MOST_ENTRIES, _FIRST_LENGTH * len(asked), k))
+        if n_blocks > 1 and not is_counted:
+            _check_room(metric, x, asked, waiting, limit)
+            is_counted = True
+        if n_blocks > 1:
+            tasks += [(block, k) for block in np.array_split(waiting, n_blocks)]
+            continue
+        found = find(metric, x, _rows_at(asked, waiting, x), k)
         refuse_failure(found.status)
         indices, distances = np.asarray(found.indices), np.asarray(found.distances)
         is_whole = (distances[:, -1] > limit) | (k == len(x))
-        is_kept = is_whole[:, None] & (distances <= limit)
-        is_kept &= (indices != waiting[:, None]) | (queries is not None)
-        parts.append((waiting.repeat(is_kept.sum(axis=1)), indices[is_kept], distances[is_kept]))
-        waiting, k = waiting[~is_whole], min(4 * k, len(x))
-    owners, indices, distances = map(np.concatenate, zip(*parts, strict=True))
-    order, counts = np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(asked))
-    starts = np.append(0, counts.cumsum()).astype(np.int32 if len(order) < 2**31 else np.int64)
-    return scipy.sparse.csr_array((distances[order], indices[order], starts), (len(asked), len(x)))
+        yield waiting[is_whole], indices[is_whole], distances[is_whole]
+        if not is_whole.all():
+            tasks.append((waiting[~is_whole], min(4 * k, len(x))))
+
+
+def _rows_at(asked: Any, chosen: np.ndarray, x: Any) -> Any:
+    return asked[chosen] if is_sparse(asked) else placed_as(np.asarray(asked)[chosen], x)
+
+
+def _check_room(metric: Metric, x: Any, asked: Any, waiting: np.ndarray, limit: np.ndarray) -> None:
+    """Refuse a result that cannot fit, judged by a sample, before the long searches for it."""
+    sample = waiting[spread_rows(len(waiting), min(len(waiting), _N_SAMPLED))]
+    counts = np.asarray(_counts_within(metric, x, _rows_at(asked, sample, x), limit))
+    n_pairs = int(len(waiting) * (counts.mean() - 2 * counts.std() / len(counts) ** 0.5))
+    what = f"Listing some {n_pairs:,} pairs within this radius"
+    check_room(2 * n_pairs * (4 + x.dtype.itemsize), what, "Lower radius, or use fewer rows")
+
+
+@compiled
+def _counts_within(metric: Metric, x: Any, queries: Any, limit: np.ndarray) -> Array:
+    ruler = ruler_for(metric, x, queries)
+
+    def count(chosen: Array) -> Array:
+        return (ruler.distances(chosen) * ruler.unit <= limit).sum(axis=1)
+
+    return map_blocks(count, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)

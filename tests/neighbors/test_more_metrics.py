@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 import jaxdr
 from jaxdr import dbscan, neighbors, toolkit
+from jaxdr.neighbors import _search
 
 RNG = np.random.default_rng(0)
 X = np.float32(RNG.poisson(1.0, (60, 5)) + np.eye(5)[RNG.integers(0, 5, 60)])
@@ -46,6 +47,28 @@ def test_all_rows_within_a_radius_are_found_copies_too(radius):
     is_near = (true <= radius) & ~np.eye(len(x), dtype=bool)
     np.testing.assert_array_equal(np.diff(near.indptr), is_near.sum(axis=1))
     np.testing.assert_allclose(near.toarray(), true * is_near, atol=1e-5)
+
+
+@pytest.mark.exhaustive
+def test_long_lists_are_searched_in_blocks_to_the_same_result(monkeypatch):
+    monkeypatch.setattr("jaxdr.neighbors._radius._MOST_ENTRIES", 1)
+    true = cdist(X, X)
+    radius = np.quantile(true, 0.4) + 1e-4
+    near = neighbors.within_radius(X, radius)
+    np.testing.assert_allclose(near.toarray(), true * (true <= radius), atol=1e-5)
+    assert all((np.diff(part) >= 0).all() for part in np.split(near.data, near.indptr[1:-1]))
+
+
+@pytest.mark.exhaustive
+def test_too_many_pairs_are_refused_before_the_long_searches(monkeypatch):
+    def find(metric, x, queries, k):
+        assert k <= 64
+        return _search.find(metric, x, queries, k)
+
+    monkeypatch.setattr("jaxdr._core.execution.memory._room", lambda: 4 * 10**9)
+    monkeypatch.setattr("jaxdr.neighbors._radius.find", find)
+    with pytest.raises(ValueError, match=r"1,600,000,000 pairs.* can be had here"):
+        neighbors.within_radius(np.random.default_rng(0).random((40_000, 2)), 2.0)
 
 
 def test_a_power_below_one_and_negative_shares_are_refused():
