@@ -7,6 +7,9 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from scipy.cluster.hierarchy import linkage
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+from sklearn.manifold import trustworthiness
 
 from jaxdr import (
     gaussian_mixture,
@@ -16,6 +19,7 @@ from jaxdr import (
     neighbors,
     nmf,
     quality,
+    som,
     spectral_clustering,
     spectral_embedding,
     tsne,
@@ -137,6 +141,52 @@ def test_rows_of_no_weight_leave_no_trace():
     model = gaussian_mixture.fit(marked, 3, key=KEY, sample_weight=weights)
     means = [X[kept & (kind == KINDS)].mean(axis=0) for kind in range(3)]
     np.testing.assert_allclose(model.means[model.labels[3:6]], means, atol=1e-4)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_rows_of_no_weight_do_not_crowd_out_a_new_rows_neighbours(metric):
+    rng = np.random.default_rng(1)
+    new = np.float32(X + rng.normal(size=X.shape))
+    x, weights = np.r_[new[:2].repeat(30, axis=0), X], np.repeat([0.0, 1.0], 60)
+
+    def results(rows, **more):
+        given = [distances(each, rows) for each in (rows, new)] if metric == "precomputed" else None
+        rows, asked = given or (rows, new)
+        model = hdbscan.fit(rows, 10, min_samples=3, metric=metric, **more)
+        return hdbscan.predict(model, asked), hdbscan.predict_proba(model, asked)
+
+    labels, strengths = results(x, sample_weight=weights)
+    np.testing.assert_array_equal(labels, KINDS)
+    np.testing.assert_allclose(strengths, results(X)[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", [umap, tsne])
+def test_a_start_in_other_units_gives_as_good_a_map_and_an_earlier_map_is_kept(method):
+    x = load_digits().data[:200]
+    start = PCA(2, svd_solver="full").fit_transform(x)
+    start /= np.abs(start).max()
+    usual = method.fit(x, key=KEY, init=10 * start)
+    for fit, given in [
+        (method.fit, 1e4 * start),
+        (method.fit, 1e-3 * start),
+        (jax.jit(method.fit), 1e3 * start + 1e6),
+    ]:
+        y = fit(x, key=KEY, init=given).embedding
+        assert trustworthiness(x, y) > trustworthiness(x, usual.embedding) - 0.005
+        assert np.ptp(y, axis=0).max() < 2 * np.ptp(usual.embedding, axis=0).max()
+    # A map that is wide only because one cluster lies far out is still a map.
+    wide = usual.embedding + 400 * (load_digits().target[:200, None] == 0)
+    for earlier in (usual.embedding, np.float32(wide)):
+        first = method.init(method.prepare(x, init=earlier), key=KEY).params
+        np.testing.assert_array_equal(first[:200], earlier)
+
+
+def test_a_codebook_in_other_units_does_not_collapse():
+    usual = som.fit(X, (3, 3))
+    for start in (1e4 * usual.codebook, 1e-3 * usual.codebook - 100):
+        assert som.fit(X, (3, 3), init=start).loss < 1.2 * usual.loss
+    kept = som.init(som.prepare(X, (3, 3), init=usual.codebook)).params
+    np.testing.assert_array_equal(kept, usual.codebook)
 
 
 def test_long_sums_keep_their_digits():

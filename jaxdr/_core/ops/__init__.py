@@ -92,7 +92,12 @@ from jaxdr._core.ops.graph.graph import (
     reweighted,
     undirected,
 )
-from jaxdr._core.ops.graph.initializations import pca_init, spectral_guess, spectral_init
+from jaxdr._core.ops.graph.initializations import (
+    in_map_units,
+    pca_init,
+    spectral_guess,
+    spectral_init,
+)
 from jaxdr._core.ops.graph.laplacian import laplacian_eigenpairs, lowest_among, with_faint_loops
 from jaxdr._core.ops.graph.layout import WIDTH
 from jaxdr._core.ops.graph.linkages import Table, Ward

@@ -16,7 +16,13 @@ from jaxdr._core import ArrayLike, Flag, MetricLike, checks, compiled, compiled_
 from jaxdr.embedding.som._grid import as_grid, neighbors_on, positions_on
 from jaxdr.embedding.som._records import SOM, Problem
 from jaxdr.embedding.som._settings import as_initialization, as_schedule
-from jaxdr.embedding.som._training import batch_epoch, online_epoch, pca_init, random_init
+from jaxdr.embedding.som._training import (
+    batch_epoch,
+    given_init,
+    online_epoch,
+    pca_init,
+    random_init,
+)
 from jaxdr.embedding.som._units import gaps, mean_distance, units_of, winners
 
 State: TypeAlias = loop.State[Array, None]
@@ -57,7 +63,9 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     Problem.check(problem)
     later = checks.as_key(key, 'method="online"') if problem.method == "online" else None
     if problem.start is not None:
-        codebook = problem.start
+        codebook = (
+            problem.start if problem.method == "online" else given_init(problem, problem.start)
+        )
     elif problem.init == "random":
         codebook = random_init(problem, checks.as_key(key, 'init="random"'))
     else:

@@ -43,6 +43,28 @@ def random_init(problem: Problem, key: Array) -> Array:
     return from_points(problem.metric, ops.as_points(problem.metric, x[chosen]))
 
 
+def given_init(problem: Problem, start: Array) -> Array:
+    """The user's codebook, moved and scaled onto the rows if batch training would collapse it.
+
+    In other units than the rows, too few units win any to span the grid, and all others become
+    their means.
+    """
+    x, metric, n_units = problem.x, problem.metric, len(start)
+    is_hit = jnp.zeros(n_units, bool).at[winners(units_of(metric, x, start), x)].set(True)
+    collapses = (is_hit.sum() <= min(len(problem.grid), n_units - 1)) & (problem.max_iter > 0)
+    (_, units, size), (center, _, wanted) = (
+        _about_mean(ops.as_points(metric, each)) for each in (start, x)
+    )
+    moved = from_points(metric, center + units * ops.safe_divide(wanted, size))
+    return jnp.where(collapses, moved, start)
+
+
+def _about_mean(points: Array) -> tuple[Array, Array, Array]:
+    """The mean, the offsets from it, and their mean length."""
+    center = ops.column_mean(points)
+    return center, points - center, ops.lengths(points - center).mean()
+
+
 def batch_epoch(problem: Problem, codebook: Array, time: Array) -> Array:
     """m_i = Σ_x h(i, W(x)) x / Σ_x h(i, W(x))."""
     x, metric, n_units = problem.x, problem.metric, len(codebook)

@@ -118,8 +118,13 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step: a tiny map, so that the early steps can rearrange it."""
     Problem.check(problem)
     shape, scale = (problem.p.n_rows, problem.n_components), 1e-4 * problem.kernel.width
-    if problem.start is not None:
-        y = problem.start if problem.init == "given" else scale * problem.start
+    if problem.start is not None and problem.init == "given":
+        limits = 0, 100 * problem.kernel.width
+        y = ops.in_map_units(
+            problem.start, problem.p, problem.nodes, problem.max_iter, limits, scale
+        )
+    elif problem.start is not None:
+        y = scale * problem.start
     elif problem.init == "random":
         dtype = problem.early_exaggeration.dtype
         y = scale * jax.random.normal(checks.as_key(key, 'init="random"'), shape, dtype)
@@ -165,8 +170,9 @@ def fit(
         n_components: d.
         key: Needed for `init="random"` only.
         perplexity: The effective number of neighbours, from 1 to n - 1.
-        init: `"pca"`, `"random"`, or (n, d) coordinates, used as they are. Without rows or
-            dense distances, `"pca"` stands for the eigenvectors of the graph's Laplacian.
+        init: `"pca"`, `"random"`, or (n, d) coordinates. They are used as they are, unless they
+            are far larger than a map: those are shrunk. Without rows or dense distances, `"pca"`
+            stands for the eigenvectors of the graph's Laplacian.
         method: `"exact"`, `"mesh"` (d of 1 or 2), `"tree"` (d up to 3), or `"auto"`, which
             takes the cheapest that is accurate for the map as it grows.
         metric: As in `neighbors.search`. If left at the default, the metric of `graph` is used.

@@ -117,7 +117,11 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
         dtype = problem.sampler.degrees.dtype
         y = _INITIAL_RADIUS * jax.random.uniform(start_key, (graph.n_rows, d), dtype, -1, 1)
     else:
-        y = problem.start
+        width = jnp.exp(-problem.curve.log_a / (2 * problem.curve.b))  # where q is 1/2
+        limits = 0.01 * _INITIAL_RADIUS, 3 * _INITIAL_RADIUS * jnp.maximum(width, 1)
+        y = ops.in_map_units(
+            problem.start, graph, problem.nodes, problem.max_iter, limits, _INITIAL_RADIUS
+        )
     return loop.first_state(problem, y, _optimizer(problem, 0).init(y), key)
 
 
@@ -160,7 +164,8 @@ def fit(
         spread: The distance over which q falls beyond that. The two set a and b.
         negative_sample_rate: m, the weight of the repulsion. A higher one costs no more time.
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
-        init: `"spectral"`, `"random"`, or (n, d) coordinates, which are used as they are.
+        init: `"spectral"`, `"random"`, or (n, d) coordinates. They are used as they are, unless
+            they are far smaller or larger than a map: those are scaled to a radius of 10.
         labels: (n,) classes, which the map then keeps apart. -1, None and NaN mean unknown.
         recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.

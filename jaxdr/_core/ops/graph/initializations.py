@@ -13,15 +13,24 @@ from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.execution.programs import compiled_quickly
 from jaxdr._core.ops.geometry.distances import as_points, common_unit
 from jaxdr._core.ops.graph.eigenmaps import eigenmaps_of_components
-from jaxdr._core.ops.graph.graph import Graph
+from jaxdr._core.ops.graph.graph import Graph, edge_squares
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.linalg.eigen import leading_signs
 from jaxdr._core.ops.linalg.principal import principal_axes, project, sparse_axes
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import Count, fixed_noise, safe_divide, valid_mask
+from jaxdr._core.values.numerics import (
+    Count,
+    Scalar,
+    fixed_noise,
+    power_of_two,
+    safe_divide,
+    valid_mask,
+)
 
 _ROW_ROUNDS = 150_000
 """The rows times the rounds that a spectral start may take."""
+_FEWEST_STEPS = 10
+"""A shorter run builds no map. It scores or nudges the given one, whatever its units."""
 
 
 def pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
@@ -45,6 +54,33 @@ def _pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
     # An axis that starts flat would stay flat.
     ripple = fixed_noise(scores.shape, x.dtype)
     return jnp.where((scores == 0).all(axis=0), 0.01 * ripple, scores)
+
+
+def in_map_units(
+    start: Array,
+    graph: Graph,
+    nodes: Nodes,
+    n_steps: Count,
+    limits: tuple[Scalar, Scalar],
+    radius: Scalar,
+) -> Array:
+    """A user's start as it is, or if it is in other units than a map, centred and of this radius.
+
+    The steps of a fit can handle a start whose radius is within the `limits`. An earlier map may be
+    wider than that, and is known by its short edges.
+    """
+    is_row = valid_mask(start, nodes.n)[:, None]
+    unit = power_of_two(jnp.abs(start).max())
+    centered = (start - start[0]) / unit
+    centered -= centered.mean(axis=0, where=is_row)
+    reach = jnp.abs(centered).max(where=is_row, initial=0)
+    (least, most), own = limits, reach * unit
+    # In logarithms, since even a good map has a few long edges.
+    lengths = jnp.log1p(edge_squares(start * (10 / most), graph))
+    has_long_edges = ~((graph._weights * lengths).sum() < jnp.log(2) * graph._weights.sum())
+    is_foreign = (own < least) | ((own > most) & has_long_edges) | (own > 30 * most)
+    is_foreign &= n_steps >= _FEWEST_STEPS
+    return jnp.where(is_foreign, centered * safe_divide(radius, reach), start)
 
 
 def spectral_guess(x: Rows, n: Count, metric: Metric, d: int) -> Array | None:
