@@ -2,7 +2,8 @@
 
 1. Rank each row's nearest leaders.
 2. Search all rows for a sample of the queries. A neighbour is found if it shares a leaf with its
-   query, so the sample shows how far the leaves have to reach for the wanted recall.
+   query, so the sample shows how far the leaves have to reach for the wanted recall. It
+   also shows whether the queries that are remote from all leaders have to read all rows.
 3. Screen each leaf by matrix products, and measure each query's best rows by subtracting first.
 """
 
@@ -33,6 +34,7 @@ from jaxdr.neighbors._leaves import (
     ranked,
 )
 from jaxdr.neighbors._measuring import with_the_unsettled
+from jaxdr.neighbors._remote import Bands, bands_of, exact_from, lists_to_read
 from jaxdr.neighbors._scanning import (
     ABSENT,
     Scan,
@@ -72,17 +74,18 @@ def approximate_search(
     ranking = ranked(leaders, x, cells, least_leaves, size)
     own = ranking if queries is None else ranked(leaders, queries, own_cells, least_leaves, size)
 
-    sample, in_all_cells = _sample(x, asked, leaders, cells, own_cells)
+    sample, bands, in_all_cells = _sample(x, asked, leaders, cells, own_cells, own.remoteness)
     truth = scanned(in_all_cells._replace(rows=x), k, size, "Recall")
-    reach = _reach_for(recall, sample, truth, own, ranking, queries is None)
+    reach, remote = _reach_for(recall, sample, bands, truth, own, ranking, queries is None)
     leaves = leaves_of(ranking, reach, len(leaders.rows))
     own_leaves = leaves if queries is None else leaves_of(own, reach, len(leaders.rows))
     is_futile = _is_futile(reach, leaves, own_leaves, float(len(x) * len(asked)), k)
     if is_concrete(is_futile) and is_futile:
         return None
-    del ranking, own  # they are as large as the result
-    index = LeafIndex(leaders, leaves, reach, least_leaves)
-    return *_read(index, x, n, asked, own_leaves, own_cells, k, size, is_futile), index
+    index = LeafIndex(leaders, leaves, reach, least_leaves, cells.lists, remote)
+    scan = lists_to_read(index, x, own_leaves, own.remoteness)
+    del ranking, own, own_leaves  # they are as large as the result
+    return *_read(scan, x, n, asked, own_cells, k, size, is_futile), index
 
 
 def search_in(index: LeafIndex, x: Array, queries: Array, k: int) -> tuple[Array, Array]:
@@ -90,38 +93,45 @@ def search_in(index: LeafIndex, x: Array, queries: Array, k: int) -> tuple[Array
     size, cells = tuning().search_tile // 4, cells_of_queries(index.leaders, queries)
     ranking = ranked(index.leaders, queries, cells, index.least_leaves, size)
     own_leaves = leaves_of(ranking, index.reach, len(index.leaders.rows))
-    return _read(index, x, len(x), queries, own_leaves, cells, k, size, False)
+    scan = lists_to_read(index, x, own_leaves, ranking.remoteness)
+    return _read(scan, x, len(x), queries, cells, k, size, False)
 
 
 @compiled_quickly
 def _sample(
-    x: Array, queries: Array, leaders: Leaders, cells: Cells, own_cells: Cells
-) -> tuple[Array, Scan]:
-    """Some queries, spread over all cells; and the scan, but for its rows, of all cells by them."""
+    x: Array, queries: Array, leaders: Leaders, cells: Cells, own_cells: Cells, remoteness: Array
+) -> tuple[Array, Bands, Scan]:
+    """Some queries from all cells, then remote ones; and their scan of all cells, but for rows."""
     count = own_cells.lists.counts.sum(dtype=jnp.int32)
     turns = (jnp.arange(_N_SAMPLED, dtype=jnp.float32) + 0.5) / _N_SAMPLED
     sample = take(own_cells.lists.members, (turns * count).astype(jnp.int32))
-    none = jnp.zeros_like(cells.lists.counts)
-    all_of_them = Lists(jnp.arange(_N_SAMPLED, dtype=jnp.int32), none, none + _N_SAMPLED)
+    bands = bands_of(remoteness, own_cells.stand_ins == jnp.arange(len(queries)), sample)
+    sample, none = jnp.r_[sample, bands.probes.ravel()], jnp.zeros_like(cells.lists.counts)
+    n_asked = jnp.where(bands.is_probe.any(), len(sample), _N_SAMPLED).astype(jnp.int32)
+    all_of_them = Lists(jnp.arange(len(sample), dtype=jnp.int32), none, none + n_asked)
     heads = take(x, leaders.rows[-leaders.n_cells :])
-    return sample, Scan(x[:0], cells.lists, take(queries, sample), all_of_them, heads)
+    return sample, bands, Scan(x[:0], cells.lists, take(queries, sample), all_of_them, heads)
 
 
 @compiled_quickly
 def _reach_for(
     recall: float,
     sample: Array,
+    bands: Bands,
     truth: list[Array],
     own: Ranking,
     ranking: Ranking,
     is_self: bool,
-) -> Array:
-    """The least that finds this share of the sample's neighbours, and two standard errors more."""
-    neighbors = best_of(truth)[1][:, is_self:]
-    ours = Ranking(*(take(part, sample)[:, None, :, None] for part in own))
-    theirs = Ranking(*(take(part, neighbors, "clip")[:, :, None] for part in ranking))
-    needs = jnp.maximum(ours.ratios, theirs.ratios)
-    needs = jnp.where(ours.leaders == theirs.leaders, needs, jnp.inf).min(axis=(2, 3))
+) -> tuple[Array, Array]:
+    """The least that finds this share of the sample's neighbours, and two standard errors more.
+
+    Then the remoteness past which that is not enough.
+    """
+    squares, neighbors = (part[:, is_self:] for part in best_of(truth))
+    our_leaders, ours = (take(part, sample)[:, None, :, None] for part in own[:2])
+    their_leaders, theirs = (take(part, neighbors, "clip")[:, :, None] for part in ranking[:2])
+    needs = jnp.where(our_leaders == their_leaders, jnp.maximum(ours, theirs), jnp.inf)
+    needs, remote_needs = jnp.split(needs.min(axis=(2, 3)), [_N_SAMPLED])
     ordered = jnp.sort(needs.ravel())
 
     def reach_that_misses(share: Array) -> Array:
@@ -131,7 +141,9 @@ def _reach_for(
     allowed = jnp.asarray(1 - recall - _LOST_IN_LANES, jnp.float32)
     misses = (needs > reach_that_misses(allowed)).mean(axis=1, dtype=jnp.float32)
     reach = reach_that_misses(allowed - 2 * misses.std() / _N_SAMPLED**0.5)
-    return jnp.maximum(reach, _LEAST_REACH * (allowed < 0.04))
+    reach = jnp.maximum(reach, _LEAST_REACH * (allowed < 0.04))
+    misses = (remote_needs > reach).mean(axis=1, dtype=jnp.float32) / allowed
+    return reach, exact_from(bands, squares[:, -1], misses, len(own.ratios), len(ranking.ratios))
 
 
 @compiled_quickly
@@ -142,18 +154,16 @@ def _is_futile(reach: Array, leaves: Lists, own: Lists, n_pairs: float, k: int) 
 
 
 def _read(
-    index: LeafIndex,
+    scan: Scan,
     x: Array,
     n: Count,
     queries: Array,
-    own_leaves: Lists,
     cells: Cells,
     k: int,
     size: int,
     is_futile: Boolean,
 ) -> tuple[Array, Array]:
-    centers = compiled(take)(x, index.leaders.rows)
-    scan = Scan(x, index.leaves, queries, own_leaves, centers)
+    scan = scan._replace(rows=x, queries=queries)
     screened = scanned(scan, k + 2, size, "Neighbours")  # two more, for the rounding
     pieces = in_pieces(len(queries), tuning().search_tile)
     shared = x, queries, cells.stand_ins, screened

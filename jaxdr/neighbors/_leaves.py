@@ -58,6 +58,9 @@ class LeafIndex:
     reach: Array
     """The largest of a row's `Ranking.ratios` at which it joins a leaf."""
     least_leaves: int = static()
+    cells: Lists | None = None
+    exact_from: Array | None = None
+    """The `Ranking.remoteness` past which a query reads all the cells, and so all rows."""
 
 
 class Ranking(NamedTuple):
@@ -66,6 +69,8 @@ class Ranking(NamedTuple):
     leaders: Array
     ratios: Array
     """0 for the leaves that it joins in any case; then squared distances, over the last one's."""
+    remoteness: Array
+    """(rows,): the squared distance to the second, since the first may be the row itself."""
 
 
 class Cells(NamedTuple):
@@ -159,7 +164,7 @@ def _ranking(tables: list[Array], least_leaves: int) -> Ranking:
     squares, nearest = best_of(tables, is_once=True)
     last = jnp.maximum(squares[:, least_leaves - 1, None], jnp.finfo(squares.dtype).tiny)
     ratios = jnp.where(jnp.arange(MOST_LEAVES) < least_leaves, 0, squares / last)
-    return Ranking(nearest, jnp.where(squares < jnp.inf, ratios, jnp.inf))
+    return Ranking(nearest, jnp.where(squares < jnp.inf, ratios, jnp.inf), squares[:, 1])
 
 
 def leaves_of(ranking: Ranking, reach: Array, n_leaders: int) -> Lists:

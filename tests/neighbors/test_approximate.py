@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -6,8 +8,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import jaxdr
 from jaxdr import leiden, neighbors, spectral_clustering, spectral_embedding, tsne, umap
-from jaxdr._core.execution import platforms
-from jaxdr.neighbors import _search
+from jaxdr._core.execution import cores, platforms
+from jaxdr.neighbors import _approximate, _search
 from tests.method import exhaustive
 
 N, D, K = 11_700, 10, 5
@@ -78,6 +80,45 @@ def test_jit_and_the_hardwares_sizes_change_no_neighbour(hardware):
     with platforms.tuned_as(hardware._replace(plain_work=0)):
         found = jax.jit(lambda x: neighbors.search(x, K, recall=0.9))(x)
     assert np.mean(found.indices == expected) > 0.999
+
+
+@pytest.mark.exhaustive
+def test_several_threads_find_what_one_does(monkeypatch):
+    x, found = rows("noise"), []
+    for n_threads in (1, 3):
+        monkeypatch.setattr(cores, "n_threads", lambda n=n_threads: n)
+        found.append(neighbors.search(x, K, recall=0.9))
+    assert 0.9 <= recall_of(found[1], x) < 1  # a broken merge could also end in an exact search
+    assert np.mean(found[0].indices == found[1].indices) > 0.999
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("form", ["rows", "cosine", "queries", "traced", "index"])
+def test_a_diffuse_group_is_found_too(form):
+    def drawn(rng):
+        x = centers[np.arange(N) % 10] + rng.normal(size=(N, D))
+        x[-300:] = rng.normal(0, 30, (300, D))
+        return np.float32(x)
+
+    rng, metric = np.random.default_rng(0), "cosine" if form == "cosine" else "euclidean"
+    centers = rng.normal(0, 10, (10, D))
+    x, queries = drawn(rng), drawn(rng) if form in ("queries", "index") else None
+    if form == "index":  # as umap.transform searches
+        index = _approximate.approximate_search(jax.device_put(x), None, K + 1, N, 0.98)[2]
+        distances = _approximate.search_in(index, *jax.device_put((x, queries)), K)[1]
+    else:
+        search = functools.partial(neighbors.search, n_neighbors=K, metric=metric, recall=0.98)
+        distances = (jax.jit(search) if form == "traced" else search)(x, queries=queries).distances
+    peer = NearestNeighbors(n_neighbors=K + (queries is None), metric=metric).fit(np.float64(x))
+    radii = peer.kneighbors(np.float64((x if queries is None else queries)[-300:]))[0][:, -1:]
+    assert np.mean(np.asarray(distances)[-300:] <= radii * (1 + 1e-4)) > 0.97
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", ["noise", "uneven clusters", "outlier"])
+def test_other_rows_read_only_their_leaves(kind):
+    found = _approximate.approximate_search(jax.device_put(rows(kind)), None, K + 1, N, 0.98)
+    assert found[2].exact_from == np.inf
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
