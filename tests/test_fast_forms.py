@@ -8,11 +8,11 @@ import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
-from sklearn import cluster, feature_extraction, linear_model, manifold, mixture, preprocessing
+from sklearn import cluster, feature_extraction, linear_model, mixture, preprocessing
 from sklearn.datasets import make_swiss_roll
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import jaxdr
 from tests.method import all_methods
@@ -75,13 +75,36 @@ def unrolling(module):
     assert max(abs(spearmanr(axis, along)[0]) for axis in y.T) > 0.99
 
 
+def hierarchy(n):
+    """Clusters within clusters, four deep, which touch. The smallest have some 26 rows."""
+    rng, rows = np.random.default_rng(0), np.arange(n)
+    levels = enumerate([1, 0.6, 0.45, 0.35], 1)
+    x = sum(scale * rng.normal(size=(6**depth, 16))[rows % 6**depth] for depth, scale in levels)
+    return np.float32(x + 0.35 * rng.normal(size=(n, 16)))
+
+
+def kept_neighbors(x, y, new_x, new_y):
+    """The share of the new rows' 15 nearest rows that are among their 15 nearest on the map."""
+    true, shown = (
+        NearestNeighbors(n_neighbors=15).fit(rows).kneighbors(new, return_distance=False)
+        for rows, new in ((x, new_x), (y, new_y))
+    )
+    return (true[:, :, None] == shown[:, None]).any(axis=2).mean()
+
+
+# `kept_neighbors` of the first 3,000 training rows and of the new rows, as in `maps`, for
+# openTSNE 1.0.4's TSNE(random_state=0) and umap-learn 0.6.1's UMAP(n_neighbors=16, random_state=0).
+# The PCA start alone scores 0.09, and the spectral start 0.26.
+PEERS_MAPS = {jaxdr.tsne: (0.625, 0.556), jaxdr.umap: (0.476, 0.422)}
+
+
 @checks("tsne", "umap")
 def maps(module):
-    x, classes = blobs(34_000)
+    x, new = np.split(hierarchy(37_000), [34_000])
     model = module.fit(x, key=KEY, max_iter=200)
-    assert_keeps_classes(model.embedding, classes)
-    assert_keeps_classes(module.transform(model, x[:3000] + 0.01), classes[:3000])
-    assert manifold.trustworthiness(x[:2000], model.embedding[:2000]) > 0.9
+    y, placed = model.embedding, module.transform(model, new)
+    scores = kept_neighbors(x, y, x[:3000], y[:3000]), kept_neighbors(x, y, new, placed)
+    np.testing.assert_array_less(0.93 * np.array(PEERS_MAPS[module]), scores)
 
 
 @checks("sammon")
