@@ -128,11 +128,12 @@ def fit(
 
     weights, nodes = gaussian_weights(inputs, data, for_clusters=True)
     ops.stage("Eigenvectors")
-    embedding, values, components, n_parts, status = _embedded(weights, nodes, k)
-    if k > 1 and not (checks.is_concrete(n_parts) and int(n_parts) <= k):
-        embedding = _of_nearest_joined(
-            data.metric, data.x, weights, nodes, components, n_parts, embedding
-        )
+    solved, values, components, n_parts, has_too_many, status = _embedded(weights, nodes, k)
+    embedding = ops.branch(
+        ops.static_if_known(has_too_many),
+        lambda: solved,
+        lambda: _of_nearest_joined(data.metric, data.x, weights, nodes, components, n_parts, k),
+    )
     groups = kmeans.fit(embedding, k, key=key, n_init=n_init, sample_weight=nodes.is_clustered)
     results = _numbered(groups.labels, nodes, k), embedding, values, n_parts, status
     training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, nodes.firsts
@@ -149,7 +150,7 @@ def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
 @compiled_lightly
 def _embedded(
     weights: Graph, nodes: ops.Nodes, k: int
-) -> tuple[Array, Array, Array, Array, Status]:
+) -> tuple[Array, Array, Array, Array, Array, Status]:
     (components, n_parts) = ops.weighted_components(weights)
     degrees = ops.with_faint_loops(ops.degrees_of(weights))
     is_node = ops.valid_mask(degrees, nodes.is_clustered)
@@ -172,9 +173,10 @@ def _embedded(
     embedding, values, converged = (
         of_components() if k == 1 else lax.cond(n_parts >= k, of_components, solved)
     )
-    is_split = (n_parts > k) & (k > 1) & (nodes.are_few is None or ~nodes.are_few)
+    has_too_many = (n_parts > k) & (k > 1)
+    is_split = has_too_many & (nodes.are_few is None or ~nodes.are_few)
     flags = {_TOO_MANY_COMPONENTS: is_split, ops.UNSOLVED: ~converged}
-    return nodes.shared(embedding), values, components, n_parts, status_of(flags)
+    return nodes.shared(embedding), values, components, n_parts, has_too_many, status_of(flags)
 
 
 @compiled_lightly
@@ -185,13 +187,13 @@ def _of_nearest_joined(
     nodes: ops.Nodes,
     components: Array,
     n_parts: Array,
-    embedding: Array,
+    k: int,
 ) -> Array:
     """With too many components, the Laplacian cannot choose among them, so their distances do."""
-    k, degrees = embedding.shape[1], ops.with_faint_loops(ops.degrees_of(weights))
+    degrees = ops.with_faint_loops(ops.degrees_of(weights))
     is_node = ops.valid_mask(degrees, nodes.is_clustered)
     groups = ops.nearest_joined(ops.ruler_for(metric, x), components, is_node, n_parts, k)
-    return jnp.where(n_parts > k, nodes.shared(_indicators(groups, degrees, is_node, k)), embedding)
+    return nodes.shared(_indicators(groups, degrees, is_node, k))
 
 
 def _indicators(groups: Array, degrees: Array, is_node: Array, k: int) -> Array:

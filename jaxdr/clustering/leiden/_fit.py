@@ -118,9 +118,9 @@ def fit(
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
     ops.stage("Communities")
     labels, n_clusters, modularity = _communities(weights, nodes, resolution, key, n_iter)
-    firsts = None if nodes.firsts is None else checks.resized(nodes.firsts, len(data.x))
-    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, firsts
-    return inputs.fitted(Leiden(labels, n_clusters, modularity, checks.all_clear(), *training))
+    training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, nodes.firsts
+    model = Leiden(labels, n_clusters, modularity, checks.all_clear(), *training)
+    return inputs.fitted(model, **({} if nodes.firsts is None else {"_firsts": len(data.x)}))
 
 
 @functools.partial(ops.in_turn, is_fine_grained=True, is_light=True)
