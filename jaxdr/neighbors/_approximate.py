@@ -92,9 +92,13 @@ def search_in(index: LeafIndex, x: Array, queries: Array, k: int) -> tuple[Array
     """Indices and distances (m, k) by the index of `x`. No result depends on the other queries."""
     size, cells = tuning().search_tile // 4, cells_of_queries(index.leaders, queries)
     ranking = ranked(index.leaders, queries, cells, index.least_leaves, size)
+    return _read(_lists_for(index, x, ranking), x, len(x), queries, cells, k, size, False)
+
+
+@compiled_quickly
+def _lists_for(index: LeafIndex, x: Array, ranking: Ranking) -> Scan:
     own_leaves = leaves_of(ranking, index.reach, len(index.leaders.rows))
-    scan = lists_to_read(index, x, own_leaves, ranking.remoteness)
-    return _read(scan, x, len(x), queries, cells, k, size, False)
+    return lists_to_read(index, x, own_leaves, ranking.remoteness)
 
 
 @compiled_quickly
