@@ -91,10 +91,16 @@ def graph_inputs(
 
 
 def padded_neighbors(
-    inputs: Inputs, data: GraphInputs, k: int, *, with_rows: bool = True, coarse: bool = False
+    inputs: Inputs,
+    data: GraphInputs,
+    k: int,
+    *,
+    with_rows: bool = True,
+    coarse: bool = False,
+    for_clusters: bool = False,
 ) -> tuple[Neighbors, Nodes]:
     """`neighbor_graph` in a bucket of sizes, if the method can pad its rows too or needs none."""
-    found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph)
+    found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph, for_clusters)
     inputs.noted(found, found.status)
     may_pad = not (with_rows and data.metric.name == "precomputed")
     indices, n = inputs.padded(found.indices, where=may_pad, per_octave=16, coarse=coarse)
@@ -102,18 +108,6 @@ def padded_neighbors(
     firsts, is_linked, is_isolated = (inputs.as_long(each, fill=0) for each in masks)
     found = replace(found, indices=indices, distances=inputs.as_long(found.distances))
     return found, Nodes(firsts, is_linked, is_isolated, n)
-
-
-def with_duplicates_linked(found: Neighbors, nodes: Nodes) -> tuple[Neighbors, Nodes]:
-    """For weights that leave the fit: a merged duplicate gets one edge, to its first occurrence."""
-    if nodes.firsts is None or nodes.is_linked is None:
-        return found, nodes
-    is_copy = nodes.firsts != jnp.arange(len(nodes.firsts))
-    is_first_slot = jnp.arange(found.indices.shape[1]) == 0
-    indices = jnp.where(is_copy[:, None] & is_first_slot, nodes.firsts[:, None], found.indices)
-    distances = jnp.where(is_copy[:, None], jnp.where(is_first_slot, 0, jnp.inf), found.distances)
-    linked = replace(nodes, is_linked=nodes.is_linked | is_copy)
-    return replace(found, indices=indices, distances=distances), linked
 
 
 def nodes_of(weights: Graph) -> Nodes:
@@ -125,11 +119,15 @@ def nodes_of(weights: Graph) -> Nodes:
     return Nodes(is_linked=degrees_of(weights) > 0, n=weights.n_rows)
 
 
-def gaussian_weights(inputs: Inputs, data: GraphInputs) -> tuple[Graph, Nodes]:
+def gaussian_weights(
+    inputs: Inputs, data: GraphInputs, *, for_clusters: bool = False
+) -> tuple[Graph, Nodes]:
     """A spectral fit's weights: the given ones, or those of its ready or its own neighbours."""
     if data.affinities is not None:
         return data.affinities, Nodes()
-    found, nodes = neighbor_graph(data.x, data.metric, data.n_neighbors, data.recall, data.graph)
+    found, nodes = neighbor_graph(
+        data.x, data.metric, data.n_neighbors, data.recall, data.graph, for_clusters
+    )
     inputs.noted(found, found.status)
     return gaussian_graph(found.indices, found.distances, nodes.is_linked), nodes
 
