@@ -39,8 +39,9 @@ def test_a_row_of_no_weight_leaves_no_trace_in_the_lasso(mark):
 
 
 @pytest.mark.xdist_group("kmeans")
-def test_a_row_of_no_weight_leaves_no_trace_in_k_means():
-    x = np.where(WEIGHTS[:, None] > 0, X, 999999999)
+@pytest.mark.parametrize("mark", [999999999, 1e30])
+def test_a_row_of_no_weight_leaves_no_trace_in_k_means(mark):
+    x = np.where(WEIGHTS[:, None] > 0, X, mark)
     clean, marked = (
         kmeans.fit(rows, 3, key=jax.random.key(0), sample_weight=WEIGHTS) for rows in (X, x)
     )

@@ -83,6 +83,13 @@ def test_dbscan_keeps_detail_on_the_scale_of_eps(name):
 
 
 @slow
+def test_a_radius_search_keeps_the_same_detail():
+    for x, radius in ((STAMPS, 30), (np.arange(100)[:, None] / 10, 0.1000001)):
+        expected = cdist(x, x) * (cdist(x, x) <= radius)
+        np.testing.assert_allclose(neighbors.within_radius(x, radius).toarray(), expected, 1e-6)
+
+
+@slow
 def test_the_share_of_unequal_columns_is_the_nearest_float():
     for width in (3, 30, 49, 70):
         rows = np.float32(np.tri(width + 1, width, -1))

@@ -7,17 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.buckets import placed_as
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import Metric, MetricLike
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.checks.sparse_metrics import as_any_rows
 from jaxdr._core.execution.blocks import map_blocks
-from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.execution.memory import check_room
 from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.rulers import ruler_for
+from jaxdr._core.ops.radius.ties import keep_ties
 from jaxdr._core.values.numerics import spread_rows
 from jaxdr._core.values.status import refuse_failure
 from jaxdr._core.values.tracing import ceil_div, is_concrete
@@ -28,7 +28,7 @@ _MOST_ENTRIES = 2**22
 """In the lists of one search, unless the first holds more. It takes many times their memory."""
 
 
-@at_full_precision
+@public
 def within_radius(
     x: ArrayLike,
     radius: float,
@@ -56,9 +56,9 @@ def within_radius(
     x, measure = inputs.rows_and_metric(x, metric, sparse=True)
     asked: Any = x
     if queries is not None:
-        queries = inputs.by_name(queries, "queries")
-        asked = as_any_rows(queries, measure, "queries", n_columns=x.shape[1])[0]
+        asked = inputs.queries(queries, "queries", x, measure)
     limit, is_self = np.asarray(inputs.number(radius, "radius")), queries is None
+    keep_ties(measure, x, radius, None if is_self else asked)
     found, counts = [], np.zeros(len(asked), np.int64)
     for rows, indices, distances in _whole_lists(measure, x, asked, limit):
         is_kept = (distances <= limit) & ((indices != rows[:, None]) | (not is_self))

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.detail import keep_distances
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import PRECOMPUTED, Metric, MetricLike, as_metric
 from jaxdr._core.checks.neighbor_lists import as_neighbor_lists
@@ -76,6 +77,7 @@ def graph_inputs(
     measure, has_rows = _metric(x, metric, graph), x is not None
     if has_rows:
         x = inputs.rows(x, metric=measure, min_rows=2, sparse=True)
+        keep_distances(measure)
     weights = None if affinities is None else _affinities(inputs, affinities, x, graph)
     if not has_rows:
         x = inputs.as_data(_no_rows(graph, weights))

@@ -241,5 +241,6 @@ def _summed_costs(problem: Problem, centers: Array, labels: Array) -> tuple[Arra
     is_squared = problem.metric.name == "euclidean"
     unit = jnp.minimum(ops.power_of_two(problem.spread), 1) if is_squared else 1
     costs = own_costs(problem.metric, problem.x, centers, labels, unit)
+    costs = jnp.where(jnp.isinf(costs) & (problem.sample_weight == 0), 0, costs)
     scaled = (problem.sample_weight * costs).sum()
     return ops.times_square(scaled, unit), scaled

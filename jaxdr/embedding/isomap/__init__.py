@@ -123,6 +123,7 @@ def fit(
     geodesics = ops.shortest_paths(lengths, landmarks)
     ops.stage("Eigenvectors")
     axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, d)
+    checks.keep_eigenvalues(axes.eigenvalues)
     results = nodes.shared(axes.embedding), axes.eigenvalues, residuals, axes.rank, n_parts, status
     training = data.metric, x, k, nodes.firsts
     return inputs.fitted(Isomap(*results, geodesics, axes.projection, unit, *training))

@@ -51,7 +51,7 @@ _DEGENERATE = Flag(
 _TINY_REG = Flag(
     "tiny_reg",
     "reg is so small that rounding can decide the weights, and so the axes. Raise it to 1e-5 or "
-    "more, or pass float64 under jax_enable_x64.",
+    "more, or pass float64 rows.",
 )
 _SINGULAR = _TINY_REG._replace(name="singular_weights", fatal=True)
 
@@ -134,7 +134,9 @@ def fit(
         found.indices, np.arange(n, dtype=np.int32)[:, None], n
     )
     positions, sizes = layout_for(x, found, components, max_bytes / x.dtype.itemsize)
-    return inputs.fitted(_fit(x, found, nodes, reg, n_parts, positions, sizes, d))
+    model = _fit(x, found, nodes, reg, n_parts, positions, sizes, d)
+    checks.use_float64_for(model.status.tiny_reg, "the effect of so small a reg")
+    return inputs.fitted(model)
 
 
 @checks.public

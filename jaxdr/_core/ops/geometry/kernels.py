@@ -10,6 +10,7 @@ from jax.tree_util import Partial
 
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.detail import keep_distances
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
 from jaxdr._core.checks.settings import as_choice, as_count, as_function, check_pair_function
@@ -96,6 +97,7 @@ def as_kernel(
     degree, coef0 = as_count(degree, "degree"), inputs.number(coef0, "coef0", None)
     name = "function" if callable(kernel) else as_choice(kernel, "kernel", NAMES)
     if name == "gaussian":
+        keep_distances(EUCLIDEAN, between_neighbors=sigma is not None)
         return Kernel(name, sigma=sigma)
     if sigma is not None:
         raise ValueError('sigma belongs to kernel="gaussian". Leave it out, and scale x instead.')
