@@ -86,7 +86,8 @@ def is_settled(problem: Problem, run: Run, labels: Array, shift: Array) -> Array
 def scaled_costs(problem: Problem, centers: Array, labels: Array) -> Array:
     """Each row's weighted cost, in a unit that neither overflows nor underflows."""
     unit = ops.power_of_two(problem.spread)
-    return problem.sample_weight * own_costs(problem.metric, problem.x, centers, labels, unit)
+    costs = own_costs(problem.metric, problem.x, centers, labels, unit)
+    return jnp.where(problem.sample_weight > 0, problem.sample_weight * costs, 0)
 
 
 def refill(problem: Problem, centers: Array, labels: Array, is_empty: Array) -> tuple[Array, Array]:

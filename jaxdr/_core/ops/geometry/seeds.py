@@ -28,7 +28,7 @@ def plus_plus(
         costs, chosen = state
         odds = weights * jnp.maximum(costs, 0)
         trials = _draw(jnp.where((index == 0) | ~odds.any(), weights, odds), n, uniform[index])
-        outcomes = jnp.minimum(costs, costs_to(trials))
+        outcomes = jnp.where(weights > 0, jnp.minimum(costs, costs_to(trials)), 0)
         losses = jnp.where(tries < n_tries, (outcomes * weights).sum(axis=1), jnp.inf)
         best = jnp.where(index == 0, 0, losses.argmin())
         return outcomes[best], chosen.at[index].set(trials[best].astype(jnp.int32))
