@@ -35,7 +35,8 @@ def plus_plus(
 
     start = jnp.full_like(weights, jnp.inf), jnp.zeros(n_slots, jnp.int32)
     # An accelerator fills the spare slots too, since the host would wait for each of k trips.
-    return lax.fori_loop(0, k if tuning().is_serial else n_slots, pick, start)[1]
+    chosen = lax.fori_loop(0, k if tuning().is_serial else n_slots, pick, start)[1]
+    return jnp.where(jnp.arange(n_slots) < k, chosen, chosen[0])  # row 0 may have no weight
 
 
 def _draw(odds: Array, n: Count, uniform: Array) -> Array:
