@@ -55,7 +55,7 @@ def float64():
 @pytest.fixture
 def accelerator():
     """The sizes and kernels of a GPU or TPU, whatever the device is."""
-    from jaxdr._core.execution import platforms
+    from jaxdr._core.runtime import platforms
 
     with platforms.tuned_as(platforms.ACCELERATOR):
         yield
@@ -73,15 +73,17 @@ def tuned_code(request, monkeypatch):
 
     With `tuned("for its size")`, it runs what they get for its own data.
     """
-    from jaxdr._core.execution import keys, programs
+    from jaxdr._core.runtime import cache_keys, roles
 
     mark = request.node.get_closest_marker("tuned")
     jax.config.update("jax_disable_most_optimizations", mark is None)
     if mark:
-        by_size = programs._options if mark.args else lambda *_: ()
+        by_size = roles._effort if mark.args else lambda *_: ()
         full = [("xla_backend_optimization_level", 3)]
         full += [("xla_cpu_use_fusion_emitters", True)] * (
             "fusion_emitters" in os.environ["XLA_FLAGS"]
         )
-        monkeypatch.setattr(programs, "_options", lambda *given: by_size(*given) or tuple(full))
-        monkeypatch.setattr(keys, "is_as_imported", lambda: True)  # patched code takes another path
+        monkeypatch.setattr(roles, "_effort", lambda *given: by_size(*given) or tuple(full))
+        monkeypatch.setattr(
+            cache_keys, "is_as_imported", lambda: True
+        )  # patched code takes another path

@@ -28,7 +28,7 @@ import numpy as np
 from synthetic import JOBS, fit_of
 
 import jaxdr
-from jaxdr._core.execution import entries, platforms
+from jaxdr._core.runtime import entries, platforms
 
 STARTED = time.monotonic()
 COLUMNS = ["small", "warm, s", "round trips", "large", "large, s", "its trips", "check"]

@@ -28,7 +28,7 @@ from jax.experimental import topologies
 from synthetic import KEY, documents, fit_of
 
 import jaxdr
-from jaxdr._core.execution import platforms
+from jaxdr._core.runtime import platforms
 
 USUAL, HUGE = 70_000, 10_000_000
 # The settings, and the usual and the large number of rows.

@@ -4,8 +4,8 @@ import importlib
 from types import ModuleType
 
 from jaxdr import compare, datasets, encode, explain, neighbors, quality, standardize, toolkit
-from jaxdr._core.execution.disk import cache_on_disk
-from jaxdr._core.execution.source import remember_source as _remember_source
+from jaxdr._core.runtime.disk import cache_on_disk
+from jaxdr._core.runtime.source import remember_source as _remember_source
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import (

@@ -8,16 +8,17 @@ from jaxdr._core import (
     ArrayLike,
     Flag,
     Named,
+    Role,
     Rows,
     SparseRows,
     Status,
+    Work,
+    along,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
-    ops,
     per_column,
-    per_row,
     record,
     sparse,
     static,
@@ -45,7 +46,7 @@ class Standardization(Named):
         feature_names: The columns' names, if the rows came as a DataFrame; otherwise None.
     """
 
-    data: Rows = per_row(and_column=True)
+    data: Rows = along("rows", "columns")
     center: Array = per_column()
     scale: Array = per_column()
     status: Status
@@ -87,7 +88,7 @@ def fit(
         >>> standardize.fit([[1, 5], [3, 5]]).data.tolist()
         [[-1.0, 0.0], [1.0, 0.0]]
     """
-    inputs, robust, fills = checks.Inputs(), bool(robust), bool(fill_missing)
+    inputs, robust, fills = checks.Inputs(work=Work.COLUMNS), bool(robust), bool(fill_missing)
     keeps = bool(keep_missing) and not fills
     x = inputs.as_data(
         _with_gaps(inputs.by_name(x), "x", None, fills or keeps, fills or keeps or robust)
@@ -100,7 +101,7 @@ def fit(
     checks.check_room(
         8 * x.shape[1] * x.dtype.itemsize, "Scaling", "Drop the columns that are unused"
     )
-    x, weights = inputs.widened(inputs.padded(x, coarse=True)[0]), inputs.as_long(weights, fill=0)
+    x, weights = inputs.laid_out(x)[0], inputs.per_row(weights, fill=0)
     model = _fit_sparse(x, weights) if is_sparse(x) else _fit(x, weights, robust, fills, keeps)
     return inputs.fitted(model)
 
@@ -135,7 +136,7 @@ def _restored(model: Standardization, data: Rows) -> Rows:
     return data * model.scale + model.center
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _fit(x: Array, weights: Array, robust: bool, fills: bool, keeps: bool) -> Standardization:
     def quantiles(x: Array, *levels: float) -> Array:
         known = jnp.where(weights[:, None] > 0, x, jnp.nan)
@@ -169,8 +170,8 @@ def _fit_sparse(x: SparseRows, weights: Array) -> Standardization:
 
 
 def _moments(x: Array, weights: Array) -> tuple[Array, Array]:
-    mean = ops.column_mean(x, weights)
-    deviation = ops.column_deviation(x, mean, weights)
+    mean = arrays.column_mean(x, weights)
+    deviation = arrays.column_deviation(x, mean, weights)
     # 0.1 + 0.2 and 0.3 are one number, though float64 tells them apart.
     return mean, jnp.where(deviation < _NOISE * jnp.abs(mean), 0, deviation)
 

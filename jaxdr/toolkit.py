@@ -1,6 +1,6 @@
 """The pieces that the built-in methods are made of, for writing a new one."""
 
-from jaxdr._core.execution.rows import map_rows, sum_rows
+from jaxdr._core.arrays.rows import map_rows, sum_rows
 from jaxdr._core.loop.direct import direct_method
 from jaxdr._core.loop.gradient import gradient_method
 from jaxdr._core.loop.iterative import iterative_method

@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 
 import jaxdr
 from jaxdr import kmeans, neighbors, toolkit
-from jaxdr._core.execution import selection, sums
+from jaxdr._core.arrays import sums, top_k
 from jaxdr.neighbors import _approximate, _products, _tiled
 from tests.method import all_methods, exhaustive
 from tests.oracles import rows_for
@@ -123,7 +123,7 @@ def test_selection_by_groups_equals_a_stable_sort(width, k):
     rng = np.random.default_rng(width)
     values = np.float32([rng.normal(size=width), rng.integers(40, size=width), np.zeros(width)])
     values = np.r_[values, [np.where(np.arange(width) % 700 == 3, values[0], -np.inf)]]
-    largest, positions = jax.jit(selection.top_k, static_argnums=1)(values, k)
+    largest, positions = jax.jit(top_k, static_argnums=1)(values, k)
     expected = np.argsort(-values, axis=1, kind="stable")[:, :k]
     np.testing.assert_array_equal(positions, expected)
     np.testing.assert_array_equal(largest, np.take_along_axis(values, expected, 1))

@@ -16,7 +16,7 @@ from jaxdr import hdbscan, kmeans, lasso, neighbors, pca, quality, standardize, 
 from jaxdr._core import ops
 from jaxdr._core.checks import new_rows
 from jaxdr._core.checks.optimizers import as_optimizer
-from jaxdr._core.execution import platforms, programs
+from jaxdr._core.runtime import platforms, programs
 from tests.method import exhaustive, for_methods
 from tests.oracles import compilations, rows_for
 

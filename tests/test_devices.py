@@ -14,8 +14,8 @@ from sklearn.cluster import DBSCAN, KMeans
 
 from examples import two_processes
 from jaxdr import dbscan, greedy, isomap, kernel_pca, kmeans, lda, neighbors, toolkit, tsne
-from jaxdr._core.execution import memory, platforms
 from jaxdr._core.ops.geometry import roots
+from jaxdr._core.runtime import memory, platforms
 from jaxdr._core.values.numerics import power_of_two
 from tests.method import all_methods, exhaustive
 from tests.oracles import assert_lowers, distances, reference_affinities, rows_for
@@ -52,7 +52,7 @@ def test_four_devices_give_one_devices_results(jobs):
 
 SECOND_DEVICE = """
 import sys, jax, numpy as np
-from jaxdr._core.execution import platforms, programs
+from jaxdr._core.runtime import platforms, programs
 from tests.method import all_methods
 from tests.oracles import compilations
 

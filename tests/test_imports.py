@@ -12,7 +12,7 @@ PACKAGE = Path(jaxdr.__file__).parent
 LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "plot": 3, "storage": 3, "estimators": 3}
 LEVELS["single_cell"] = 3
 FAMILIES = {"embedding", "clustering", "text", "selection"}
-GROUPS = ["values", "execution", "sparse", "checks", "ops", "loop"]
+GROUPS = ["values", "runtime", "arrays", "sparse", "checks", "ops", "loop"]
 OPS = ["linalg", "geometry", "graph", "pairs", "radius"]
 FILES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
 
@@ -58,14 +58,31 @@ def test_a_method_imports_the_core_through_its_front_door():
             assert [name for name in imports_of(path) if "_core" in name and len(name) > 3] == []
 
 
+def test_the_front_door_holds_nothing_that_pads_or_decides_how_to_compile():
+    doors = [PACKAGE / "_core/__init__.py", *PACKAGE.glob("_core/*/__init__.py")]
+    machinery = {"padding", "sizes", "new_rows", "runtime"}
+    handed_on = {
+        name[-1] for door in doors for name in imports_of(door) if machinery & set(name[:-1])
+    }
+    what_it_is_for = {"compiled", "Role", "Work", "at_full_precision"}
+    hardware = {"tuning", "takes_plain_form", "on_every_device"}
+    refusals = {"check_memory", "check_room", "DEFAULT_MAX_BYTES"}
+    assert handed_on == what_it_is_for | hardware | refusals | {"stage", "show_progress"}
+
+
+def test_the_operations_are_few_and_each_has_a_user():
+    names = [name[-1] for name in imports_of(PACKAGE / "_core/ops/__init__.py")]
+    source = "".join(path.read_text("utf-8") for path in FILES)
+    assert len(names) <= 100
+    assert [name for name in names if not re.search(rf"\bops\.{name}\b", source)] == []
+
+
 @for_methods()
-def test_a_methods_functions_are_plain_and_its_page_holds_no_machinery(method):
+def test_a_methods_functions_are_plain_and_on_one_page(method):
     pieces = ["prepare", "init", "step", "loss", "finish"] * method.is_iterative
     functions = [inspect.unwrap(getattr(method.module, name)) for name in ["fit", *pieces]]
     assert [each.__qualname__ for each in functions] == ["fit", *pieces]
-    (page,) = {Path(inspect.getfile(each)) for each in functions}
-    machinery = r"is_concrete|is_traced|tuning|materialize|barrier|can_pad|resized|trimmed|locals"
-    assert re.findall(rf"\w*(?:{machinery})\(", page.read_text("utf-8")) == []
+    assert len({inspect.getfile(each) for each in functions}) == 1
 
 
 def test_a_method_reaches_another_only_by_its_public_names():

@@ -27,7 +27,7 @@ from jaxdr import (
     standardize,
     toolkit,
 )
-from jaxdr._core.execution import precision
+from jaxdr._core.runtime import precision
 from jaxdr._core.values import rounding
 from tests.method import for_methods, table
 from tests.oracles import assert_same_partition, distances

@@ -33,7 +33,7 @@ logging.getLogger("own").warning("held line")
 notes = open(sys.argv[1], "w")
 notes.write("not yet flushed")
 import jax, jaxdr, numpy as np
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.runtime.programs import compiled
 atexit.register(print, "late handler")
 spin = compiled(lambda x: jax.lax.while_loop(lambda x: x[0, 0] > 0, lambda x: x @ x / 64, x))
 spin(jax.numpy.zeros((64, 64)))

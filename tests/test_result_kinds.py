@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 import jaxdr
 from jaxdr import compare, kmeans, lasso, neighbors, pca, quality, som, toolkit, tsne, umap
-from jaxdr._core.execution import kinds
+from jaxdr._core.runtime import kinds
 from tests.method import table
 
 (X,), KEY, LABELS = table(0), jax.random.key(0), np.arange(60) % 3

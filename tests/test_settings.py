@@ -13,7 +13,7 @@ import pytest
 from jaxdr import dbscan, kernel_pca, kmeans, lda, neighbors, pca, sammon, toolkit, tsne
 from jaxdr._core.checks.optimizers import as_optimizer
 from jaxdr._core.checks.settings import as_key
-from jaxdr._core.execution.process import in_threads
+from jaxdr._core.runtime.process import in_threads
 from tests.method import all_methods, for_methods, table
 from tests.oracles import assert_lowers
 

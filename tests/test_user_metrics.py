@@ -9,7 +9,7 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 
 from jaxdr import dbscan, hdbscan, hierarchical, neighbors, quality
-from jaxdr._core.execution.loops import bounded_while
+from jaxdr._core.arrays.loops import bounded_while
 from tests.method import exhaustive, for_methods, table
 
 X = table(0)[0]

@@ -11,12 +11,14 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Named,
+    Role,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     kept,
+    loop,
     ops,
     record,
     static,
@@ -107,7 +109,7 @@ def fit(
         >>> spectral_clustering.fit(x, 2, key=jax.random.key(0), n_neighbors=2).labels.tolist()
         [0, 0, 0, 1, 1, 1]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs = checks.Inputs()
     data = graph_inputs(
         inputs,
@@ -127,10 +129,10 @@ def fit(
     )
 
     weights, nodes = gaussian_weights(inputs, data, for_clusters=True)
-    ops.stage("Eigenvectors")
+    loop.stage("Eigenvectors")
     solved, values, components, n_parts, has_too_many, status = _embedded(weights, nodes, k)
-    embedding = ops.branch(
-        ops.static_if_known(has_too_many),
+    embedding = arrays.branch(
+        arrays.static_if_known(has_too_many),
         lambda: solved,
         lambda: _of_nearest_joined(data.metric, data.x, weights, nodes, components, n_parts, k),
     )
@@ -140,20 +142,20 @@ def fit(
     return inputs.fitted(SpectralClustering(*results, *training))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _numbered(labels: Array, nodes: ops.Nodes, k: int) -> Array:
     return ops.numbered(
         labels if nodes.is_isolated is None else jnp.where(nodes.is_isolated, k, labels), k
     )
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _embedded(
     weights: Graph, nodes: ops.Nodes, k: int
 ) -> tuple[Array, Array, Array, Array, Array, Status]:
     (components, n_parts) = ops.weighted_components(weights)
     degrees = ops.with_faint_loops(ops.degrees_of(weights))
-    is_node = ops.valid_mask(degrees, nodes.is_clustered)
+    is_node = arrays.valid_mask(degrees, nodes.is_clustered)
     n_parts -= (~is_node).sum(dtype=n_parts.dtype)
 
     def of_components() -> tuple[Array, Array, Array]:
@@ -179,7 +181,7 @@ def _embedded(
     return nodes.shared(embedding), values, components, n_parts, has_too_many, status_of(flags)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _of_nearest_joined(
     metric: Metric,
     x: Rows,
@@ -191,7 +193,7 @@ def _of_nearest_joined(
 ) -> Array:
     """With too many components, the Laplacian cannot choose among them, so their distances do."""
     degrees = ops.with_faint_loops(ops.degrees_of(weights))
-    is_node = ops.valid_mask(degrees, nodes.is_clustered)
+    is_node = arrays.valid_mask(degrees, nodes.is_clustered)
     groups = ops.nearest_joined(ops.ruler_for(metric, x), components, is_node, n_parts, k)
     return nodes.shared(_indicators(groups, degrees, is_node, k))
 
@@ -200,7 +202,7 @@ def _indicators(groups: Array, degrees: Array, is_node: Array, k: int) -> Array:
     """The trivial eigenvectors of the k - 1 largest groups, and of all others together."""
     groups = jnp.minimum(ops.largest_first(groups, is_node), k - 1)
     members = jax.nn.one_hot(groups, k, dtype=degrees.dtype) * is_node[:, None]
-    return members * lax.rsqrt(ops.matmul(degrees, members))
+    return members * lax.rsqrt(arrays.matmul(degrees, members))
 
 
 @checks.public

@@ -12,8 +12,8 @@ from jaxdr._core.checks.frames import names_of
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
 from jaxdr._core.checks.labels import as_clusters, as_labels
 from jaxdr._core.checks.settings import as_count, as_key
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.kinds import in_kind
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.kinds import in_kind
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.compare._methods import CLUSTERINGS
 from jaxdr.compare._report import Report

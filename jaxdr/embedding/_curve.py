@@ -5,9 +5,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import (
+    Role,
     Scalar,
-    compiled_lightly,
-    ops,
+    arrays,
+    compiled,
     record,
 )
 
@@ -34,8 +35,7 @@ class Curve:
         return jnp.log1p(jnp.exp(-self.log_odds(s)))
 
 
-@ops.at_compile_time
-@compiled_lightly
+@compiled(Role.CONSTANT)
 def curve_for(
     min_dist: Array, n_components: int, spread: Scalar = 1.0, softness: Scalar = 1e-3
 ) -> Curve:
@@ -45,11 +45,11 @@ def curve_for(
     terms = jnp.stack([jnp.ones_like(gaps), 2 * jnp.log(gaps)])
 
     def gauss_newton(both: Array, _: None) -> tuple[Array, None]:
-        q = jax.nn.sigmoid(-ops.matmul(both, terms))
+        q = jax.nn.sigmoid(-arrays.matmul(both, terms))
         jacobian = terms * q * (1 - q)
         ((p, r), (_, t)), (u, v) = (
-            ops.matmul(jacobian, jacobian.T),
-            ops.matmul(jacobian, q - wanted),
+            arrays.matmul(jacobian, jacobian.T),
+            arrays.matmul(jacobian, q - wanted),
         )
         return both + jnp.stack([t * u - r * v, p * v - r * u]) / (p * t - r * r), None
 

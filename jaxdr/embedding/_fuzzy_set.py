@@ -2,17 +2,18 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import ArrayLike, Graph, checks, compiled, ops
+from jaxdr._core import ArrayLike, Graph, arrays, checks, compiled, ops
 from jaxdr.neighbors._copies import with_copies_linked
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._ready import (
     GraphInputs,
+    fitted_neighbors,
     nodes_of,
-    padded_neighbors,
 )
 
 _OTHER_CLASS, _UNKNOWN_CLASS = math.exp(-5), math.exp(-1)
@@ -31,13 +32,13 @@ def fuzzy_simplicial_set(
     if data.affinities is not None:
         weights, nodes, copies, index = data.affinities, nodes_of(data.affinities), None, None
     else:
-        found, nodes = padded_neighbors(inputs, data, data.n_neighbors, coarse=True)
+        found, nodes = fitted_neighbors(inputs, data, data.n_neighbors)
         if keeps_duplicates:
             found, nodes = with_copies_linked(found, nodes)
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
         copies, index = _first_copies(found.indices, found.distances), found._index
     if classes is not None:
-        weights = _supervised(weights, nodes, inputs.as_long(classes))
+        weights = _supervised(weights, nodes, inputs.per_row(classes))
     return weights, nodes, copies, index
 
 
@@ -57,7 +58,7 @@ def _as_classes(labels: ArrayLike, n: int) -> Array:
     is_unknown = np.append(
         classes == -1 if classes.dtype.kind in "if" else [False] * len(classes), True
     )
-    return checks.placed_as(np.where(is_unknown[np.asarray(codes)], -1, np.asarray(codes)), codes)
+    return jax.device_put(np.where(is_unknown[np.asarray(codes)], -1, np.asarray(codes)))
 
 
 @compiled
@@ -79,5 +80,5 @@ def _supervised(graph: Graph, nodes: ops.Nodes, classes: Array) -> Graph:
         .max(graph._weights.max(axis=0))
     )
     return ops.reweighted(
-        graph, lambda w, *ends: ops.either(*(ops.safe_divide(w, end) for end in ends)), largest
+        graph, lambda w, *ends: ops.either(*(arrays.safe_divide(w, end) for end in ends)), largest
     )

@@ -10,7 +10,7 @@ import optax
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxdr._core import Count, checks, ops, record
+from jaxdr._core import Count, arrays, checks, record
 
 
 @record(saved_as="autoencoder.Layer")
@@ -37,8 +37,8 @@ def check_room_for(widths: tuple[int, ...], dtype: np.dtype) -> None:
 def perceptron(layers: tuple[Layer, ...], activation: Callable[[Array], Array], x: Array) -> Array:
     """The layers in turn. The last one is linear."""
     for layer in layers[:-1]:
-        x = activation(ops.matmul(x, layer.weights) + layer.bias)
-    return ops.matmul(x, layers[-1].weights) + layers[-1].bias
+        x = activation(arrays.matmul(x, layer.weights) + layer.bias)
+    return arrays.matmul(x, layers[-1].weights) + layers[-1].bias
 
 
 def random_layers(
@@ -85,6 +85,6 @@ def _orthogonalized(update: Array) -> Array:
     is_tall = len(x) > x.shape[1]
     x = x.T if is_tall else x
     for _ in range(3):
-        gram = ops.matmul(x, x.T)
-        x = 3.4445 * x + ops.matmul(2.0315 * ops.matmul(gram, gram) - 4.775 * gram, x)
+        gram = arrays.matmul(x, x.T)
+        x = 3.4445 * x + arrays.matmul(2.0315 * arrays.matmul(gram, gram) - 4.775 * gram, x)
     return x.T if is_tall else x

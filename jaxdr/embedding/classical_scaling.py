@@ -1,6 +1,5 @@
 """Classical scaling: points whose distances come closest to the given ones."""
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,14 +7,15 @@ from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
-    Boolean,
     Metric,
     MetricLike,
     Named,
+    Role,
     Status,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
+    loop,
     ops,
     record,
     static,
@@ -79,7 +79,7 @@ def fit(
         >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs = checks.Inputs()
     x, measure = inputs.rows_and_metric(x, metric, min_rows=2)
     d = checks.count_under_rows(n_components, "n_components", x)
@@ -87,34 +87,37 @@ def fit(
         what = f"Classical scaling of {len(x):,} rows"
         remedy = "Fit a sample and transform the rest, use isomap.fit with n_landmarks"
         checks.check_memory(3 * len(x) ** 2 * x.dtype.itemsize, max_bytes, what, remedy)
-    ops.stage("Eigenvectors")
+    loop.stage("Eigenvectors")
     model = scaled(x, measure, d)
-    checks.keep_eigenvalues(model.eigenvalues)
+    if measure.name != "euclidean":
+        checks.keep_eigenvalues(model.eigenvalues)
     return inputs.fitted(model)
 
 
 def scaled(x: Array, metric: Metric, n_components: int) -> ClassicalScaling:
-    """`fit`, for checked input."""
-    return ops.careful_if_needed(functools.partial(_scaled, x, metric, n_components))
+    """`fit`, for checked input. Under the Euclidean metric, that is PCA."""
+    k = min(n_components, x.shape[1])
+    principal = ops.top_axes(x, len(x), k, k) if metric.name == "euclidean" else None
+    return _scaled(x, metric, n_components, principal)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _scaled(
-    x: Array, metric: Metric, n_components: int, is_careful: bool
-) -> tuple[ClassicalScaling, Boolean]:
-    if metric.name == "euclidean":
-        axes, is_blurred = _principal_coordinates(x, n_components, is_careful)
+    x: Array, metric: Metric, n_components: int, principal: ops.PrincipalAxes | None
+) -> ClassicalScaling:
+    if principal is not None:
+        axes = _principal_coordinates(x, n_components, principal)
         unit, flags = jnp.ones((), x.dtype), {}
     else:
         distances = ops.distance_table(metric, x, x)
-        unit, is_blurred = ops.power_of_two(distances.max()), False
+        unit = arrays.power_of_two(distances.max())
         flags = {checks.BAD_METRIC: jnp.isnan(distances).any()}
         axes = ops.gram_axes(
             ops.products_of((distances + distances.T) / 2, unit), n_components
         ).times(unit)
     results = axes.embedding, axes.eigenvalues, axes.rank, status_of(flags | axes.flags)
     rows = None if metric.name in ("euclidean", "precomputed") else x
-    return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1]), is_blurred
+    return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1])
 
 
 @checks.public
@@ -135,15 +138,14 @@ def placed(model: ClassicalScaling, x: Array) -> Array:
         distances = ops.distance_table(model._metric, rows, model._rows)
         return model._projection(ops.products_of(distances, model._unit))
 
-    return ops.map_blocks(place, x, ops.block_rows(len(model._projection.means)))
+    return arrays.map_blocks(place, x, arrays.block_rows(len(model._projection.means)))
 
 
-def _principal_coordinates(x: Array, k: int, is_careful: bool) -> tuple[ops.Axes, Boolean]:
-    axes = ops.principal_axes(x, min(k, x.shape[1]), is_careful=is_careful)
+def _principal_coordinates(x: Array, k: int, axes: ops.PrincipalAxes) -> ops.Axes:
     beyond = 0, k - len(axes.components)
     projection = ops.Projection(axes.mean, jnp.pad(axes.components.T, ((0, 0), beyond)))
     deviations = jnp.pad(axes.deviations, beyond)
-    embedding = ops.map_blocks(projection, x, ops.block_rows(x.shape[1]))
+    embedding = arrays.map_blocks(projection, x, arrays.block_rows(x.shape[1]))
     eigenvalues = deviations**2 * (len(x) - 1)
     rank = (deviations > 0).sum()
-    return ops.Axes(embedding, eigenvalues, projection, rank, axes.converged), axes.is_blurred
+    return ops.Axes(embedding, eigenvalues, projection, rank, axes.converged)

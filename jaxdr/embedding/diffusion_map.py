@@ -14,13 +14,15 @@ from jaxdr._core import (
     Graph,
     Metric,
     Named,
+    Role,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
     kept,
+    loop,
     ops,
     record,
     static,
@@ -114,7 +116,7 @@ def fit(
         >>> print(model.eigenvalues.round(3))  # tanh(1/4)
         [0.245]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs = checks.Inputs()
     data = graph_inputs(inputs, x, n_neighbors=n_neighbors, graph=graph)
     x, n, d = data.x, len(data.x), checks.count_under_rows(n_components, "n_components", data.x)
@@ -123,7 +125,7 @@ def fit(
     checks.check_room(4 * n * d * x.dtype.itemsize, "This map", "Lower n_components")
     if data.graph or data.n_neighbors:
         found, nodes = exact_graph(x, data.metric, data.n_neighbors, data.graph)
-        ops.stage("Eigenvectors")
+        loop.stage("Eigenvectors")
         lengths = ops.undirected(found.indices, found.distances)
         return inputs.fitted(_fit_sparse(x, found, nodes, lengths, sigma, alpha, d, t))
     what = f"A dense diffusion map of {n:,} rows"
@@ -132,7 +134,7 @@ def fit(
         sigma = _local_scale(
             exact_graph(x, checks.EUCLIDEAN, min(_SCALE_NEIGHBORS, n - 1), None)[0]
         )
-    ops.stage("Eigenvectors")
+    loop.stage("Eigenvectors")
     return inputs.fitted(_fit_dense(x, sigma, alpha, d, t))
 
 
@@ -181,9 +183,9 @@ def _distances(model: DiffusionMap) -> Array:
         weights = jnp.maximum(weights, weights.T)
     counts = _counts(model._firsts, model._factors)
     weights = weights * counts * model._factors
-    steps = ops.safe_divide(weights, weights.sum(axis=1, keepdims=True))
+    steps = arrays.safe_divide(weights, weights.sum(axis=1, keepdims=True))
     spread = jnp.linalg.matrix_power(steps, model._t)
-    spread = ops.safe_divide(spread, ops.safe_sqrt(counts * model.stationary))
+    spread = arrays.safe_divide(spread, arrays.safe_sqrt(counts * model.stationary))
     spread = ops.Nodes(model._firsts).shared(spread)
 
     def measure(block: tuple[Array, Array]) -> Array:
@@ -194,10 +196,10 @@ def _distances(model: DiffusionMap) -> Array:
 
         return ops.distances_to_within(checks.EUCLIDEAN, block[0], spread, typical) * ~is_self
 
-    return ops.map_blocks(measure, (spread, jnp.arange(n)), ops.kernel_block(n))
+    return arrays.map_blocks(measure, (spread, jnp.arange(n)), ops.kernel_block(n))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _local_scale(found: Neighbors) -> Array:
     is_listed = found.distances != jnp.inf
     mean = jnp.where(is_listed, found.distances, 0).mean(axis=1).mean() / is_listed.mean(
@@ -219,7 +221,7 @@ def _from_logits(work: Callable[[Array], Array], queries: Rows, x: Rows, sigma: 
     """`work` on the logarithms of the weights, for a block of the queries at a time."""
     if not (is_sparse(x) or is_sparse(queries)):
         rows = queries.astype(x.dtype)
-        return ops.map_blocks(
+        return arrays.map_blocks(
             lambda some: work(ops.log_gaussian(some, x, sigma)), rows, ops.kernel_block(len(x))
         )
     ruler = ops.ruler_for(checks.EUCLIDEAN, x, queries)
@@ -230,17 +232,17 @@ def _from_logits(work: Callable[[Array], Array], queries: Rows, x: Rows, sigma: 
             -jnp.square(ruler.distances(chosen, lambda _: lax.stop_gradient(width)) / width) / 2
         )
 
-    return ops.map_blocks(of_block, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)
+    return arrays.map_blocks(of_block, jnp.arange(len(queries), dtype=jnp.int32), ruler.block_size)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _fit_dense(x: Array, sigma: Array, alpha: Array, d: int, t: int) -> DiffusionMap:
     weights = _dense_weights(x, sigma)
     factors = weights.sum(axis=1) ** -alpha
     degrees = factors * (weights * factors).sum(axis=1)
     scale, trivial = factors / jnp.sqrt(degrees), jnp.sqrt(degrees / degrees.sum())
     # The trivial eigenvalue moves from 1 to -1/8, below the rest, which are not negative.
-    symmetric = weights * scale * scale[:, None] + ops.matmul(
+    symmetric = weights * scale * scale[:, None] + arrays.matmul(
         -1.125 * trivial[:, None], trivial[None]
     )
     pairs = ops.top_eigenpairs(symmetric, d)
@@ -273,11 +275,13 @@ def _fit_sparse(
     is_split = (graph.parts()[1] > 1) | (pairs.values[0] < jnp.finfo(x.dtype).eps)
     status = status_of({_DISCONNECTED: is_split, ops.UNSOLVED: ~pairs.converged}, found.status)
     has_axis = jnp.arange(d) < (counts > 0).sum() - 1
-    degrees = nodes.shared(ops.safe_divide(loops + ops.degrees_of(graph), counts))
+    degrees = nodes.shared(arrays.safe_divide(loops + ops.degrees_of(graph), counts))
     # As a vector over all rows, a node's entry is spread over its copies.
     pairs = replace(
         pairs,
-        vectors=nodes.shared(pairs.vectors * ops.safe_divide(1, ops.safe_sqrt(counts))[:, None]),
+        vectors=nodes.shared(
+            pairs.vectors * arrays.safe_divide(1, arrays.safe_sqrt(counts))[:, None]
+        ),
     )
     walk = _walk(pairs, lambda values: (1 - values) * has_axis, degrees, t)
     return DiffusionMap(*walk[:3], sigma, status, x, factors, walk[3], found, t, nodes.firsts)
@@ -292,7 +296,7 @@ def _walk(
     def coordinates(steps: int) -> Array:
         def power(values: Array) -> Array:
             values = as_lambda(values) * (jnp.abs(as_lambda(values)) > 4 * eps)
-            return values**steps if steps >= 0 else ops.safe_divide(1, values)
+            return values**steps if steps >= 0 else arrays.safe_divide(1, values)
 
         return pairs.scaled_by(power) / jnp.sqrt(stationary)[:, None]
 
@@ -303,7 +307,7 @@ def _walk(
 def _transform_dense(model: DiffusionMap, x: Rows) -> Array:
     def place(logits: Array) -> Array:
         # A softmax, since all the weights of a distant row underflow.
-        return ops.matmul(jax.nn.softmax(logits + jnp.log(model._factors)), model._extension)
+        return arrays.matmul(jax.nn.softmax(logits + jnp.log(model._factors)), model._extension)
 
     return _from_logits(place, x, model._rows, model.sigma)
 
@@ -313,10 +317,10 @@ def _transform_sparse(model: DiffusionMap, found: Neighbors) -> Array:
     own: Any = model._graph
     indices, k = found.indices, own.indices.shape[1]
     longest = jnp.where(own.distances == jnp.inf, 0, own.distances).max(axis=1)
-    is_within = found.distances <= ops.take(longest, indices) * (1 + 1e-5)
+    is_within = found.distances <= arrays.take(longest, indices) * (1 + 1e-5)
     is_edge = (is_within | (jnp.arange(indices.shape[1]) <= k)) & (found.distances != jnp.inf)
     masses = model._factors * jnp.maximum(_counts(model._firsts, model._factors), 1)
     lengths = jnp.where(found.distances == jnp.inf, 0, found.distances)
-    logits = -jnp.square(lengths / model.sigma) / 2 + jnp.log(ops.take(masses, indices))
+    logits = -jnp.square(lengths / model.sigma) / 2 + jnp.log(arrays.take(masses, indices))
     steps = jax.nn.softmax(logits, where=is_edge)
-    return (steps[..., None] * ops.take(model._extension, indices)).sum(axis=1)
+    return (steps[..., None] * arrays.take(model._extension, indices)).sum(axis=1)

@@ -13,11 +13,13 @@ from jaxdr._core import (
     Flag,
     Metric,
     Named,
+    Role,
     Status,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     kept,
+    loop,
     ops,
     record,
     static,
@@ -71,7 +73,7 @@ class KernelPCA(Named):
 
     @property
     def _metric(self) -> Metric:
-        return ops.metric_for(self._kernel.name)
+        return ops.Kernel.metric_for(self._kernel.name)
 
 
 @checks.public
@@ -112,30 +114,30 @@ def fit(
         >>> print(model.embedding.round().T)
         [[-2. -1.  3.]]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs = checks.Inputs()
-    x = inputs.rows(x, metric=ops.metric_for(kernel), min_rows=2)
+    x = inputs.rows(x, metric=ops.Kernel.metric_for(kernel), min_rows=2)
     n, d = len(x), checks.count_under_rows(n_components, "n_components", x)
-    k = ops.as_kernel(inputs, kernel, x, sigma, degree, coef0)
+    k = ops.Kernel.checked(inputs, kernel, x, sigma, degree, coef0)
     m = checks.as_n_landmarks(n_landmarks, d, x)
     if k.name == "precomputed" and x.shape[1] != n:
         raise ValueError(f'kernel="precomputed" takes a square matrix, but x is {x.shape}.')
     n_matrices, remedy = (3, "Pass n_landmarks=500") if m == n else (8, "Lower n_landmarks")
     n_bytes = n_matrices * m**2 * x.dtype.itemsize
     checks.check_memory(n_bytes, max_bytes, f"Kernel PCA of {n:,} rows", remedy)
-    ops.stage("Eigenvectors")
+    loop.stage("Eigenvectors")
     model = _fit(x, k, m, d)
     checks.keep_eigenvalues(model.eigenvalues)
     return inputs.fitted(model)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _fit(x: Array, k: ops.Kernel, m: int, d: int) -> KernelPCA:
-    n, k = len(x), ops.with_width(k, x)
-    k = replace(k, origin=ops.rough_center(x)) if k.name == "linear" else k
-    chosen = ops.spread_rows(n, m)
+    n, k = len(x), k.with_width(x)
+    k = replace(k, origin=arrays.rough_center(x)) if k.name == "linear" else k
+    chosen = arrays.spread_rows(n, m)
     landmarks = jnp.asarray(chosen) if k.name == "precomputed" else x[chosen]
-    gram = ops.map_blocks(
+    gram = arrays.map_blocks(
         lambda rows: _values(k, rows, landmarks, n), x[chosen], ops.kernel_block(m)
     )
     axes = ops.gram_axes(gram, d) if m == n else _nystrom(k, x, landmarks, gram, d)
@@ -187,12 +189,12 @@ def _flags(kernel: ops.Kernel, gram: Array, n: int) -> dict[Flag, Array]:
 
 
 def _values(kernel: ops.Kernel, rows: Array, landmarks: Array, n: int) -> Array:
-    return ops.kernel_values(kernel, rows, landmarks, less_constant=len(landmarks) == n)
+    return kernel.values(rows, landmarks, less_constant=len(landmarks) == n)
 
 
 def _whitening(gram: Array) -> Array:
     """W for which k(x, landmarks) W are features whose inner products approximate the kernel."""
-    unit = ops.power_of_two(jnp.abs(gram).max())
+    unit = arrays.power_of_two(jnp.abs(gram).max())
     pairs = ops.top_eigenpairs(gram / unit, len(gram))
     rounding = 4 * jnp.finfo(gram.dtype).eps * pairs.values[0]
     return ops.square_roots(pairs, rounding)[1] / jnp.sqrt(unit)
@@ -203,16 +205,16 @@ def _nystrom(kernel: ops.Kernel, x: Array, landmarks: Array, gram: Array, d: int
     n, whitening, origin = len(x), _whitening(gram), gram.mean(axis=0)
 
     def block_sums(rows: Array, is_new: Array) -> tuple[Array, Array]:
-        values = (ops.kernel_values(kernel, rows, landmarks) - origin) * is_new[:, None]
-        features = ops.matmul(values, whitening)
-        return values.sum(axis=0), ops.matmul(features.T, features)
+        values = (kernel.values(rows, landmarks) - origin) * is_new[:, None]
+        features = arrays.matmul(values, whitening)
+        return values.sum(axis=0), arrays.matmul(features.T, features)
 
-    total, products = ops.sum_blocks(block_sums, x, ops.kernel_block(len(gram)))
-    center = ops.matmul(total / n, whitening)
+    total, products = arrays.sum_blocks(block_sums, x, ops.kernel_block(len(gram)))
+    center = arrays.matmul(total / n, whitening)
     pairs = ops.top_eigenpairs(products - n * jnp.outer(center, center), d)
     size = jnp.maximum(16 * pairs.values[0], n * jnp.finfo(x.dtype).eps * jnp.abs(gram).max())
     is_real = pairs.values > jnp.finfo(x.dtype).eps * size
-    unsigned = ops.Projection(origin + total / n, ops.matmul(whitening, pairs.vectors * is_real))
+    unsigned = ops.Projection(origin + total / n, arrays.matmul(whitening, pairs.vectors * is_real))
     embedding = _placed(kernel, landmarks, unsigned, x, n)
     signs = ops.leading_signs(embedding)
     projection = ops.Projection(unsigned.means, unsigned.weights * signs)
@@ -225,33 +227,35 @@ def _placed(
     kernel: ops.Kernel, landmarks: Array, projection: ops.Projection, x: Array, n: int
 ) -> Array:
     size = ops.kernel_block(len(landmarks))
-    return ops.map_blocks(lambda rows: projection(_values(kernel, rows, landmarks, n)), x, size)
+    return arrays.map_blocks(lambda rows: projection(_values(kernel, rows, landmarks, n)), x, size)
 
 
 @compiled
 def _preimages(reg: Array, model: KernelPCA, points: Array) -> Array:
     embedding, x = model.embedding, cast(Array, model._rows)
-    mean, squares = ops.column_mean(x), jnp.square(embedding).sum(axis=0)
-    coefficients = ops.matmul(
-        ops.safe_divide(embedding, squares).T, x - mean
+    mean, squares = arrays.column_mean(x), jnp.square(embedding).sum(axis=0)
+    coefficients = arrays.matmul(
+        arrays.safe_divide(embedding, squares).T, x - mean
     )  # the columns are orthogonal
-    linear = mean + ops.matmul(points, coefficients)
+    linear = mean + arrays.matmul(points, coefficients)
     if model._kernel.name == "linear":
         return linear
-    centers = embedding[ops.spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
-    kernel = ops.Kernel("gaussian", sigma=ops.default_width(embedding) / 2)
+    centers = embedding[arrays.spread_rows(len(x), min(len(x), _PREIMAGE_CENTERS))]
+    kernel = ops.Kernel("gaussian").with_width(embedding / 2)
     size = ops.kernel_block(len(centers))
-    whitening = _whitening(ops.kernel_values(kernel, centers, centers))
+    whitening = _whitening(kernel.values(centers, centers))
 
     def features(points: Array) -> Array:
-        return ops.matmul(ops.kernel_values(kernel, points, centers), whitening)
+        return arrays.matmul(kernel.values(points, centers), whitening)
 
     def block_sums(block: tuple[Array, Array], is_new: Array) -> tuple[Array, Array]:
         inputs = features(block[0]) * is_new[:, None]
-        left = block[1] - mean - ops.matmul(block[0], coefficients)
-        return ops.matmul(inputs.T, inputs), ops.matmul(inputs.T, left)
+        left = block[1] - mean - arrays.matmul(block[0], coefficients)
+        return arrays.matmul(inputs.T, inputs), arrays.matmul(inputs.T, left)
 
-    products, targets = ops.sum_blocks(block_sums, (embedding, x), size)
+    products, targets = arrays.sum_blocks(block_sums, (embedding, x), size)
     ridge = reg + jnp.finfo(x.dtype).eps * products.trace()
     weights = solve(products + ridge * jnp.eye(len(centers), dtype=x.dtype), targets)
-    return linear + ops.map_blocks(lambda block: ops.matmul(features(block), weights), points, size)
+    return linear + arrays.map_blocks(
+        lambda block: arrays.matmul(features(block), weights), points, size
+    )

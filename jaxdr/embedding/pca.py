@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,22 +9,22 @@ from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
-    Boolean,
     Count,
     Flag,
     Named,
+    Role,
     Rows,
-    SparseRows,
     Status,
+    Work,
+    along,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
+    loop,
     ops,
     per_column,
-    per_row,
     record,
-    sparse,
     static,
     status_of,
 )
@@ -66,15 +65,15 @@ class PCA(Named):
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
 
-    embedding: Array = per_row()
-    components: Array = per_column()
+    embedding: Array = along("rows", "components")
+    components: Array = along("components", "columns")
     mean: Array = per_column()
     scale: Array = per_column()
-    explained_variance: Array
-    explained_variance_ratio: Array
+    explained_variance: Array = along("components")
+    explained_variance_ratio: Array = along("components")
     rank: Array
     status: Status
-    _score_scale: Array
+    _score_scale: Array = along("components")
 
     @property
     def _n_columns(self) -> int:
@@ -97,11 +96,6 @@ class Stream(Named):
     @property
     def _n_columns(self) -> int:
         return len(self._moments.origin)
-
-
-class _Scaling(NamedTuple):
-    center: bool
-    standardize: bool
 
 
 @checks.public
@@ -135,33 +129,27 @@ def fit(
         >>> print(model.components.round(3), f"{model.explained_variance[0]:.1f}")
         [[0.6 0.8]] 25.0
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.COLUMNS)
     x = inputs.rows(x, min_rows=2, sparse=True)
-    d = checks.as_count_or_share(
-        n_components, "n_components", min(x.shape), "the shorter side of x"
-    )
-    scaling, whiten, rank = _Scaling(bool(center), bool(standardize)), bool(whiten), min(x.shape)
-    _check_room(x, d if isinstance(d, int) else 1)
-    ops.stage("Principal axes")
-    x, n = inputs.padded(x, coarse=True)
-    x = inputs.widened(x)
-    transposed = sparse.transpose(x) if is_sparse(x) else None
-    if not isinstance(d, int):
-        axes, status = _axes_for_share(x, n, transposed, d, rank, scaling)
-        model = _scored(x, axes, status, whiten)
-        checks.keep_axes(model.components, model.explained_variance, model.scale)
-        return inputs.fitted(model)
+    most, scaling = min(x.shape), {"center": bool(center), "standardize": bool(standardize)}
+    d = checks.as_count_or_share(n_components, "n_components", most, "the shorter side of x")
+    loop.stage("Principal axes")
+    x, n = inputs.laid_out(x)
+    if isinstance(d, int):
+        capacity, n_axes = inputs.capacity(d)
+        axes = ops.top_axes(x, n, n_axes, capacity, **scaling)
+    else:
+        axes = ops.axes_for_share(x, n, d, most, **scaling)
+        n_axes = len(axes.components)
+    return inputs.fitted(_model_of_rows(x, axes, n_axes, bool(whiten)))
 
-    def solve(is_careful: bool) -> tuple[PCA, Boolean]:
-        k, n_wanted = ops.with_spare_axes(x, d) if inputs.may_pad and not is_careful else (d, None)
-        return _fit(x, n, transposed, k, n_wanted, scaling, whiten, is_careful)
 
-    model = ops.careful_if_needed(solve)
-    model = dataclasses.replace(model, embedding=checks.with_columns(model.embedding, d))
-    checks.keep_axes(model.components, model.explained_variance, model.scale, d)
-    per_axis = "components", "explained_variance", "explained_variance_ratio", "_score_scale"
-    return inputs.fitted(model, **dict.fromkeys(per_axis, d))
+@compiled(Role.STAGE)
+def _model_of_rows(x: Rows, axes: ops.PrincipalAxes, n_axes: Count, whiten: bool) -> PCA:
+    status = checks.status_for_squares(x) if is_sparse(x) else checks.all_clear()
+    model = _model(axes, n_axes, whiten, status)
+    return dataclasses.replace(model, embedding=_scores(model, x))
 
 
 def loadings(model: PCA) -> dict[Hashable, np.ndarray]:
@@ -192,7 +180,7 @@ def transform(model: PCA, x: ArrayLike) -> Array:
 @compiled
 def _scores(model: PCA, x: Rows) -> Array:
     scores = ops.project(x, model.mean, (model.components / model.scale).T)
-    return scores * ops.safe_divide(1, model._score_scale)
+    return scores * arrays.safe_divide(1, model._score_scale)
 
 
 @checks.public
@@ -205,7 +193,9 @@ def inverse_transform(model: PCA, embedding: ArrayLike) -> Array:
 
 @compiled
 def _reconstruction(model: PCA, embedding: Array) -> Array:
-    return ops.matmul(embedding * model._score_scale, model.components) * model.scale + model.mean
+    return (
+        arrays.matmul(embedding * model._score_scale, model.components) * model.scale + model.mean
+    )
 
 
 @checks.public
@@ -228,29 +218,24 @@ def init_stream(
         >>> print(f"{pca.finish_stream(state).explained_variance[0]:.1f}")
         25.0
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.ROWS)
     batch = inputs.rows(batch, "batch")
     d = checks.as_count(n_components, "n_components", 1, batch.shape[1], "the number of columns")
     n_bytes = 6 * batch.shape[1] ** 2 * batch.dtype.itemsize
     checks.check_memory(
         n_bytes, max_bytes, f"Streaming PCA of {batch.shape[1]} columns", "Use pca.fit"
     )
-    moments = _moments_of(*inputs.padded(batch), d, bool(standardize))
-    checks.keep_batch()
-    ops.keep_strong_axes(moments, d)
+    moments = ops.with_batch(None, *inputs.laid_out(batch), d, bool(standardize))
     return inputs.result(Stream(moments, d, bool(standardize), bool(whiten)))
 
 
 @checks.public
 def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch of rows."""
-    inputs = checks.Inputs(state, Stream, "state")
+    inputs = checks.Inputs(state, Stream, "state", work=Work.ROWS)
     batch = inputs.new_rows(batch, state._n_columns, name="batch")
     settings = state._n_components, state._standardize
-    moments = _moments_of(*inputs.padded(batch), *settings)
-    moments = _merged(state._moments, moments, state._standardize)
-    checks.keep_batch()
-    ops.keep_strong_axes(moments, state._n_components)
+    moments = ops.with_batch(state._moments, *inputs.laid_out(batch), *settings)
     return inputs.result(dataclasses.replace(state, _moments=moments))
 
 
@@ -263,87 +248,17 @@ def finish_stream(state: Stream) -> PCA:
 @compiled
 def _model_of_stream(state: Stream) -> PCA:
     axes = ops.axes_of_moments(state._moments, state._n_components, state._standardize)
-    return _model(axes, state._whiten, status_of({_ONE_ROW: state._moments.count < 2}))
+    status = status_of({_ONE_ROW: state._moments.count < 2})
+    return _model(axes, state._n_components, state._whiten, status)
 
 
-_moments_of, _merged = compiled(ops.careful_moments), compiled(ops.merged)
-
-
-def _check_room(x: Rows, d: int) -> None:
-    n_numbers = 2 * sum(x.shape) * d + 10 * x.shape[1]
-    remedy = "Lower n_components, or drop the columns that are unused"
-    checks.check_room(n_numbers * x.dtype.itemsize, "This PCA", remedy)
-
-
-@compiled
-def _axes(
-    x: Any,
-    n: Count,
-    transposed: Any,
-    k: int,
-    scaling: _Scaling,
-    is_careful: bool = False,
-    n_wanted: Count | None = None,
-) -> tuple[ops.PrincipalAxes, Status]:
-    if transposed is None:
-        return ops.principal_axes(
-            x, k, scaling.standardize, n, is_careful, n_wanted, scaling.center
-        ), checks.all_clear()
-    axes = ops.sparse_axes(x, transposed, k, scaling.standardize, n, is_careful, scaling.center)
-    return axes, checks.status_for_squares(x)
-
-
-@compiled_lightly
-def _fit(
-    x: Rows,
-    n: Count,
-    transposed: Rows | None,
-    k: int,
-    n_wanted: Count | None,
-    scaling: _Scaling,
-    whiten: bool,
-    is_careful: bool,
-) -> tuple[PCA, Boolean]:
-    axes, status = _axes(x, n, transposed, k, scaling, is_careful, n_wanted)
-    return _scored(x, axes, status, whiten, n_wanted), axes.is_blurred
-
-
-@compiled
-def _scored(
-    x: Rows, axes: ops.PrincipalAxes, status: Status, whiten: bool, n_wanted: Count | None = None
-) -> PCA:
-    model = _model(axes, whiten, status, n_wanted)
-    return dataclasses.replace(model, embedding=_scores(model, x))
-
-
-def _axes_for_share(
-    x: Rows, n: Count, transposed: SparseRows | None, share: float, most: int, scaling: _Scaling
-) -> tuple[ops.PrincipalAxes, Status]:
-    """A dense solver finds all axes at once. A matrix-free one is asked for ever more."""
-    k = most if most <= (64 if is_sparse(x) else ops.MOST_DENSE) else 64
-    while True:
-        _check_room(x, k)
-        axes, status = _axes(x, n, transposed, k, scaling)
-        if axes.is_blurred:
-            axes, status = _axes(x, n, transposed, k, scaling, is_careful=True)
-        shares = np.asarray(axes.shares, float)
-        if k == most or not (shares.sum() <= share and shares[-1] > 0):
-            break
-        k = min(3 * k, most)
-    return axes.first(
-        max(int(np.sum((np.cumsum(shares) - shares <= share) & (shares > 0))), 1)
-    ), status
-
-
-def _model(
-    axes: ops.PrincipalAxes, whiten: bool, earlier: Status, n_wanted: Count | None = None
-) -> PCA:
+def _model(axes: ops.PrincipalAxes, n_axes: Count, whiten: bool, earlier: Status) -> PCA:
     variance, rank = axes.deviations**2, (axes.deviations > 0).sum()
     flags = {
         checks.NON_FINITE: checks.any_non_finite(axes.mean),
         checks.OVERFLOW: checks.any_non_finite(variance),
         checks.UNDERFLOW: ((variance == 0) & (axes.deviations > 0)).any(),
-        _LOW_RANK: rank < (len(variance) if n_wanted is None else n_wanted),
+        _LOW_RANK: rank < n_axes,
         ops.UNSOLVED: ~axes.converged,
     }
     fields = axes.components, axes.mean, axes.scale, variance, axes.shares, rank

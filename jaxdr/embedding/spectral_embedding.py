@@ -10,12 +10,14 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Named,
+    Role,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     kept,
+    loop,
     ops,
     record,
     static,
@@ -94,7 +96,7 @@ def fit(
         >>> print(model.eigenvalues.round(2), abs(model.embedding.T).round(2))
         [1.] [[0.71 0.   0.71]]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs = checks.Inputs()
     data = graph_inputs(
         inputs,
@@ -110,9 +112,9 @@ def fit(
     checks.check_room(8 * len(data.x) * d * data.x.dtype.itemsize, "This map", "Lower n_components")
 
     weights, nodes = gaussian_weights(inputs, data)
-    ops.stage("Eigenvectors")
+    loop.stage("Eigenvectors")
     n_parts, is_split = _n_parts(weights, nodes)
-    embedding, values, status = _fit(weights, nodes, n_parts, ops.static_if_known(is_split), d)
+    embedding, values, status = _fit(weights, nodes, n_parts, arrays.static_if_known(is_split), d)
     training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors
     return inputs.fitted(SpectralEmbedding(embedding, values, n_parts, status, *training))
 
@@ -131,21 +133,21 @@ def transform(model: SpectralEmbedding, x: ArrayLike) -> Array:
 @compiled
 def _transform(model: SpectralEmbedding, x: Rows) -> Array:
     indices, distances, is_isolated = nearest_training_rows(model, x, model._n_neighbors)
-    weights, anchors = ops.closeness(distances)[..., None], ops.take(model.embedding, indices)
+    weights, anchors = ops.closeness(distances)[..., None], arrays.take(model.embedding, indices)
     means = (weights * anchors).sum(axis=1) / weights.sum(axis=1)
     placed = means / jnp.maximum(1 - model.eigenvalues, 0.1)
     placed = jnp.where(distances[:, :1] == 0, anchors[:, 0], placed)
     return or_outside(placed, distances, is_isolated, model.embedding)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _n_parts(weights: Graph, nodes: ops.Nodes) -> tuple[Array, Array]:
     components, n_parts = ops.weighted_components(weights)
-    n_parts -= (~ops.valid_mask(components, nodes.is_linked)).sum(dtype=n_parts.dtype)
+    n_parts -= (~arrays.valid_mask(components, nodes.is_linked)).sum(dtype=n_parts.dtype)
     return n_parts, n_parts > 1
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _fit(
     weights: Graph, nodes: ops.Nodes, n_parts: Array, is_split: Array | int, d: int
 ) -> tuple[Array, Array, Status]:
@@ -158,13 +160,13 @@ def _fit(
         )
 
     def by_component() -> tuple[Array, Array, Array]:
-        guess = ops.fixed_noise((weights.n_rows, d), weights._weights.dtype)
+        guess = arrays.fixed_noise((weights.n_rows, d), weights._weights.dtype)
         maps = ops.eigenmaps_of_components(
             lax.stop_gradient(weights), guess, _ROUNDS_IN_COMPONENTS, nodes.is_linked
         )
         return maps, jnp.zeros(d, maps.dtype), jnp.array(True)
 
-    embedding, values, converged = ops.branch(is_split, whole, by_component)
+    embedding, values, converged = arrays.branch(is_split, whole, by_component)
     status = status_of({_DISCONNECTED: n_parts > 1, ops.UNSOLVED: ~converged})
-    unknown = 0 * ops.without_derivative_if(weights._weights.max(), n_parts > 1)
+    unknown = 0 * arrays.without_derivative_if(weights._weights.max(), n_parts > 1)
     return nodes.coordinates(embedding) + unknown, values + unknown, status

@@ -24,7 +24,7 @@ from jaxdr._core.checks.frames import Names, is_frame, matched, names_of, refuse
 from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
 from jaxdr._core.checks.metrics import from_peer
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
-from jaxdr._core.execution.process import refuse_fork
+from jaxdr._core.runtime.process import refuse_fork
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import FitWarning, Flag

@@ -14,7 +14,7 @@ from jaxdr import hierarchical, kmeans, leiden
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import Metric, MetricLike, as_metric
 from jaxdr._core.checks.weights import as_weights
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import NOT_CONVERGED, all_clear
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS

@@ -12,8 +12,8 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from jaxdr import pca
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.ops import Moments
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import all_clear
 from jaxdr.embedding.pca import _LOW_RANK

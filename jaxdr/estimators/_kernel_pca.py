@@ -16,8 +16,8 @@ from jaxdr import kernel_pca, toolkit
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.settings import as_choice
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.ops.linalg.gram import LOW_RANK
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import (
     Embedder,
     RandomStateLike,

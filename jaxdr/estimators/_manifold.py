@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxdr import classical_scaling, diffusion_map, isomap, lle, toolkit
 from jaxdr._core.checks.metrics import MetricLike
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import (
     BY_FORMULA,
     Anchored,

@@ -11,7 +11,7 @@ from jaxdr import autoencoder, parametric, sammon, som, tsne
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr.estimators._base import (
     BY_FORMULA,
     Anchored,

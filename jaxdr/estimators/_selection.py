@@ -20,7 +20,7 @@ from jaxdr import greedy, lasso
 from jaxdr._core.checks.frames import is_frame, matched
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.status import all_clear
 from jaxdr.estimators._base import (
     Predictor,

@@ -10,7 +10,7 @@ from sklearn.base import ClusterMixin
 
 from jaxdr import neighbors, spectral_clustering, spectral_embedding, toolkit
 from jaxdr._core.checks.metrics import MetricLike
-from jaxdr._core.execution.memory import check_room
+from jaxdr._core.runtime.memory import check_room
 from jaxdr.estimators._base import (
     Anchored,
     Labelled,

@@ -14,7 +14,7 @@ from jaxdr import lda
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.settings import as_choice
 from jaxdr._core.checks.sparse_input import as_scipy, as_sparse, is_sparse
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import NOT_CONVERGED, all_clear
 from jaxdr.estimators._base import Iterative, lazy, on_host, own_copy, settings, unwarned

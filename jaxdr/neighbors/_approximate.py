@@ -12,14 +12,15 @@ import statistics
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import materialize
+from jaxdr._core.arrays.cores import map_on_cores
+from jaxdr._core.arrays.counting_sort import Lists
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
-from jaxdr._core.execution.blocks import materialize
-from jaxdr._core.execution.cores import map_on_cores
-from jaxdr._core.execution.platforms import takes_plain_form, tuning
-from jaxdr._core.execution.programs import compiled, compiled_quickly
-from jaxdr._core.execution.queues import Lists
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.geometry.roots import nearest_root
+from jaxdr._core.runtime.platforms import takes_plain_form, tuning
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Boolean, Count, take
 from jaxdr._core.values.tracing import is_concrete
@@ -95,13 +96,13 @@ def search_in(index: LeafIndex, x: Array, queries: Array, k: int) -> tuple[Array
     return _read(_lists_for(index, x, ranking), x, len(x), queries, cells, k, size, False)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _lists_for(index: LeafIndex, x: Array, ranking: Ranking) -> Scan:
     own_leaves = leaves_of(ranking, index.reach, len(index.leaders.rows))
     return lists_to_read(index, x, own_leaves, ranking.remoteness)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _sample(
     x: Array, queries: Array, leaders: Leaders, cells: Cells, own_cells: Cells, remoteness: Array
 ) -> tuple[Array, Bands, Scan]:
@@ -117,7 +118,7 @@ def _sample(
     return sample, bands, Scan(x[:0], cells.lists, take(queries, sample), all_of_them, heads)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _reach_for(
     recall: float,
     sample: Array,
@@ -150,7 +151,7 @@ def _reach_for(
     return reach, exact_from(bands, squares[:, -1], misses, len(own.ratios), len(ranking.ratios))
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _is_futile(reach: Array, leaves: Lists, own: Lists, n_pairs: float, k: int) -> Array:
     """Each visit to a leaf also costs a selection, which is worth about k² pairs."""
     work = own.counts.astype(jnp.float32) * (leaves.counts + k * k).astype(jnp.float32)
@@ -171,7 +172,7 @@ def _read(
     screened = scanned(scan, k + 2, size, "Neighbours")  # two more, for the rounding
     pieces = in_pieces(len(queries), tuning().search_tile)
     shared = x, queries, cells.stand_ins, screened
-    found = map_on_cores(_measured, shared, pieces, k, name="Neighbours", at_once=32)
+    found = map_on_cores(_remeasure_candidates, shared, pieces, k, name="Neighbours", at_once=32)
     indices, distances, is_unsettled, has_any = _in_rows(found, len(queries), is_futile)
     if is_concrete(has_any) and not has_any:
         return indices, distances
@@ -180,7 +181,7 @@ def _read(
     )
 
 
-def _measured(shared: tuple, piece: Array, k: int) -> tuple[Array, Array, Array]:
+def _remeasure_candidates(shared: tuple, piece: Array, k: int) -> tuple[Array, Array, Array]:
     """Indices and distances, and whether the candidates were too few, or chosen by rounding."""
     x, queries, stand_ins, screened = shared
     piece = take(stand_ins, piece)
@@ -209,7 +210,7 @@ def _in_order(distances: Array, rows: Array) -> list[Array]:
     ]
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _in_rows(found: tuple[Array, Array, Array], m: int, is_futile: Boolean) -> list[Array]:
     rows, distances, is_unsettled = (part.reshape(-1, *part.shape[2:])[:m] for part in found)
     return [rows, distances, is_unsettled | is_futile, (is_unsettled | is_futile).any()]

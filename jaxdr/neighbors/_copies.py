@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.checks.buckets import can_pad, padded, placed_as, resized, widened
 from jaxdr._core.checks.metrics import Metric
+from jaxdr._core.checks.padding import can_pad, padded, placed_as, resized, widened
+from jaxdr._core.checks.sizes import Work
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled_quickly, is_traced
 from jaxdr._core.ops.geometry.duplicates import first_copies, reordered
 from jaxdr._core.ops.graph.nodes import Nodes
+from jaxdr._core.runtime.programs import compiled, is_traced
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse import add_at
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Boolean, Count, take
@@ -72,7 +74,7 @@ def among_distinct(
         found, firsts = ready or neighbors_of(x, metric, k, recall), None
     status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
     if firsts is not None:
-        size = len(padded(firsts, coarse=True)[0])
+        size = len(padded(firsts, Work.EDGES)[0])
         indices, distances, longer = (
             resized(each, size, 0) for each in (found.indices, found.distances, firsts)
         )
@@ -93,9 +95,10 @@ def _rows_at(x: Any, chosen: np.ndarray, metric: Metric) -> Any:
 
 
 def in_bucket(x: Rows, metric: Metric, *others: Array) -> tuple[Rows, Count]:
-    may_pad = metric.name != "precomputed" and can_pad(metric, others)
-    rows, n = padded(x, where=may_pad, per_octave=16, coarse=metric.name != "function")
-    return widened(rows, metric) if may_pad else rows, n
+    if metric.name == "precomputed" or not can_pad(metric, others):
+        return x, len(x)
+    rows, n = padded(x, Work.PAIRS if metric.name == "function" else Work.EDGES)
+    return widened(rows, metric.name), n
 
 
 def _crowd_lists(n_copies: Any, k: int, n: Any) -> Any:
@@ -120,7 +123,7 @@ def readable(array: Array) -> np.ndarray | Array:
     return np.asarray(array) if is_on_host(array) else array
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _firsts(metric: Metric, x: Rows, n: Count, k: int, may_be_short: bool) -> Array:
     """Each row's first copy. If copies are few, each row stands for itself."""
     firsts, rows = first_copies(metric, x, n), jnp.arange(len(x), dtype=jnp.int32)
@@ -148,7 +151,7 @@ def marked_first(is_marked: Array) -> tuple[Array, Array]:
     return jnp.argsort(~is_marked, stable=True).astype(jnp.int32), is_marked.sum(dtype=jnp.int32)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _for_all_rows(
     indices: Array,
     distances: Array,
@@ -195,7 +198,7 @@ def with_copies_linked(found: Neighbors, nodes: Nodes) -> tuple[Neighbors, Nodes
     return replace(found, indices=indices, distances=distances), nodes
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _all_linked(indices: Array, distances: Array, nodes: Any) -> tuple[Array, Array, Nodes]:
     is_copy = ~are_first(nodes.firsts)
     if nodes.is_linked is not None:

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
+from jaxdr._core.arrays.cores import map_on_cores
+from jaxdr._core.arrays.top_k import top_k
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.cores import map_on_cores
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import distance_table
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import Count, take, valid_mask
 from jaxdr._core.values.tracing import ceil_div
 

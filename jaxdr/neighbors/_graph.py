@@ -12,12 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.checks.buckets import can_pad, padded, resized
 from jaxdr._core.checks.metrics import Metric
+from jaxdr._core.checks.padding import can_pad, padded, resized
+from jaxdr._core.checks.sizes import Work
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled, compiled_lightly, compiled_quickly
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.graph.nodes import Nodes
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Count, safe_divide, take
 from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
@@ -106,7 +108,7 @@ def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -
         if not (is_cut_short or (is_tied & (last > 0)).any()):
             return None
     if by_ceiling:
-        is_void = _at_1(padded(distances, coarse=True)[0])
+        is_void = _at_1(padded(distances, Work.EDGES)[0])
     else:
         rows, count = in_bucket(*lax.stop_gradient((x, metric)), distances)
         longer = None if firsts is None else resized(firsts, len(rows), 0)
@@ -139,7 +141,7 @@ def _at_their_ceiling(distances: Array) -> Array:
     return _at_1(distances) & is_bounded
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _tied_with_most(
     metric: Metric, x: Rows, n: Count, distances: Array, firsts: Array | None
 ) -> Array:
@@ -161,7 +163,10 @@ def _pruned(
     found: Neighbors, firsts: Array | None, is_void: Array | None, for_clusters: bool
 ) -> tuple[Array, Array, Nodes, Status]:
     """The lists without their void entries and their clumps, and the rows that still take part."""
-    indices, n = padded(found.indices, where=can_pad(found, firsts, is_void), coarse=True)
+    may_pad = can_pad(found, firsts, is_void)
+    indices, n = (
+        padded(found.indices, Work.EDGES) if may_pad else (found.indices, len(found.indices))
+    )
     others = found.distances, firsts, is_void
     distances, firsts, is_void = jax.tree.map(lambda each: resized(each, len(indices)), others)
     *per_row, are_few, status = _pruned_rows(indices, distances, firsts, is_void, n, for_clusters)
@@ -169,7 +174,7 @@ def _pruned(
     return indices, distances, replace(Nodes(*masks), are_few=are_few), status
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _pruned_rows(
     indices: Array,
     distances: Array,

@@ -12,15 +12,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import block_rows, map_blocks, running_count
+from jaxdr._core.arrays.counting_sort import Lists, count_arrivals, lists_of
+from jaxdr._core.arrays.sums import label_totals
+from jaxdr._core.arrays.top_k import top_k
 from jaxdr._core.checks.metrics import EUCLIDEAN
-from jaxdr._core.execution.blocks import block_rows, map_blocks, running_count
-from jaxdr._core.execution.programs import compiled_quickly
-from jaxdr._core.execution.queues import Lists, count_arrivals, lists_of
-from jaxdr._core.execution.selection import top_k
-from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.ops.geometry.distances import distance_table
 from jaxdr._core.ops.geometry.nearest import at_their_means, nearest_centers
 from jaxdr._core.ops.linalg.principal import principal_axes, project
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.values.numerics import Count, safe_divide, spread_rows, take
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete
@@ -81,7 +82,7 @@ class Cells(NamedTuple):
     """For each row, itself. A cell's head keeps only a few copies, and stands in for the others."""
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def leaders_and_cells(x: Array, n: Count, k: int) -> tuple[Leaders, Cells]:
     """Leaders among the first n rows: evenly spread, but more where rows stray from their cell."""
     size, width = x.shape
@@ -139,7 +140,7 @@ def _odds(squares: Array, labels: Array, is_drawn: Array, n_cells: int, spacing:
     return (8 * (1 + extra) * is_drawn).astype(jnp.int32)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def cells_of_queries(leaders: Leaders, queries: Array) -> Cells:
     points = queries if leaders.projection is None else project(queries, *leaders.projection)
     labels = nearest_centers(EUCLIDEAN, points, _heads(leaders))[:, None]
@@ -154,12 +155,12 @@ def ranked(leaders: Leaders, x: Array, cells: Cells, least_leaves: int, size: in
     return _ranking(scanned(scan, MOST_LEAVES, size, "Index", is_once=True), least_leaves)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _heads(leaders: Leaders) -> Array:
     return leaders.points[-leaders.n_cells :]
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _ranking(tables: list[Array], least_leaves: int) -> Ranking:
     squares, nearest = best_of(tables, is_once=True)
     last = jnp.maximum(squares[:, least_leaves - 1, None], jnp.finfo(squares.dtype).tiny)
@@ -175,7 +176,7 @@ def leaves_of(ranking: Ranking, reach: Array, n_leaders: int) -> Lists:
     return _leaves(ranking, reach, n_leaders, capacity)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _leaves(ranking: Ranking, reach: Array, n_leaders: int, capacity: int) -> Lists:
     is_joined = (ranking.ratios <= reach) & (ranking.leaders < ABSENT)
     return lists_of(ranking.leaders, is_joined, n_leaders, capacity)

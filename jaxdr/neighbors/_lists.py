@@ -12,7 +12,7 @@ from jaxdr._core.checks.metrics import BAD_METRIC, SLACK, Metric, MetricLike, as
 from jaxdr._core.checks.settings import as_count, check_single
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.checks.sparse_metrics import stored_distances
-from jaxdr._core.execution.kinds import in_kind
+from jaxdr._core.runtime.kinds import in_kind
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import Status, listing, refuse_failure, status_of, warn
 from jaxdr._core.values.tracing import is_concrete

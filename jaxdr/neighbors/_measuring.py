@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import over_selected
+from jaxdr._core.arrays.top_k import top_k
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.blocks import over_selected
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.ops.geometry.index import Index
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import Count, take
 from jaxdr.neighbors._direct import direct_search
 

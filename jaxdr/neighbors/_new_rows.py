@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
+from jaxdr._core.arrays.rows import map_rows
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.ops.geometry.distances import distance_table
 from jaxdr._core.ops.geometry.duplicates import reordered
 from jaxdr._core.ops.graph.nodes import on_rim
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import spread_rows, take
 from jaxdr._core.values.status import refuse_failure

@@ -7,12 +7,12 @@ could, within rounding, be as near as its k-th. The rest go to the direct search
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
+from jaxdr._core.arrays.top_k import top_k
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, expansion_error, paired
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import Count, matmul, rough_center, take, valid_mask
 from jaxdr.neighbors._measuring import with_the_unsettled
 
@@ -25,7 +25,7 @@ def is_worth_products(metric: Metric, x: Array, n_queries: int, k: int) -> bool:
     """In few columns, subtracting first is as quick."""
     is_large = x.size * n_queries >= _LEAST_WORK and k + _N_SPARE < len(x)
     is_flat = metric.name in ("euclidean", "cosine") and x.shape[1] > FEW_COLUMNS
-    return is_large and is_flat and not tuning().is_serial
+    return is_large and is_flat and not tuning().is_cpu
 
 
 @compiled

@@ -7,17 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arrays.blocks import map_blocks
 from jaxdr._core.checks.boundary import public
-from jaxdr._core.checks.buckets import placed_as
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import Metric, MetricLike
+from jaxdr._core.checks.padding import placed_as
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import map_blocks
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.radius.ties import keep_ties
+from jaxdr._core.runtime.memory import check_room
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import spread_rows
 from jaxdr._core.values.status import refuse_failure
 from jaxdr._core.values.tracing import ceil_div, is_concrete

@@ -7,20 +7,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.arrays.rows import map_rows
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.detail import keep_distances
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.metrics import PRECOMPUTED, Metric, MetricLike, as_metric
+from jaxdr._core.checks.metrics import EUCLIDEAN, PRECOMPUTED, Metric, MetricLike, as_metric
 from jaxdr._core.checks.neighbor_lists import as_neighbor_lists
 from jaxdr._core.checks.settings import as_count, count_under_rows
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import map_rows
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, graph_of
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.graph.weights import gaussian_graph
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows, from_csr
 from jaxdr._core.values.numerics import spread_rows
@@ -92,23 +92,22 @@ def graph_inputs(
     return GraphInputs(x, measure, k, as_recall(recall), graph, weights)
 
 
-def padded_neighbors(
+def fitted_neighbors(
     inputs: Inputs,
     data: GraphInputs,
     k: int,
     *,
     with_rows: bool = True,
-    coarse: bool = False,
     for_clusters: bool = False,
 ) -> tuple[Neighbors, Nodes]:
-    """`neighbor_graph` in a bucket of sizes, if the method can pad its rows too or needs none."""
+    """`neighbor_graph`, laid out for the call's work. The method's rows go `with_rows` alike."""
     found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph, for_clusters)
     inputs.noted(found, found.status)
-    may_pad = not (with_rows and data.metric.name == "precomputed")
-    indices, n = inputs.padded(found.indices, where=may_pad, per_octave=16, coarse=coarse)
+    is_square = with_rows and data.metric.name == "precomputed"
+    indices, n = inputs.laid_out(found.indices, PRECOMPUTED if is_square else EUCLIDEAN)
     masks = nodes.firsts, nodes.is_linked, nodes.is_isolated
-    firsts, is_linked, is_isolated = (inputs.as_long(each, fill=0) for each in masks)
-    found = replace(found, indices=indices, distances=inputs.as_long(found.distances))
+    firsts, is_linked, is_isolated = (inputs.per_row(each, fill=0) for each in masks)
+    found = replace(found, indices=indices, distances=inputs.per_row(found.distances))
     return found, Nodes(firsts, is_linked, is_isolated, n)
 
 

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.execution.blocks import positions_of
-from jaxdr._core.execution.programs import compiled_quickly
-from jaxdr._core.execution.queues import Lists, lists_of
+from jaxdr._core.arrays.blocks import positions_of
+from jaxdr._core.arrays.counting_sort import Lists, lists_of
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.values.numerics import take
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._scanning import Scan
@@ -73,7 +74,7 @@ def exact_from(bands: Bands, squares: Array, misses: Array, m: int, n: int) -> A
     return jnp.where(is_chosen, bands.edges, jnp.inf).min()
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def lists_to_read(index: LeafIndex, x: Array, own_leaves: Lists, remoteness: Array) -> Scan:
     """The scan, but for its rows and queries: each query's leaves, or if remote all cells too."""
     leaders, none = index.leaders, x[:0]

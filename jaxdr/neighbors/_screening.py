@@ -5,11 +5,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
+from jaxdr._core.arrays.loops import bounded_while
+from jaxdr._core.arrays.top_k import top_few, top_k
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.blocks import block_rows, map_blocks, top_few
-from jaxdr._core.execution.loops import bounded_while
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     as_points,
@@ -17,6 +16,7 @@ from jaxdr._core.ops.geometry.distances import (
     squared_distance,
 )
 from jaxdr._core.ops.geometry.index import Index, index_of
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, matmul, safe_divide, take
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div

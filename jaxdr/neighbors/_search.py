@@ -9,28 +9,28 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
+from jaxdr._core.arrays.derivatives import in_own_rule
 from jaxdr._core.checks.boundary import public
-from jaxdr._core.checks.buckets import (
+from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
+from jaxdr._core.checks.padding import (
     can_pad,
-    is_small_table,
     padded,
     trimmed,
     widened,
     with_columns,
 )
-from jaxdr._core.checks.call import Inputs
-from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
 from jaxdr._core.checks.settings import as_count, as_number
+from jaxdr._core.checks.sizes import Work, is_small_table
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.derivatives import in_own_rule
-from jaxdr._core.execution.memory import check_room
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.progress import show_progress, stage
 from jaxdr._core.ops.geometry.distances import common_unit, paired
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.memory import check_room
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.progress import show_progress, stage
 from jaxdr._core.values.numerics import Valid, take, unit_rows
 from jaxdr._core.values.status import status_of
 from jaxdr._core.values.tracing import is_concrete
@@ -114,13 +114,13 @@ def find(
         _, rows, asked, unit = _located(metric, x, queries)  # without padding, which would show
         n_listed = k + (queries is None)
         if near := approximate_search(rows, asked, n_listed, len(x) if n is None else n, recall):
-            return replace(_concluded(metric, x, queries, *near[:2], unit), _index=near[2])
+            return replace(_as_neighbors(metric, x, queries, *near[:2], unit), _index=near[2])
     is_coarse = is_dense and metric.name in ("euclidean", "cosine")  # their tiles skip the padding
-    if n is None:
-        may_pad = metric.name != "precomputed" and can_pad(metric, queries)
-        x, n = padded(x, where=may_pad, per_octave=16, coarse=is_coarse)
-        if queries is not None:
-            queries = padded(queries, where=may_pad, per_octave=16, coarse=is_coarse)[0]
+    if n is None and not can_pad(metric, queries):
+        n = len(x)
+    elif n is None:
+        x, n = padded(x, Work.EDGES, metric.name)
+        queries = None if queries is None else padded(queries, Work.EDGES, metric.name)[0]
     if is_coarse and can_pad(x, queries) and is_small_table(max(len(x), m), x.shape[1]):
         x = widened(x)
         queries = with_columns(queries, x.shape[1])
@@ -132,7 +132,7 @@ def find(
         found = _found(tiled_search, metric, x, queries, k, (n, n if queries is None else m))
     elif is_worth_products(metric, x, m, k + (queries is None)):
         found = _found(product_search, metric, x, queries, k, n)
-    elif m * len(x) >= 2**27 and tuning().is_serial and metric.name != "precomputed":
+    elif m * len(x) >= 2**27 and tuning().is_cpu and metric.name != "precomputed":
         found = _found(long_direct_search, metric, x, queries, k, n)
     else:  # a short search is one program, which compiles sooner
         found = compiled(_found)(direct_search, metric, x, queries, k, n)
@@ -147,7 +147,7 @@ def check_room_for_lists(n_rows: int, k: int, dtype: np.dtype) -> None:
 def find_in(index: LeafIndex, metric: Metric, x: Array, queries: Any, k: int) -> Neighbors:
     """`find` for dense queries, by the index that an approximate search of `x` has left."""
     _, rows, asked, unit = _located(metric, x, queries)
-    return _concluded(metric, x, queries, *search_in(index, rows, asked, k), unit)
+    return _as_neighbors(metric, x, queries, *search_in(index, rows, asked, k), unit)
 
 
 def _found(
@@ -160,7 +160,7 @@ def _found(
 ) -> Neighbors:
     plain, rows, asked, unit = _located(metric, x, queries)
     indices, distances = kernel(plain, rows, asked, k + (queries is None), setting)
-    return _concluded(metric, x, queries, indices, distances, unit)
+    return _as_neighbors(metric, x, queries, indices, distances, unit)
 
 
 @compiled
@@ -175,14 +175,14 @@ def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, A
 
 
 @compiled
-def _concluded(
+def _as_neighbors(
     metric: Metric, x: Array, queries: Array | None, indices: Array, distances: Array, unit: Array
 ) -> Neighbors:
     distances = (distances * unit) ** 2 / 2 if metric.name == "cosine" else distances * unit
     if queries is None:
         indices, distances = without_self(jnp.arange(len(x)), indices, distances)
     indices, asked = jnp.minimum(indices, len(x) - 1), x if queries is None else queries
-    distances = _measured(distances, metric, x, asked.astype(x.dtype), indices)
+    distances = _differentiable_distances(distances, metric, x, asked.astype(x.dtype), indices)
     is_bad = np.False_ if metric.name == "euclidean" else jnp.isnan(distances).any()
     return Neighbors(indices, distances, status_of({BAD_METRIC: is_bad}))
 
@@ -199,14 +199,16 @@ def without_self(rows: Array, indices: Array, distances: Array) -> tuple[Array, 
 
 
 @jax.custom_jvp
-def _measured(distances: Array, metric: Metric, x: Array, queries: Array, indices: Array) -> Array:
+def _differentiable_distances(
+    distances: Array, metric: Metric, x: Array, queries: Array, indices: Array
+) -> Array:
     """The distances that the search found. Only a derivative has to measure them again."""
     return distances
 
 
-@_measured.defjvp
+@_differentiable_distances.defjvp
 @at_full_precision
-def _measured_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+def _distances_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     indices = primals[4]
 
     def measure(metric: Metric, x: Array, queries: Array) -> Array:
@@ -218,9 +220,9 @@ def _measured_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
             block_rows(indices.shape[1] * x.shape[1]),
         )
 
-    return in_own_rule(lambda: _measured(*primals)), jax.jvp(measure, primals[1:4], tangents[1:4])[
-        1
-    ]
+    return in_own_rule(lambda: _differentiable_distances(*primals)), jax.jvp(
+        measure, primals[1:4], tangents[1:4]
+    )[1]
 
 
 def neighbors_of(

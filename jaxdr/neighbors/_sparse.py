@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import sparse
+from jaxdr._core.arrays.cores import map_on_cores
+from jaxdr._core.arrays.top_k import top_k
 from jaxdr._core.checks.metrics import BAD_METRIC, Metric
 from jaxdr._core.checks.sparse_metrics import distances_in
-from jaxdr._core.execution.cores import map_on_cores
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.selection import top_k
 from jaxdr._core.ops.geometry.rulers import Ruler, ruler_for
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Count, Valid, take

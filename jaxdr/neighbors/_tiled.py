@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from jax import Array
 
+from jaxdr._core.arrays.cores import map_on_cores
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.cores import map_on_cores
-from jaxdr._core.execution.platforms import takes_plain_form
-from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, longest_chord
+from jaxdr._core.runtime.platforms import takes_plain_form
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.tracing import ceil_div, is_concrete
 from jaxdr.neighbors._measuring import collected, nearest_in_groups

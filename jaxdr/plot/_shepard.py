@@ -3,14 +3,14 @@
 import numpy as np
 from jax import Array
 
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import Metric, MetricLike
 from jaxdr._core.checks.settings import as_count
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.geometry.distances import paired
+from jaxdr._core.runtime.programs import compiled
 from jaxdr.plot._axes import Axes, axes
 from jaxdr.plot._embedding import points_of
 

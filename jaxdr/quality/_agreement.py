@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Count, checks, compiled, ops
+from jaxdr._core import ArrayLike, Count, Work, arrays, checks, compiled
 
 
 @checks.public
@@ -35,13 +35,10 @@ def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
 def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Count]:
     first = checks.as_labels(labels, "labels")[0]
     second = checks.as_labels(other, "other", len(first))[0]
-    rows, n = checks.padded(first, where=checks.can_pad(second))
-    last = len(rows) - 1  # a label that only padding can have, which sorts to the end
-    return (
-        checks.resized(first, len(rows), fill=last),
-        checks.resized(second, len(rows), fill=last),
-        n,
-    )
+    inputs = checks.Inputs(work=Work.ROWS)
+    rows, n = inputs.laid_out(first)
+    last = len(rows) - 1  # a label that no row that counts can have, which sorts to the end
+    return inputs.per_row(first, fill=last), inputs.per_row(second, fill=last), n
 
 
 def _group_sizes(a: Array, b: Array) -> list[Array]:
@@ -57,7 +54,7 @@ def _rand(a: Array, b: Array, n: Count) -> Array:
     first, second, both = _group_sizes(a, b)
     counts = both - 1, first - both, second - both, n - first - second + both
     together, only_a, only_b, apart = (
-        count.mean(dtype=float, where=ops.valid_mask(a, n)) for count in counts
+        count.mean(dtype=float, where=arrays.valid_mask(a, n)) for count in counts
     )
     spread = (together + only_a) * (only_a + apart) + (together + only_b) * (only_b + apart)
     return jnp.where(only_a + only_b == 0, 1, 2 * (together * apart - only_a * only_b) / spread)
@@ -66,5 +63,5 @@ def _rand(a: Array, b: Array, n: Count) -> Array:
 @compiled
 def _information(a: Array, b: Array, n: Count) -> Array:
     surprises = (jnp.log1p((n - size) / size) for size in _group_sizes(a, b))
-    first, second, joint = (each.mean(where=ops.valid_mask(a, n)) for each in surprises)
+    first, second, joint = (each.mean(where=arrays.valid_mask(a, n)) for each in surprises)
     return jnp.where(first + second == 0, 1, jnp.clip(2 - 2 * joint / (first + second), 0, 1))

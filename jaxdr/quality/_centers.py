@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, Work, arrays, checks, compiled, ops
 from jaxdr.quality._silhouette import clustered_rows
 
 
@@ -29,9 +29,9 @@ def davies_bouldin(x: ArrayLike, labels: ArrayLike) -> Array:
         >>> float(quality.davies_bouldin([[0], [2], [8], [10]], [0, 0, 1, 1]))
         0.25
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.PAIRS)
     x = inputs.rows(x, min_rows=2)
-    return inputs.result(_davies_bouldin(*clustered_rows(checks.EUCLIDEAN, x, labels)))
+    return inputs.result(_davies_bouldin(*clustered_rows(inputs, checks.EUCLIDEAN, x, labels)))
 
 
 @checks.public
@@ -47,9 +47,9 @@ def calinski_harabasz(x: ArrayLike, labels: ArrayLike) -> Array:
         >>> float(quality.calinski_harabasz([[0], [2], [8], [10]], [0, 0, 1, 1]))
         32.0
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.PAIRS)
     x = inputs.rows(x, min_rows=2)
-    return inputs.result(_calinski_harabasz(*clustered_rows(checks.EUCLIDEAN, x, labels)))
+    return inputs.result(_calinski_harabasz(*clustered_rows(inputs, checks.EUCLIDEAN, x, labels)))
 
 
 def _clusters_of(x: Array, codes: Array, n_codes: int) -> _Clusters:
@@ -60,25 +60,30 @@ def _clusters_of(x: Array, codes: Array, n_codes: int) -> _Clusters:
         .at[codes]
         .max(jnp.arange(len(x), dtype=jnp.int32), mode="drop")
     )
-    anchors, sizes = ops.take(x, members), ops.label_totals(is_row.astype(x.dtype), codes, n_codes)
-    offsets = x - ops.take(anchors, codes, "clip")
-    means = ops.safe_divide(ops.label_totals(offsets, codes, n_codes), sizes[:, None])
-    squares = jnp.where(is_row, ops.squared_distance(offsets, ops.take(means, codes, "clip")), 0)
+    anchors, sizes = (
+        arrays.take(x, members),
+        arrays.label_totals(is_row.astype(x.dtype), codes, n_codes),
+    )
+    offsets = x - arrays.take(anchors, codes, "clip")
+    means = arrays.safe_divide(arrays.label_totals(offsets, codes, n_codes), sizes[:, None])
+    squares = jnp.where(is_row, ops.squared_distance(offsets, arrays.take(means, codes, "clip")), 0)
     return _Clusters(sizes, anchors - x[0] + means, squares)
 
 
 @compiled
 def _davies_bouldin(x: Array, codes: Array, n_codes: int) -> Array:
     sizes, means, squares = _clusters_of(x, codes, n_codes)
-    spreads = ops.safe_divide(ops.label_totals(ops.safe_sqrt(squares), codes, n_codes), sizes)
+    spreads = arrays.safe_divide(
+        arrays.label_totals(arrays.safe_sqrt(squares), codes, n_codes), sizes
+    )
     slots = jnp.arange(n_codes)
 
     def worst(slot: Array, mean: Array, spread: Array) -> Array:
-        gaps, sums = ops.safe_sqrt(ops.squared_distance(means, mean)), spread + spreads
-        ratios = jnp.where((gaps == 0) & (sums > 0), jnp.inf, ops.safe_divide(sums, gaps))
+        gaps, sums = arrays.safe_sqrt(ops.squared_distance(means, mean)), spread + spreads
+        ratios = jnp.where((gaps == 0) & (sums > 0), jnp.inf, arrays.safe_divide(sums, gaps))
         return jnp.where((sizes > 0) & (slots != slot), ratios, 0).max()
 
-    score = ops.map_rows(worst, slots, means, spreads).mean(where=sizes > 0)
+    score = arrays.map_rows(worst, slots, means, spreads).mean(where=sizes > 0)
     return jnp.where((sizes > 0).sum() > 1, score, jnp.nan)
 
 

@@ -5,10 +5,21 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Count, Metric, MetricLike, checks, compiled, is_sparse, ops
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    Metric,
+    MetricLike,
+    Work,
+    arrays,
+    checks,
+    compiled,
+    is_sparse,
+    ops,
+)
 from jaxdr.neighbors._search import find, without_self
 from jaxdr.neighbors._sparse import sparse_search
-from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
+from jaxdr.quality._anchors import Anchors, all_pairs_of, anchor_rows
 
 _Space = tuple[Metric, Any]
 
@@ -40,7 +51,7 @@ def trustworthiness(
         >>> float(quality.trustworthiness([[0, 0], [1, 0], [5, 0]], [[0], [1], [5]], 1))
         1.0
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.PAIRS)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
     return inputs.result(_rank_score(picture, data, n, anchors, _under_half(n_neighbors, n)))
 
@@ -59,7 +70,7 @@ def continuity(
 
     This is `trustworthiness` with the two spaces swapped, and it takes the same arguments.
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.PAIRS)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
     return inputs.result(_rank_score(data, picture, n, anchors, _under_half(n_neighbors, n)))
 
@@ -78,7 +89,7 @@ def neighbor_recall(
 
     The arguments are those of `trustworthiness`. It costs two neighbour searches.
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.PAIRS)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=2)
     k = checks.as_count(n_neighbors, "n_neighbors", 1, int(n) - 1, "one less than the rows of x")
     return inputs.result(_recall(data, picture, n, anchors, k))
@@ -97,10 +108,10 @@ def _spaces(
     y = inputs.noted(*checks.as_rows(embedding, checks.EUCLIDEAN, "embedding"))
     if len(y) != len(x):
         raise ValueError(f"x has {len(x)} rows, but embedding has {len(y)}. They must match.")
-    rows, n = padded_for(measure, x, y)
+    rows, n = all_pairs_of(inputs, measure, x)
     return (
         (measure, rows),
-        (checks.EUCLIDEAN, checks.resized(y, len(rows))),
+        (checks.EUCLIDEAN, inputs.per_row(y)),
         n,
         anchor_rows(len(x), max_rows, len(rows)),
     )
@@ -116,7 +127,7 @@ def _neighbors_of(space: _Space, n: Count, anchors: Anchors, k: int) -> Array:
         return find(metric, rows, None, k, n).indices
     if is_sparse(rows):
         return sparse_search(metric, rows, n, None, k, anchors.rows).indices
-    found = find(metric, rows, ops.take(rows, anchors.rows), k + 1, n)
+    found = find(metric, rows, arrays.take(rows, anchors.rows), k + 1, n)
     return without_self(anchors.rows, found.indices, found.distances)[0]
 
 
@@ -141,7 +152,7 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Count, anchors: Anchors
         return jnp.maximum(is_before.sum(axis=2, dtype=rows.dtype) + 1 - k, 0).sum(axis=1)
 
     chosen = _neighbors_of(chosen_in, n, anchors, k)
-    excess = ops.map_blocks(excess_ranks, (anchors.rows, chosen), ruler.block_size)
+    excess = arrays.map_blocks(excess_ranks, (anchors.rows, chosen), ruler.block_size)
     return 1 - anchors.mean(excess) * (2 / k) / (2 * n - 3 * k - 1)
 
 
@@ -151,4 +162,4 @@ def _recall(data: _Space, picture: _Space, n: Count, anchors: Anchors, k: int) -
         return (true[:, None] == kept).sum(dtype=data[1].dtype) / k
 
     lists = [_neighbors_of(space, n, anchors, k) for space in (data, picture)]
-    return anchors.mean(ops.map_rows(share, *lists))
+    return anchors.mean(arrays.map_rows(share, *lists))

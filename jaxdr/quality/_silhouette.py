@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import ArrayLike, Metric, MetricLike, Rows, checks, compiled, ops
-from jaxdr.quality._anchors import Anchors, anchor_rows, padded_for
+from jaxdr._core import ArrayLike, Metric, MetricLike, Rows, Work, arrays, checks, compiled, ops
+from jaxdr.quality._anchors import Anchors, all_pairs_of, anchor_rows
 
 _FEW_CLUSTERS = 64
 
@@ -36,47 +36,51 @@ def silhouette(
         >>> float(quality.silhouette([[0], [0], [7], [7]], [0, 0, 1, 1]))
         1.0
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.PAIRS)
     x, measure = inputs.rows_and_metric(x, metric, min_rows=2, sparse=True)
-    rows, codes, n_codes = clustered_rows(measure, x, labels)
+    rows, codes, n_codes = clustered_rows(inputs, measure, x, labels)
     anchors = anchor_rows(len(x), max_rows, len(rows))
     return inputs.result(_silhouette(measure, rows, codes, anchors, n_codes))
 
 
-def clustered_rows(metric: Metric, x: Rows, labels: ArrayLike) -> tuple[Any, Array, int]:
+def clustered_rows(
+    inputs: checks.Inputs, metric: Metric, x: Rows, labels: ArrayLike
+) -> tuple[Any, Array, int]:
     """Padded rows, their labels as codes, and a bound on those, which is the padding's code."""
     codes, classes = checks.as_labels(labels, "labels", len(x))
     if classes is not None and len(classes) < 2:
         raise ValueError("labels holds one cluster, but this score compares at least two.")
-    n_codes = len(x) if classes is None else ops.bucket(max(len(classes), 16), 1)
-    rows = padded_for(metric, x, codes)[0]
-    return rows, checks.resized(codes, len(rows), fill=n_codes), n_codes
+    n_codes = len(x) if classes is None else arrays.bucket(max(len(classes), 16), 1)
+    rows = all_pairs_of(inputs, metric, x)[0]
+    return rows, inputs.per_row(codes, fill=n_codes), n_codes
 
 
 @compiled
 def _silhouette(metric: Metric, x: Rows, codes: Array, anchors: Anchors, n_codes: int) -> Array:
     n, ruler = len(x), ops.ruler_for(metric, x)
-    sizes = ops.label_totals(jnp.ones(n, x.dtype), codes, n_codes)
+    sizes = arrays.label_totals(jnp.ones(n, x.dtype), codes, n_codes)
     members = jax.nn.one_hot(codes, n_codes, dtype=x.dtype) if n_codes <= _FEW_CLUSTERS else None
 
     def scores(rows: Array) -> Array:
-        own = ops.take(codes, rows)
+        own = arrays.take(codes, rows)
 
         def mean_distances(distances: Array) -> tuple[Array, Array]:
             distances = jnp.where(jnp.arange(n) == rows[:, None], 0, distances)
             if members is None:
-                sums = ops.label_sums(distances.T, codes, n_codes).T
+                sums = arrays.label_sums(distances.T, codes, n_codes).T
             else:
-                sums = ops.matmul(distances, members)
+                sums = arrays.matmul(distances, members)
             is_own = jnp.arange(n_codes) == own[:, None]
-            inside = ops.safe_divide(
-                jnp.where(is_own, sums, 0).sum(axis=1), ops.take(sizes, own) - 1
+            inside = arrays.safe_divide(
+                jnp.where(is_own, sums, 0).sum(axis=1), arrays.take(sizes, own) - 1
             )
-            outside = jnp.where(is_own | (sizes == 0), jnp.inf, ops.safe_divide(sums, sizes))
+            outside = jnp.where(is_own | (sizes == 0), jnp.inf, arrays.safe_divide(sums, sizes))
             return inside, outside.min(axis=1)
 
         distances = ruler.distances(rows, lambda d: mean_distances(d)[1])
         a, b = mean_distances(distances)
-        return jnp.where(ops.take(sizes, own) > 1, ops.safe_divide(b - a, jnp.maximum(a, b)), 0)
+        return jnp.where(
+            arrays.take(sizes, own) > 1, arrays.safe_divide(b - a, jnp.maximum(a, b)), 0
+        )
 
-    return anchors.mean(ops.map_blocks(scores, anchors.rows, ruler.block_size))
+    return anchors.mean(arrays.map_blocks(scores, anchors.rows, ruler.block_size))

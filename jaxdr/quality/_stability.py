@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, compiled_lightly, record
+from jaxdr._core import ArrayLike, Role, checks, compiled, record
 from jaxdr.quality._agreement import adjusted_rand_index
 
 
@@ -95,7 +95,7 @@ def stability(
     return Stability(score, overlaps / n_seen, n_stayed / n_drawn, own)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _split(key: Array, n: int) -> tuple[Array, ...]:
     """Kept on disk. Splitting and unpacking eagerly would compile again in every process."""
     return tuple(jax.random.split(key, n))

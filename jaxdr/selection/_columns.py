@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Rows, SparseRows, is_sparse, ops, record, sparse
+from jaxdr._core import Rows, SparseRows, arrays, is_sparse, record, sparse
 
 _FARTHEST = 1e12
 """In deviations. Only a row of no weight gets there, and its squares must not overflow."""
@@ -36,7 +36,9 @@ def with_intercept(x: Rows, shares: Array) -> tuple[Array | SparseColumns, Array
     center, spread = sparse.column_moments(*lax.stop_gradient((x, shares)))
     offsets = sparse.offsets_of(x, shares > 0) * (abs(center) > 16 * spread)
     scale = jnp.where(spread > 0, spread, 1)
-    x = sparse.scale_columns(sparse.shifted(x, ops.take(offsets, sparse.entries(x)[1])), 1 / scale)
+    x = sparse.scale_columns(
+        sparse.shifted(x, arrays.take(offsets, sparse.entries(x)[1])), 1 / scale
+    )
     x = sparse.with_values(x, sparse.entries(x)[0].clip(-_FARTHEST, _FARTHEST))
     return SparseColumns(x, (center - offsets) / scale), center, scale
 
@@ -44,13 +46,13 @@ def with_intercept(x: Rows, shares: Array) -> tuple[Array | SparseColumns, Array
 def standardized(x: Array, shares: Array) -> tuple[Array, Array, Array]:
     """Dense columns of mean 0 and deviation 1, and their centres and scales."""
     fixed, shares = lax.stop_gradient((x, shares))
-    one_row = ops.heaviest_row(fixed, shares)
+    one_row = arrays.heaviest_row(fixed, shares)
     fixed = jnp.where(shares[:, None] > 0, fixed, one_row)
     reach = abs(fixed - one_row).max(axis=0)
     is_constant = reach == 0
-    center = jnp.where(is_constant, one_row, ops.column_mean(fixed, shares))
+    center = jnp.where(is_constant, one_row, arrays.column_mean(fixed, shares))
     reach = jnp.where(is_constant, 1, reach)  # dividing by it keeps the squares in range
-    spread = reach * jnp.sqrt(ops.matmul(shares, ((fixed - center) / reach) ** 2))
+    spread = reach * jnp.sqrt(arrays.matmul(shares, ((fixed - center) / reach) ** 2))
     scale = jnp.where(is_constant, 1, spread)
     return ((x - center) / scale).clip(-_FARTHEST, _FARTHEST), center, scale
 
@@ -59,14 +61,16 @@ def deviations_of(z: Array | SparseColumns, shares: Array) -> Array:
     """Without the intercept's. They are 1 or 0, but unlike the scales they carry a derivative."""
     if isinstance(z, SparseColumns):
         return sparse.column_moments(z.x, shares)[1]
-    return ops.safe_sqrt(ops.matmul(shares, (z[:, 1:] - ops.column_mean(z[:, 1:], shares)) ** 2))
+    return arrays.safe_sqrt(
+        arrays.matmul(shares, (z[:, 1:] - arrays.column_mean(z[:, 1:], shares)) ** 2)
+    )
 
 
 def times(z: Array | SparseColumns, w: Array) -> Array:
     """`z @ w`."""
     if isinstance(z, SparseColumns):
-        return z.x @ w[1:] + (w[0] - ops.matmul(z.centers, w[1:]))
-    return ops.matmul(z, w)
+        return z.x @ w[1:] + (w[0] - arrays.matmul(z.centers, w[1:]))
+    return arrays.matmul(z, w)
 
 
 def transposed_times(z: Array | SparseColumns, pulls: Array) -> Array:
@@ -77,9 +81,9 @@ def transposed_times(z: Array | SparseColumns, pulls: Array) -> Array:
         return jnp.vstack([totals, sums - jnp.outer(z.centers, totals)])
 
     def block_sum(block: tuple[Array, Array], is_new: Array) -> Array:
-        return ops.matmul(block[1].T * is_new, block[0]).T
+        return arrays.matmul(block[1].T * is_new, block[0]).T
 
-    return ops.sum_blocks(block_sum, (z, pulls), 2**13)
+    return arrays.sum_blocks(block_sum, (z, pulls), 2**13)
 
 
 def reader_of(
@@ -116,7 +120,7 @@ def is_copy(x: Rows, counts: Array) -> Array:
         def block_hash(block: tuple[Array, Array], is_new: Array) -> Array:
             return mixed(block[0], block[1] * is_new).sum(axis=0, dtype=jnp.uint32)
 
-        return ops.sum_blocks(block_hash, (x, salts), ops.block_rows(4 * x.shape[1]))
+        return arrays.sum_blocks(block_hash, (x, salts), arrays.block_rows(4 * x.shape[1]))
 
     def are_equal() -> Array:
         if is_sparse(x):  # by a second hash, which makes 64 bits

@@ -30,7 +30,9 @@ class Folds:
     """Whether a fold's squared error counts as a share of its own targets' variance."""
 
 
-def as_folds(cv: object, groups: Any, key: Array | None, x: Rows, target: Target) -> Folds:
+def as_folds(
+    inputs: checks.Inputs, cv: object, groups: Any, key: Array | None, x: Rows, target: Target
+) -> Folds:
     """The folds of the rows `x`. The target may be longer, by padding."""
     cv = list(cv) if isinstance(cv, Iterator) else cv
     size, n_rows, is_count = len(target.values), len(x), _is_count(cv)
@@ -43,7 +45,7 @@ def as_folds(cv: object, groups: Any, key: Array | None, x: Rows, target: Target
         order: Any = np.arange(size, dtype=np.int32)
         if key is not None:
             order = compiled(jax.random.permutation)(checks.as_key(key, "Shuffling"), n_rows)
-            order = checks.resized(order, size, fill=size - 1)
+            order = inputs.per_row(order, fill=size - 1)
         return _deal(target, order, np.asarray(n_rows, np.int32), n_folds)
     if not checks.is_concrete(cv, groups):
         raise TypeError("cv and groups set a shape, so they cannot be traced. Pass NumPy arrays.")
@@ -64,7 +66,7 @@ def as_folds(cv: object, groups: Any, key: Array | None, x: Rows, target: Target
     folds, names = checks.as_labels(cv, "cv", n_rows)
     if len(names) < 2:
         raise ValueError("cv puts every row in one fold, but cross-validation needs at least two.")
-    return _partition(checks.resized(folds, size, fill=-1), _fitting(len(names), size))
+    return _partition(inputs.per_row(folds, fill=-1), _fitting(len(names), size))
 
 
 def _is_count(cv: Any) -> bool:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import Rows, checks, ops, record, sparse, static
+from jaxdr._core import Rows, arrays, checks, ops, record, sparse, static
 from jaxdr.selection._columns import (
     reader_of,
     standardized,
@@ -50,7 +50,7 @@ class Units:
         if w.shape[1] > 1:
             w = w - jnp.where(is_penalized, 0, w.mean(axis=1, keepdims=True))
         coef = w[1:].T / self.scale * self.y_scale
-        intercept = self.y_center + w[0] * self.y_scale - ops.matmul(coef, self.center)
+        intercept = self.y_center + w[0] * self.y_scale - arrays.matmul(coef, self.center)
         if len(coef) == 1:
             return coef[0], intercept[0]
         return coef, intercept - intercept.mean()
@@ -86,7 +86,7 @@ def probabilities(scores: Array) -> tuple[Array, Array]:
     if n_outputs == 1:
         return jax.nn.sigmoid(scores), jax.nn.sigmoid(-scores)
     p = jax.nn.softmax(scores)
-    return p, ops.matmul(p, 1 - jnp.eye(n_outputs, dtype=p.dtype))
+    return p, arrays.matmul(p, 1 - jnp.eye(n_outputs, dtype=p.dtype))
 
 
 def row_errors(design: Design, scores: Array) -> Array:
@@ -133,20 +133,20 @@ def hessian(design: Design, scores: Array, entries: Array | None = None) -> Arra
     def weighted(block: tuple[Array, Array, Array]) -> Array:
         z, scores, shares = block
         bend = math.prod(probabilities(scores)) if design.is_logistic else 1
-        return read(z) * ops.safe_sqrt(shares[:, None] * bend)
+        return read(z) * arrays.safe_sqrt(shares[:, None] * bend)
 
     def block_sum(block: tuple[Array, Array, Array], is_new: Array) -> Array:
         z, shares = read(block[0]), (block[2] * is_new)[:, None]
         p, rest = probabilities(block[1])
         zp = z * p[:, outputs]
-        within = ops.matmul(z.T, shares * rest[:, outputs] * zp)
-        between = ops.matmul(zp.T, shares * zp)
+        within = arrays.matmul(z.T, shares * rest[:, outputs] * zp)
+        between = arrays.matmul(zp.T, shares * zp)
         return jnp.where(outputs[:, None] == outputs, within, -between)
 
     rows = source, scores, design.shares
     if n_outputs == 1:
         return ops.sums_and_products(weighted, rows, len(entries))[1]
-    return ops.sum_blocks(block_sum, rows, max(ops.block_rows(len(entries)), 2**12))
+    return arrays.sum_blocks(block_sum, rows, max(arrays.block_rows(len(entries)), 2**12))
 
 
 def null_weights(design: Design) -> Array:
@@ -156,7 +156,7 @@ def null_weights(design: Design) -> Array:
         return w
 
     def log_share(indicators: Array) -> Array:
-        return jnp.log(jnp.maximum(ops.matmul(design.shares, indicators), 1e-20))
+        return jnp.log(jnp.maximum(arrays.matmul(design.shares, indicators), 1e-20))
 
     return w.at[0].set(log_share(design.y) - (log_share(1 - design.y) if w.shape[1] == 1 else 0))
 

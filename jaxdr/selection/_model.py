@@ -65,10 +65,10 @@ def transform(model: Selection, x: ArrayLike) -> Any:
     model's values, so the model cannot be traced; `x` can.
     """
     inputs = checks.Inputs(model, Selection)
-    return inputs.result(_chosen_columns(model, inputs.by_name(x)))
+    return inputs.result(_chosen_columns(inputs, model, inputs.by_name(x)))
 
 
-def _chosen_columns(model: Selection, x: ArrayLike) -> Any:
+def _chosen_columns(inputs: checks.Inputs, model: Selection, x: ArrayLike) -> Any:
     chosen, width = _chosen(model), model._n_columns
     if is_sparse(x):
         return sparse.at_columns(checks.as_sparse(x, "x", width), chosen)
@@ -79,7 +79,7 @@ def _chosen_columns(model: Selection, x: ArrayLike) -> Any:
         return whole
     elif getattr(x, "dtype", None) != rows.dtype:
         rows = checks.as_matrix(x)  # judged as a data set is, since it is handed on
-    return checks.in_blocks(functools.partial(_columns, chosen), rows, model)
+    return inputs.in_blocks(functools.partial(_columns, chosen), rows)
 
 
 @checks.public
@@ -91,8 +91,10 @@ def predict(model: Selection, x: ArrayLike) -> Any:
     inputs = checks.Inputs(model, Selection)
     x = inputs.new_rows(x, model._n_columns, sparse=True)
     apply = _scores if model._classes is None else _probabilities
-    values = checks.in_blocks(functools.partial(apply, *_line(model)), x, model)
-    return inputs.result(values if model._classes is None else model._classes.of_rows(values))
+    values = inputs.in_blocks(functools.partial(apply, *_line(model)), x)
+    return inputs.result(
+        values if model._classes is None else model._classes.of_rows(inputs, values)
+    )
 
 
 @checks.public
@@ -102,9 +104,7 @@ def predict_proba(model: Selection, x: ArrayLike) -> Array:
     x = inputs.new_rows(x, model._n_columns, sparse=True)
     if model._classes is None:
         raise ValueError("predict_proba needs a model that was fitted with loss='logistic'.")
-    return inputs.result(
-        checks.in_blocks(functools.partial(_probabilities, *_line(model)), x, model)
-    )
+    return inputs.result(inputs.in_blocks(functools.partial(_probabilities, *_line(model)), x))
 
 
 def _chosen(model: Selection) -> np.ndarray:

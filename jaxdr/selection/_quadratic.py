@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 
-from jaxdr._core import ops
+from jaxdr._core import arrays
 
 
 class Quadratic(NamedTuple):
@@ -19,12 +19,12 @@ class Quadratic(NamedTuple):
     penalty: Array
 
     def gradient_at(self, v: Array) -> Array:
-        return self.gradient + ops.matmul(self.curvature, v - self.start)
+        return self.gradient + arrays.matmul(self.curvature, v - self.start)
 
     def change(self, v: Array, gradient: Array, others: Array) -> Array:
         """q(others) - q(v), where `gradient` is the gradient at v. No large terms cancel."""
         moves = others - v
-        smooth = moves * (gradient + ops.matmul(moves, self.curvature) / 2)
+        smooth = moves * (gradient + arrays.matmul(moves, self.curvature) / 2)
         return (smooth + self.penalty * (abs(others) - abs(v))).sum(axis=-1)
 
 
@@ -130,4 +130,4 @@ def _solve_on_signs(q: Quadratic, v: Array, allowed: Array, must_solve: Array) -
         return trials[best], free & (hits_zero_at > lengths[best]), first < 1
 
     first = (v, (v != 0) | is_violated, must_solve | is_violated.any())
-    return ops.bounded_while(lambda state: state[2], step, first, len(v) + 1)[0][0]
+    return arrays.bounded_while(lambda state: state[2], step, first, len(v) + 1)[0][0]

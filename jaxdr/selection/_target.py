@@ -32,12 +32,12 @@ class Classes:
     def labels(self) -> Any:
         return self.traced if self.names is None else np.array(self.names)
 
-    def of_rows(self, probabilities: Array) -> Any:
+    def of_rows(self, inputs: checks.Inputs, probabilities: Array) -> Any:
         """The likeliest label of each row."""
         labels = self.labels
         if self.names is None or _fits_in_jax(labels):
-            return checks.in_blocks(
-                functools.partial(_likeliest, jax.device_put(labels)), probabilities, self
+            return inputs.in_blocks(
+                functools.partial(_likeliest, jax.device_put(labels)), probabilities
             )
         if not checks.is_concrete(probabilities):
             raise TypeError(

@@ -18,7 +18,7 @@ def migrated(node: object, version: int, arrays: dict[str, np.ndarray]) -> objec
 
 
 def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
-    """The moments of a PCA stream gained rows for its strongest directions."""
+    """A PCA stream gained rows for its strongest directions, and k-means split a run's memory."""
     if isinstance(node, list):
         return [_to_version_4(item, arrays) for item in node]
     if not isinstance(node, dict):
@@ -29,6 +29,14 @@ def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
         arrays[added := f"a{len(arrays)}"] = np.zeros_like(products[..., : k + 4, :])
         is_numpy = moments["products"].get("as_numpy", "numpy" in moments["products"])
         moments["strong"] = {"array": added, "as_numpy": is_numpy}
+    if _is_record(node) and node["record"] == "kmeans.Run":
+        fields, memory = node["fields"], node["fields"].pop("memory")
+        fields["key"], fields["bounds"] = (None, memory) if _is_record(memory) else (memory, None)
+        if _is_record(memory):  # they held for the run's centres, so no size is needed to move them
+            memory["fields"] |= {
+                "centers": fields["centers"],
+                "sizes": memory["fields"]["peak_sizes"],
+            }
     return {key: _to_version_4(item, arrays) for key, item in node.items()}
 
 

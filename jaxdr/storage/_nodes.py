@@ -9,8 +9,8 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxdr._core.checks.settings import as_function
-from jaxdr._core.execution.kinds import shown
-from jaxdr._core.execution.process import refuse_fork
+from jaxdr._core.runtime.kinds import shown
+from jaxdr._core.runtime.process import refuse_fork
 from jaxdr._core.sparse._rows import is_scipy
 from jaxdr._core.values.records import SAVED, is_record
 from jaxdr._core.values.status import Flag

@@ -9,12 +9,13 @@ from jaxdr._core import (
     ArrayLike,
     Count,
     Named,
+    Role,
     SparseRows,
     Status,
+    Work,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
-    ops,
     per_row,
     record,
     sparse,
@@ -79,7 +80,7 @@ def fit(
         [[0.    0.   ]
          [0.    0.693]]
     """
-    inputs = checks.Inputs()
+    inputs = checks.Inputs(work=Work.ROWS)
     counts = training_counts(inputs, counts)
     checks.as_choice(tf, "tf", ("count", "binary", "log", "document_max", "corpus_max"))
     checks.as_choice(idf, "idf", ("smooth", "plain", None))
@@ -87,10 +88,10 @@ def fit(
     checks.check_room(
         4 * counts.shape[1] * counts.dtype.itemsize, "TF-IDF", "Drop the unused columns"
     )
-    return inputs.fitted(_fit(*inputs.padded(counts), tf, idf, norm))
+    return inputs.fitted(_fit(*inputs.laid_out(counts), tf, idf, norm))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _fit(counts: SparseRows, n: Count, tf: str, idf: str | None, norm: str | None) -> TFIDF:
     values, words, _ = sparse.entries(counts)
     frequency = sparse.column_sums(sparse.with_values(counts, (values > 0).astype(jnp.int32)))
@@ -118,12 +119,12 @@ def _transform(model: TFIDF, counts: SparseRows) -> SparseRows:
 def _weigh(counts: SparseRows, idf: Array, largest: Array, tf: str, norm: str | None) -> SparseRows:
     weights = sparse.scale_columns(_term_frequency(counts, largest, tf), idf)
     if norm is not None:
-        weights = sparse.scale_rows(weights, 1 / ops.power_of_two(sparse.row_sizes(weights)))
+        weights = sparse.scale_rows(weights, 1 / arrays.power_of_two(sparse.row_sizes(weights)))
         if norm == "l2":
-            sizes = ops.safe_sqrt(sparse.row_squares(weights))
+            sizes = arrays.safe_sqrt(sparse.row_squares(weights))
         else:  # a user's own idf may be negative
             sizes = sparse.row_sums(sparse.with_values(weights, abs(sparse.entries(weights)[0])))
-        weights = sparse.scale_rows(weights, ops.safe_divide(1, sizes))
+        weights = sparse.scale_rows(weights, arrays.safe_divide(1, sizes))
     return sparse.scale_rows(weights, nan_if_invalid(counts))
 
 
@@ -136,9 +137,9 @@ def _term_frequency(counts: SparseRows, largest: Array, tf: str) -> SparseRows:
             logs = 1 + jnp.log(jnp.where(values > 1, values, 1))
             return sparse.with_values(counts, jnp.where(values > 1, logs, values))
         case "document_max":
-            return sparse.scale_rows(counts, ops.safe_divide(1, sparse.row_sizes(counts)))
+            return sparse.scale_rows(counts, arrays.safe_divide(1, sparse.row_sizes(counts)))
         case "corpus_max":
-            return sparse.scale_columns(counts, ops.safe_divide(1, largest))
+            return sparse.scale_columns(counts, arrays.safe_divide(1, largest))
     return counts
 
 
@@ -146,7 +147,7 @@ def _inverse_frequency(frequency: Array, n: Count, idf: str | None, dtype: jnp.d
     # As ln(1 + without / with), which stays accurate for a word that nearly every document holds.
     n_with, n_without = frequency.astype(dtype), (n - frequency).astype(dtype)
     factors = {
-        "plain": jnp.log1p(ops.safe_divide(n_without, n_with)),
+        "plain": jnp.log1p(arrays.safe_divide(n_without, n_with)),
         "smooth": jnp.log1p(n_without / (1 + n_with)) + 1,
         None: jnp.ones_like(n_with),
     }

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdr._core.execution import blocks, sums
+from jaxdr._core.arrays import blocks, sums
 
 
 @pytest.mark.parametrize(("n", "size"), [(1, 4), (12, 4), (13, 4), (101, 7)])

@@ -20,15 +20,12 @@ from sklearn.decomposition import PCA
 
 import jaxdr
 from jaxdr import kmeans, lasso, pca, standardize, toolkit, tsne
-from jaxdr._core.execution import (
-    ahead,
+from jaxdr._core.runtime import (
+    cache_keys,
     disk,
-    executables,
-    keys,
     lapack,
     machine,
     platforms,
-    prefetch,
     programs,
 )
 from tests.method import for_methods
@@ -50,14 +47,12 @@ def folder(tmp_path, monkeypatch):
 
 
 def entries(folder):
-    return sorted(path for path in folder.glob("*.jaxdr-program") if path.name[:6] != "after-")
+    return sorted(folder.glob("*.jaxdr-program"))
 
 
 def another_run(function):
     """The result, and how many programs it compiled, with none left in memory."""
     programs._program.cache_clear()
-    prefetch._LOADING.clear()
-    prefetch._ASKED[:] = "", ""
     with compilations() as events:
         return function(), len(events)
 
@@ -110,35 +105,6 @@ def test_so_does_that_of_every_method(method):
     check_second_run(method)
 
 
-def check_side_by_side(method, monkeypatch):
-    def fit_on(n_cores):
-        monkeypatch.setattr(ahead, "n_threads", lambda: n_cores)
-        return another_run(lambda: method.fit(*method.data(0)))
-
-    monkeypatch.setenv("JAXDR_CACHE", "0")
-    monkeypatch.setattr(keys, "is_as_imported", lambda: True)  # patched code takes another path
-    method.fit(*method.data(0))  # for what JAX itself compiles, and keeps
-    in_turn, expected = fit_on(1)
-    early, compile_ahead = [], executables._compile_ahead
-    monkeypatch.setattr(
-        executables, "_compile_ahead", lambda c: early.extend(c) or compile_ahead(c)
-    )
-    together, count = fit_on(2)
-    assert len(early) >= 2 and count == expected and not executables._AHEAD
-    jax.tree.map(np.testing.assert_array_equal, in_turn, together)
-
-
-@for_methods(lambda method: method.name == "nmf")
-def test_side_by_side_a_fit_compiles_no_program_twice_and_gives_the_same_bits(method, monkeypatch):
-    check_side_by_side(method, monkeypatch)
-
-
-@pytest.mark.exhaustive
-@for_methods(lambda method: method.is_iterative)
-def test_so_does_every_iterative_fit(method, monkeypatch):
-    check_side_by_side(method, monkeypatch)
-
-
 def test_a_trace_leaves_pythons_collector_as_it_was():
     with pytest.raises(ValueError, match="key"):
         kmeans.init(kmeans.prepare(X, 2))
@@ -164,14 +130,14 @@ def test_a_new_process_finds_its_programs_until_the_source_is_edited(tmp_path):
     runs.append(python(FIT, cwd=tmp_path).split())
     variance = PCA(1).fit(np.arange(12).reshape(4, 3) ** 2).explained_variance_[0]
     np.testing.assert_allclose(
-        np.float64(runs), [[1, variance], [0, variance], [1, 0.75 * variance]], 1e-5
+        np.float64(runs), [[2, variance], [0, variance], [2, 0.75 * variance]], 1e-5
     )
 
 
 def test_a_patched_function_is_run_and_leaves_the_entry_as_it_was(monkeypatch):
     assert n_compiled() == 1
     with monkeypatch.context() as patch:
-        patch.setattr("jaxdr._core.ops.column_deviation", lambda x, *_: jnp.ones(x.shape[1]))
+        patch.setattr("jaxdr._core.arrays.column_deviation", lambda x, *_: jnp.ones(x.shape[1]))
         data = another_run(lambda: standardize.fit(X).data)[0]
     np.testing.assert_allclose(data, X - X.mean(axis=0), atol=1e-5)
     assert n_compiled() == 0
@@ -180,12 +146,12 @@ def test_a_patched_function_is_run_and_leaves_the_entry_as_it_was(monkeypatch):
 CHANGES = {
     "jax": lambda patch: patch.setattr(jax, "__version__", "9.9"),
     "jaxlib": lambda patch: patch.setattr(
-        keys.jaxlib, "__version__", keys.jaxlib.__version__ + "1"
+        cache_keys.jaxlib, "__version__", cache_keys.jaxlib.__version__ + "1"
     ),
     "optax": lambda patch: patch.setattr(optax, "__version__", "9.9"),
     "flags": lambda patch: patch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true"),
-    "processor": lambda patch: patch.setattr(keys, "_processor", lambda: ["flags: sse2"]),
-    "cores": lambda patch: patch.setattr(keys, "n_visible_cores", lambda: 96),
+    "processor": lambda patch: patch.setattr(cache_keys, "_processor", lambda: ["flags: sse2"]),
+    "cores": lambda patch: patch.setattr(cache_keys, "n_visible_cores", lambda: 96),
 }
 
 
@@ -195,7 +161,7 @@ def test_another_version_or_machine_is_a_miss(change, monkeypatch):
     with monkeypatch.context() as patch:
         CHANGES[change](patch)
         # A patch of jaxdr itself would be a miss for that reason alone.
-        patch.setattr(keys, "is_as_imported", lambda: True)
+        patch.setattr(cache_keys, "is_as_imported", lambda: True)
         assert [n_compiled(), n_compiled()] == [1, 0]
     assert n_compiled() == 0
 
@@ -217,8 +183,8 @@ def test_other_settings_are_a_miss_in_memory_too(setting):
 
 def test_the_processor_is_told_by_its_instruction_sets_and_not_by_its_clock():
     if Path("/proc/cpuinfo").exists():
-        assert any(line.startswith(("flags", "Features")) for line in keys._processor())
-    assert not any("MHz" in line.split(":")[0] for line in keys._processor())
+        assert any(line.startswith(("flags", "Features")) for line in cache_keys._processor())
+    assert not any("MHz" in line.split(":")[0] for line in cache_keys._processor())
 
 
 def distances_by(metric, expected):
@@ -394,28 +360,6 @@ def test_it_stays_under_its_limit_and_seldom_lists_the_folder(folder, monkeypatc
         assert sum(path.stat().st_size for path in entries(folder)) < 2**20
     assert len(scans) <= 12 and disk.read_entry(folder, "299") and not disk.read_entry(folder, "1")
     assert (folder / "the user's own").read_text() == "stays"
-
-
-def test_what_followed_last_time_is_loaded_ahead_and_a_wrong_guess_is_dropped(folder, monkeypatch):
-    monkeypatch.setattr(prefetch, "n_threads", lambda: 2)
-    disk.cache_folder()
-
-    def run(keys):
-        loaded = []
-
-        def ask(key):
-            found = prefetch.prefetched(folder, key, lambda key: loaded.append(key) or key.upper())
-            prefetch._WORKER.submit(int).result()
-            return found, "".join(loaded)
-
-        return another_run(lambda: [ask(key) for key in keys])[0]
-
-    assert run("abc") == [("A", "a"), ("B", "ab"), ("C", "abc")]
-    assert [(found, sorted(seen)) for found, seen in run("abc")] == [
-        (a, list("abc")) for a in "ABC"
-    ]
-    assert [found for found, _ in run("adc")] == list("ADC")
-    assert sorted(run("a")[0][1]) == list("acd")
 
 
 def test_it_can_be_moved_and_turned_off(tmp_path, folder, monkeypatch):

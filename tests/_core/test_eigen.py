@@ -5,8 +5,8 @@ import pytest
 from jax.tree_util import Partial
 from scipy.linalg import subspace_angles
 
-from jaxdr._core.execution.contexts import at_full_precision
 from jaxdr._core.ops.linalg.eigen import operator_eigenpairs, top_eigenpairs
+from jaxdr._core.runtime.contexts import at_full_precision
 from tests.oracles import assert_derivative
 
 AXES = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 200)))[0]

@@ -8,7 +8,7 @@ import pytest
 from jaxdr import dbscan, hdbscan, hierarchical, kmeans, neighbors, toolkit
 from jaxdr._core import compiled, ops
 from jaxdr._core.checks.metrics import EUCLIDEAN
-from jaxdr._core.execution import platforms
+from jaxdr._core.runtime import platforms
 
 pytestmark = pytest.mark.exhaustive
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import pytest
 
 from jaxdr._core import loop
+from jaxdr._core.runtime.progress import showing
 
 
 class Problem(NamedTuple):
@@ -24,8 +25,9 @@ def step(problem, state):
     return State(state.n_iter + 1, state.n_iter + 1 == problem.goal)
 
 
-def count(problem, **options):
-    return loop.run(step, problem, State(jnp.int32(0), jnp.array(False)), loop.Controls(**options))
+def count(problem, progress=None, **options):
+    with showing(progress):
+        return loop.run(step, problem, State(jnp.int32(0), jnp.array(False)), **options)
 
 
 def test_a_run_ends_at_convergence_or_max_iter_traced_or_not():

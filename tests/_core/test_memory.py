@@ -25,7 +25,7 @@ from jaxdr import (
     standardize,
     tsne,
 )
-from jaxdr._core.execution import machine, memory
+from jaxdr._core.runtime import machine, memory
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).random((600, 3), np.float32)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from jaxdr._core.execution import devices, disk, keys, memory, programs
+from jaxdr._core.runtime import cache_keys, devices, disk, memory, programs, roles
 
 
 @pytest.fixture
@@ -29,9 +29,9 @@ def test_a_laptops_key_follows_its_processor_and_not_its_network(system, monkeyp
         monkeypatch.setattr(platform, "node", lambda: name)
         monkeypatch.setattr(platform, "processor", lambda: chip if system == "win32" else "arm")
         monkeypatch.setattr(subprocess, "check_output", lambda *_, **__: chip)
-        return keys._processor.__wrapped__()
+        return cache_keys._processor.__wrapped__()
 
-    monkeypatch.setattr(keys, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(cache_keys, "sys", SimpleNamespace(platform=system))
     assert described("home", "M1") == described("office", "M1") != described("home", "M3")
 
 
@@ -76,15 +76,15 @@ def test_gpus_add_up_only_for_rows_that_are_split_and_the_host_counts_too(monkey
 def test_a_gpus_key_holds_its_topology(monkeypatch):
     def key_with(fingerprint):
         topology = SimpleNamespace(fingerprint=lambda: fingerprint)
-        monkeypatch.setattr(keys.xla_client, "get_topology_for_devices", lambda _: topology)
+        monkeypatch.setattr(cache_keys.xla_client, "get_topology_for_devices", lambda _: topology)
         gpu = Mock(id=0, platform="gpu", device_kind="H100", client=Mock(platform_version="13"))
-        return keys.key_of("a program", gpu)
+        return cache_keys.key_of("a program", gpu)
 
     assert key_with(1) == key_with(1) != key_with(2)
 
 
 @pytest.mark.parametrize(("name", "has_options"), [("cpu", True), ("gpu", False), ("tpu", False)])
 def test_only_a_cpu_gets_the_options_of_its_compiler(name, has_options, monkeypatch):
-    monkeypatch.setattr(programs, "platform", lambda: name)
+    monkeypatch.setattr(roles, "platform", lambda: name)
     monkeypatch.setattr(programs, "_program", lambda call, _: lambda *_: call.options)
-    assert bool(programs.compiled(abs, is_fine_grained=True)(np.ones(3))) == has_options
+    assert bool(programs.compiled(abs, roles.Role.FINE_GRAINED)(np.ones(3))) == has_options

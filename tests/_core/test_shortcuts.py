@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy.stats import kstest
 
-from jaxdr._core.execution.blocks import order_of
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.arrays.blocks import order_of
 from jaxdr._core.ops.geometry import nearest
 from jaxdr._core.ops.geometry.curves import _hilbert_digits
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.programs import compiled
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.lle import _factors as factors
 from tests.oracles import distances

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxdr._core import sparse
 from jaxdr._core.checks.sparse_input import as_sparse
-from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.sparse import SparseRows
 
 

@@ -14,10 +14,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import jaxdr
 from jaxdr import FitWarning, kmeans, neighbors, pca, quality, tsne
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.ops.pairs.all_pairs import Summation, Summations, pair_sum, summations_for
+from jaxdr._core.ops.pairs.all_pairs import Summation, Summations, pair_sum
 from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.programs import compiled
 from jaxdr.embedding.tsne._kernel import MapKernel
 from tests.method import exhaustive
 from tests.oracles import assert_derivative, reference_affinities, rows_for
@@ -368,7 +368,7 @@ def test_a_wide_maps_normalizer_keeps_its_digits(rung):
 @pytest.mark.exhaustive
 def test_auto_stays_accurate_however_wide_the_map_is_also_in_a_batch():
     maps = np.stack([wide_map(2, 3000, spread) for spread in (10, 100, 3000)])
-    ladder = summations_for("auto", 3000, 2).methods
+    ladder = Summations.suited_to("auto", 3000, 2).methods
     both = jax.jit(
         at_full_precision(jax.value_and_grad(lambda y: normalizer(y, 3000, MapKernel(), ladder)))
     )

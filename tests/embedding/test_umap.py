@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits, make_swiss_roll
 from sklearn.manifold import trustworthiness
 
 from jaxdr import neighbors, umap
-from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr.embedding._curve import curve_for
 from jaxdr.embedding.umap._fit import sampled_loss
 from tests.method import exhaustive

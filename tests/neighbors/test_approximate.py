@@ -8,7 +8,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import jaxdr
 from jaxdr import leiden, neighbors, spectral_clustering, spectral_embedding, tsne, umap
-from jaxdr._core.execution import cores, platforms
+from jaxdr._core.arrays import cores
+from jaxdr._core.runtime import platforms
 from jaxdr.neighbors import _approximate, _search
 from tests.method import exhaustive
 

@@ -1,17 +1,9 @@
 """From what users have to checked, padded arrays and settings, and back to their results."""
 
+from jaxdr._core.arrays.derivatives import no_derivative, refuse_derivative
 from jaxdr._core.checks.boundary import public
-from jaxdr._core.checks.buckets import (
-    can_pad,
-    is_small_table,
-    padded,
-    placed_as,
-    resized,
-    with_columns,
-)
 from jaxdr._core.checks.call import MOST_NUMBERED, Inputs
 from jaxdr._core.checks.detail import (
-    keep_axes,
     keep_batch,
     keep_eigenvalues,
     keep_relations,
@@ -27,7 +19,6 @@ from jaxdr._core.checks.frames import (
 from jaxdr._core.checks.inputs import as_host_matrix, as_matrix, as_vector, with_shape
 from jaxdr._core.checks.labels import as_clusters, as_labels
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, as_metric, as_rows, refuse_discrete
-from jaxdr._core.checks.new_rows import in_blocks, sparse_block
 from jaxdr._core.checks.optimizers import as_optimizer
 from jaxdr._core.checks.settings import (
     as_choice,
@@ -56,8 +47,7 @@ from jaxdr._core.checks.sparse_input import (
 from jaxdr._core.checks.sparse_metrics import as_any_rows, n_stored
 from jaxdr._core.checks.vocabulary import heaviest_words
 from jaxdr._core.checks.weights import BAD_WEIGHTS, are_bad, with_slack
-from jaxdr._core.execution.derivatives import no_derivative, refuse_derivative
-from jaxdr._core.execution.memory import DEFAULT_MAX_BYTES, check_memory, check_room
+from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES, check_memory, check_room
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import (
     DIVERGED,

@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any, cast
 
-from jaxdr._core.execution.contexts import Function, at_full_precision
-from jaxdr._core.execution.devices import splitting
-from jaxdr._core.execution.kinds import in_kind
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.progress import showing
+from jaxdr._core.runtime.contexts import Function, at_full_precision
+from jaxdr._core.runtime.devices import splitting
+from jaxdr._core.runtime.kinds import in_kind
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.progress import showing
 from jaxdr._core.values.records import is_record, results_of
 from jaxdr._core.values.status import (
     Flag,
@@ -41,7 +41,7 @@ def own_status(model: Any) -> Status:
     return model.status or status_of({_NOT_FINITE: any_non_finite(results_of(model))})
 
 
-def concluded(result: Any, *earlier: Status) -> Any:
+def with_flags(result: Any, *earlier: Status) -> Any:
     """`result` with the earlier stages' flags in its status, and NaN if it has failed."""
     has_failed = failed(*earlier)
     if is_record(result) and hasattr(result, "status"):

@@ -10,8 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxdr._core.checks import detail
-from jaxdr._core.checks.boundary import concluded
-from jaxdr._core.checks.buckets import can_pad, padded, resized, unpadded, widened
+from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.frames import Names, matched, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
 from jaxdr._core.checks.metrics import (
@@ -20,10 +19,12 @@ from jaxdr._core.checks.metrics import (
     MetricLike,
     as_metric,
     as_rows,
-    surveyed,
+    probe_metric,
 )
 from jaxdr._core.checks.new_rows import in_blocks
+from jaxdr._core.checks.padding import can_pad, padded, resized, unpadded, with_columns
 from jaxdr._core.checks.settings import as_choice, as_number, check_class, out_of_range
+from jaxdr._core.checks.sizes import Work, capacity, has_padded_columns
 from jaxdr._core.checks.sparse_input import as_dense_or_sparse, is_sparse
 from jaxdr._core.checks.sparse_metrics import as_any_rows, n_stored
 from jaxdr._core.checks.weights import as_weights
@@ -55,11 +56,17 @@ class Inputs:
 
     A concrete argument that is bad raises at once. A traced one cannot, so its flag is kept, and
     `result` turns the result into NaN. The names of a frame's columns and the number of rows
-    before padding are kept too. A call on a fitted model starts with that, and its class.
+    before padding are kept too. A call on a fitted model starts with that, and its class. One that
+    names its kind of `work` has its rows padded for that.
     """
 
     def __init__(
-        self, model: Any = None, expected: type | None = None, name: str = "model"
+        self,
+        model: Any = None,
+        expected: type | None = None,
+        name: str = "model",
+        *,
+        work: Work | None = None,
     ) -> None:
         self.names: Names | None = None
         """Those of the model's columns, or else of the first frame's."""
@@ -69,8 +76,11 @@ class Inputs:
         """The rows that are not padding."""
         self.n_columns: Count | None = None
         """The columns that are not padding, if any may be."""
-        self.may_pad = True
-        self._size = 0
+        self.n_components: Count | None = None
+        """The clusters or components that are not padding, if any may be."""
+        self._work, self._metric = work, "euclidean"
+        self._shape: tuple[int, ...] = ()
+        self._capacity = 0
         self._stages: list[Status] = []
         self._values: list[object] = []
         if expected is not None:
@@ -97,7 +107,7 @@ class Inputs:
 
     def as_data(self, x: Data, status: Status | None = None) -> Data:
         """Take checked rows for those that later weights, numbers and padding go by."""
-        self.dtype, self.n, self._size = x.dtype, x.shape[0], x.shape[0]  # jax.export has no len
+        self.dtype, self.n, self._shape = x.dtype, x.shape[0], x.shape  # jax.export has no len
         return self.noted(x, status or all_clear())
 
     def rows(
@@ -124,7 +134,7 @@ class Inputs:
         """A user's function, once it has been tried on the rows. Other metrics as they are."""
         if metric.name != "function":
             return metric
-        return self.noted(*surveyed(metric, cast(Array, x), symmetric))
+        return self.noted(*probe_metric(metric, cast(Array, x), symmetric))
 
     def rows_and_metric(
         self,
@@ -137,13 +147,12 @@ class Inputs:
         symmetric: bool = False,
         by_radius: bool = False,
     ) -> tuple[Any, Metric]:
-        """`rows`, and the `metric` that measures them. Precomputed distances are never padded.
+        """`rows`, and the `metric` that measures them.
 
         The distance to a row's neighbours has to keep its digits, unless a method goes `by_radius`.
         """
         measure = as_metric(metric)
         x = self.rows(x, metric=measure, min_rows=min_rows, max_rows=max_rows, sparse=sparse)
-        self.may_pad &= measure.name != "precomputed"
         detail.keep_distances(measure, between_neighbors=not by_radius)
         return x, self.metric(measure, x, symmetric=symmetric)
 
@@ -241,40 +250,63 @@ class Inputs:
         start = with_shape(as_matrix(init, "init"), "init", (int(self.n), n_components))
         return "given", self.noted(start.astype(self.dtype), all_clear())
 
-    def padded(
-        self, x: Data, *, where: bool = True, per_octave: int = 8, coarse: bool = False
+    def laid_out(
+        self, x: Data, metric: Metric = EUCLIDEAN, n_centers: int = 0
     ) -> tuple[Data, Count]:
-        """The rows with copies added, so that nearby sizes share code; and how many are real."""
-        self.may_pad = self.may_pad and where and can_pad(self._values)
-        x, self.n = padded(x, where=self.may_pad, per_octave=per_octave, coarse=coarse)
-        self._size = len(x)
+        """The rows as the programs take them, and how many of the first ones count.
+
+        The others are copies, and any further columns are 0. `n_centers` are those of all restarts.
+        """
+        self._metric = metric.name
+        if metric.name == "precomputed" or not can_pad(x, self._values):
+            self._work = None
+        if self._work is None:
+            self.n, self._shape = len(x), x.shape
+            return x, self.n
+        width = x.shape[-1]
+        x, self.n = padded(x, self._work, metric.name, n_centers)
+        if not is_sparse(x) and has_padded_columns(self._work, metric.name, n_centers):
+            self.n_columns = np.asarray(width, np.int32)
+        self._shape = x.shape
         return x, self.n
 
-    def widened(self, x: Data, metric: Metric | None = None) -> Data:
-        """`padded` rows with columns of 0 added, so that small tables of all widths share code."""
-        if not self.may_pad or is_sparse(x):
-            return x
-        self.n_columns = np.asarray(x.shape[1], np.int32)
-        return widened(x, metric)
+    def per_row(self, values: T, fill: float | None = None) -> T:
+        """Values for each row, or None, as long as the rows that are `laid_out`."""
+        return values if values is None else resized(values, self._shape[0], fill)
 
-    def as_long(self, values: T, fill: float | None = None) -> T:
-        """Values for each row, or None, as long as the `padded` rows."""
-        return values if values is None else resized(values, self._size, fill)
+    def capacity(self, k: int) -> tuple[int, Count]:
+        """The length of the arrays that hold k clusters or the like, and k as programs take it."""
+        if self._work is None or not can_pad(self._values):
+            self._capacity = k
+            return k, k
+        self.n_components = np.asarray(k, np.int32)
+        self._capacity = capacity(self._work, k, int(self.n), self._shape, self._metric)
+        return self._capacity, self.n_components
+
+    def per_component(self, values: T, fill: float | None = None) -> T:
+        """Values for each cluster, or None, as long as the `capacity` and as wide as the rows."""
+        longer = values if values is None else resized(values, self._capacity, fill)
+        return longer if self.n_columns is None else with_columns(longer, self._shape[-1])
 
     def result(self, result: T, *, n_rows: int | None = None) -> T:
         """`result` with the flags and the names of the input; NaN and -1 if that was bad."""
         result = result if n_rows is None else resized(result, n_rows)
-        return named(concluded(result, *self._stages), self.names)
+        return named(with_flags(result, *self._stages), self.names)
 
     def fitted(self, model: Model, **sizes: int) -> Model:
         """The `result` of a fit, without padding. It raises or warns for the flags that are set."""
-        return checked(self.result(unpadded(model, self.n, self.n_columns, **sizes)))
+        axes = {"rows": self.n, "columns": self.n_columns, "components": self.n_components}
+        return checked(self.result(unpadded(model, axes, **sizes)))
 
     def prepared(self, problem: Model) -> Model:
         """An iterative method's problem, with the flags, the names and the number of rows."""
         status = refuse_failure(status_of({}, *self._stages))
         sizes = {"n": self.n, "n_columns": self.n_columns}
         return replace(cast(Any, problem), status=status, feature_names=self.names, **sizes)
+
+    def in_blocks(self, function: Callable[[Any], T], x: Rows) -> T:
+        """`function(x)`, which treats each row alone, in blocks of a few sizes."""
+        return in_blocks(function, x, self._values)
 
     def by_row(
         self, function: Callable[[Model, Any], T], model: Model, x: Rows, unused: Sequence[str] = ()

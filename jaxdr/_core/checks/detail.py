@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.precision import use_float64_if
-from jaxdr._core.execution.programs import is_traced
+from jaxdr._core.runtime.precision import use_float64_if
+from jaxdr._core.runtime.programs import is_traced
 from jaxdr._core.values import rounding
-from jaxdr._core.values.numerics import Boolean
+from jaxdr._core.values.numerics import Boolean, Count
 from jaxdr._core.values.rounding import HostRows
 from jaxdr._core.values.tracing import is_concrete
 
@@ -47,14 +47,15 @@ def keep_radius(radius: float | Array, has_ties: Callable[[], Boolean]) -> None:
     use_float64_if(is_blurred, "which distances are within the radius")
 
 
-def keep_axes(axes: Array, variances: Array, scale: Array, k: int | None = None) -> None:
-    """The first k `variances` of the rows over the columns' `scale`, along the `axes` (k, D)."""
+def keep_axes(axes: Array, deviations: Array, scale: Array, k: Count | None = None) -> None:
+    """The first k `deviations` of the rows over the columns' `scale`, along the `axes` (k, D)."""
 
     def is_blurred(rows: HostRows, *_: HostRows) -> bool:
         if not is_concrete(axes):
             return False
-        weights = (np.asarray(axes, float) / np.asarray(scale))[:k, : rows.shape[1]]
-        return rounding.blurs_axes(rows, weights, np.sqrt(np.asarray(variances)[:k]))
+        first = slice(None if k is None else int(k))
+        weights = (np.asarray(axes, float) / np.asarray(scale))[first, : rows.shape[1]]
+        return rounding.blurs_axes(rows, weights, np.asarray(deviations)[first])
 
     use_float64_if(is_blurred, "the smallest axes")
 

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.checks.buckets import with_room
 from jaxdr._core.checks.frames import columns_of, is_frame, refuse_container
-from jaxdr._core.execution.devices import without_explicit_split
-from jaxdr._core.execution.precision import is_narrowed, note_narrowing, working_type
-from jaxdr._core.execution.process import in_threads
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.checks.padding import with_room
+from jaxdr._core.runtime.devices import without_explicit_split
+from jaxdr._core.runtime.precision import is_narrowed, note_narrowing, working_type
+from jaxdr._core.runtime.process import in_threads
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.status import any_non_finite, listing
 from jaxdr._core.values.tracing import is_concrete, is_on_host
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxdr._core.checks.frames import refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, is_missing_value, one_per_row
-from jaxdr._core.execution.devices import without_explicit_split
+from jaxdr._core.runtime.devices import without_explicit_split
 from jaxdr._core.values.status import listing, warn
 from jaxdr._core.values.tracing import is_concrete
 

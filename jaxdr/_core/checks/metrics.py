@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
+from jaxdr._core.arrays.rows import over_pairs
 from jaxdr._core.checks import row_metrics
-from jaxdr._core.checks.buckets import placed_as
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.padding import placed_as
 from jaxdr._core.checks.settings import as_choice, as_function, as_number, check_pair_function
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import over_pairs
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import Boolean, float_for, spread_rows
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.status import (
@@ -103,7 +103,7 @@ _ASYMMETRIC = Flag(
     "This method needs a symmetric metric, but f(a, b) differs from f(b, a). Use their mean.",
     fatal=True,
 )
-_N_SURVEYED = 48
+_N_PROBED = 48
 
 
 @record(saved_as="jaxdr.Metric")
@@ -205,18 +205,18 @@ def refuse_discrete(metric: Metric, method: str) -> None:
         )
 
 
-def surveyed(metric: Metric, x: Array, is_symmetric: bool) -> tuple[Metric, Status]:
+def probe_metric(metric: Metric, x: Array, is_symmetric: bool) -> tuple[Metric, Status]:
     """A user's function with its slack, after the checks of a precomputed matrix on some rows."""
     if metric.own_function:
         return metric, all_clear()
-    rows = spread_rows(len(x), min(len(x), _N_SURVEYED))
+    rows = spread_rows(len(x), min(len(x), _N_PROBED))
     sample = placed_as(np.asarray(x)[rows], x) if is_on_host(x) else x[rows]
-    slack, status = _survey(*lax.stop_gradient((metric.function, sample)), is_symmetric)
+    slack, status = _slack_and_status(*lax.stop_gradient((metric.function, sample)), is_symmetric)
     return replace(metric, slack=slack), refuse_failure(status)
 
 
 @compiled
-def _survey(function: Partial, rows: Array, is_symmetric: bool) -> tuple[Array, Status]:
+def _slack_and_status(function: Partial, rows: Array, is_symmetric: bool) -> tuple[Array, Status]:
     table = over_pairs(function, rows[:, None], rows).astype(rows.dtype)
     slack = SLACK * jnp.where(jnp.isfinite(table), jnp.abs(table), 0).max()
     flags = {

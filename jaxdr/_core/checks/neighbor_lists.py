@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import Flag, refuse_failure, status_of
 

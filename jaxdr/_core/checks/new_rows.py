@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxdr._core.checks.buckets import can_pad, placed_as, resized
+from jaxdr._core.checks.padding import can_pad, placed_as, resized
 from jaxdr._core.sparse import SparseRows, entries, with_n_rows
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.tracing import PyTree, bucket, is_on_host

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import optax
 
-from jaxdr._core.execution.programs import MOST_PROGRAMS
-from jaxdr._core.execution.user_functions import fingerprint
+from jaxdr._core.runtime.programs import MOST_PROGRAMS
+from jaxdr._core.runtime.user_functions import fingerprint
 from jaxdr._core.values.split import split
 
 _LOOKAHEAD = optax.lookahead(optax.identity(), 1, 1).update.__code__

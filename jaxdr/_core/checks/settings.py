@@ -12,8 +12,8 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
-from jaxdr._core.execution.programs import compiled, is_traced
-from jaxdr._core.execution.user_functions import UserFunction
+from jaxdr._core.runtime.programs import compiled, is_traced
+from jaxdr._core.runtime.user_functions import UserFunction
 from jaxdr._core.values.status import Flag
 from jaxdr._core.values.tracing import is_concrete
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxdr._core.checks.frames import Names, at_positions, is_frame, names_of
 from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix, as_matrix, check_shape
-from jaxdr._core.execution.devices import placed_like, without_explicit_split
+from jaxdr._core.runtime.devices import placed_like, without_explicit_split
 from jaxdr._core.sparse import entries
 from jaxdr._core.sparse._rows import (
     CHUNK_WIDTH,
@@ -26,11 +26,10 @@ from jaxdr._core.values.status import (
     NON_FINITE,
     Flag,
     Status,
-    any_non_finite,
     listing,
     status_of,
 )
-from jaxdr._core.values.tracing import is_concrete, is_on_host
+from jaxdr._core.values.tracing import is_concrete, is_on_host, readable
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -186,6 +185,6 @@ _EXTREME = Flag(
 
 def status_for_squares(x: SparseRows) -> Status:
     """Whether sparse values can be squared and summed as they are."""
-    size, most = jnp.abs(entries(x)[0]).max(), jnp.finfo(x.dtype).max ** 0.38
+    size, most = abs(readable(entries(x)[0])).max(), jnp.finfo(x.dtype).max ** 0.38
     is_extreme = (size > most) | ((size > 0) & (size < 1 / most))
-    return status_of({NON_FINITE: any_non_finite(size), _EXTREME: is_extreme})
+    return status_of({NON_FINITE: ~(size < np.inf), _EXTREME: is_extreme})

@@ -7,7 +7,7 @@ from typing import Any, cast
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import trusting
-from jaxdr._core.execution.contexts import Function
+from jaxdr._core.runtime.contexts import Function
 from jaxdr._core.values.records import is_record
 
 

@@ -1,11 +1,10 @@
 """The one loop driver of the iterative methods."""
 
-import contextlib
 import dataclasses
 import functools
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +12,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.settings import as_number
-from jaxdr._core.execution.ahead import followed_by
-from jaxdr._core.execution.platforms import tuned_as, tuning
-from jaxdr._core.execution.programs import compiled, compiled_lightly, is_traced
-from jaxdr._core.execution.progress import showing, stage
+from jaxdr._core.runtime.platforms import tuned_as, tuning
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.progress import showing, stage
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.tracing import is_concrete
 
@@ -29,20 +28,19 @@ _SHARED_CHUNK = 10
 _ADAPTED_EVERY = 50
 
 
-class Controls(NamedTuple):
-    """The arguments of `fit` that need Python between steps."""
+@dataclasses.dataclass(frozen=True)
+class Chunks:
+    """In place of a step: `advance(problem, state, until)` takes steps, up to number `until`."""
 
-    max_time: float | None = None
-    callback: Callback | None = None
-    progress: bool | None = None
+    advance: Callable
 
 
 def run(
-    step: Callable[[P, S], S],
-    problem: P,
-    state: S,
-    controls: Controls,
-    *,
+    step: Callable[[P, S], S] | Chunks,
+    problem: Any,
+    state: Any,
+    max_time: float | None = None,
+    callback: Callback | None = None,
     adapt: Callable[[P, S], P] | None = None,
 ) -> S:
     """Apply `step` until `state.converged`, or until `state.n_iter` reaches `problem.max_iter`.
@@ -50,26 +48,13 @@ def run(
     Under a trace that is one compiled loop. Otherwise it runs in compiled chunks, between which
     Python gets its turn, and every so many steps `adapt` may replace the problem.
     """
-    return run_chunks(Steps(step), problem, state, controls, adapt=adapt)
-
-
-def run_chunks(
-    chunk: Callable[[P, S, Count], S],
-    problem: Any,
-    state: Any,
-    controls: Controls,
-    *,
-    adapt: Callable[[P, S], P] | None = None,
-) -> S:
-    """`run`, with a `chunk(problem, state, until)` that takes steps, up to number `until`."""
-    max_time, callback, progress = controls
     if not is_concrete(problem, state):
         if max_time is not None or callback is not None:
             raise ValueError(
                 "max_time and callback need Python between steps, so they do not work under "
                 "jit, vmap or grad. Use max_iter, or write a loop over `step`."
             )
-        return chunk(problem, state, problem.max_iter)
+        return _chunk(state, step, problem, problem.max_iter)
 
     current = _own_copy(state)
     # Processes that share a run must take the same steps, so they cannot go by their own clocks.
@@ -82,7 +67,8 @@ def run_chunks(
     is_usual = least == tuning().steps_per_test
     hardware = tuned_as.value if is_usual else tuning()._replace(steps_per_test=least)
     n_iter, length = int(current.n_iter), least
-    with showing(progress):
+    in_place = _train if getattr(step, "role", None) is Role.TRAINING else _advance
+    with showing():
         advance = stage(problem.name, max_iter, n_iter)
         while n_iter < max_iter and not current.converged:
             if adapt and n_iter % _ADAPTED_EVERY == 0:
@@ -91,7 +77,7 @@ def run_chunks(
             end = n_iter + (min(length, room) if adapt else length)
             until = np.asarray(min(end, max_iter), np.int32)
             with tuned_as(hardware):
-                current = _in_place(current, chunk, problem, until)
+                current = in_place(current, step, problem, until)
             taken = int(current.n_iter) - n_iter
             n_iter, now = n_iter + taken, time.monotonic()
             advance(taken)
@@ -104,31 +90,21 @@ def run_chunks(
     return current
 
 
-def compiling_ahead(
-    chunk: Callable[[P, S, Count], S], problem: P, outcome: Callable[[S], object]
-) -> contextlib.AbstractContextManager[None]:
-    """Around a fit's `init`. If that has to compile, the loop and `outcome` compile beside it."""
-
-    def sequel(state: S) -> None:
-        _in_place(state, chunk, problem, np.asarray(0, np.int32))
-        outcome(state)
-
-    return contextlib.nullcontext() if is_traced() else followed_by(sequel)
-
-
 def steps_until(step: Callable[[P, S], S], problem: P, state: Any, until: Count) -> S:
     """A chunk of steps. Its bound is traced, so one program serves chunks of every length."""
 
     def is_due(state: Any) -> Array:
         return (state.n_iter < until) & ~state.converged
 
-    def if_due(state: S, _: None) -> tuple[S, None]:
+    def step_or_stay(state: S, _: None) -> tuple[S, None]:
         choose = functools.partial(jnp.where, is_due(state))  # the host would wait for a branch
         return jax.tree.map(choose, step(problem, state), state), None
 
     if (length := tuning().steps_per_test) == 1:
         return lax.while_loop(is_due, lambda state: step(problem, state), state)
-    return lax.while_loop(is_due, lambda state: lax.scan(if_due, state, length=length)[0], state)
+    return lax.while_loop(
+        is_due, lambda state: lax.scan(step_or_stay, state, length=length)[0], state
+    )
 
 
 def unless_converged(step: Callable[[P, S], S], problem: P, state: Any) -> S:
@@ -136,22 +112,23 @@ def unless_converged(step: Callable[[P, S], S], problem: P, state: Any) -> S:
     return lax.cond(state.converged, lambda: state, lambda: step(problem, state))
 
 
-@dataclasses.dataclass(frozen=True)
-class Steps:
-    """`steps_until` for one step. Unlike two partials, two of these are equal, and share code."""
-
-    step: Callable
-
-    def __call__(self, problem: object, state: S, until: Count) -> S:
-        return steps_until(self.step, problem, state, until)
+def if_due(step: Callable[[P, S], S], problem: P, state: Any, until: Count) -> S:
+    """One step, or none once converged or at number `until`. A `cond` would copy a large state."""
+    is_due = (state.n_iter < until) & ~state.converged
+    return lax.fori_loop(0, is_due.astype(jnp.int32), lambda _, state: step(problem, state), state)
 
 
-@functools.partial(compiled, donates=True)
-def _in_place(state: S, chunk: Callable[[P, S, Count], S], problem: P, until: Count) -> S:
-    return chunk(problem, state, until)
+def _chunk(state: S, step: Callable[[P, S], S] | Chunks, problem: P, until: Count) -> S:
+    if isinstance(step, Chunks):
+        return step.advance(problem, state, until)
+    return steps_until(step, problem, state, until)
 
 
-@compiled_lightly
+_advance = compiled(_chunk, donates=True)
+_train = compiled(_chunk, Role.TRAINING, donates=True)
+
+
+@compiled(Role.STAGE)
 def _own_copy(state: S) -> S:
     """The loop overwrites its state, so it shares that with nobody."""
     return jax.tree.map(jnp.copy, state)

@@ -1,49 +1,80 @@
-"""What surrounds the loop: the options of a run, padding, and the last checks of its model."""
+"""An iterative fit from its pieces: the problem, the first state, the run and the model."""
 
-import contextlib
 import contextvars
 import functools
-from collections.abc import Iterator
-from typing import TypeVar, cast
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
-from jaxdr._core.checks.boundary import concluded
-from jaxdr._core.checks.buckets import unpadded
+from jax import Array, lax
+
+from jaxdr._core.arrays.derivatives import refuse_derivative
+from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.padding import unpadded
 from jaxdr._core.checks.settings import as_function
-from jaxdr._core.execution.contexts import Function, at_full_precision
-from jaxdr._core.execution.kinds import to_jax
-from jaxdr._core.execution.precision import in_precision
-from jaxdr._core.execution.progress import show_progress, showing
-from jaxdr._core.loop.driver import Callback, Controls
+from jaxdr._core.checks.sizes import Work
+from jaxdr._core.loop.driver import Callback, Chunks, run
 from jaxdr._core.loop.states import Problem
+from jaxdr._core.runtime.contexts import Function, at_full_precision
+from jaxdr._core.runtime.kinds import to_jax
+from jaxdr._core.runtime.precision import in_precision
+from jaxdr._core.runtime.progress import show_progress, showing, stage
 from jaxdr._core.values.names import named
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.status import checked
 
+P = TypeVar("P", bound=Problem)
+S = TypeVar("S")
 Model = TypeVar("Model")
 
-_MAY_PAD = contextvars.ContextVar("may_pad", default=False)
+_IS_UNSEEN = contextvars.ContextVar("is_unseen", default=False)
+"""Whether the problem that is being prepared, and its states, stay inside `fit`."""
 
 
-@contextlib.contextmanager
-def fitting(
-    max_time: float | None, callback: Callback | None, progress: bool | None
-) -> Iterator[Controls]:
-    """The controls of a fit, whose `prepare` goes inside. It may pad, unless a callback watches."""
+def fit(
+    prepare: Callable[[], P],
+    init: Callable[..., S],
+    step: Callable[[P, S], S] | Chunks,
+    finish: Callable[[P, S], Model],
+    *,
+    key: Array | None,
+    max_time: float | None,
+    callback: Callback | None,
+    progress: bool | None,
+    derivative: Callable[[P, S], Any] | str,
+    adapt: Callable[[P, S], P] | None = None,
+) -> Model:
+    """Prepare the problem, take steps from its first state until it converges, and finish.
+
+    `derivative(problem, state)` gives the last parameters the derivative of their optimum. Text in
+    its place says why there is none. `adapt` is as in `run`.
+
+    The problem is padded only if no code of the user's sees it. A callback gets the states of the
+    public `prepare` and `step`, which it can save and resume.
+    """
     as_function(callback, "callback")
     show_progress(progress)
-    token = _MAY_PAD.set(callback is None)
+    token = _IS_UNSEEN.set(callback is None)
     try:
-        yield Controls(max_time, callback, progress)
+        problem = prepare()
     finally:
-        _MAY_PAD.reset(token)
+        _IS_UNSEEN.reset(token)
+    if isinstance(derivative, str):
+        fixed = problem = refuse_derivative(problem, f"The fit of {problem.name}", derivative)
+    else:  # it comes from the optimum, not from the steps
+        fixed = lax.stop_gradient(problem)
+    stage("Initialisation")
+    state = run(step, fixed, init(fixed, key=key), max_time, callback, adapt)
+    if not isinstance(derivative, str):
+        state = replace(cast(Any, state), params=derivative(problem, state))
+    return finish(problem, state)
 
 
-def inputs(*functions: object) -> Inputs:
-    """For `prepare`. It pads only inside `fitting`, and without any of the user's `functions`."""
-    checks = Inputs()
-    checks.may_pad = _MAY_PAD.get() and all(each is None for each in functions)
-    return checks
+def inputs(work: Work | None = None, *functions: object) -> Inputs:
+    """For `prepare`, whose states the user's `functions` will see, unless they are None."""
+    is_unseen = _IS_UNSEEN.get() and all(each is None for each in functions)
+    return Inputs(work=work if is_unseen else None)
 
 
 def piece(function: Function) -> Function:
@@ -59,7 +90,10 @@ def piece(function: Function) -> Function:
     return cast(Function, call)
 
 
-def conclude(problem: Problem, model: Model, **sizes: Count) -> Model:
+def conclude(
+    problem: Problem, model: Model, n_components: Count | None = None, **lengths: Count
+) -> Model:
     """The model without padding, and with the input's flags and names. It raises or warns."""
-    model = concluded(unpadded(model, problem.n, problem.n_columns, **sizes), problem.status)
+    sizes = {"rows": problem.n, "columns": problem.n_columns, "components": n_components}
+    model = with_flags(unpadded(model, sizes, **lengths), problem.status)
     return checked(named(model, problem.feature_names))

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import gmres
 
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.derivatives import in_own_rule
+from jaxdr._core.arrays.derivatives import in_own_rule
+from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.values.numerics import power_of_two
 from jaxdr._core.values.status import nan_where
 from jaxdr._core.values.tracing import PyTree

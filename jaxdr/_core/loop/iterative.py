@@ -19,14 +19,12 @@ from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike, trusting
 from jaxdr._core.checks.optimizers import as_optimizer
 from jaxdr._core.checks.settings import as_function, as_key, as_max_iter
-from jaxdr._core.execution.derivatives import refuse_derivative
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.progress import show_progress
-from jaxdr._core.execution.user_functions import versions_in
 from jaxdr._core.loop import driver, fits, states
 from jaxdr._core.loop.descent import penalty_at
 from jaxdr._core.loop.direct import as_model
 from jaxdr._core.loop.states import State
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.user_functions import versions_in
 from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import lengths
 from jaxdr._core.values.records import record, static
@@ -180,17 +178,16 @@ class IterativeMethod:
         return inputs.prepared(Problem(data, penalty, *fixed, max_iter=max_iter, tol=tol))
 
     def _fit(self, given: inspect.BoundArguments) -> object:
-        key, max_time, callback, progress = (given.arguments.pop(each) for each in _RUN)
-        controls = driver.Controls(max_time, as_function(callback, "callback"), progress)
-        show_progress(progress)
-        problem = self._problem(given)
-        if isinstance(self._derivative, str):
-            problem = refuse_derivative(problem, f"The fit of {self.name}", self._derivative)
-        fixed = lax.stop_gradient(problem)
-        state = driver.run(self._advance, fixed, self.init(fixed, key=key), controls)
-        if not isinstance(self._derivative, str):
-            state = replace(state, params=self._derivative(problem.data.tree, state))
-        return self.finish(problem, state)
+        controls = {each: given.arguments.pop(each) for each in _RUN}
+        rule = self._derivative
+        return fits.fit(
+            functools.partial(self._problem, given),
+            self.init,
+            self._advance,
+            self.finish,
+            derivative=rule if isinstance(rule, str) else lambda p, state: rule(p.data.tree, state),
+            **controls,
+        )
 
     @compiled
     def _first_state(self, problem: Problem, key: Array | None) -> State:

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import sum_blocks
-from jaxdr._core.execution.devices import placed_like
+from jaxdr._core.arrays.blocks import sum_blocks
+from jaxdr._core.runtime.devices import placed_like
 from jaxdr._core.sparse._rows import (
     CHUNK_WIDTH,
     Rows,

@@ -6,7 +6,7 @@ from typing import TypeVar
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import running_count
+from jaxdr._core.arrays.blocks import running_count
 from jaxdr._core.sparse._rows import SparseRows, entries
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import ceil_div

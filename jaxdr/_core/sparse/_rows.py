@@ -15,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import materialize
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
-from jaxdr._core.execution.precision import in_precision, is_narrowed, note_narrowing, working_type
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.arrays.blocks import materialize
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
+from jaxdr._core.runtime.precision import in_precision, is_narrowed, note_narrowing, working_type
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import outcome, record, static
 from jaxdr._core.values.tracing import bucket, ceil_div, is_concrete

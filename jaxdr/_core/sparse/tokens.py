@@ -5,7 +5,7 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.arrays.blocks import block_rows, map_blocks, sum_blocks
 from jaxdr._core.sparse._rows import SparseRows, add_at, entries, sum_chunks, weighted_rows
 from jaxdr._core.values.numerics import matmul, safe_divide, take
 

@@ -26,14 +26,22 @@ def outcome() -> Any:
     return dataclasses.field(metadata={"is_result": True})
 
 
-def per_row(*, and_column: bool = False) -> Any:
-    """Mark a model's field as having an entry for each row, so that padding is cut off it."""
-    return dataclasses.field(metadata={"is_per_row": True, "is_per_column": and_column})
+def along(first: str | None, last: str | None = None, **options: Any) -> Any:
+    """Say what a model's field has along its first and its last axis, so that padding is cut off.
+
+    Each is `"rows"`, `"columns"` or `"components"`, which stands for clusters too.
+    """
+    return dataclasses.field(metadata={"axes": (first, last)}, **options)
+
+
+def per_row(**options: Any) -> Any:
+    """Mark a model's field as having an entry for each row."""
+    return along("rows", **options)
 
 
 def per_column(**options: Any) -> Any:
-    """`per_row`, for a field whose last axis has an entry for each column."""
-    return dataclasses.field(metadata={"is_per_column": True}, **options)
+    """Mark a model's field as having an entry for each column along its last axis."""
+    return along(None, "columns", **options)
 
 
 def aside(*, is_static: bool = False) -> Any:
@@ -43,7 +51,7 @@ def aside(*, is_static: bool = False) -> Any:
 
 @dataclass_transform(
     frozen_default=True,
-    field_specifiers=(dataclasses.field, static, kept, outcome, per_row, per_column, aside),
+    field_specifiers=(dataclasses.field, static, kept, outcome, along, per_row, per_column, aside),
 )
 def record(cls: Any = None, *, saved_as: str | None = None) -> Any:
     """Make a class a frozen dataclass and a pytree, with a short repr, that `jaxdr.save` takes.

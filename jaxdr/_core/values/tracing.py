@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
@@ -45,3 +46,8 @@ def is_on_host(array: object) -> bool:
     if not isinstance(array, Array):
         return True
     return is_concrete(array) and [each.platform for each in array.devices()] == ["cpu"]
+
+
+def readable(array: Any) -> Any:
+    """As a NumPy array if it lies on the host, where reading it compiles nothing."""
+    return np.asarray(array) if is_on_host(array) else array

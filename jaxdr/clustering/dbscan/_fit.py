@@ -14,8 +14,11 @@ from jaxdr._core import (
     Named,
     Rows,
     Status,
+    Work,
+    arrays,
     checks,
     compiled,
+    loop,
     ops,
     per_row,
     record,
@@ -102,18 +105,18 @@ def fit(
         >>> dbscan.fit([[0], [1], [2], [9]], 1.0, min_samples=3).labels.tolist()
         [0, 0, 0, -1]
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.ROWS)
     x, measure = inputs.rows_and_metric(
         x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True, by_radius=True
     )
     radius = inputs.number(eps, "eps")
     min_samples = inputs.number(min_samples, "min_samples", positive=True)
     weights = inputs.weights(sample_weight)
-    x, n = inputs.padded(x)
+    x, n = inputs.laid_out(x, measure)
     ops.keep_ties(measure, x, eps)
-    ops.stage("DBSCAN")
-    return inputs.fitted(_fit(x, n, radius, min_samples, measure, inputs.as_long(weights, fill=0)))
+    loop.stage("DBSCAN")
+    return inputs.fitted(_fit(x, n, radius, min_samples, measure, inputs.per_row(weights, fill=0)))
 
 
 @compiled
@@ -125,7 +128,7 @@ def _fit(
     is_core = (counts >= enough) & (weights > 0)
     pairs = ops.regrouped(pairs, metric, eps, is_core)
     core_labels = pairs.connect(is_core)
-    border_labels = pairs.attach(core_labels, ~is_core & ops.valid_mask(x, n))
+    border_labels = pairs.attach(core_labels, ~is_core & arrays.valid_mask(x, n))
     return DBSCAN(
         labels=jnp.maximum(core_labels, border_labels),
         is_core=is_core,

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import PyTree, ops
+from jaxdr._core import PyTree, arrays, ops
 from jaxdr.clustering.gaussian_mixture._records import Components, Problem
 
 _ROUNDING = 64
@@ -16,7 +16,7 @@ _ROUNDING = 64
 
 
 def block_size(x: Array) -> int:
-    return ops.block_rows(4 * max(x.shape[1], 16))
+    return arrays.block_rows(4 * max(x.shape[1], 16))
 
 
 def in_units(mixture: Components, units: Array) -> Array:
@@ -39,8 +39,10 @@ def scorer(mixture: Components, units: Array) -> Callable[[Array], Array]:
     def score(columns: Array) -> Array:
         def of_one(mean: Array, whitener: Array, level: Array) -> Array:
             gaps = columns - mean[:, None]
-            white = ops.matmul(whitener, gaps) if whitener.ndim == 2 else whitener[:, None] * gaps
-            return level - jnp.minimum(ops.down(white * white), jnp.finfo(level.dtype).max) / 2
+            white = (
+                arrays.matmul(whitener, gaps) if whitener.ndim == 2 else whitener[:, None] * gaps
+            )
+            return level - jnp.minimum(arrays.down(white * white), jnp.finfo(level.dtype).max) / 2
 
         return _for_each(of_one, mixture, (mixture.means, whiteners, levels), -jnp.inf)
 
@@ -50,12 +52,12 @@ def scorer(mixture: Components, units: Array) -> Callable[[Array], Array]:
 def shares_of(scores: Array) -> tuple[Array, Array]:
     """The softmax over the components (k, m), and ln Σ exp (m,)."""
     top = lax.stop_gradient(
-        ops.materialize(
+        arrays.materialize(
             functools.reduce(jnp.maximum, scores) if len(scores) <= 32 else scores.max(axis=0)
         )
     )
-    odds = ops.materialize(jnp.exp(scores - top))
-    totals = ops.materialize(ops.down(odds))
+    odds = arrays.materialize(jnp.exp(scores - top))
+    totals = arrays.materialize(arrays.down(odds))
     return odds / totals, top + jnp.log(totals)
 
 
@@ -64,7 +66,9 @@ def over_rows(
 ) -> PyTree:
     """`result(scores)` of each block of rows, joined."""
     score = scorer(mixture, units)
-    return ops.map_blocks(lambda rows: result(score(ops.materialize(rows.T))), x, block_size(x))
+    return arrays.map_blocks(
+        lambda rows: result(score(arrays.materialize(rows.T))), x, block_size(x)
+    )
 
 
 def em_step(problem: Problem, mixture: Components) -> tuple[Components, Array]:
@@ -86,7 +90,7 @@ def refitted(
     def sums_of(block: tuple[Array, Array], is_new: Array) -> tuple[tuple[Array, ...], Array]:
         weights = block[1] * is_new
         rows = jnp.where(weights[:, None] > 0, block[0], problem.columns.origin)
-        columns = ops.materialize(rows.T)
+        columns = arrays.materialize(rows.T)
         shares, logs = expect(columns)
 
         def moments(mean: Array, whitener: Array, shares: Array) -> tuple[Array, ...]:
@@ -94,13 +98,15 @@ def refitted(
             if is_dense:
                 return _dense_moments(rows, mean, (whitener / units).T, shares)
             gaps = (columns - mean[:, None]) * (1 / units)[:, None]
-            return shares.sum(), ops.matmul(gaps, shares), ops.matmul(gaps * gaps, shares)
+            return shares.sum(), arrays.matmul(gaps, shares), arrays.matmul(gaps * gaps, shares)
 
-        sums = _for_each(moments, old, (old.means, whiteners, ops.materialize(shares * weights)), 0)
-        return sums, ops.matmul(weights, logs)
+        sums = _for_each(
+            moments, old, (old.means, whiteners, arrays.materialize(shares * weights)), 0
+        )
+        return sums, arrays.matmul(weights, logs)
 
     rows = problem.x, problem.shares
-    (sizes, firsts, seconds), total = ops.sum_blocks(sums_of, rows, block_size(problem.x))
+    (sizes, firsts, seconds), total = arrays.sum_blocks(sums_of, rows, block_size(problem.x))
     sizes = sizes + jnp.finfo(sizes.dtype).eps ** 3  # an emptied component stays, and is flagged
     moves = firsts / sizes[:, None]
     squares = moves[:, None] * moves[..., None] if is_dense else moves * moves
@@ -113,10 +119,10 @@ def refitted(
     if problem.covariance == "spherical":
         spreads = jnp.broadcast_to(spreads.mean(axis=1, keepdims=True), spreads.shape)
     if is_dense:
-        spreads += ops.matmul(whiteners * ridge_of(problem), whiteners.mT)
+        spreads += arrays.matmul(whiteners * ridge_of(problem), whiteners.mT)
         rounding = jax.vmap(jnp.diag)(rounding_of(pivots_of(spreads) + moves * moves))
-        factors = units[:, None] * ops.matmul(frames, jnp.linalg.cholesky(spreads + rounding))
-        moves = ops.matmul(frames, moves[..., None])[..., 0]
+        factors = units[:, None] * arrays.matmul(frames, jnp.linalg.cholesky(spreads + rounding))
+        moves = arrays.matmul(frames, moves[..., None])[..., 0]
     else:
         ridges = ridge_of(problem) + rounding_of(spreads + moves * moves)
         factors = units * jnp.sqrt(jnp.maximum(spreads, 0) + ridges)
@@ -127,19 +133,19 @@ def _dense_moments(rows: Array, mean: Array, to_frame: Array, shares: Array) -> 
     """In many columns, most rows have no share in a component that rounding would keep."""
 
     def of(rows: Array, shares: Array) -> tuple[Array, Array, Array]:
-        gaps = ops.matmul(rows - mean, to_frame)
-        weighted = ops.materialize((gaps * shares[:, None]).T)
-        return shares.sum(), ops.matmul(shares, gaps), ops.matmul(weighted, gaps)
+        gaps = arrays.matmul(rows - mean, to_frame)
+        weighted = arrays.materialize((gaps * shares[:, None]).T)
+        return shares.sum(), arrays.matmul(shares, gaps), arrays.matmul(weighted, gaps)
 
     if min(rows.shape[1] / ops.FEW_COLUMNS, len(rows) / 1024) <= 1:
         return of(rows, shares)
-    chosen, count = ops.positions_of(shares > shares.max() * jnp.finfo(shares.dtype).eps / 64)
+    chosen, count = arrays.positions_of(shares > shares.max() * jnp.finfo(shares.dtype).eps / 64)
     sizes = [len(rows) // 6, len(rows) // 3]
 
     def of_first(size: int) -> tuple[Array, ...]:
         return of(
-            ops.materialize(ops.take(rows, chosen[:size], "clip")),
-            ops.take(shares, chosen[:size], "fill", 0),
+            arrays.materialize(arrays.take(rows, chosen[:size], "clip")),
+            arrays.take(shares, chosen[:size], "fill", 0),
         )
 
     branches: list[Callable] = [
@@ -153,7 +159,7 @@ def ridge_of(problem: Problem) -> Array:
     """What `reg` and `reg_covar` add to the (D,) variances, in the problem's units."""
     spreads = jnp.minimum(problem.columns.deviations, problem.columns.widths)
     units = problem.columns.units
-    absolute = jnp.square(ops.safe_sqrt(problem.reg_covar) / units)
+    absolute = jnp.square(arrays.safe_sqrt(problem.reg_covar) / units)
     return jnp.maximum(problem.reg * (spreads / units) ** 2 + absolute, 1e-30)
 
 

@@ -1,6 +1,5 @@
 """A Gaussian mixture: expectation-maximisation, from one or several initialisations."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Literal, TypeAlias, cast
 
@@ -9,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Flag, checks, compiled, compiled_lightly, loop, ops
+from jaxdr._core import ArrayLike, Flag, Role, Work, arrays, checks, compiled, loop
 from jaxdr.clustering.gaussian_mixture._em import are_thin, em_step, over_rows, pivots_of, shares_of
-from jaxdr.clustering.gaussian_mixture._initialization import first_mixture, surveyed
+from jaxdr.clustering.gaussian_mixture._initialization import describe_columns, first_mixture
 from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture, Problem, Run
-from jaxdr.clustering.gaussian_mixture._use import labels_of, with_spare_components
+from jaxdr.clustering.gaussian_mixture._use import labels_of
 
 State: TypeAlias = loop.State[Components, Run]
 """Its `params` are those of the best restart, and it carries all the restarts."""
@@ -36,7 +35,7 @@ def loss(problem: Problem, params: Components) -> Array:
 
 def step_restarts(problem: Problem, state: State) -> State:
     """One `em_step` in every restart that has not settled."""
-    runs = lax.map(lambda run: loop.unless_converged(_advanced, problem, run), state.opt_state)
+    runs = lax.map(lambda run: loop.unless_converged(_step_of_run, problem, run), state.opt_state)
     return loop.next_state(problem, state, _best(runs), runs, runs.converged.all())
 
 
@@ -47,7 +46,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(step_restarts, problem, state)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step."""
     Problem.check(problem)
@@ -110,24 +109,30 @@ def fit(
         >>> print(model.means.ravel().round(1), model.covariances.ravel().round(1))
         [ 1. 23.] [1. 9.]
     """
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            covariance=covariance,
-            init=init,
-            n_init=n_init,
-            reg=reg,
-            reg_covar=reg_covar,
-            max_iter=max_iter,
-            tol=tol,
-            sample_weight=sample_weight,
-        )
-    fixed = lax.stop_gradient(problem)  # the derivative comes from the optimum, not from the steps
-    with loop.compiling_ahead(loop.Steps(step_restarts), fixed, partial(_model, problem)):
-        state = _init(fixed, key=key)
-    state = loop.run(step_restarts, fixed, state, controls)
-    return finish(problem, replace(state, params=_at_the_optimum(problem, state)))
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        covariance=covariance,
+        init=init,
+        n_init=n_init,
+        reg=reg,
+        reg_covar=reg_covar,
+        max_iter=max_iter,
+        tol=tol,
+        sample_weight=sample_weight,
+    )
+    return loop.fit(
+        problem,
+        _init,
+        step_restarts,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=_at_the_optimum,
+    )
 
 
 @loop.piece
@@ -145,7 +150,7 @@ def prepare(
     sample_weight: ArrayLike | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs()
+    inputs = loop.inputs(Work.COMPONENTS)
     x = inputs.rows(x, min_rows=2)
     k, d, start = checks.count_up_to_rows(n_components, "n_components", x), x.shape[1], None
     form = (
@@ -165,18 +170,18 @@ def prepare(
     remedy = 'Lower n_components, or pass covariance="diagonal"'
     checks.check_room(n_numbers * x.dtype.itemsize, "This mixture", remedy)
 
-    x, n = inputs.padded(x)
-    columns, shares = surveyed(x, n, inputs.as_long(weights, fill=0), form)
-    size, start = with_spare_components(inputs, k, start)
+    x, n = inputs.laid_out(x)
+    columns, shares = describe_columns(x, n, inputs.per_row(weights, fill=0), form)
+    capacity, _ = inputs.capacity(k)
     problem = Problem(
         x=x,
         shares=shares,
         columns=columns,
         reg=inputs.number(reg, "reg"),
         reg_covar=inputs.number(reg_covar, "reg_covar"),
-        start=start,
+        start=inputs.per_component(start),
         k=np.asarray(k, np.int32),
-        n_components=size,
+        n_components=capacity,
         covariance=form,
         n_init=n_init,
         max_iter=checks.as_max_iter(max_iter),
@@ -207,7 +212,7 @@ def _loss_and_labels(problem: Problem, mixture: Components) -> tuple[Array, Arra
     return jnp.log(problem.columns.units).sum() - mean, labels
 
 
-def _advanced(problem: Problem, run: Run) -> Run:
+def _step_of_run(problem: Problem, run: Run) -> Run:
     mixture, loss = em_step(problem, run.components)
     # With a large ridge the loss may rise on the way, by more than its rounding.
     fall, rounding = run.loss - loss, 64 * jnp.finfo(loss.dtype).eps * (1 + jnp.abs(loss))
@@ -233,12 +238,12 @@ def _at_the_optimum(problem: Problem, state: State) -> Components:
     )
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> GaussianMixture:
     mixture, units = state.params, problem.columns.units
     is_dense, is_thin = mixture.factors.ndim == 3, are_thin(problem, mixture)
     covariances = (
-        ops.matmul(mixture.factors, mixture.factors.mT) if is_dense else mixture.factors**2
+        arrays.matmul(mixture.factors, mixture.factors.mT) if is_dense else mixture.factors**2
     )
     is_empty = mixture.weights <= jnp.finfo(units.dtype).eps ** 2
     flags = {

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Count, checks, compiled_lightly, ops
+from jaxdr._core import Count, Role, arrays, checks, compiled, ops
 from jaxdr.clustering.gaussian_mixture._em import are_thin, in_units, pivots_of, refitted
 from jaxdr.clustering.gaussian_mixture._records import Columns, Components, Problem
 
@@ -14,22 +14,22 @@ _MARGIN = 0.05
 _N_SAMPLED = 256
 
 
-@compiled_lightly
-def surveyed(x: Array, n: Count, weights: Array, covariance: str) -> tuple[Columns, Array]:
+@compiled(Role.STAGE)
+def describe_columns(x: Array, n: Count, weights: Array, covariance: str) -> tuple[Columns, Array]:
     """The columns, and the rows' shares. Spheres need one spread for all columns."""
-    origin = ops.column_mean(x, weights)
-    deviations = ops.column_deviation(x, origin, weights)
+    origin = arrays.column_mean(x, weights)
+    deviations = arrays.column_deviation(x, origin, weights)
     widths = _group_widths(x, n, weights)
     widths = jnp.where(widths > 0, widths, deviations)
     if covariance == "spherical":
         deviations, widths = (
-            jnp.full_like(origin, ops.lengths(each) / len(origin) ** 0.5)
+            jnp.full_like(origin, arrays.lengths(each) / len(origin) ** 0.5)
             for each in (deviations, widths)
         )
     is_constant, shares = deviations == 0, weights / weights.sum()
     deviations = jnp.where(is_constant, 1, deviations)
     widths = jnp.where(is_constant, 1, widths)
-    return Columns(origin, deviations, widths, ops.power_of_two(deviations), is_constant), shares
+    return Columns(origin, deviations, widths, arrays.power_of_two(deviations), is_constant), shares
 
 
 def first_mixture(problem: Problem, key: Array) -> Components:
@@ -66,8 +66,8 @@ def _group_widths(x: Array, n: Count, weights: Array) -> Array:
     For one Gaussian that is about two deviations. It is 0 if a sample of the column is constant.
     """
     rows = (jnp.arange(_N_SAMPLED, dtype=jnp.float32) / _N_SAMPLED * n).astype(jnp.int32)
-    rows = jnp.where(ops.take(weights, rows) > 0, rows, weights.argmax())
-    steps = jnp.diff(jnp.sort(ops.take(x, rows), axis=0), axis=0)
+    rows = jnp.where(arrays.take(weights, rows) > 0, rows, weights.argmax())
+    steps = jnp.diff(jnp.sort(arrays.take(x, rows), axis=0), axis=0)
     n_steps = (steps > 0).sum(axis=0)
     middle = len(steps) - 1 - n_steps // 2
     return jnp.take_along_axis(jnp.sort(steps, axis=0), middle[None], axis=0)[0] * n_steps
@@ -86,9 +86,12 @@ def _about(problem: Problem, centers: Array, scales: Array) -> Components:
     slots = jnp.arange(len(centers))
 
     def expect(columns: Array) -> tuple[Array, Array]:
-        labels = ops.materialize(
+        labels = arrays.materialize(
             ops.nearest_centers(
-                checks.EUCLIDEAN, ops.materialize((columns.T - origin) / scales), centers, problem.k
+                checks.EUCLIDEAN,
+                arrays.materialize((columns.T - origin) / scales),
+                centers,
+                problem.k,
             )
         )
         return (slots[:, None] == labels).astype(centers.dtype), jnp.zeros_like(columns[0])
@@ -99,7 +102,7 @@ def _about(problem: Problem, centers: Array, scales: Array) -> Components:
         else problem.columns.units
     )
     bare = Components(
-        ops.valid_mask(centers, problem.k, centers.dtype),
+        arrays.valid_mask(centers, problem.k, centers.dtype),
         origin + centers * scales,
         jnp.broadcast_to(factors, (len(centers), *factors.shape)),
     )
@@ -115,14 +118,14 @@ def _k_means(problem: Problem, rows: Array, key: Array) -> Array:
         return centers, jnp.square(centers - state[0]).sum(), state[2] + 1
 
     seeds = ops.plus_plus(
-        lambda some: ops.squared_distance_table(ops.take(rows, some), rows),
+        lambda some: ops.squared_distance_table(arrays.take(rows, some), rows),
         weights,
         problem.n,
         k,
         n_slots,
         key,
     )
-    start = ops.take(rows, seeds), jnp.ones((), rows.dtype), jnp.int32(0)
+    start = arrays.take(rows, seeds), jnp.ones((), rows.dtype), jnp.int32(0)
     return lax.while_loop(
         lambda state: (state[1] > 1e-3) & (state[2] < _MOST_STEPS), advance, start
     )[0]

@@ -8,39 +8,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, Work, arrays, checks, compiled
 from jaxdr.clustering.gaussian_mixture._em import over_rows, shares_of
 from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture
 
 
-def _slots_for(k: int) -> int:
-    """The bucket of k."""
-    return max(ops.bucket(k, 1), 16)
-
-
-def with_spare_components(
-    inputs: checks.Inputs, k: int, means: Array | None
-) -> tuple[int, Array | None]:
-    """The bucket of k if the fit pads, and that many means."""
-    size = _slots_for(k) if inputs.may_pad else k
-    return size, None if means is None else checks.resized(means, size)
-
-
 def labels_of(scores: Array) -> Array:
     """Each row's best component, or -1 for NaN."""
-    return jnp.where(jnp.isnan(scores[0]), -1, ops.arg_min(-jax.lax.stop_gradient(scores).T)[1])
+    return jnp.where(jnp.isnan(scores[0]), -1, arrays.arg_min(-jax.lax.stop_gradient(scores).T)[1])
 
 
-def _applied(function: Callable[..., Array], model: GaussianMixture, x: Array) -> Array:
+def _applied(
+    function: Callable[..., Array], inputs: checks.Inputs, model: GaussianMixture, x: Array
+) -> Array:
     """`function(mixture, units, rows)`, by a program that mixtures of nearby sizes share."""
-    k = len(model.weights)
-    size = _slots_for(k) if checks.can_pad(model, x) else k
-    parts = (
-        checks.resized(model.weights, size, fill=0),
-        checks.resized(model.means, size),
-        checks.resized(model._factors, size),
-    )
-    return checks.in_blocks(functools.partial(function, Components(*parts), model._units), x, model)
+    inputs.capacity(len(model.weights))
+    parts = inputs.per_component(model.means), inputs.per_component(model._factors)
+    mixture = Components(inputs.per_component(model.weights, fill=0), *parts)
+    return inputs.in_blocks(functools.partial(function, mixture, model._units), x)
 
 
 @compiled
@@ -61,25 +46,25 @@ def _logs(mixture: Components, units: Array, x: Array) -> Array:
 @checks.public
 def predict(model: GaussianMixture, x: ArrayLike) -> Array:
     """The most probable component (m,) of each new row (m, D)."""
-    inputs = checks.Inputs(model, GaussianMixture)
+    inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
     x = inputs.new_rows(x, model._n_columns)
-    return inputs.result(_applied(_labels, model, x))
+    return inputs.result(_applied(_labels, inputs, model, x))
 
 
 @checks.public
 def predict_proba(model: GaussianMixture, x: ArrayLike) -> Array:
     """The probability (m, k) of each component, for each new row (m, D)."""
-    inputs = checks.Inputs(model, GaussianMixture)
+    inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
     x = inputs.new_rows(x, model._n_columns)
-    return inputs.result(_applied(_shares, model, x)[:, : len(model.weights)])
+    return inputs.result(_applied(_shares, inputs, model, x)[:, : len(model.weights)])
 
 
 @checks.public
 def log_density(model: GaussianMixture, x: ArrayLike) -> Array:
     """ln p(x) (m,) of new rows (m, D). It is low for outliers."""
-    inputs = checks.Inputs(model, GaussianMixture)
+    inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
     x = inputs.new_rows(x, model._n_columns)
-    return inputs.result(_applied(_logs, model, x))
+    return inputs.result(_applied(_logs, inputs, model, x))
 
 
 @checks.public
@@ -106,13 +91,13 @@ def aic(model: GaussianMixture, x: ArrayLike, *, sample_weight: ArrayLike | None
 def _criterion(
     model: GaussianMixture, x: ArrayLike, weights: ArrayLike, is_bayesian: bool
 ) -> Array:
-    inputs = checks.Inputs(model, GaussianMixture)
+    inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
     x, weights = inputs.new_rows(x, model._n_columns), inputs.weights(weights)
     k, d = model.means.shape
     triangle = d * (d + 1) // 2
     n_spreads = {"full": k * triangle, "tied": triangle, "diagonal": k * d, "spherical": k}
     n_parameters = float(k - 1 + k * d + n_spreads[model._covariance])
-    logs = _applied(_logs, model, x)
+    logs = _applied(_logs, inputs, model, x)
     return inputs.result(_penalized(logs, weights, n_parameters, is_bayesian))
 
 
@@ -145,8 +130,8 @@ def _sample(mixture: Components, n_rows: int, key: Array) -> tuple[Array, Array]
     def row(label: Array, noise: Array) -> Array:
         factor = mixture.factors[label]
         return mixture.means[label] + (
-            ops.matmul(factor, noise) if factor.ndim == 2 else factor * noise
+            arrays.matmul(factor, noise) if factor.ndim == 2 else factor * noise
         )
 
     labels = jax.random.choice(choice_key, k, (n_rows,), p=mixture.weights)
-    return ops.map_rows(row, labels, jax.random.normal(noise_key, (n_rows, d), dtype)), labels
+    return arrays.map_rows(row, labels, jax.random.normal(noise_key, (n_rows, d), dtype)), labels

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Count, Metric, Rows, checks, ops
+from jaxdr._core import Count, Metric, Rows, arrays, checks, ops
 from jaxdr.neighbors._lists import Neighbors
 
 
@@ -17,23 +17,14 @@ def n_listed(x: Rows, min_samples: int, weights: Array, *, skips_weightless: boo
     return min(max(min_samples, ops.useful_neighbors(x)), len(x) - 1)
 
 
-def padded_rows(inputs: checks.Inputs, x: Rows, metric: Metric, k: int) -> tuple[Rows, int]:
-    """The rows in their bucket, and the length of their lists. Small tables share a few of each."""
-    is_brief = metric.name in ("euclidean", "cosine") and checks.is_small_table(*x.shape)
-    rows, _ = inputs.padded(x, per_octave=16, coarse=is_brief)
-    if not (is_brief and inputs.may_pad):
-        return rows, k
-    return inputs.widened(rows), min(max(ops.bucket(k + 1, 1), 16), len(x)) - 1  # 15, as UMAP's are
-
-
 def core_distances(
     metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: Count, found: Neighbors
 ) -> Array:
     """For each row, the radius that holds a weight of `min_samples`, its own included."""
     if is_weighted:
         missing = checks.with_slack(jnp.asarray(min_samples, x.dtype)) - weights
-        cores = listed_cores(found.distances, ops.take(weights, found.indices), missing)
-        cores = completed(metric, x, None, weights, missing, cores)
+        cores = listed_cores(found.distances, arrays.take(weights, found.indices), missing)
+        cores = remeasured_cores(metric, x, None, weights, missing, cores)
     else:  # a row is its own nearest, at distance 0
         cores = jnp.pad(found.distances, ((0, 0), (1, 1)), constant_values=(0, jnp.inf))
         cores = cores[:, jnp.minimum(min_samples, cores.shape[1]) - 1]
@@ -46,7 +37,7 @@ def listed_cores(distances: Array, weights: Array, missing: Array) -> Array:
     return jnp.where(missing <= 0, 0, jnp.where(is_enough, distances, jnp.inf).min(axis=1))
 
 
-def completed(
+def remeasured_cores(
     metric: Metric, x: Rows, queries: Rows | None, weights: Array, missing: Array, cores: Array
 ) -> Array:
     """`cores`, with those whose lists weighed too little taken from all rows."""
@@ -56,8 +47,8 @@ def completed(
         distances = ruler.distances(batch) * ruler.unit
         others = jnp.where((rows == batch[:, None]) & (queries is None), 0, weights)
         distances, others = lax.sort((distances, others))
-        found = listed_cores(distances, others, ops.take(missing, batch, "clip"))
+        found = listed_cores(distances, others, arrays.take(missing, batch, "clip"))
         return cores.at[batch].set(found, mode="drop")
 
     is_short = jnp.isinf(cores) & (weights > 0 if queries is None else True)
-    return ops.over_selected(is_short, ops.tuning().min_block_rows // 8, visit, cores)
+    return arrays.over_selected(is_short, arrays.tuning().min_block_rows // 8, visit, cores)

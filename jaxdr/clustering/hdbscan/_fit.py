@@ -1,6 +1,5 @@
 """HDBSCAN: a spanning tree under the mutual reachability distance, condensed and then cut."""
 
-import functools
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -16,10 +15,14 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Named,
+    Role,
     Rows,
     Status,
+    Work,
+    arrays,
     checks,
     compiled,
+    loop,
     ops,
     per_row,
     record,
@@ -28,11 +31,10 @@ from jaxdr._core import (
 )
 from jaxdr.clustering.hdbscan._condense import chosen, condensed
 from jaxdr.clustering.hdbscan._cores import (
-    completed,
     core_distances,
     listed_cores,
     n_listed,
-    padded_rows,
+    remeasured_cores,
 )
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import find_among, training_rows
@@ -132,8 +134,8 @@ def fit(
         >>> hdbscan.fit([[0], [1], [2], [20], [23], [26], [99]], 3).labels.tolist()
         [0, 0, 0, 1, 1, 1, -1]
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.NEIGHBORS)
     x, measure = inputs.rows_and_metric(
         x, metric, min_rows=2, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True
     )
@@ -144,13 +146,13 @@ def fit(
     weights, is_weighted = inputs.weights(sample_weight), sample_weight is not None
     k = n_listed(x, min_samples, weights, skips_weightless=True)
 
-    rows, n_searched = padded_rows(inputs, x, measure, n_listed(x, min_samples, weights))
-    found = find(measure, rows, None, n_searched, inputs.n)
-    weights, n_samples = inputs.as_long(weights, fill=0), np.asarray(min_samples, np.int32)
-    ops.stage("Spanning tree")
+    rows, n = inputs.laid_out(x, measure)
+    found = find(measure, rows, None, inputs.capacity(n_listed(x, min_samples, weights))[0], n)
+    weights, n_samples = inputs.per_row(weights, fill=0), np.asarray(min_samples, np.int32)
+    loop.stage("Spanning tree")
     tree, edges, status = _single_linkage(measure, rows, weights, is_weighted, n_samples, found)
     least = jax.device_put(np.asarray(size, x.dtype))
-    ops.stage("Clusters")
+    loop.stage("Clusters")
     choice = chosen(condensed(tree, least), selection, epsilon, bool(allow_single_cluster))
     model = HDBSCAN(
         labels=choice.labels,
@@ -174,7 +176,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@functools.partial(ops.in_turn, is_light=True)
+@compiled(Role.SEQUENTIAL)
 def _single_linkage(
     metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: Count, found: Neighbors
 ) -> tuple[ops.Dendrogram, Array, Status]:
@@ -186,7 +188,7 @@ def _single_linkage(
     flags = {
         checks.BAD_METRIC: jnp.isnan(distances).any(),
         _TOO_FEW_ROWS: jnp.isinf(cores).all(),
-        ops.UNFINISHED: is_broken,
+        arrays.UNFINISHED: is_broken,
     }
     return tree, jnp.asarray(ends), status_of(flags)
 
@@ -258,15 +260,15 @@ def predict_proba(model: HDBSCAN, x: ArrayLike) -> Array:
 @compiled
 def _predict(model: HDBSCAN, x: Rows) -> Array:
     nearest, _, is_inside = _joined(model, x)
-    return jnp.where(is_inside, ops.take(model.labels, nearest), -1)
+    return jnp.where(is_inside, arrays.take(model.labels, nearest), -1)
 
 
 @compiled
 def _strengths(model: HDBSCAN, x: Rows) -> Array:
     nearest, length, is_inside = _joined(model, x)
-    exits = ops.take(condensed(model._tree, model._min_cluster_size).exits, nearest)
+    exits = arrays.take(condensed(model._tree, model._min_cluster_size).exits, nearest)
     share = jnp.where(length > exits, exits / length, 1)
-    return jnp.where(is_inside, ops.take(model.probabilities, nearest) * share, 0)
+    return jnp.where(is_inside, arrays.take(model.probabilities, nearest) * share, 0)
 
 
 def _joined(model: HDBSCAN, x: Rows) -> tuple[Array, Array, Array]:
@@ -276,12 +278,14 @@ def _joined(model: HDBSCAN, x: Rows) -> tuple[Array, Array, Array]:
     is_kept = weights > 0 if model._is_weighted else None
     near = find_among(model._metric, rows, is_kept, x, min(model._n_listed + 1, n))
     missing = jnp.full(len(x), checks.with_slack(jnp.asarray(model._min_samples, weights.dtype)))
-    own = listed_cores(near.distances, ops.take(weights, near.indices), missing)
+    own = listed_cores(near.distances, arrays.take(weights, near.indices), missing)
     if model._is_weighted:
-        own = completed(model._metric, rows, x, weights, missing, own)
-    lengths = jnp.maximum(jnp.maximum(near.distances, own[:, None]), ops.take(cores, near.indices))
+        own = remeasured_cores(model._metric, rows, x, weights, missing, own)
+    lengths = jnp.maximum(
+        jnp.maximum(near.distances, own[:, None]), arrays.take(cores, near.indices)
+    )
     least, rounding = lengths.min(axis=1, keepdims=True), 1 + 8 * jnp.finfo(lengths.dtype).eps
     first = (lengths <= least * rounding).argmax(axis=1, keepdims=True)
     nearest = jnp.take_along_axis(near.indices, first, axis=1)[:, 0]
-    is_inside = least[:, 0] * rounding < ops.take(model._reaches, nearest)
+    is_inside = least[:, 0] * rounding < arrays.take(model._reaches, nearest)
     return nearest, least[:, 0], is_inside

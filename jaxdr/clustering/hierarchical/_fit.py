@@ -1,6 +1,5 @@
 """Hierarchical clustering: the merges of the nearest clusters, and cuts of their tree."""
 
-import functools
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -14,17 +13,22 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Named,
+    Role,
     Rows,
     Status,
+    Work,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
+    loop,
     ops,
     per_row,
     record,
     status_of,
 )
+from jaxdr.clustering.hierarchical._agglomeration import merges_of
+from jaxdr.clustering.hierarchical._linkages import Table, Ward
 from jaxdr.neighbors._new_rows import nearest_training_rows
 from jaxdr.neighbors._ready import kept_rows
 from jaxdr.neighbors._search import find
@@ -100,9 +104,12 @@ def fit(
         >>> model.labels.tolist(), model.merges.tolist()
         ([0, 0, 1], [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 4.5, 3.0]])
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     checks.as_choice(linkage, "linkage", ("ward", "single", "average", "complete"))
-    inputs, is_square = checks.Inputs(), checks.as_metric(metric).name == "precomputed"
+    inputs, is_square = (
+        checks.Inputs(work=Work.PAIRS),
+        checks.as_metric(metric).name == "precomputed",
+    )
     may_be_sparse = linkage == "single" or not is_square
     x, measure = inputs.rows_and_metric(
         x,
@@ -125,13 +132,13 @@ def fit(
             n_bytes, max_bytes, f"{linkage.title()} linkage", 'Use "ward" or "single"'
         )
 
-    rows, n = inputs.padded(x, per_octave=16)
+    rows, n = inputs.laid_out(x, measure)
     rows, order = _in_own_order(rows, n, is_square)
     lists = None
     if linkage == "single":
         found = find(measure, rows, None, min(ops.useful_neighbors(x), len(x) - 1), n)
         lists = found.indices, found.distances
-    ops.stage("Merges")
+    loop.stage("Merges")
     merges, status = _merges(measure, rows, n, order, linkage, lists)
     labels = _labels(
         merges, np.asarray(len(x) - 1, np.int32), np.asarray(len(x) - k, np.int32), threshold, True
@@ -140,28 +147,26 @@ def fit(
     return inputs.fitted(model, merges=len(x) - 1)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _in_own_order(x: Rows, n: Count, is_square: bool) -> tuple[Rows, Array]:
     """The rows in an order that their values decide, so that ties fall alike however they come."""
     order = ops.sorted_by_hash(x, n, ignores_columns=is_square)[0]
     return ops.reordered(x, order, is_square), order
 
 
-@functools.partial(ops.in_turn, is_light=True)
+@compiled(Role.SEQUENTIAL)
 def _merges(
     metric: Metric, x: Any, n: Count, order: Array, linkage: str, lists: Any
 ) -> tuple[Array, Status]:
-    sizes, is_stuck = ops.valid_mask(x, n, x.dtype), jnp.array(False)
+    sizes, is_stuck = arrays.valid_mask(x, n, x.dtype), jnp.array(False)
     if linkage == "single":
         ends, heights = ops.spanning_tree(
             metric, x, jnp.where(sizes > 0, 0, jnp.inf + sizes), *lists
         )
     else:
-        clusters = (
-            ops.Ward.of(x) if linkage == "ward" else ops.Table.of(metric, x, linkage == "average")
-        )
-        ends, heights, is_stuck = ops.merges_of(clusters, sizes)
-    tree, is_broken = ops.dendrogram_of(ops.take(order, ends), heights, 0 * sizes, sizes)
+        clusters = Ward.of(x) if linkage == "ward" else Table.of(metric, x, linkage == "average")
+        ends, heights, is_stuck = merges_of(clusters, sizes)
+    tree, is_broken = ops.dendrogram_of(arrays.take(order, ends), heights, 0 * sizes, sizes)
     nodes = jnp.arange(len(tree.parents) - 1, dtype=jnp.int32)
     merge_of = tree.parents[:-1] - len(x)
     names = jnp.where(nodes < len(x), nodes, nodes - len(x) + n)
@@ -170,13 +175,13 @@ def _merges(
         for sign in (1, -1)
     ]
     is_nan = jnp.isnan(heights).any() | (lists is not None and jnp.isnan(lists[1]).any())
-    is_infinite = (jnp.isinf(heights) & ops.valid_mask(heights, n - 1)).any()
+    is_infinite = (jnp.isinf(heights) & arrays.valid_mask(heights, n - 1)).any()
     is_listed = is_sparse(x) and metric.name == "precomputed"
     status = status_of(
         {
             checks.BAD_METRIC: is_nan & ~is_stuck,
             _DISCONNECTED if is_listed else checks.OVERFLOW: is_infinite,
-            ops.UNFINISHED: is_stuck | is_broken,
+            arrays.UNFINISHED: is_stuck | is_broken,
         }
     )
     return jnp.stack([*children, heights, tree.sizes[len(x) :]], axis=1, dtype=x.dtype), status
@@ -194,17 +199,17 @@ def cut(
         >>> hierarchical.cut(model, 3).tolist(), hierarchical.cut(model, height=2.0).tolist()
         ([0, 0, 1, 2], [0, 0, 1, 1])
     """
-    inputs = checks.Inputs(model, Hierarchical)
+    inputs = checks.Inputs(model, Hierarchical, work=Work.ROWS)
     if (n_clusters is None) == (height is None):
         raise ValueError("A cut needs either n_clusters or height. Pass one of them.")
     n, merges = len(model.labels), inputs.as_data(model.merges)
     k = 1 if n_clusters is None else checks.count_up_to_rows(n_clusters, "n_clusters", model.labels)
-    height, (merges, n_merges) = inputs.optional_number(height, "height"), inputs.padded(merges)
+    height, (merges, n_merges) = inputs.optional_number(height, "height"), inputs.laid_out(merges)
     labels = _labels(merges, n_merges, np.asarray(n - k, np.int32), height)
     return inputs.result(labels, n_rows=n)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _labels(
     merges: Array, n_merges: Count, n_made: Count, height: Array | None, is_strict: bool = False
 ) -> Array:
@@ -232,4 +237,4 @@ def predict(model: Hierarchical, x: ArrayLike) -> Array:
 @compiled
 def _predict(model: Hierarchical, x: Rows) -> Array:
     indices, _, is_isolated = nearest_training_rows(*lax.stop_gradient((model, x)), 1)
-    return jnp.where(is_isolated, -1, ops.take(model.labels, indices[:, 0]))
+    return jnp.where(is_isolated, -1, arrays.take(model.labels, indices[:, 0]))

@@ -2,33 +2,45 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Count, MetricLike, checks, compiled, compiled_lightly, loop, ops
-from jaxdr.clustering.kmeans._centers import following_the_data, sizes_of
-from jaxdr.clustering.kmeans._costs import assign, own_costs, squares_may_cancel
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    MetricLike,
+    Role,
+    Work,
+    arrays,
+    checks,
+    compiled,
+    is_sparse,
+    loop,
+    ops,
+)
+from jaxdr.clustering.kmeans._centers import (
+    are_empty,
+    best_centers,
+    following_the_data,
+    on_metric,
+    refill,
+)
+from jaxdr.clustering.kmeans._costs import (
+    as_clustered,
+    nearest_centers,
+    scaled_costs,
+    summed_costs,
+    uses_means,
+)
 from jaxdr.clustering.kmeans._inputs import (
     as_initialization,
     as_n_init,
     check_room_for,
     checked_rows,
-    padded_rows,
-    surveyed,
-    with_spare_centers,
-)
-from jaxdr.clustering.kmeans._lloyd import (
-    advanced,
-    after_move,
-    best_of,
-    first_run,
-    is_settled,
-    moved_centers,
-    nearest_labels,
-    refill,
+    spread_of,
 )
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Problem, Run
 from jaxdr.clustering.kmeans._seeding import first_centers
@@ -41,34 +53,50 @@ State: TypeAlias = loop.State[Array, Run]
 def loss(problem: Problem, params: Array) -> Array:
     """Σ_x w(x) min_c f(x, c), for the (k, D) centres `params`."""
     Problem.check(problem)
-    centers = checks.with_shape(params, "params", (problem.n_clusters, problem.x.shape[1]))
-    labels = assign(problem.metric, problem.x, centers, problem.k, problem.may_cancel)
-    return _summed_costs(problem, centers, labels)[0]
+    centers = checks.with_shape(params, "params", (problem.capacity, problem.x.shape[1]))
+    return summed_costs(problem, centers, nearest_centers(problem, centers))[0]
 
 
 @compiled
 def lloyd_step(problem: Problem, run: Run) -> Run:
     """Give each row to its nearest centre, then move each centre to the middle of its rows."""
-    labels, bounds = nearest_labels(problem, run)  # bounds on distances let most rows be skipped
-    sizes = sizes_of(problem, labels)
-    centers, bounds = moved_centers(problem, run, labels, sizes, bounds)
+    key, trial_key = (None, None) if run.key is None else jax.random.split(run.key)
+    if run.bounds is None:
+        labels = nearest_centers(problem, run.centers)
+        centers, bounds = best_centers(problem, run.centers, labels, trial_key), None
+    else:  # the same, but it skips the rows that cannot have changed their cluster
+        rows = problem.x, problem.sample_weight
+        labels, means, bounds = run.bounds.lloyd(
+            *rows, run.centers, problem.n_clusters, run.labels, run.converged
+        )
+        centers = on_metric(problem, means, run.centers)
     # An empty cluster starts again at the row that costs most.
-    is_empty = _is_empty(problem, sizes) & ~run.converged
+    is_empty = are_empty(problem, labels) & ~run.converged
     centers, is_refilled = refill(problem, centers, labels, is_empty)
     centers = jnp.where(run.converged, run.centers, centers)
-    shift = centers - run.centers
-    converged = (is_settled(problem, run, labels, shift) & ~is_refilled) | jnp.isnan(shift).any()
-    return Run(centers, labels, converged, after_move(bounds, shift, sizes))
+    converged = (_is_settled(problem, run, labels, centers) & ~is_refilled) | jnp.isnan(
+        centers
+    ).any()
+    return Run(centers, labels, converged, key, bounds)
+
+
+def lloyd(problem: Problem, state: State, until: Count) -> State:
+    """Steps of every restart, up to number `until`. The best one then gives the `params`."""
+    return _with_best_run(problem, loop.steps_until(_step_of_all_runs, problem, state, until))
 
 
 @compiled
 def step(problem: Problem, state: State) -> State:
     """One `lloyd_step` of every restart. A converged state is unchanged, so it suits `lax.scan`."""
     Problem.check(problem, state)
-    return loop.unless_converged(_ranked_step, problem, state)
+    return loop.unless_converged(
+        lambda problem, state: _with_best_run(problem, _step_of_all_runs(problem, state)),
+        problem,
+        state,
+    )
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step."""
     Problem.check(problem)
@@ -76,11 +104,18 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     key = jax.random.key(0) if is_given else checks.as_key(key, f'init="{problem.init}"')
 
     def start(key: Array) -> Run:
-        return first_run(fixed, first_centers(fixed, key), jax.random.fold_in(key, 1))
+        centers, labels = (
+            first_centers(fixed, key),
+            jnp.full(len(fixed.x), fixed.capacity, jnp.int32),
+        )
+        if not uses_means(fixed.metric):
+            return Run(centers, labels, jnp.array(False), jax.random.fold_in(key, 1), None)
+        bounds = None if is_sparse(fixed.x) else ops.Bounds.if_they_help(fixed.x, centers)
+        return Run(centers, labels, jnp.array(False), None, bounds)
 
     n_init = problem.n_init
     runs = start(key) if n_init == 1 else lax.map(start, jax.random.split(key, n_init))
-    centers = best_of(fixed, runs)[0] if problem.start is None else problem.start
+    centers = _best_of(fixed, runs)[0] if problem.start is None else problem.start
     return loop.first_state(problem, centers, runs)
 
 
@@ -131,27 +166,28 @@ def fit(
         >>> sorted(model.centers[:, 0].tolist()), float(model.loss)
         ([1.0, 11.0], 4.0)
     """
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_clusters,
-            metric=metric,
-            init=init,
-            n_init=n_init,
-            max_iter=max_iter,
-            tol=tol,
-            sample_weight=sample_weight,
-        )
-    fixed = lax.stop_gradient(problem)  # `finish` gives the centres their derivative
-    with loop.compiling_ahead(lloyd_steps, fixed, partial(_model, problem)):
-        state = _init(fixed, key=key)
-    return finish(problem, loop.run_chunks(lloyd_steps, fixed, state, controls))
-
-
-def lloyd_steps(problem: Problem, state: State, until: Count) -> State:
-    """`step` up to number `until`. Ranking the restarts is slow, so it happens only once."""
-    state = loop.steps_until(_unranked_step, problem, state, until)
-    return replace(state, params=best_of(problem, state.opt_state)[0])
+    problem = partial(
+        prepare,
+        x,
+        n_clusters,
+        metric=metric,
+        init=init,
+        n_init=n_init,
+        max_iter=max_iter,
+        tol=tol,
+        sample_weight=sample_weight,
+    )
+    return loop.fit(
+        problem,
+        _init,
+        loop.Chunks(lloyd),
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=lambda _, state: state.params,  # `finish` gives the centres theirs
+    )
 
 
 @loop.piece
@@ -167,7 +203,7 @@ def prepare(
     sample_weight: ArrayLike | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs, measure = loop.inputs(), checks.as_metric(metric)
+    inputs, measure = loop.inputs(Work.CENTERS), checks.as_metric(metric)
     checks.refuse_discrete(measure, "k-means")
     x = inputs.as_data(checked_rows(inputs, x, measure))
     measure, k = inputs.metric(measure, x), checks.count_up_to_rows(n_clusters, "n_clusters", x)
@@ -175,19 +211,18 @@ def prepare(
     n_init, weights = as_n_init(n_init, init), inputs.weights(sample_weight)
     check_room_for(x, k, n_init)
 
-    x = padded_rows(inputs, x, measure, k * n_init)
-    weights = inputs.as_long(weights, fill=0)
-    x, spread = surveyed(x, inputs.n, weights, measure, inputs.n_columns)
-    count, n_centers, start = with_spare_centers(inputs, x, k, start, measure)
+    x, n = inputs.laid_out(x, measure, k * n_init)
+    x = compiled(as_clustered)(measure, x) if measure.name == "cosine" else x
+    weights, (capacity, count) = inputs.per_row(weights, fill=0), inputs.capacity(k)
     problem = Problem(
         x=x,
         sample_weight=weights,
         metric=measure,
-        spread=spread,
-        k=count,
-        n_clusters=n_centers,
-        may_cancel=squares_may_cancel(x),
-        start=start,
+        spread=spread_of(x, n, weights, measure, inputs.n_columns),
+        n_clusters=count,
+        capacity=capacity,
+        sparse=ops.SparseCenters.suited_to(x) if is_sparse(x) else ops.SparseCenters(),
+        start=inputs.per_component(start),
         init=init,
         n_init=n_init,
         max_iter=checks.as_max_iter(max_iter),
@@ -200,47 +235,60 @@ def prepare(
 def finish(problem: Problem, state: State) -> KMeans:
     """The model at this state."""
     Problem.check(problem, state)
-    return loop.conclude(problem, _model(problem, state), centers=problem.k)
+    return loop.conclude(problem, _model(problem, state), problem.n_clusters)
 
 
 _init = init  # inside `fit`, that name is an argument's
 
 
-def _unranked_step(problem: Problem, state: State) -> State:
-    runs = advanced(lloyd_step, *lax.stop_gradient((problem, state.opt_state)))
+def _step_of_all_runs(problem: Problem, state: State) -> State:
+    fixed, runs = lax.stop_gradient((problem, state.opt_state))
+    if problem.n_init == 1:
+        runs = lloyd_step(fixed, runs)
+    elif runs.bounds is not None:  # a `cond` would copy them; once converged, they skip every row
+        runs = lax.map(partial(lloyd_step, fixed), runs)
+    else:
+        runs = lax.map(partial(loop.unless_converged, lloyd_step, fixed), runs)
     return loop.next_state(problem, state, state.params, runs, runs.converged.all())
 
 
-def _ranked_step(problem: Problem, state: State) -> State:
-    state = _unranked_step(problem, state)
-    centers, labels = best_of(lax.stop_gradient(problem), state.opt_state)
+def _with_best_run(problem: Problem, state: State) -> State:
+    centers, labels = _best_of(lax.stop_gradient(problem), state.opt_state)
     return replace(state, params=following_the_data(problem, centers, labels))
 
 
-@compiled_lightly
+def _best_of(problem: Problem, runs: Run) -> tuple[Array, Array]:
+    """The centres and labels of the restart with the lowest loss."""
+    if problem.n_init == 1:
+        return runs.centers, runs.labels
+
+    def scaled_loss(centers: Array) -> Array:
+        return scaled_costs(problem, centers, nearest_centers(problem, centers)).sum()
+
+    best = lax.map(scaled_loss, runs.centers).argmin()
+    return runs.centers[best], runs.labels[best]
+
+
+def _is_settled(problem: Problem, run: Run, labels: Array, centers: Array) -> Array:
+    """Whether the labels or the centres have stopped changing."""
+    shift = arrays.lengths((centers - run.centers).ravel())
+    is_still = shift <= jnp.sqrt(cast(Array, problem.tol)) * problem.spread
+    is_same = ((labels == run.labels) | (problem.sample_weight == 0)).all()
+    # A descent can go on improving the centres of settled clusters.
+    is_descent = problem.metric.name == "function" or problem.metric.is_spherical
+    return is_still & is_same if is_descent else is_still | is_same
+
+
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> KMeans:
-    labels = assign(problem.metric, problem.x, state.params, problem.k, problem.may_cancel)
+    labels = nearest_centers(problem, state.params)
     centers = following_the_data(problem, state.params, labels)
-    value, scaled = _summed_costs(problem, centers, labels)
+    value, scaled = summed_costs(problem, centers, labels)
     not_finite = checks.BAD_METRIC if problem.metric.name == "function" else checks.OVERFLOW
     flags = {
         not_finite: ~jnp.isfinite(value),
-        EMPTY_CLUSTERS: _is_empty(problem, sizes_of(problem, labels)).any(),
+        EMPTY_CLUSTERS: are_empty(problem, labels).any(),
         checks.UNDERFLOW: (value == 0) & (scaled > 0),
     }
     results = labels, centers, value, state.n_iter, state.converged
     return KMeans(*results, loop.final_status(state, flags), problem.metric)
-
-
-def _is_empty(problem: Problem, sizes: Array) -> Array:
-    return (sizes == 0) & ops.valid_mask(sizes, problem.k)
-
-
-def _summed_costs(problem: Problem, centers: Array, labels: Array) -> tuple[Array, Array]:
-    """The loss, and the same in a unit in which it cannot underflow."""
-    is_squared = problem.metric.name == "euclidean"
-    unit = jnp.minimum(ops.power_of_two(problem.spread), 1) if is_squared else 1
-    costs = own_costs(problem.metric, problem.x, centers, labels, unit)
-    costs = jnp.where(jnp.isinf(costs) & (problem.sample_weight == 0), 0, costs)
-    scaled = (problem.sample_weight * costs).sum()
-    return ops.times_square(scaled, unit), scaled

@@ -3,25 +3,22 @@
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import (
     ArrayLike,
     Count,
     Metric,
+    Role,
     Rows,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
-    ops,
     sparse,
     status_of,
 )
-from jaxdr.clustering.kmeans._costs import as_clustered, uses_means
-
-_FEW_CENTERS = 256
+from jaxdr.clustering.kmeans._costs import uses_means
 
 
 def checked_rows(
@@ -43,7 +40,7 @@ def checked_rows(
         x, metric, name, n_columns=n_columns
     )
     if is_sparse(x) and metric.name == "euclidean":
-        status = checks.refuse_failure(status_of({}, status, _inspect(checks.sparse_block(x)[0])))
+        status = checks.refuse_failure(status_of({}, status, checks.status_for_squares(x)))
     return inputs.noted(x, status)
 
 
@@ -57,7 +54,7 @@ def as_initialization(
     if len(centers) != k:
         raise ValueError(f"init holds {len(centers)} centres, but n_clusters is {k}.")
     centers = (centers.todense() if is_sparse(centers) else centers).astype(x.dtype)
-    return "given", compiled(ops.unit_rows)(centers) if metric.name == "cosine" else centers
+    return "given", compiled(arrays.unit_rows)(centers) if metric.name == "cosine" else centers
 
 
 def as_n_init(n_init: int | str, init: str) -> int:
@@ -68,30 +65,7 @@ def as_n_init(n_init: int | str, init: str) -> int:
     return checks.as_count(n_init, "n_init", 1, 1 if init == "given" else None, "init is given")
 
 
-def padded_rows(inputs: checks.Inputs, x: Rows, metric: Metric, n_centers: int) -> Rows:
-    """The rows in their bucket, which is coarse if the centres of all the restarts are few."""
-    is_brief = uses_means(metric) and n_centers <= _FEW_CENTERS
-    x, _ = inputs.padded(x, where=metric.name != "precomputed", coarse=is_brief)
-    return inputs.widened(x, metric) if is_brief else x
-
-
-def with_spare_centers(
-    inputs: checks.Inputs, x: Rows, k: int, start: Array | None, metric: Metric
-) -> tuple[Count, int, Array | None]:
-    """k, its bucket, and that many centres. Spare ones cost little in a product or on few rows."""
-    n, size = int(inputs.n), k
-    if inputs.may_pad and uses_means(metric):
-        size = min(
-            ops.bucket(k if n > 2**15 else max(8 * ops.ceil_div(k, 8), 24), 8),
-            len(x),
-        )
-    return (
-        np.asarray(k, np.int32) if inputs.may_pad else k,
-        size,
-        None if start is None else checks.with_columns(checks.resized(start, size), x.shape[1]),
-    )
-
-
+@compiled(Role.STAGE)
 def spread_of(
     x: Rows, n: Count, weights: Array, metric: Metric, n_columns: Count | None = None
 ) -> Array:
@@ -103,22 +77,11 @@ def spread_of(
         deviations = sparse.column_moments(x, counted)[1]
     else:  # from the same rows, whatever the padding
         rows = jnp.arange(min(len(x), 8192), dtype=jnp.int32) * jnp.maximum(n // 4096, 1)
-        rows, counted = jnp.minimum(rows, n - 1), ops.take(counted, rows, "fill", 0)
-        sample, counted = ops.take(x, rows), jnp.where(counted.any(), counted, 1)
-        deviations = ops.column_deviation(sample, ops.column_mean(sample, counted), counted)
+        rows, counted = jnp.minimum(rows, n - 1), arrays.take(counted, rows, "fill", 0)
+        sample, counted = arrays.take(x, rows), jnp.where(counted.any(), counted, 1)
+        deviations = arrays.column_deviation(sample, arrays.column_mean(sample, counted), counted)
     width = jnp.asarray(len(deviations) if n_columns is None else n_columns, x.dtype)
-    return lax.stop_gradient(ops.lengths(deviations) / jnp.sqrt(width))
-
-
-_inspect, _spread = compiled(checks.status_for_squares), compiled_lightly(spread_of)
-
-
-def surveyed(
-    x: Rows, n: Count, weights: Array, metric: Metric, n_columns: Count | None = None
-) -> tuple[Rows, Array]:
-    """The rows as they are clustered, and their spread."""
-    x = compiled(as_clustered)(metric, x) if metric.name == "cosine" else x
-    return x, _spread(x, n, weights, metric, n_columns)
+    return lax.stop_gradient(arrays.lengths(deviations) / jnp.sqrt(width))
 
 
 def check_room_for(x: Any, k: int, n_init: int = 1) -> None:

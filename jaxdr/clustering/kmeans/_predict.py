@@ -5,8 +5,8 @@ from typing import Any
 
 from jax import Array
 
-from jaxdr._core import ArrayLike, Rows, checks, compiled, is_sparse, ops
-from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, assign
+from jaxdr._core import ArrayLike, Rows, arrays, checks, compiled, is_sparse, ops
+from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, cheapest_centers
 from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows
 from jaxdr.clustering.kmeans._records import KMeans
 
@@ -22,7 +22,7 @@ def predict(model: KMeans, x: ArrayLike) -> Array:
 @compiled
 def _labels(model: KMeans, x: Any) -> Array:
     check_room_for(x, len(model.centers))
-    labels = assign(model._metric, as_clustered(model._metric, x), model.centers)
+    labels = cheapest_centers(model._metric, as_clustered(model._metric, x), model.centers)
     return ops.where_defined(labels, model._metric, x, model.centers)
 
 
@@ -57,6 +57,6 @@ def _distances(model: KMeans, x: Rows) -> Array:
     if metric.name != "euclidean":
         return all_costs(metric, x, centers)
     if is_sparse(x):
-        return ops.safe_sqrt(all_costs(metric, x, centers))
+        return arrays.safe_sqrt(all_costs(metric, x, centers))
     unit = ops.common_unit(metric, centers, 20)
     return ops.distance_table(metric, x / unit, centers / unit) * unit

@@ -10,9 +10,9 @@ from jaxdr._core import (
     Metric,
     Named,
     Status,
+    along,
     loop,
     ops,
-    per_column,
     per_row,
     record,
     static,
@@ -37,12 +37,10 @@ class Problem(loop.Problem):
     metric: Metric
     spread: Array
     """The root of the columns' mean variance."""
-    k: Count
-    """The number of clusters."""
-    n_clusters: int = static()
-    """The length of the arrays of centres, which may have spare ones after the first k."""
-    may_cancel: bool = static()
-    """Whether sparse rows lie so far from 0 that their distances need a second, careful measure."""
+    n_clusters: Count
+    capacity: int = static()
+    """The length of the arrays of centres, of which the first `n_clusters` count."""
+    sparse: ops.SparseCenters = ops.SparseCenters()
     start: Array | None = None
     init: str = static(default="given")
     n_init: int = static(default=1)
@@ -54,10 +52,12 @@ class Run:
 
     centers: Array
     labels: Array
-    """The assignment that the centres were last fitted to; k before the first step."""
+    """The assignment that the centres were last fitted to; `capacity` before the first step."""
     converged: Array
-    memory: ops.Bounds | Array
-    """The bounds that let a step skip rows, or else a key for the centre update."""
+    key: Array | None
+    """For a centre that is found by trials."""
+    bounds: ops.Bounds | None
+    """On a large table, the bounds on distances that let a step skip most rows."""
 
 
 @record(saved_as="kmeans.KMeans")
@@ -75,7 +75,7 @@ class KMeans(Named):
     """
 
     labels: Array = per_row()
-    centers: Array = per_column()
+    centers: Array = along("components", "columns")
     loss: Array
     n_iter: Array
     converged: Array

@@ -12,18 +12,18 @@ from jaxdr._core import (
     Named,
     Rows,
     Status,
+    Work,
+    arrays,
     checks,
     compiled,
     loop,
-    ops,
     record,
     status_of,
 )
-from jaxdr.clustering.kmeans._centers import means, on_metric, sizes_of
-from jaxdr.clustering.kmeans._costs import as_clustered, assign, own_costs
-from jaxdr.clustering.kmeans._fit import _init, lloyd_steps, prepare
+from jaxdr.clustering.kmeans._centers import means, on_metric, refill, sizes_of
+from jaxdr.clustering.kmeans._costs import as_clustered, cheapest_centers, own_costs
+from jaxdr.clustering.kmeans._fit import State, _init, lloyd, prepare
 from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows, spread_of
-from jaxdr.clustering.kmeans._lloyd import refill
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Problem
 
 
@@ -80,20 +80,22 @@ def init_stream(
         prepare(batch, n_clusters, metric=metric, init=init, n_init=n_init), "kmeans.init_stream"
     )
     checks.keep_batch()
-    centers = loop.run_chunks(lloyd_steps, problem, _init(problem, key=key), loop.Controls()).params
+    state: State = loop.run(loop.Chunks(lloyd), problem, _init(problem, key=key))
+    centers = state.params
     nothing = jnp.zeros_like(centers[:, 0]), jnp.zeros((), centers.dtype)
     empty = Stream(centers, jnp.zeros((), jnp.int32), problem.status, *nothing, problem.metric)
-    return checks.named(_update(empty, *checks.padded(problem.x)), problem.feature_names)
+    rows = checks.Inputs(work=Work.ROWS).laid_out(problem.x)
+    return checks.named(_update(empty, *rows), problem.feature_names)
 
 
 @checks.public
 def update(state: Stream, batch: ArrayLike) -> Stream:
     """The state after one more batch: each centre moves to the running mean of its rows."""
-    inputs = checks.Inputs(state, Stream, "state")
+    inputs = checks.Inputs(state, Stream, "state", work=Work.ROWS)
     batch = checked_rows(inputs, batch, state._metric, "batch", state._n_columns)
     checks.keep_batch()
     check_room_for(batch, len(state.params))
-    return inputs.result(_update(state, *inputs.padded(batch)))
+    return inputs.result(_update(state, *inputs.laid_out(batch)))
 
 
 @checks.public
@@ -116,24 +118,22 @@ def _model(state: Stream) -> KMeans:
 def _update(state: Stream, x: Rows, n: Count) -> Stream:
     centers, metric, n_iter = state.params, state._metric, state.n_iter + 1
     x = as_clustered(metric, x)
-    weights = ops.valid_mask(x, n, centers.dtype)
+    weights = arrays.valid_mask(x, n, centers.dtype)
     spread = spread_of(x, n, weights, metric)
-    batch = Problem(
-        x, weights, metric, spread, len(centers), len(centers), may_cancel=True, max_iter=1
-    )
-    labels = assign(metric, x, centers)
+    batch = Problem(x, weights, metric, spread, len(centers), len(centers), max_iter=1)
+    labels = cheapest_centers(metric, x, centers)
     arrivals = sizes_of(batch, labels)
     sizes = state._sizes + arrivals
     moved = (
         centers
-        + (means(batch, centers, labels) - centers) * ops.safe_divide(arrivals, sizes)[:, None]
+        + (means(batch, centers, labels) - centers) * arrays.safe_divide(arrivals, sizes)[:, None]
     )
     if metric.name == "cosine":  # a unit centre times its size is then the sum of its rows
-        sizes *= jnp.where(moved.any(axis=1), ops.lengths(moved), 1)
+        sizes *= jnp.where(moved.any(axis=1), arrays.lengths(moved), 1)
     return replace(
         state,
         params=refill(batch, on_metric(batch, moved, centers), labels, sizes == 0)[0],
         n_iter=n_iter,
         _sizes=sizes,
-        _loss=state._loss + ops.matmul(weights, own_costs(metric, x, centers, labels)),
+        _loss=state._loss + arrays.matmul(weights, own_costs(metric, x, centers, labels)),
     )

@@ -1,7 +1,5 @@
 """Leiden: local moving, refinement and aggregation, level by level."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,18 +12,24 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Named,
+    Role,
     Rows,
     Status,
+    Work,
+    arrays,
     checks,
     compiled,
+    loop,
     ops,
     per_row,
     record,
     static,
 )
+from jaxdr.clustering.leiden._aggregation import Level, aggregated, first_level
+from jaxdr.clustering.leiden._local_moving import moved
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import voted_labels
-from jaxdr.neighbors._ready import graph_inputs, kept_rows, padded_neighbors
+from jaxdr.neighbors._ready import fitted_neighbors, graph_inputs, kept_rows
 
 
 @record(saved_as="leiden.Leiden")
@@ -47,7 +51,7 @@ class Leiden(Named):
     _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
-    _firsts: Array | None = None
+    _firsts: Array | None = per_row(default=None)
     """(n,): each row's first copy, if the fit may have merged copies."""
 
 
@@ -95,8 +99,8 @@ def fit(
         >>> leiden.fit(x, key=jax.random.key(0), n_neighbors=2).labels.tolist()
         [1, 1, 1, 0, 0, 0, 0]
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.EDGES)
     data = graph_inputs(
         inputs,
         x,
@@ -112,31 +116,31 @@ def fit(
 
     weights, nodes = data.affinities, ops.Nodes(n=len(data.x))
     if weights is None:
-        found, nodes = padded_neighbors(
-            inputs, data, data.n_neighbors, with_rows=False, coarse=True, for_clusters=True
+        found, nodes = fitted_neighbors(
+            inputs, data, data.n_neighbors, with_rows=False, for_clusters=True
         )
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
-    ops.stage("Communities")
+    loop.stage("Communities")
     labels, n_clusters, modularity = _communities(weights, nodes, resolution, key, n_iter)
     training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, nodes.firsts
     model = Leiden(labels, n_clusters, modularity, checks.all_clear(), *training)
-    return inputs.fitted(model, **({} if nodes.firsts is None else {"_firsts": len(data.x)}))
+    return inputs.fitted(model)
 
 
-@functools.partial(ops.in_turn, is_fine_grained=True, is_light=True)
+@compiled(Role.SEQUENTIAL)
 def _communities(
     graph: Graph, nodes: ops.Nodes, resolution: Array, key: Array, max_iter: Count
 ) -> tuple[Array, Array, Array]:
     n = nodes.n
-    rows, salt = ops.first_level(graph, n), jax.random.bits(key, dtype=jnp.uint32)
+    rows, salt = first_level(graph, n), jax.random.bits(key, dtype=jnp.uint32)
     alone = jnp.arange(graph.n_rows, dtype=jnp.int32)
 
     def iterate(iteration: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
         labels = _through_the_levels(
             rows, best[0], resolution, salt * (2 * iteration.astype(jnp.uint32) + 1)
         )
-        is_inside = ops.take(labels, graph._owners)[:, None] == ops.take(labels, rows.targets)
-        totals = ops.label_totals(rows.degrees, labels, len(labels))
+        is_inside = arrays.take(labels, graph._owners)[:, None] == arrays.take(labels, rows.targets)
+        totals = arrays.label_totals(rows.degrees, labels, len(labels))
         modularity = (rows.weights * is_inside).sum() - resolution * (totals**2).sum()
         return jax.tree.map(
             lambda *both: jnp.where(modularity < best[1], *both), best, (labels, modularity)
@@ -145,41 +149,41 @@ def _communities(
     labels, modularity = lax.fori_loop(
         0, max_iter, iterate, (alone, jnp.full_like(resolution, -jnp.inf))
     )
-    labels = ops.largest_first(nodes.shared(labels), ops.valid_mask(labels, n))
-    return labels, (labels * ops.valid_mask(labels, n)).max() + 1, modularity
+    labels = ops.largest_first(nodes.shared(labels), arrays.valid_mask(labels, n))
+    return labels, (labels * arrays.valid_mask(labels, n)).max() + 1, modularity
 
 
-def _through_the_levels(rows: ops.Level, labels: Array, resolution: Array, salt: Array) -> Array:
+def _through_the_levels(rows: Level, labels: Array, resolution: Array, salt: Array) -> Array:
     """Each row's node at the last level. Nodes only ever merge along edges, so it is connected."""
     nodes = jnp.arange(len(labels), dtype=jnp.int32)
 
     def coarsen(
-        state: tuple[ops.Level, Array, Array, Array],
-    ) -> tuple[ops.Level, Array, Array, Array]:
+        state: tuple[Level, Array, Array, Array],
+    ) -> tuple[Level, Array, Array, Array]:
         level, labels, homes, _ = state
 
         def improve(labels: Array, is_refining: Array) -> tuple[Array, Array]:
             return (
-                ops.moved(
+                moved(
                     level, labels, resolution, salt + level.n_nodes.astype(jnp.uint32), is_refining
                 ),
             ) * 2
 
         labels, groups = lax.scan(improve, labels, jnp.array([False, True]))[1]
-        numbers = ops.running_count(groups == nodes) - 1
-        groups, n_groups = ops.take(numbers, groups), numbers[level.n_nodes - 1] + 1
+        numbers = arrays.running_count(groups == nodes) - 1
+        groups, n_groups = arrays.take(numbers, groups), numbers[level.n_nodes - 1] + 1
         labels = nodes.at[groups].set(
-            ops.take(ops.min_at(nodes[-1] + 0 * nodes, labels, groups), labels)
+            arrays.take(ops.min_at(nodes[-1] + 0 * nodes, labels, groups), labels)
         )
         return (
-            ops.aggregated(level, groups, n_groups),
+            aggregated(level, groups, n_groups),
             labels,
-            ops.take(groups, homes),
+            arrays.take(groups, homes),
             n_groups < level.n_nodes,
         )
 
     start = rows, labels, nodes, jnp.array(True)
-    return ops.bounded_while(lambda state: state[3], coarsen, start, len(nodes))[0][2]
+    return arrays.bounded_while(lambda state: state[3], coarsen, start, len(nodes))[0][2]
 
 
 @checks.public

@@ -10,7 +10,7 @@ import jax
 import optax
 from jax import Array, lax
 
-from jaxdr._core import Count, ops
+from jaxdr._core import Count, arrays
 from jaxdr.embedding._perceptron import Layer
 from jaxdr.embedding.autoencoder._network import as_normal, random_batch
 from jaxdr.embedding.autoencoder._records import Network
@@ -76,17 +76,17 @@ def _divergence(machine: Machine, kinds: Kinds, visible: Array, uniform: Array) 
     hidden = _hidden_means(machine, kinds, visible)
     is_on = (uniform < hidden).astype(hidden.dtype)
     sample = is_on if kinds.hidden else hidden + as_normal(uniform)
-    dreamt = _means(ops.matmul(sample, machine.weights.T) + machine.visible_bias, kinds.visible)
+    dreamt = _means(arrays.matmul(sample, machine.weights.T) + machine.visible_bias, kinds.visible)
     dreamt_hidden = _hidden_means(machine, kinds, dreamt)
     return Machine(
-        (ops.matmul(dreamt.T, dreamt_hidden) - ops.matmul(visible.T, hidden)) / len(visible),
+        (arrays.matmul(dreamt.T, dreamt_hidden) - arrays.matmul(visible.T, hidden)) / len(visible),
         (dreamt - visible).mean(axis=0),
         (dreamt_hidden - hidden).mean(axis=0),
     )
 
 
 def _hidden_means(machine: Machine, kinds: Kinds, visible: Array) -> Array:
-    return _means(ops.matmul(visible, machine.weights) + machine.hidden_bias, kinds.hidden)
+    return _means(arrays.matmul(visible, machine.weights) + machine.hidden_bias, kinds.hidden)
 
 
 def _means(inputs: Array, is_binary: bool) -> Array:

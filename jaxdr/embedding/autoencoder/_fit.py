@@ -13,11 +13,11 @@ from jax.tree_util import Partial
 from jaxdr._core import (
     ArrayLike,
     Flag,
+    Role,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     loop,
-    ops,
     record,
     static,
 )
@@ -72,7 +72,7 @@ def loss(problem: Problem, params: Network) -> Array:
     return _rebuild_all(problem, params)[1] + loop.penalty_at(problem.penalty, params)
 
 
-@compiled
+@compiled(Role.TRAINING)
 def step(problem: Problem, state: State) -> State:
     """One step down the gradient of the loss on a random batch, with any noise on its input."""
     Problem.check(problem, state)
@@ -91,7 +91,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.next_state(problem, state, optax.apply_updates(state.params, updates), opt_state)
 
 
-@compiled
+@compiled(Role.TRAINING)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step: random weights, by default pretrained layer by layer."""
     Problem.check(problem)
@@ -161,27 +161,32 @@ def fit(
         [10.0, 200.0]
     """
     key = checks.as_key(key, "The autoencoder")
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            hidden=hidden,
-            pretrain=pretrain,
-            activation=activation,
-            loss=loss,
-            standardize=standardize,
-            noise=noise,
-            batch_size=batch_size,
-            max_iter=max_iter,
-            optimizer=optimizer,
-            penalty=penalty,
-        )
-    why = "Its training ends at no optimum. Differentiate a scan of autoencoder.step."
-    problem = checks.refuse_derivative(problem, "The fit of the autoencoder", why)
-    with ops.runs_long(True):
-        with loop.compiling_ahead(loop.Steps(step), problem, partial(_model, problem)):
-            state = init(problem, key=key)
-        return finish(problem, loop.run(step, problem, state, controls))
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        hidden=hidden,
+        pretrain=pretrain,
+        activation=activation,
+        loss=loss,
+        standardize=standardize,
+        noise=noise,
+        batch_size=batch_size,
+        max_iter=max_iter,
+        optimizer=optimizer,
+        penalty=penalty,
+    )
+    return loop.fit(
+        problem,
+        init,
+        step,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative="Its training ends at no optimum. Differentiate a scan of autoencoder.step.",
+    )
 
 
 @loop.piece
@@ -244,8 +249,8 @@ def _rebuild(problem: Problem, network: Network, rows: Array, target: Array) -> 
 
 
 def _rebuild_all(problem: Problem, network: Network) -> tuple[Array, Array]:
-    size = ops.block_rows(max(problem.widths))
-    codes, losses = ops.map_blocks(lambda z: _rebuild(problem, network, z, z), problem.x, size)
+    size = arrays.block_rows(max(problem.widths))
+    codes, losses = arrays.map_blocks(lambda z: _rebuild(problem, network, z, z), problem.x, size)
     return codes, losses.mean()
 
 
@@ -264,7 +269,7 @@ def _optimizer(problem: Problem) -> loop.Optimizer:
     return loop.Optimizer(adamw(peak, problem.max_iter))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> Autoencoder:
     codes, error = _rebuild_all(problem, state.params)
     value = error + loop.penalty_at(problem.penalty, state.params)

@@ -8,7 +8,7 @@ import optax
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxdr._core import checks, compiled_lightly, ops
+from jaxdr._core import Role, arrays, checks, compiled
 from jaxdr.embedding._perceptron import Layer, perceptron, random_layers
 from jaxdr.embedding.autoencoder._records import Activation, Network, Scaling
 
@@ -49,7 +49,7 @@ def random_batch(key: Array, x: Array, size: int, width: int) -> tuple[Array, Ar
     Each comes with `width` uniform numbers inside (0, 1), which spares compiling a second draw.
     """
     bits = jax.random.bits(key, (1 + width, min(size, len(x))), jnp.uint32)
-    rows = x if len(x) <= size else ops.take(x, (bits[0] % len(x)).astype(jnp.int32))
+    rows = x if len(x) <= size else arrays.take(x, (bits[0] % len(x)).astype(jnp.int32))
     return rows, ((bits[1:].T >> 9).astype(x.dtype) + 0.5) / 2**23
 
 
@@ -60,7 +60,7 @@ def as_normal(uniform: Array) -> Array:
     return 2**0.5 * jax.lax.erf_inv(centered).astype(uniform.dtype)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def with_scaling(x: Array, is_binary: bool, standardize: bool) -> tuple[Scaling, Array]:
     """To mean 0 and mean variance 1, or into [0, 1]. Columns share a factor unless standardised."""
     if is_binary:
@@ -68,16 +68,16 @@ def with_scaling(x: Array, is_binary: bool, standardize: bool) -> tuple[Scaling,
         spread = x.max(axis=0) - offset
         shared = spread.max()
     else:
-        offset = ops.column_mean(x)
-        spread = ops.column_deviation(x, offset)
-        shared = ops.lengths(spread) / len(spread) ** 0.5
+        offset = arrays.column_mean(x)
+        spread = arrays.column_deviation(x, offset)
+        shared = arrays.lengths(spread) / len(spread) ** 0.5
     scaling = Scaling(offset, spread if standardize else shared * (spread > 0), is_binary)
     return scaling, scaled(scaling, x)
 
 
 def scaled(scaling: Scaling, x: Array) -> Array:
     """Rows as the network sees them."""
-    return (x - scaling.offset) * ops.safe_divide(1, scaling.scale)
+    return (x - scaling.offset) * arrays.safe_divide(1, scaling.scale)
 
 
 def unscaled(scaling: Scaling, output: Array) -> Array:

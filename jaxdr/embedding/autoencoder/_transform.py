@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, arrays, checks, compiled
 from jaxdr.embedding.autoencoder._network import forward, scaled, unscaled
 from jaxdr.embedding.autoencoder._records import Autoencoder
 
@@ -18,7 +18,7 @@ def transform(model: Autoencoder, x: ArrayLike) -> Array:
 @compiled
 def _encoded(model: Autoencoder, x: Array) -> Array:
     layers, scaling = model.params.encoder, model._scaling
-    return ops.map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
+    return arrays.map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
 
 
 @checks.public
@@ -32,6 +32,6 @@ def inverse_transform(model: Autoencoder, embedding: ArrayLike) -> Array:
 @compiled
 def _decoded(model: Autoencoder, embedding: Array) -> Array:
     layers, scaling = model.params.decoder, model._scaling
-    return ops.map_rows(
+    return arrays.map_rows(
         lambda code: unscaled(scaling, forward(layers, model._activation, code)), embedding
     )

@@ -13,9 +13,11 @@ from jaxdr._core import (
     Named,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
     kept,
+    loop,
     ops,
     record,
     static,
@@ -108,7 +110,7 @@ def fit(
         >>> print(isomap.fit(corner, 1, n_neighbors=1).embedding.round().T)
         [[-5. -3.  1.  7.]]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs, k = checks.Inputs(), checks.as_count(n_neighbors, "n_neighbors")
     data = graph_inputs(inputs, x, n_neighbors=k, metric=metric, graph=graph)
     x, n, d = data.x, len(data.x), checks.count_under_rows(n_components, "n_components", data.x)
@@ -117,11 +119,11 @@ def fit(
     checks.check_memory(3 * n * m * x.dtype.itemsize, max_bytes, f"Isomap of {n:,} rows", remedy)
 
     found, nodes = exact_graph(x, data.metric, k, data.graph)
-    ops.stage("Shortest paths")
+    loop.stage("Shortest paths")
     lengths, n_parts, status = connected(data.metric, x, with_copies_linked(found, nodes)[0])
     landmarks = farthest_first(data.metric, x, found.distances, m)
     geodesics = ops.shortest_paths(lengths, landmarks)
-    ops.stage("Eigenvectors")
+    loop.stage("Eigenvectors")
     axes, residuals, unit, status = _scale(geodesics, landmarks, n_parts, status, d)
     checks.keep_eigenvalues(axes.eigenvalues)
     results = nodes.shared(axes.embedding), axes.eigenvalues, residuals, axes.rank, n_parts, status
@@ -146,13 +148,13 @@ def _transform(model: Isomap, x: Rows) -> Array:
 def _scale(
     geodesics: Array, landmarks: Array, n_parts: Array, status: Status, d: int
 ) -> tuple[ops.Axes, Array, Array, Status]:
-    (n, m), unit = geodesics.shape, ops.power_of_two(geodesics.max())
+    (n, m), unit = geodesics.shape, arrays.power_of_two(geodesics.max())
     # The two directions of a path differ only by rounding.
     axes = ops.gram_axes(ops.products_of(geodesics if m == n else geodesics[landmarks], unit), d)
     if m < n:
         products = ops.products_of(geodesics, unit)
-        projection = ops.Projection(ops.column_mean(products), axes.projection.weights)
-        placed = ops.map_blocks(projection, products, ops.block_rows(m))
+        projection = ops.Projection(arrays.column_mean(products), axes.projection.weights)
+        placed = arrays.map_blocks(projection, products, arrays.block_rows(m))
         axes = on_principal_axes(placed, projection, axes.converged)
     residuals = residual_variance(geodesics, unit, axes.embedding, landmarks)
     axes = axes.times(unit)
@@ -163,8 +165,9 @@ def _scale(
 def _placed(model: Isomap, found: Neighbors) -> Array:
     def place(entries: Array, lengths: Array) -> Array:
         ways = (
-            ops.take(model._geodesics, row) + way for row, way in zip(entries, lengths, strict=True)
+            arrays.take(model._geodesics, row) + way
+            for row, way in zip(entries, lengths, strict=True)
         )
         return model._projection(ops.products_of(functools.reduce(jnp.minimum, ways), model._unit))
 
-    return ops.map_rows(place, found.indices, found.distances)
+    return arrays.map_rows(place, found.indices, found.distances)

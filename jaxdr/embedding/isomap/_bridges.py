@@ -13,6 +13,7 @@ from jaxdr._core import (
     Metric,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
     is_sparse,
@@ -38,7 +39,7 @@ def connected(metric: Metric, x: Rows, found: Neighbors) -> tuple[Graph, Array, 
     n_slots = int(n_parts) - 1 if checks.is_concrete(n_parts) else most_bridges
     is_split: Boolean = np.False_
     if n_slots > 0:
-        graph, is_split = _bridged(graph, metric, x, components, n_parts, ops.bucket(n_slots, 1))
+        graph, is_split = _bridged(graph, metric, x, components, n_parts, arrays.bucket(n_slots, 1))
     return graph, n_parts, checks.refuse_failure(status_of({_NO_BRIDGE: is_split}, status))
 
 

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Metric, PyTree, Rows, compiled, is_sparse, ops
+from jaxdr._core import Metric, PyTree, Rows, arrays, compiled, is_sparse, ops
 
 
 @compiled
@@ -12,7 +12,7 @@ def farthest_first(metric: Metric, x: Rows, neighbor_distances: Array, m: int) -
     if m == len(x):
         return jnp.arange(m, dtype=jnp.int32)
     if metric.name == "precomputed" and is_sparse(x):  # nearly all rows are equally far
-        return jnp.asarray(ops.spread_rows(len(x), m))
+        return jnp.asarray(arrays.spread_rows(len(x), m))
     metric, x, loneliness = lax.stop_gradient((metric, x, neighbor_distances[:, -1]))
     ruler = ops.ruler_for(metric, x)
 
@@ -36,24 +36,24 @@ def residual_variance(geodesics: Array, unit: Array, embedding: Array, landmarks
 
         def add_axis(squares: Array, axis: tuple[Array, Array]) -> tuple[Array, Array]:
             squares = squares + ops.squared_distance(axis[0][:, None, None], axis[1][:, None])
-            gaps = ops.safe_sqrt(squares)
+            gaps = arrays.safe_sqrt(squares)
             return squares, jnp.stack([total(gaps), total(squares), total(gaps * paths)])
 
         per_axis = lax.scan(add_axis, jnp.zeros_like(paths), (points.T, ends))[1]
         return total(paths), total(paths**2), *per_axis.T
 
-    sums = ops.sum_blocks(block_sums, (geodesics, embedding), ops.block_rows(m))
+    sums = arrays.sum_blocks(block_sums, (geodesics, embedding), arrays.block_rows(m))
     path, path_square, gap, gap_square, product = (each / float((n - 1) * m) for each in sums)
     spreads = (path_square - path**2) * (gap_square - gap**2)
-    return jnp.clip(1 - ops.safe_divide((product - path * gap) ** 2, spreads), 0, 1)
+    return jnp.clip(1 - arrays.safe_divide((product - path * gap) ** 2, spreads), 0, 1)
 
 
 def on_principal_axes(centered: Array, projection: ops.Projection, converged: Array) -> ops.Axes:
     """Turn centred rows that were placed by landmarks, as a fit of all of them would lie."""
-    unit = ops.power_of_two(jnp.abs(centered).max())
-    pairs = ops.top_eigenpairs(ops.matmul(centered.T / unit, centered / unit), centered.shape[1])
+    unit = arrays.power_of_two(jnp.abs(centered).max())
+    pairs = ops.top_eigenpairs(arrays.matmul(centered.T / unit, centered / unit), centered.shape[1])
     is_real = pairs.values > 16 * jnp.finfo(centered.dtype).eps * pairs.values[0]
-    turn = pairs.vectors * is_real * ops.leading_signs(ops.matmul(centered, pairs.vectors))
-    turned = ops.Projection(projection.means, ops.matmul(projection.weights, turn))
+    turn = pairs.vectors * is_real * ops.leading_signs(arrays.matmul(centered, pairs.vectors))
+    turned = ops.Projection(projection.means, arrays.matmul(projection.weights, turn))
     values = pairs.values * is_real * unit * unit
-    return ops.Axes(ops.matmul(centered, turn), values, turned, is_real.sum(), converged)
+    return ops.Axes(arrays.matmul(centered, turn), values, turned, is_real.sum(), converged)

@@ -11,12 +11,14 @@ from jaxdr._core import (
     Flag,
     Metric,
     Named,
+    Role,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     kept,
+    loop,
     ops,
     record,
     static,
@@ -118,18 +120,18 @@ def fit(
         >>> print(model.embedding.round(1).T)
         [[-0.5 -0.3  0.   0.8]]
     """
-    ops.show_progress(progress)
+    loop.show_progress(progress)
     inputs, k = checks.Inputs(), checks.as_count(n_neighbors, "n_neighbors")
     data = None if x is None else graph_inputs(inputs, x, n_neighbors=k, graph=graph)
     if data is None or data.metric.name == "precomputed":
         raise ValueError("LLE rebuilds each row from its neighbours, so x must hold the rows.")
     x, n, d = data.x, len(data.x), checks.count_under_rows(n_components, "n_components", data.x)
     reg = inputs.number(reg, "reg", positive=True)
-    n_numbers = 2 * min(n, ops.block_rows(k * k)) * k * k + 4 * n * d
+    n_numbers = 2 * min(n, arrays.block_rows(k * k)) * k * k + 4 * n * d
     checks.check_room(n_numbers * x.dtype.itemsize, "This LLE", "Lower n_neighbors or n_components")
 
     found, nodes = with_copies_linked(*exact_graph(x, data.metric, k, data.graph))
-    ops.stage("Weights and eigenvectors")
+    loop.stage("Weights and eigenvectors")
     components, n_parts = ops.connected_components(
         found.indices, np.arange(n, dtype=np.int32)[:, None], n
     )
@@ -151,7 +153,7 @@ def _transform(model: LLE, x: Rows) -> Array:
     return _placed(model, x, find_distinct(model, x, model._n_neighbors).indices)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _fit(
     x: Array,
     found: Neighbors,
@@ -186,7 +188,7 @@ def _orthonormal(y: Array) -> Array:
     def settle(column: Array, y: Array) -> Array:
         square = jnp.square(y[:, column]).sum()
         # A few distinct rows run out of axes.
-        own = ops.safe_divide(y[:, column], ops.safe_sqrt(square * (square > 1e-8)))[:, None]
+        own = arrays.safe_divide(y[:, column], arrays.safe_sqrt(square * (square > 1e-8)))[:, None]
         later = y - own * (own * y).sum(axis=0) * (jnp.arange(y.shape[1]) > column)
         return later.at[:, column].set(own[:, 0])
 
@@ -196,11 +198,11 @@ def _orthonormal(y: Array) -> Array:
 def _is_collapsed(embedding: Array) -> Array:
     """Whether 1% of the rows hold over half of an axis's variance. Small sets are let off."""
     n = len(embedding)
-    largest = ops.top_k(jnp.square(embedding.T).astype(jnp.float32), math.ceil(n / 100))[0]
+    largest = arrays.top_k(jnp.square(embedding.T).astype(jnp.float32), math.ceil(n / 100))[0]
     return (largest.sum(axis=1) > 0.5).any() & (n >= 20)
 
 
 @compiled
 def _placed(model: LLE, x: Rows, indices: Array) -> Array:
     weights = mixture_weights(x, model._rows, indices, model._reg)
-    return (weights[..., None] * ops.take(model.embedding, indices)).sum(axis=1)
+    return (weights[..., None] * arrays.take(model.embedding, indices)).sum(axis=1)

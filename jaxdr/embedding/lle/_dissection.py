@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import checks, compiled, ops, record
+from jaxdr._core import arrays, checks, compiled, ops, record
 from jaxdr.embedding.lle._factors import DenseFactors, factors_of
 
 N_PARTS = 8
@@ -32,7 +32,9 @@ class DissectedFactors:
         pieces = self.parts, placed[:n_inner].reshape(N_PARTS, -1, width)
         inner = lax.map(lambda each: each[0].solve(each[1]), pieces).reshape(n_inner, width)
         outer = self.border.solve(placed[n_inner:] + _mixed(inner, self.columns, self.weights))
-        return jnp.concatenate([inner + ops.matmul(self.extension, outer), outer])[self.positions]
+        return jnp.concatenate([inner + arrays.matmul(self.extension, outer), outer])[
+            self.positions
+        ]
 
     def solve_transposed(self, block: Array) -> Array:
         return jax.vjp(self.solve, block)[1](block)[0]
@@ -46,11 +48,13 @@ def dissection(x: Array, indices: Array, is_anchor: Array) -> tuple[Array, Array
     """
     n, rows = len(x), jnp.arange(len(x), dtype=jnp.int32)[:, None]
     points = x / ops.common_unit(checks.EUCLIDEAN, x, 0)
-    parts = ops.index_of(checks.EUCLIDEAN, points, ops.ceil_div(n, N_PARTS), is_compact=True).homes
-    is_cut = ops.take(parts, indices) != parts[:, None]
+    parts = ops.index_of(
+        checks.EUCLIDEAN, points, arrays.ceil_div(n, N_PARTS), is_compact=True
+    ).homes
+    is_cut = arrays.take(parts, indices) != parts[:, None]
     n_cut = is_cut.sum(axis=1, dtype=jnp.int32).at[indices].add(is_cut.astype(jnp.int32))
     # Of an edge's two ends, the one with more such edges; among equals, the later.
-    is_own = n_cut[:, None] + (rows > indices) > ops.take(n_cut, indices)
+    is_own = n_cut[:, None] + (rows > indices) > arrays.take(n_cut, indices)
     is_border = is_anchor.at[jnp.where(is_own, rows, indices)].max(is_cut)
     parts = jnp.where(is_border, N_PARTS, parts)
     counts = jnp.cumsum(parts[:, None] == jnp.arange(N_PARTS + 1), axis=0, dtype=jnp.int32)
@@ -65,7 +69,7 @@ def dissected_factors(
     columns = (
         jnp.full((n_inner + n_border, k), n_inner, jnp.int32)
         .at[positions]
-        .set(ops.take(positions, indices))
+        .set(arrays.take(positions, indices))
     )
     weights = jnp.zeros(columns.shape, weights.dtype).at[positions].set(weights)
 
@@ -84,7 +88,7 @@ def dissected_factors(
     parts, extension = lax.map(of_part, size * jnp.arange(N_PARTS, dtype=jnp.int32))
     extension, edges = extension.reshape(n_inner, n_border), (columns[n_inner:], weights[n_inner:])
     own = jnp.eye(n_border, dtype=weights.dtype) - spread(edges[0] - n_inner, edges[1], n_border)
-    border = factors_of(own - ops.materialize(_mixed(extension, *edges)))  # the Schur complement
+    border = factors_of(own - arrays.materialize(_mixed(extension, *edges)))  # the Schur complement
     return DissectedFactors(positions, parts, extension, *edges, border)
 
 
@@ -93,7 +97,7 @@ def _mixed(inner: Array, columns: Array, weights: Array) -> Array:
     weights = jnp.where(columns < len(inner), weights, 0)
     return jnp.asarray(
         sum(
-            w[:, None] * ops.take(inner, j, "clip")
+            w[:, None] * arrays.take(inner, j, "clip")
             for j, w in zip(columns.T, weights.T, strict=True)
         )
     )

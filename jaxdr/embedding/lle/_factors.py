@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxdr._core import PyTree, compiled, ops, record
+from jaxdr._core import PyTree, arrays, compiled, ops, record
 
 _MOST_SWEEPS = 32
 
@@ -53,11 +53,11 @@ class BandFactors:
             incoming, pivots, diagonal, below = step
             both = jnp.concatenate([top, incoming])[pivots]
             solved = solve_triangular(diagonal, both[:b], lower=True, unit_diagonal=True)
-            return both[b:] - ops.matmul(below, solved), solved
+            return both[b:] - arrays.matmul(below, solved), solved
 
         def up(later: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
             target, diagonal, beside = step
-            solved = solve_triangular(diagonal, target - ops.matmul(beside, later))
+            solved = solve_triangular(diagonal, target - arrays.matmul(beside, later))
             return jnp.concatenate([solved, later[:b]]), solved
 
         inner = lax.scan(down, placed[0], (placed[1:], self.pivots, self.diagonal, self.below))[1]
@@ -84,9 +84,9 @@ def factors_of(matrix: Array) -> DenseFactors:
 
 def band_factors(indices: Array, weights: Array, positions: Array, b: int) -> BandFactors:
     """`dense_factors` in O(nb²) time and O(nb) memory, if no edge spans over `b` positions."""
-    n_rows = (ops.ceil_div(len(indices), b) + 1) * b
+    n_rows = (arrays.ceil_div(len(indices), b) + 1) * b
     # Rows of padding have no weights, and so belong to the identity.
-    columns = ops.take(positions, indices) - (positions[:, None] // b - 1) * b
+    columns = arrays.take(positions, indices) - (positions[:, None] // b - 1) * b
     columns = jnp.zeros((n_rows, indices.shape[1]), jnp.int32).at[positions].set(columns)
     weights = jnp.zeros(columns.shape, weights.dtype).at[positions].set(weights)
     columns, weights = (part.reshape(-1, b, part.shape[1]) for part in (columns, weights))
@@ -100,7 +100,7 @@ def band_factors(indices: Array, weights: Array, positions: Array, b: int) -> Ba
         lu, _, pivots = lax.linalg.lu(panel[:, :b])
         rest = panel[pivots, b:]
         beside = solve_triangular(lu[:b], rest[:b], lower=True, unit_diagonal=True)
-        return rest[b:] - ops.matmul(lu[b:], beside), (pivots, _regular(lu[:b]), lu[b:], beside)
+        return rest[b:] - arrays.matmul(lu[b:], beside), (pivots, _regular(lu[:b]), lu[b:], beside)
 
     first = strip(columns[0], weights[0])[:, b:]
     return BandFactors(positions, *lax.scan(eliminate, first, (columns[1:], weights[1:]))[1])
@@ -114,11 +114,13 @@ def band_order(indices: Array, distances: Array, components: Array) -> tuple[Arr
     """
     rows = jnp.arange(len(indices), dtype=jnp.int32)
     distances = ops.in_own_unit(distances.T)[0].T
-    graph = ops.undirected(indices, 0.25 + ops.safe_divide(distances, distances[:, -1:]))
+    graph = ops.undirected(indices, 0.25 + arrays.safe_divide(distances, distances[:, -1:]))
 
     def depth_from_farthest(_: int, depth: Array) -> Array:
-        is_farthest = depth == ops.take(jnp.zeros_like(depth).at[components].max(depth), components)
-        is_end = rows == ops.take(
+        is_farthest = depth == arrays.take(
+            jnp.zeros_like(depth).at[components].max(depth), components
+        )
+        is_end = rows == arrays.take(
             jnp.zeros_like(rows).at[components].max(rows * is_farthest), components
         )
         return ops.relaxed(graph, jnp.where(is_end, 0, jnp.inf).astype(depth.dtype)[:, None])[:, 0]
@@ -135,7 +137,10 @@ def band_order(indices: Array, distances: Array, components: Array) -> tuple[Arr
 
 def _narrowed(indices: Array, positions: Array) -> Array:
     """Move each row that has one of the longest edges midway between its farthest neighbours."""
-    theirs, own = ops.take(positions, indices), jnp.broadcast_to(positions[:, None], indices.shape)
+    theirs, own = (
+        arrays.take(positions, indices),
+        jnp.broadcast_to(positions[:, None], indices.shape),
+    )
     low = jnp.minimum(positions, theirs.min(axis=1)).at[indices].min(own)
     high = jnp.maximum(positions, theirs.max(axis=1)).at[indices].max(own)
     reach = jnp.maximum(high - positions, positions - low)
@@ -150,7 +155,7 @@ def _ranks(*keys: Array) -> Array:
 
 
 def _span(indices: Array, positions: Array) -> Array:
-    return jnp.abs(ops.take(positions, indices) - positions[:, None]).max()
+    return jnp.abs(arrays.take(positions, indices) - positions[:, None]).max()
 
 
 def _regular(lu: Array) -> Array:

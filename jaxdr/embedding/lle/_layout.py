@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import Rows, checks, compiled, is_sparse, ops
+from jaxdr._core import Rows, arrays, checks, compiled, is_sparse
 from jaxdr.embedding.lle._dissection import N_PARTS, dissected_factors, dissection
 from jaxdr.embedding.lle._factors import band_factors, band_order, dense_factors
 from jaxdr.neighbors._lists import Neighbors
@@ -29,7 +29,7 @@ def layout_for(
     if not checks.is_concrete(found.indices) or (dense is not None and n <= _ALWAYS_DENSE):
         return None, dense
     positions, span = band_order(found.indices, lax.stop_gradient(found.distances), components)
-    band = ops.bucket(max(int(span), 32), 8)
+    band = arrays.bucket(max(int(span), 32), 8)
     # Operations a row, numbers held, positions and sizes.
     options: list[Any] = [
         (n**2 * 2 / 3, 3 * n**2, None, ()),
@@ -40,7 +40,7 @@ def layout_for(
             np.asarray, dissection(x, found.indices, _anchors(found.indices))
         )
         size, border = (
-            ops.bucket(max(int(each), 32), 16) for each in (counts[:-1].max(), counts[-1])
+            arrays.bucket(max(int(each), 32), 16) for each in (counts[:-1].max(), counts[-1])
         )
         cost = (2 * N_PARTS * size**2 * (border + size / 3) + border**3 * 2 / 3) / n
         held = 2 * N_PARTS * size * (size + border) + 3 * border**2
@@ -67,10 +67,10 @@ def _anchors(indices: Array) -> Array:
 
 def _least_reached(labels: Array, indices: Array) -> Array:
     def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        lowered = jnp.minimum(state[0], ops.take(state[0], indices).min(axis=1))
+        lowered = jnp.minimum(state[0], arrays.take(state[0], indices).min(axis=1))
         return lowered, (lowered < state[0]).any()
 
-    return ops.bounded_while(
+    return arrays.bounded_while(
         lambda state: state[1], spread, (labels, jnp.array(True)), len(labels)
     )[0][0]
 

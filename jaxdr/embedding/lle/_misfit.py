@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ops, record
+from jaxdr._core import arrays, record
 
 
 @record
@@ -28,7 +28,7 @@ class Misfit:
             return image / size, size
 
         start = (
-            ops.fixed_noise(self.trivial.shape, self.weights.dtype),
+            arrays.fixed_noise(self.trivial.shape, self.weights.dtype),
             jnp.ones_like(self.weights[0, 0]),
         )
         return 1.1 * lax.fori_loop(0, 60, step, start)[1]
@@ -36,7 +36,7 @@ class Misfit:
     def residuals(self, block: Array) -> Array:
         """A @ block, from differences, so that a constant column gives exactly 0."""
         columns = zip(self.indices.T, self.weights.T, strict=True)
-        return jnp.asarray(sum(w[:, None] * (block - ops.take(block, j)) for j, w in columns))
+        return jnp.asarray(sum(w[:, None] * (block - arrays.take(block, j)) for j, w in columns))
 
     def apply(self, block: Array) -> Array:
         residuals = self.residuals(block)
@@ -48,4 +48,4 @@ class Misfit:
 
     def energy(self, block: Array) -> Array:
         residuals = self.residuals(block)
-        return ops.matmul(residuals.T, residuals)
+        return arrays.matmul(residuals.T, residuals)

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Rows, SparseRows, checks, is_sparse, ops, sparse
+from jaxdr._core import Rows, SparseRows, arrays, checks, is_sparse, ops, sparse
 
 
 def mixture_weights(queries: Rows | None, x: Rows, indices: Array, reg: Array) -> Array:
@@ -26,22 +26,22 @@ def mixture_weights(queries: Rows | None, x: Rows, indices: Array, reg: Array) -
     if is_sparse(x) or is_sparse(queries):
         ruler: Any = ops.ruler_for(checks.EUCLIDEAN, x, queries)
         groups = jnp.c_[ruler.first + jnp.arange(len(indices), dtype=jnp.int32), indices]
-        return ops.map_blocks(
+        return arrays.map_blocks(
             lambda some: solve(_sparse_grams(ruler.queries, some[0]), some[1]),
             (groups, is_listed),
             8,
         )
     rows = x if queries is None else queries.astype(x.dtype), indices, is_listed
-    size = ops.block_rows(k * max(k, x.shape[1]))
-    return ops.map_blocks(
-        lambda block: solve(_grams(block[0], ops.take(x, block[1])), block[2]), rows, size
+    size = arrays.block_rows(k * max(k, x.shape[1]))
+    return arrays.map_blocks(
+        lambda block: solve(_grams(block[0], arrays.take(x, block[1])), block[2]), rows, size
     )
 
 
 def _grams(rows: Array, neighbors: Array) -> Array:
     offsets = neighbors - rows[:, None]
-    offsets = offsets / ops.power_of_two(jnp.abs(offsets).max(axis=(1, 2), keepdims=True))
-    return ops.matmul(offsets, offsets.mT)
+    offsets = offsets / arrays.power_of_two(jnp.abs(offsets).max(axis=(1, 2), keepdims=True))
+    return arrays.matmul(offsets, offsets.mT)
 
 
 def _sparse_grams(x: SparseRows, groups: Array) -> Array:
@@ -50,7 +50,7 @@ def _sparse_grams(x: SparseRows, groups: Array) -> Array:
     def add(grams: Array, block: Array, _: Array) -> Array:
         rows = block.reshape(*groups.shape, -1)
         offsets = rows[:, 1:] - rows[:, :1]
-        return grams + ops.matmul(offsets, offsets.mT)
+        return grams + arrays.matmul(offsets, offsets.mT)
 
     none = jnp.zeros((len(groups), *[groups.shape[1] - 1] * 2), x.dtype)
     return sparse.over_used_columns(x, groups.ravel(), add, none)
@@ -72,6 +72,6 @@ def _solve_many(matrices: Array, targets: Array) -> Array:
         return lax.fori_loop(0, len(table), eliminate, table)[:, -1].T
 
     def apply(solutions: Array) -> Array:
-        return ops.matmul(matrices, solutions[..., None])[..., 0]
+        return arrays.matmul(matrices, solutions[..., None])[..., 0]
 
     return lax.custom_linear_solve(apply, targets, solve, symmetric=True)

@@ -10,16 +10,17 @@ from jax import Array, lax
 from jaxdr._core import (
     ArrayLike,
     Flag,
+    Role,
+    Work,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
     loop,
-    ops,
     sparse,
 )
 from jaxdr.embedding.nmf._initialization import first_factors
-from jaxdr.embedding.nmf._inputs import as_initialization, as_rows_and_mask, surveyed
+from jaxdr.embedding.nmf._inputs import as_initialization, as_rows_and_mask, rescale_rows
 from jaxdr.embedding.nmf._records import NMF, Factors, Problem
 from jaxdr.embedding.nmf._transform import best_amounts
 from jaxdr.embedding.nmf._updates import ahead, misfit, overshoots, updater
@@ -80,7 +81,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(update_factors, problem, state)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step."""
     Problem.check(problem)
@@ -137,23 +138,30 @@ def fit(
         >>> print(nmf.inverse_transform(model, model.embedding)[1].round(1))
         [2. 4. 6.]
     """
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            loss=loss,
-            init=init,
-            mask=mask,
-            l1=l1,
-            l2=l2,
-            max_iter=max_iter,
-            tol=tol,
-        )
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        loss=loss,
+        init=init,
+        mask=mask,
+        l1=l1,
+        l2=l2,
+        max_iter=max_iter,
+        tol=tol,
+    )
     why = "Its factors are not unique. Differentiate nmf.transform, or a scan of nmf.step."
-    problem = checks.refuse_derivative(problem, "The fit of NMF", why)
-    with loop.compiling_ahead(loop.Steps(update_factors), problem, partial(_model, problem)):
-        state = _init(problem, key=key)
-    return finish(problem, loop.run(update_factors, problem, state, controls))
+    return loop.fit(
+        problem,
+        _init,
+        update_factors,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=why,
+    )
 
 
 @loop.piece
@@ -170,7 +178,7 @@ def prepare(
     tol: float | Array = 1e-4,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs()
+    inputs = loop.inputs(Work.ROWS)
     x, mask = as_rows_and_mask(inputs, x, mask)
     k = checks.as_count(n_components, "n_components")
     is_squared = checks.as_choice(loss, "loss", ("squared", "kl")) == "squared"
@@ -179,9 +187,9 @@ def prepare(
     n_numbers = sum(x.shape) * k * (4 + k * (mask is not None and is_squared))
     checks.check_room(n_numbers * x.dtype.itemsize, "This NMF", "Lower n_components")
 
-    x, n = inputs.padded(x)
-    x, mask, terms, level, rounding, status = surveyed(
-        x, n, inputs.as_long(mask, fill=0), l1, l2, k, is_squared
+    x, n = inputs.laid_out(x)
+    x, mask, terms, level, rounding, status = rescale_rows(
+        x, n, inputs.per_row(mask, fill=0), l1, l2, k, is_squared
     )
     problem = Problem(
         x=inputs.noted(x, status),
@@ -190,7 +198,7 @@ def prepare(
         terms=terms,
         level=level,
         rounding=rounding,
-        start=start and replace(start, embedding=inputs.as_long(start.embedding, fill=0)),
+        start=start and replace(start, embedding=inputs.per_row(start.embedding, fill=0)),
         n_components=k,
         init=init,
         max_iter=checks.as_max_iter(max_iter),
@@ -230,10 +238,10 @@ def _scaled_loss(problem: Problem, w: Array, h: Array) -> Array:
 
 def _unscaled(problem: Problem, value: Array) -> Array:
     unit = problem.terms[0].unit
-    return ops.times_square(value, unit) if problem.is_squared else value * unit
+    return arrays.times_square(value, unit) if problem.is_squared else value * unit
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> NMF:
     h = _inside(problem, state.params)[1]
     w = best_amounts(problem.terms[0], problem.x, problem.mask, h)

@@ -9,14 +9,14 @@ from jax import Array
 from jaxdr._core import (
     ArrayLike,
     Flag,
+    Role,
     Rows,
     Status,
     Valid,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
-    ops,
     sparse,
     status_of,
 )
@@ -66,7 +66,7 @@ def _known_part(x: Rows, mask: Array) -> Rows:
 
 
 def _inspected(values: Array | np.ndarray) -> Status:
-    values = np.asarray(values) if ops.is_on_host(values) else values
+    values = arrays.readable(values)
     least, most = values.min(), values.max()
     is_finite = most < np.inf if checks.is_concrete(values) else ~checks.any_non_finite(values)
     return checks.refuse_failure(status_of({_UNMASKED: ~is_finite, _NEGATIVE: least < 0}))
@@ -106,28 +106,28 @@ def as_initialization(
     return "given", Factors(*(inputs.noted(part, _inspected(part)) for part in parts))
 
 
-@compiled_lightly
-def surveyed(
+@compiled(Role.STAGE)
+def rescale_rows(
     x: Any, n: Valid, mask: Any, l1: Array, l2: Array, k: int, is_squared: bool
 ) -> tuple[Rows, Array | None, tuple[Terms, Terms], Array, Array, Status]:
     """The `Problem`'s x, mask, terms, level and rounding, and a status."""
-    x = x if is_sparse(x) else jnp.where(ops.valid_mask(x, n)[:, None], x, 0)
+    x = x if is_sparse(x) else jnp.where(arrays.valid_mask(x, n)[:, None], x, 0)
     values = sparse.entries(x)[0] if is_sparse(x) else x
-    unit, n_rows = ops.power_of_two(jnp.sqrt(values.max())) ** 2, jnp.asarray(n, x.dtype)
+    unit, n_rows = arrays.power_of_two(jnp.sqrt(values.max())) ** 2, jnp.asarray(n, x.dtype)
     mask = None if mask is None else mask.astype(x.dtype)
     n_known = n_rows * x.shape[1] if mask is None else mask.sum()
-    size = ops.safe_sqrt(ops.safe_divide(jnp.square(values / unit).sum(), n_known))
+    size = arrays.safe_sqrt(arrays.safe_divide(jnp.square(values / unit).sum(), n_known))
     size_of_loss = size if is_squared else 1
-    l1, l2 = l1 * size_of_loss * ops.safe_sqrt(size), l2 * size_of_loss
+    l1, l2 = l1 * size_of_loss * arrays.safe_sqrt(size), l2 * size_of_loss
     for_w, for_h = [
         Terms(unit, l1 * n_known / count, l2 * n_known / count, is_squared)
         for count in (n_rows, x.shape[1])
     ]
     is_unseen = (
         mask is not None
-        and (~mask.any(axis=1) & ops.valid_mask(x, n)).any() | ~mask.any(axis=0).all()
+        and (~mask.any(axis=1) & arrays.valid_mask(x, n)).any() | ~mask.any(axis=0).all()
     )
-    level = ops.safe_sqrt(ops.safe_divide((values / unit).sum(), k * n_known))
+    level = arrays.safe_sqrt(arrays.safe_divide((values / unit).sum(), k * n_known))
     rounding = jnp.finfo(x.dtype).eps / 100 * ((values / unit) ** (1 + is_squared)).sum()
     return scaled(x, unit), mask, (for_w, for_h), level, rounding, status_of({_UNSEEN: is_unseen})
 

@@ -6,7 +6,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, PyTree, Rows, checks, compiled, is_sparse, loop, ops, sparse
+from jaxdr._core import (
+    ArrayLike,
+    PyTree,
+    Rows,
+    arrays,
+    checks,
+    compiled,
+    is_sparse,
+    loop,
+    sparse,
+)
 from jaxdr.embedding.nmf._inputs import as_rows_and_mask, scaled
 from jaxdr.embedding.nmf._records import NMF, Terms
 from jaxdr.embedding.nmf._updates import ahead, overshoots, updater
@@ -22,11 +32,11 @@ def best_amounts(terms: Terms, x: Rows, mask: Rows | None, h: Array) -> Array:
         old, start, n_steps, is_settled, n_iter = state
         new = jnp.where(is_settled, old, update(start))
         n_steps = jnp.where(overshoots(terms, old, start, new) > 0, 0, n_steps + 1)
-        is_settled |= ~(ops.down(jnp.abs(new - start)) > tolerance * ops.down(new))
+        is_settled |= ~(arrays.down(jnp.abs(new - start)) > tolerance * arrays.down(new))
         return new, ahead(terms, new, old, n_steps), n_steps, is_settled, n_iter + 1
 
     sums = sparse.row_sums(x) if is_sparse(x) else x.sum(axis=1)
-    even = lax.stop_gradient(ops.safe_divide(sums, h.sum()) * h.any(axis=1, keepdims=True))
+    even = lax.stop_gradient(arrays.safe_divide(sums, h.sum()) * h.any(axis=1, keepdims=True))
     start = even, even, jnp.zeros(len(x), jnp.int32), jnp.zeros(len(x), bool), jnp.int32(0)
     w = lax.while_loop(
         lambda state: ~state[3].all() & (state[4] < n_most * h.itemsize // 4), advance, start
@@ -66,7 +76,7 @@ def inverse_transform(model: NMF, embedding: ArrayLike) -> Array:
     n_bytes = len(embedding) * model._n_columns * embedding.dtype.itemsize
     checks.check_room(n_bytes, "A dense WH", "Take a few rows at a time")
     return inputs.by_row(
-        lambda model, w: compiled(ops.matmul)(w, model.components), model, embedding
+        lambda model, w: compiled(arrays.matmul)(w, model.components), model, embedding
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import Rows, Scalar, is_sparse, ops, sparse
+from jaxdr._core import Rows, Scalar, arrays, is_sparse, sparse
 from jaxdr.embedding.nmf._records import Terms
 
 
@@ -18,12 +18,12 @@ def updater(
     def over_held(matrix: Rows, values: Array) -> Array:
         """Sums over the axis of `matrix` that the held factor lies along."""
         if is_sparse(matrix):
-            return ops.materialize((matrix @ values.T).T)
-        return ops.matmul(values, matrix.T if is_of_rows else matrix)
+            return arrays.materialize((matrix @ values.T).T)
+        return arrays.matmul(values, matrix.T if is_of_rows else matrix)
 
     if terms.is_squared:
         if mask is None:
-            grams = ops.matmul(held, held.T)
+            grams = arrays.matmul(held, held.T)
         else:
             grams = over_held(mask, (held[:, None] * held).reshape(len(held) ** 2, -1)).reshape(
                 len(held), len(held), -1
@@ -36,8 +36,8 @@ def updater(
     def multiplied(own: Array) -> Array:
         """The least of the bound that Jensen's inequality gives (Lee and Seung 2001)."""
         counts = _expected_counts(x, *((own, held) if is_of_rows else (held, own)), is_of_rows)
-        return ops.safe_divide(
-            2 * counts, totals + ops.safe_sqrt(totals**2 + 4 * terms.l2 * counts)
+        return arrays.safe_divide(
+            2 * counts, totals + arrays.safe_sqrt(totals**2 + 4 * terms.l2 * counts)
         )
 
     return multiplied
@@ -52,11 +52,11 @@ def _coordinate_sweep(own: Array, grams: Array, products: Array, l2: Array) -> A
 
     def settle(own: Array, index: Array) -> tuple[Array, None]:
         rest, curvature = grams[index].at[index].set(0), grams[index, index] + l2
-        explained = ops.matmul(rest, own) if is_shared else ops.down(rest * own)
-        best = ops.safe_divide(jnp.maximum(products[index] - explained, 0), curvature)
+        explained = arrays.matmul(rest, own) if is_shared else arrays.down(rest * own)
+        best = arrays.safe_divide(jnp.maximum(products[index] - explained, 0), curvature)
         # Beside a part that has died out, any value is as good, and the old one can revive it.
         best = jnp.where((curvature == 0) & is_shared, own[index], best)
-        return lax.dynamic_update_index_in_dim(own, ops.materialize(best), index, 0), None
+        return lax.dynamic_update_index_in_dim(own, arrays.materialize(best), index, 0), None
 
     return lax.scan(settle, own, jnp.abs(jnp.arange(1 - k, k, dtype=jnp.int32)))[0]
 
@@ -65,17 +65,17 @@ def _expected_counts(x: Rows, w: Array, h: Array, is_by_row: bool) -> Array:
     """Σ x_ij w_ic h_cj / (WH)_ij, over j for each row or over i for each column."""
     if is_sparse(x):
         return (sparse.count_by_document if is_by_row else sparse.count_by_word)(
-            x, *ops.materialize((h.T, w.T))
+            x, *arrays.materialize((h.T, w.T))
         ).T
 
     def ratios(block: tuple[Array, Array]) -> Array:
-        return ops.safe_divide(block[0], ops.matmul(block[1], h))
+        return arrays.safe_divide(block[0], arrays.matmul(block[1], h))
 
-    rows, size = (x, w.T), ops.block_rows(2 * x.shape[1])
+    rows, size = (x, w.T), arrays.block_rows(2 * x.shape[1])
     if is_by_row:
-        return w * ops.map_blocks(lambda block: ops.matmul(ratios(block), h.T), rows, size).T
-    return h * ops.sum_blocks(
-        lambda block, is_new: ops.matmul(block[1].T * is_new, ratios(block)), rows, size
+        return w * arrays.map_blocks(lambda block: arrays.matmul(ratios(block), h.T), rows, size).T
+    return h * arrays.sum_blocks(
+        lambda block, is_new: arrays.matmul(block[1].T * is_new, ratios(block)), rows, size
     )
 
 
@@ -84,7 +84,7 @@ def misfit(is_squared: bool, x: Rows, mask: Any, w: Array, h: Array) -> Array:
     if not is_sparse(x):
 
         def of_block(block: tuple[Array, ...], is_new: Array) -> Array:
-            (values, known, _), fitted = block, ops.matmul(block[2], h)
+            (values, known, _), fitted = block, arrays.matmul(block[2], h)
             terms = (
                 (values - fitted) ** 2 / 2
                 if is_squared
@@ -92,21 +92,21 @@ def misfit(is_squared: bool, x: Rows, mask: Any, w: Array, h: Array) -> Array:
             )
             return (terms * (1 if known is None else known) * is_new[:, None]).sum()
 
-        return ops.sum_blocks(of_block, (x, mask, w.T), ops.block_rows(2 * x.shape[1]))
+        return arrays.sum_blocks(of_block, (x, mask, w.T), arrays.block_rows(2 * x.shape[1]))
     values = sparse.entries(x)[0]
     if mask is not None:  # as if all were 0
-        empty = ops.sum_blocks(
+        empty = arrays.sum_blocks(
             lambda block, is_new: (
-                ops.matmul(block[1], h) ** (1 + is_squared) * block[0] * is_new[:, None]
+                arrays.matmul(block[1], h) ** (1 + is_squared) * block[0] * is_new[:, None]
             ).sum(),
             (mask, w.T),
-            ops.block_rows(2 * x.shape[1]),
+            arrays.block_rows(2 * x.shape[1]),
         )
     else:
         empty = (
-            (ops.matmul(w, w.T) * ops.matmul(h, h.T)).sum()
+            (arrays.matmul(w, w.T) * arrays.matmul(h, h.T)).sum()
             if is_squared
-            else ops.matmul(w.sum(axis=1), h.sum(axis=1))
+            else arrays.matmul(w.sum(axis=1), h.sum(axis=1))
         )
     if is_squared:
         return jnp.maximum((empty + (values**2).sum()) / 2 - ((x @ h.T) * w.T).sum(), 0)
@@ -124,10 +124,10 @@ def ahead(terms: Terms, new: Array, old: Array, n_steps: Array) -> Array:
     share = n_steps.astype(new.dtype) / (n_steps.astype(new.dtype) + 3)
     if terms.is_squared:
         return jnp.maximum(new + share * (new - old), 0)
-    return new * jnp.exp(share * jnp.log(jnp.clip(ops.safe_divide(new, old), 0.25, 4)))
+    return new * jnp.exp(share * jnp.log(jnp.clip(arrays.safe_divide(new, old), 0.25, 4)))
 
 
 def overshoots(terms: Terms, old: Array, start: Array, new: Array) -> Array:
     """For each column, how far its update has turned back against the momentum."""
     turns = (start - new) * (new - old)
-    return ops.down(turns if terms.is_squared else ops.safe_divide(turns, new + old))
+    return arrays.down(turns if terms.is_squared else arrays.safe_divide(turns, new + old))

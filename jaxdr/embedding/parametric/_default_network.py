@@ -9,9 +9,10 @@ from jax import Array
 
 from jaxdr._core import (
     Count,
+    Role,
     Rows,
+    arrays,
     compiled,
-    compiled_lightly,
     is_sparse,
     ops,
     record,
@@ -70,7 +71,7 @@ def with_scaling(
 
 @compiled
 def _on_sphere(x: Any) -> Any:
-    return sparse.unit_rows(x) if is_sparse(x) else ops.unit_rows(x)
+    return sparse.unit_rows(x) if is_sparse(x) else arrays.unit_rows(x)
 
 
 @compiled
@@ -82,13 +83,13 @@ def _principal_axes(x: Any, transposed: Any, k: int, n: Count) -> tuple[Array, A
     return found.mean, found.components.T
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _with_median(scaling: Scaling, x: Rows, shuffled: Array, n: Count) -> tuple[Scaling, Array]:
     """Medians, so that a few far rows do not squeeze the others together."""
     rows = _projected(scaling, x)
-    some = ops.take(rows, ops.take(shuffled, jnp.arange(_N_SAMPLED, dtype=jnp.int32) % n))
+    some = arrays.take(rows, arrays.take(shuffled, jnp.arange(_N_SAMPLED, dtype=jnp.int32) % n))
     center = jnp.sort(some, axis=0)[_N_SAMPLED // 2]
-    radii = jnp.sort(ops.lengths(some - center))
+    radii = jnp.sort(arrays.lengths(some - center))
     radius = radii[((radii == 0).sum() + _N_SAMPLED - 1) // 2]  # the median of those above 0
     scaling = replace(scaling, center=center, scale=radius / rows.shape[1] ** 0.5)
     return scaling, _compressed(scaling, rows)
@@ -101,9 +102,9 @@ def _projected(scaling: Scaling, x: Any) -> Array:
     if is_sparse(x):
         return ops.project(x, scaling.mean, scaling.axes)
     # `project` cuts rows into blocks, which a batch of any size under jax.export does not allow.
-    return ops.matmul(x - scaling.mean, scaling.axes)
+    return arrays.matmul(x - scaling.mean, scaling.axes)
 
 
 def _compressed(scaling: Any, rows: Array) -> Array:
     """Nearly linear for ordinary values, and logarithmic for outliers."""
-    return 8 * jnp.arcsinh((rows - scaling.center) * ops.safe_divide(1, 8 * scaling.scale))
+    return 8 * jnp.arcsinh((rows - scaling.center) * arrays.safe_divide(1, 8 * scaling.scale))

@@ -17,10 +17,11 @@ from jaxdr._core import (
     Graph,
     MetricLike,
     PyTree,
+    Role,
     Rows,
+    Work,
     checks,
     compiled,
-    compiled_quickly,
     loop,
     ops,
     record,
@@ -107,14 +108,14 @@ def _mean_cost(problem: Problem, y: Array) -> Array:
         return w * edge_cost(problem, ops.squared_distance(own[1:], other[1:]), own[0])
 
     sampler = problem.sampler
-    means = ops.negative_means(partial(repulsion, problem), sampler, y)
+    means = sampler.negative_means(partial(repulsion, problem), y)
     return sampler.graph.sum_edges(term, jnp.c_[means, y]).sum() / sampler.degrees.sum()
 
 
 def sampled_loss(problem: Problem, params: PyTree, key: Array) -> Array:
     """An estimate of `loss` from a batch of edges, whose heads are also the negative samples."""
     size, sampler = problem.batch_size, problem.sampler
-    heads, tails, weights = ops.sampled_edges(sampler, key, size)
+    heads, tails, weights = sampler.edges(key, size)
     y = coordinates(problem.network, params, dense_rows(problem.x, jnp.r_[heads, tails]))
     y_heads, y_tails, n_negatives = y[:size], y[size:], min(size, _N_NEGATIVES)
 
@@ -127,7 +128,7 @@ def sampled_loss(problem: Problem, params: PyTree, key: Array) -> Array:
     return terms.sum() / sampler.degrees.sum() + loop.penalty_at(problem.penalty, params)
 
 
-@compiled
+@compiled(Role.TRAINING)
 def step(problem: Problem, state: State) -> State:
     """One step down the gradient of the loss on a batch of edges."""
     Problem.check(problem, state)
@@ -142,7 +143,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.next_state(problem, state, optax.apply_updates(state.params, updates), opt_state)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step, with the network's first parameters."""
     Problem.check(problem)
@@ -225,32 +226,38 @@ def fit(
         True
     """
     key = checks.as_key(key, "A parametric map")
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            loss=loss,
-            network=network,
-            hidden=hidden,
-            n_neighbors=n_neighbors,
-            min_dist=min_dist,
-            negative_sample_rate=negative_sample_rate,
-            metric=metric,
-            labels=labels,
-            recall=recall,
-            graph=graph,
-            affinities=affinities,
-            batch_size=batch_size,
-            max_iter=max_iter,
-            optimizer=optimizer,
-            penalty=penalty,
-        )
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        loss=loss,
+        network=network,
+        hidden=hidden,
+        n_neighbors=n_neighbors,
+        min_dist=min_dist,
+        negative_sample_rate=negative_sample_rate,
+        metric=metric,
+        labels=labels,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+        batch_size=batch_size,
+        max_iter=max_iter,
+        optimizer=optimizer,
+        penalty=penalty,
+    )
     why = "Its training ends at no optimum. Differentiate parametric.loss or parametric.transform."
-    problem = checks.refuse_derivative(problem, "The fit of a parametric map", why)
-    with ops.runs_long(True):
-        with loop.compiling_ahead(loop.Steps(step), problem, partial(_model, problem)):
-            state = init(problem, key=key)
-        return finish(problem, loop.run(step, problem, state, controls))
+    return loop.fit(
+        problem,
+        init,
+        step,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=why,
+    )
 
 
 @loop.piece
@@ -282,7 +289,7 @@ def prepare(
         )
     if network is not None and hidden is not None:
         raise ValueError("hidden shapes the default network. With network=, leave it out.")
-    inputs = loop.inputs()
+    inputs = loop.inputs(Work.EDGES)
     data = graph_inputs(
         inputs,
         x,
@@ -309,7 +316,7 @@ def prepare(
         check_output(network, n_columns, data.x.dtype, d)
 
     weights, nodes, _, _ = fuzzy_simplicial_set(inputs, data, labels)
-    sampler, rows, scaling = ops.edge_sampler(weights, nodes), inputs.as_long(data.x), None
+    sampler, rows, scaling = ops.EdgeSampler.of(weights, nodes), inputs.per_row(data.x), None
     if network is None:
         scaling, rows = with_scaling(rows, sampler, inputs.n, data.metric.name == "cosine")
     problem = Problem(
@@ -342,7 +349,7 @@ def _optimizer(problem: Problem) -> loop.Optimizer:
     return loop.Optimizer(problem.optimizer or usual)
 
 
-@partial(compiled, is_minor=True)
+@compiled(Role.MINOR_KERNEL)
 def _model(problem: Problem, state: State) -> Parametric:
     y = all_coordinates(problem.network, state.params, problem.x)
     value = _mean_cost(problem, y) + loop.penalty_at(problem.penalty, state.params)

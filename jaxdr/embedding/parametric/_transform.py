@@ -12,10 +12,10 @@ from jaxdr._core import (
     PyTree,
     Rows,
     Status,
+    arrays,
     checks,
     compiled,
     is_sparse,
-    ops,
     per_row,
     record,
     sparse,
@@ -72,13 +72,15 @@ def coordinates(network: Partial | None, params: PyTree, rows: Array) -> Array:
 
 def dense_rows(x: Any, indices: Array) -> Array:
     """`x[indices]` as a dense batch."""
-    return sparse.dense_rows(x, indices) if is_sparse(x) else ops.take(x, indices)
+    return sparse.dense_rows(x, indices) if is_sparse(x) else arrays.take(x, indices)
 
 
 def all_coordinates(network: Partial | None, params: PyTree, x: Any) -> Array:
     """`coordinates` of any number of rows, a batch at a time."""
     if not isinstance(x.shape[0], int):  # jax.export, for batches of any size
         return coordinates(network, params, x)
-    size = min(ops.block_rows(x.shape[1]), 2048)
+    size = min(arrays.block_rows(x.shape[1]), 2048)
     indices = jnp.arange(len(x), dtype=jnp.int32)
-    return ops.map_blocks(lambda i: coordinates(network, params, dense_rows(x, i)), indices, size)
+    return arrays.map_blocks(
+        lambda i: coordinates(network, params, dense_rows(x, i)), indices, size
+    )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -10,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array, lax
+from jax import Array
 from jax.tree_util import Partial
 
-from jaxdr._core import ArrayLike, MetricLike, checks, compiled, compiled_lightly, loop, ops
+from jaxdr._core import ArrayLike, MetricLike, Role, arrays, checks, compiled, loop, ops
 from jaxdr.embedding.sammon._initialization import classical_init
 from jaxdr.embedding.sammon._optimum import at_optimum
 from jaxdr.embedding.sammon._pairs import pairs_of, weights_of
@@ -27,12 +26,14 @@ _MAGIC_FACTOR = 0.2
 
 def pair_cost(pairs: Pairs, d: Array, s: Array) -> Array:
     """For a pair at distance d, whose squared distance in the map is s."""
-    return weights_of(pairs.weight, pairs.unit, d) * (d - ops.safe_sqrt(s)) ** 2
+    return weights_of(pairs.weight, pairs.unit, d) * (d - arrays.safe_sqrt(s)) ** 2
 
 
 def objective(pairs: Pairs, penalty: Partial | None, y: Array) -> Array:
     """The loss of a map in `pairs.unit`, times n / 4: its curvature is then near 1 for any data."""
-    stress = ops.safe_divide(ops.table_sum(partial(pair_cost, pairs), pairs.tiles, y), pairs.total)
+    stress = arrays.safe_divide(
+        ops.table_sum(partial(pair_cost, pairs), pairs.tiles, y), pairs.total
+    )
     return (stress + loop.penalty_at(penalty, y * pairs.unit)) * (len(y) / 4)
 
 
@@ -50,7 +51,7 @@ def gradient_step(problem: Problem, state: State) -> State:
     y = state.params / pairs.unit
 
     def value_fn(y: Array) -> Array:
-        return objective(pairs, problem.penalty, ops.take(y, pairs.duplicates))
+        return objective(pairs, problem.penalty, arrays.take(y, pairs.duplicates))
 
     if problem.optimizer is None:  # L-BFGS's line search has already called jax.grad at y
         searched = optimizer.unpacked(state.opt_state, y)
@@ -60,7 +61,7 @@ def gradient_step(problem: Problem, state: State) -> State:
     updates, opt_state = optimizer.update(
         gradient, state.opt_state, y, value=value, value_fn=value_fn
     )
-    y = pairs.unit * ops.take(optax.apply_updates(y, updates), pairs.duplicates)
+    y = pairs.unit * arrays.take(optax.apply_updates(y, updates), pairs.duplicates)
     return loop.next_state(problem, state, y, opt_state, opt_state.has_settled)
 
 
@@ -84,7 +85,9 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
             * jax.random.normal(checks.as_key(key, 'init="random"'), shape, problem.x.dtype)
         )
     opt_state = _optimizer(problem).init(y / pairs.unit)
-    return loop.first_state(problem, ops.take(y, pairs.duplicates) * (pairs.total > 0), opt_state)
+    return loop.first_state(
+        problem, arrays.take(y, pairs.duplicates) * (pairs.total > 0), opt_state
+    )
 
 
 @checks.public
@@ -137,25 +140,30 @@ def fit(
         >>> abs(y - y[0]).round(2).tolist()
         [0.0, 5.0, 15.0]
     """
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            metric=metric,
-            init=init,
-            weight=weight,
-            optimizer=optimizer,
-            penalty=penalty,
-            max_iter=max_iter,
-            tol=tol,
-            max_bytes=max_bytes,
-        )
-    fixed = lax.stop_gradient(problem)  # the derivative comes from the optimum, not from the steps
-    with loop.compiling_ahead(loop.Steps(gradient_step), fixed, partial(_model, problem)):
-        state = _init(fixed, key=key)
-    state = loop.run(gradient_step, fixed, state, controls)
-    y = at_optimum(objective, problem, state.params, state.converged)
-    return finish(problem, replace(state, params=y))
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        metric=metric,
+        init=init,
+        weight=weight,
+        optimizer=optimizer,
+        penalty=penalty,
+        max_iter=max_iter,
+        tol=tol,
+        max_bytes=max_bytes,
+    )
+    return loop.fit(
+        problem,
+        _init,
+        gradient_step,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=_at_the_optimum,
+    )
 
 
 @loop.piece
@@ -212,6 +220,10 @@ def finish(problem: Problem, state: State) -> Sammon:
 _init = init  # inside `fit`, that name is an argument's
 
 
+def _at_the_optimum(problem: Problem, state: State) -> Array:
+    return at_optimum(objective, problem, state.params, state.converged)
+
+
 def _optimizer(problem: Problem) -> loop.Optimizer:
     is_named = isinstance(problem.optimizer, str)
     chosen = _pseudo_newton(problem.pairs) if is_named else problem.optimizer or optax.lbfgs()
@@ -223,8 +235,8 @@ def _pseudo_newton(pairs: Pairs) -> optax.GradientTransformation:
 
     def newton_step(gradient: Array, y: Array) -> Array:
         second = ops.table_curvature(partial(pair_cost, pairs), pairs.tiles, y)
-        second = ops.safe_divide(jnp.zeros_like(y).at[pairs.duplicates].add(second), pairs.total)
-        return -_MAGIC_FACTOR * ops.safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
+        second = arrays.safe_divide(jnp.zeros_like(y).at[pairs.duplicates].add(second), pairs.total)
+        return -_MAGIC_FACTOR * arrays.safe_divide(gradient, jnp.abs(second) * (len(y) / 4))
 
     halving = optax.scale_by_backtracking_linesearch(
         max_backtracking_steps=30, slope_rtol=0, decrease_factor=0.5, increase_factor=2.0**30
@@ -232,7 +244,7 @@ def _pseudo_newton(pairs: Pairs) -> optax.GradientTransformation:
     return optax.chain(optax.stateless(newton_step), halving)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> Sammon:
     y, value = state.params, loss(problem, state.params)
     # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.

@@ -2,17 +2,17 @@
 
 from jax import Array
 
-from jaxdr._core import Metric, compiled_lightly, ops
+from jaxdr._core import Metric, Role, arrays, compiled
 from jaxdr.embedding import classical_scaling
 
 _MOST_SCALED_ROWS = 4096
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def classical_init(x: Array, metric: Metric, d: int, unit: Array) -> Array:
     """Classical scaling of the rows, or of a sample of them."""
     scale, place = classical_scaling.scaled, classical_scaling.placed
-    stride = ops.ceil_div(len(x), max(_MOST_SCALED_ROWS, 2 * d + 2))
+    stride = arrays.ceil_div(len(x), max(_MOST_SCALED_ROWS, 2 * d + 2))
     shrink = unit if metric.name in ("euclidean", "manhattan", "precomputed") else 1
     x = x / shrink  # or the eigenvalues could overflow
     if metric.name == "euclidean" or stride == 1:
@@ -21,4 +21,4 @@ def classical_init(x: Array, metric: Metric, d: int, unit: Array) -> Array:
         x = x[:, ::stride] if metric.name == "precomputed" else x
         y = place(scale(x[::stride], metric, d), x)
     # No force separates rows that start in one place, or lifts an axis that starts flat.
-    return shrink * y + 1e-5 * unit * ops.fixed_noise(y.shape, x.dtype)
+    return shrink * y + 1e-5 * unit * arrays.fixed_noise(y.shape, x.dtype)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import checks, compiled, ops
+from jaxdr._core import arrays, checks, compiled, ops
 from jaxdr.embedding.sammon._records import Problem
 
 
@@ -19,10 +19,10 @@ def at_optimum(objective: Callable, problem: Problem, embedding: Array, converge
 
 
 @at_optimum.defjvp
-@ops.at_full_precision
+@arrays.at_full_precision
 def _at_optimum_jvp(objective: Callable, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     problem, _, converged = primals
-    embedding = ops.in_own_rule(lambda: at_optimum(objective, *primals))
+    embedding = arrays.in_own_rule(lambda: at_optimum(objective, *primals))
     shift = _shift(objective, problem, embedding, converged, tangents[0].pairs, tangents[0].penalty)
     return embedding, shift
 
@@ -41,12 +41,12 @@ def _shift(
 
     motions = jnp.linalg.qr(_rigid_motions(y))[0]
     if problem.penalty is not None:  # it may resist some of them
-        resistance = ops.matmul(lax.map(hessian, motions.T), motions)
+        resistance = arrays.matmul(lax.map(hessian, motions.T), motions)
         stiffness, mixtures = jnp.linalg.eigh(lax.stop_gradient(resistance))
-        motions = ops.matmul(motions, mixtures) * (stiffness < eps**0.5)
+        motions = arrays.matmul(motions, mixtures) * (stiffness < eps**0.5)
 
     def across(v: Array) -> Array:
-        return v - ops.matmul(motions, ops.matmul(v, motions))
+        return v - arrays.matmul(motions, arrays.matmul(v, motions))
 
     # The ridge keeps the solve finite where the map has more axes than the data.
     def system(v: Array) -> Array:

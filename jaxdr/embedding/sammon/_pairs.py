@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxdr._core import Flag, Metric, Status, checks, compiled_lightly, ops, status_of
+from jaxdr._core import Flag, Metric, Role, Status, arrays, checks, compiled, ops, status_of
 from jaxdr.embedding.sammon._records import Pairs
 
 _BAD_METRIC = Flag(
@@ -25,16 +25,16 @@ _BAD_WEIGHT = Flag(
 def weights_of(weight: Partial | None, unit: Array, d: Array) -> Array:
     """w(d) for distances in `unit`, up to a common factor. A pair at distance 0 has none."""
     if weight is None:
-        return ops.safe_divide(1, d)
+        return arrays.safe_divide(1, d)
     checks.check_function(weight, "weight", "a distance", jax.ShapeDtypeStruct((), d.dtype))
     return jnp.where(d > 0, jnp.vectorize(weight)(jnp.where(d > 0, d, 1) * unit), 0).astype(d.dtype)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def pairs_of(x: Array, metric: Metric, weight: Partial | None) -> tuple[Pairs, Status]:
     """Measure every pair of rows."""
     n, size, shrink = len(x), ops.tiles_shape(len(x))[1], ops.common_unit(metric, x)
-    members = np.arange(ops.ceil_div(n, size) * size, dtype=np.int32).reshape(-1, size)
+    members = np.arange(arrays.ceil_div(n, size) * size, dtype=np.int32).reshape(-1, size)
     firsts, seconds = np.triu_indices(len(members))
 
     def measure(a: Array, b: Array) -> Array:
@@ -59,7 +59,7 @@ def pairs_of(x: Array, metric: Metric, weight: Partial | None) -> tuple[Pairs, S
     duplicates = jnp.asarray(members).at[seconds].min(found).ravel()[:n]
     if metric.name == "precomputed":  # there, a 0 may join rows that are not the same
         duplicates = jnp.where(
-            (ops.take(x, duplicates) == x).all(axis=1), duplicates, members.ravel()[:n]
+            (arrays.take(x, duplicates) == x).all(axis=1), duplicates, members.ravel()[:n]
         )
     total = sums.sum()
     flag = _BAD_METRIC if metric.name == "function" else checks.OVERFLOW
@@ -78,9 +78,9 @@ def pairs_of(x: Array, metric: Metric, weight: Partial | None) -> tuple[Pairs, S
 def _typical_distance(x: Array, metric: Metric, shrink: Array) -> Array:
     """Near the geometric mean over a sample of pairs, which an outlier hardly moves."""
     x, metric = lax.stop_gradient((x, metric))
-    stride = ops.ceil_div(len(x), 32)
+    stride = arrays.ceil_div(len(x), 32)
     rows = x[::stride] / shrink
     distances = ops.distance_table(metric, rows, x / shrink)
     is_apart = distances > 0
     logs = jnp.log(jnp.where(is_apart, distances, 1))
-    return ops.power_of_two(jnp.exp(ops.safe_divide(logs.sum(), is_apart.sum(dtype=x.dtype))))
+    return arrays.power_of_two(jnp.exp(arrays.safe_divide(logs.sum(), is_apart.sum(dtype=x.dtype))))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, arrays, checks, compiled, ops
 from jaxdr.embedding.sammon._pairs import weights_of
 from jaxdr.embedding.sammon._records import Sammon
 
@@ -32,7 +32,7 @@ def _transform(model: Sammon, x: Array) -> Array:
     charges = jnp.column_stack([jnp.ones(len(anchors), x.dtype), anchors])
 
     def to_anchors(y: Array) -> Array:
-        return ops.safe_sqrt(ops.squared_distance(y[..., None, :], anchors))
+        return arrays.safe_sqrt(ops.squared_distance(y[..., None, :], anchors))
 
     def settle(rows: Array) -> Array:
         if metric.name == "euclidean":
@@ -41,16 +41,16 @@ def _transform(model: Sammon, x: Array) -> Array:
             d = ops.distance_table(metric, rows, model._rows) / unit
         is_duplicate = d <= jnp.finfo(d.dtype).eps
         weights = weights_of(model._weight, unit, jnp.where(is_duplicate, 0, d))
-        pulls, reach = ops.matmul(weights, charges), 1 if model._weight is None else weights * d
+        pulls, reach = arrays.matmul(weights, charges), 1 if model._weight is None else weights * d
 
         def improve(y: Array, _: None) -> tuple[Array, None]:
             # The minimum of a quadratic bound on the stress, so it needs no learning rate.
-            pushes = ops.matmul(ops.safe_divide(reach, to_anchors(y)), charges)
-            return ops.safe_divide(
+            pushes = arrays.matmul(arrays.safe_divide(reach, to_anchors(y)), charges)
+            return arrays.safe_divide(
                 pulls[:, 1:] + y * pushes[:, :1] - pushes[:, 1:], pulls[:, :1]
             ), None
 
-        starts = ops.take(anchors, ops.top_k(-d, min(_N_STARTS, len(anchors)))[1])
+        starts = arrays.take(anchors, arrays.top_k(-d, min(_N_STARTS, len(anchors)))[1])
         costs = (weights[:, None] * (d[:, None] - to_anchors(starts)) ** 2).sum(axis=2)
         start = jnp.take_along_axis(starts, costs.argmin(axis=1)[:, None, None], axis=1)[:, 0]
         y = lax.scan(jax.checkpoint(improve, prevent_cse=False), start, length=_N_STEPS)[0]
@@ -59,4 +59,4 @@ def _transform(model: Sammon, x: Array) -> Array:
             is_duplicate.any(axis=1, keepdims=True) | (pulls[:, :1] == 0), starts[:, 0], y
         )
 
-    return center + unit * ops.map_blocks(settle, x, ops.block_rows(4 * len(anchors)))
+    return center + unit * arrays.map_blocks(settle, x, arrays.block_rows(4 * len(anchors)))

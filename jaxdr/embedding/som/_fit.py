@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jaxdr._core import ArrayLike, Flag, MetricLike, checks, compiled, compiled_lightly, loop, ops
+from jaxdr._core import ArrayLike, Flag, MetricLike, Role, arrays, checks, compiled, loop
 from jaxdr.embedding.som._grid import as_grid, neighbors_on, positions_on
 from jaxdr.embedding.som._records import SOM, Problem
 from jaxdr.embedding.som._settings import as_initialization, as_schedule
@@ -57,7 +57,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.next_state(problem, state, codebook, None)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first epoch."""
     Problem.check(problem)
@@ -121,24 +121,29 @@ def fit(
         >>> som.fit([[0], [1], [50], [51]], (2,)).labels.tolist()
         [0, 0, 1, 1]
     """
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            grid,
-            method=method,
-            topology=topology,
-            metric=metric,
-            init=init,
-            sigma=sigma,
-            learning_rate=learning_rate,
-            max_iter=max_iter,
-        )
-    problem = checks.refuse_derivative(
-        problem, "The fit of the SOM", "Its embedding moves in jumps."
+    problem = partial(
+        prepare,
+        x,
+        grid,
+        method=method,
+        topology=topology,
+        metric=metric,
+        init=init,
+        sigma=sigma,
+        learning_rate=learning_rate,
+        max_iter=max_iter,
     )
-    with loop.compiling_ahead(loop.Steps(step), problem, partial(_model, problem)):
-        state = _init(problem, key=key)
-    return finish(problem, loop.run(step, problem, state, controls))
+    return loop.fit(
+        problem,
+        _init,
+        step,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative="Its embedding moves in jumps.",
+    )
 
 
 @loop.piece
@@ -194,7 +199,7 @@ def finish(problem: Problem, state: State) -> SOM:
 _init = init  # inside `fit`, that name is an argument's
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> SOM:
     x, codebook, positions = problem.x, state.params, problem.positions
     units = units_of(problem.metric, x, codebook)
@@ -208,7 +213,7 @@ def _model(problem: Problem, state: State) -> SOM:
         state, {_DIVERGED: checks.any_non_finite(codebook), checks.BAD_METRIC: jnp.isnan(error)}
     )
     results = (
-        ops.take(positions, labels),
+        arrays.take(positions, labels),
         labels,
         codebook,
         positions,

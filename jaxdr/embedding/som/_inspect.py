@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, compiled, ops
+from jaxdr._core import ArrayLike, arrays, checks, compiled, ops
 from jaxdr.embedding.som._records import SOM
 from jaxdr.embedding.som._units import Units, mean_distance, runners_up, winners
 
@@ -27,7 +27,7 @@ def transform(model: SOM, x: ArrayLike) -> Array:
 @compiled
 def _positions(model: SOM, x: Array) -> Array:
     labels = _winners(model, x)
-    return jnp.where(labels[:, None] < 0, jnp.nan, ops.take(model.positions, labels, "clip"))
+    return jnp.where(labels[:, None] < 0, jnp.nan, arrays.take(model.positions, labels, "clip"))
 
 
 @checks.public
@@ -50,7 +50,7 @@ def quantization_error(model: SOM, x: ArrayLike) -> Array:
 
 @compiled
 def _quantization_error(model: SOM, x: Array) -> Array:
-    units, x = _measured(model, x)
+    units, x = _units_and_points(model, x)
     return mean_distance(units, x, winners(units, x))
 
 
@@ -65,17 +65,19 @@ def topographic_error(model: SOM, x: ArrayLike) -> Array:
 
 @compiled
 def _topographic_error(model: SOM, x: Array) -> Array:
-    units, x = _measured(model, x)
+    units, x = _units_and_points(model, x)
     first = winners(units, x)
-    gaps = ops.take(model.positions, first) - ops.take(model.positions, runners_up(units, x, first))
+    gaps = arrays.take(model.positions, first) - arrays.take(
+        model.positions, runners_up(units, x, first)
+    )
     return (jnp.abs(gaps).max(axis=1) > 1.01).mean(dtype=x.dtype)
 
 
 @compiled
 def _winners(model: SOM, x: Array) -> Array:
-    units, x = _measured(model, x)
+    units, x = _units_and_points(model, x)
     return ops.where_defined(winners(units, x), units.metric, x, units.codebook)
 
 
-def _measured(model: SOM, x: Array) -> tuple[Units, Array]:
+def _units_and_points(model: SOM, x: Array) -> tuple[Units, Array]:
     return Units(model._metric, model.codebook, model._spreads), x.astype(model.codebook.dtype)

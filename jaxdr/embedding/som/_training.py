@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import ops
+from jaxdr._core import arrays, ops
 from jaxdr.embedding.som._records import Problem
 from jaxdr.embedding.som._settings import rate_at, sigma_at
 from jaxdr.embedding.som._units import distances_to, from_points, units_of, winners
@@ -19,18 +19,19 @@ def pca_init(problem: Problem) -> Array:
     points = ops.as_points(metric, x)
     n_axes = min(len(grid), *points.shape)
     centered = positions - positions.mean(axis=0)
-    coordinates = ops.safe_divide(centered, centered.std(axis=0))
+    coordinates = arrays.safe_divide(centered, centered.std(axis=0))
     coordinates = coordinates[:, np.argsort(np.negative(grid), kind="stable")[:n_axes]]
     if metric.name == "precomputed":
-        squares = (x / ops.power_of_two(x.max())) ** 2
+        squares = (x / arrays.power_of_two(x.max())) ** 2
         squares -= squares.mean(axis=0)
         scores = ops.top_eigenpairs(squares.mean(axis=1, keepdims=True) - squares, n_axes).vectors
         return (
-            1 / len(x) + ops.matmul(coordinates, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
+            1 / len(x)
+            + arrays.matmul(coordinates, (scores - scores.mean(axis=0)).T) / len(x) ** 0.5
         )
     axes = ops.principal_axes(points, n_axes)
     return from_points(
-        metric, axes.mean + ops.matmul(coordinates * axes.deviations, axes.components)
+        metric, axes.mean + arrays.matmul(coordinates * axes.deviations, axes.components)
     )
 
 
@@ -55,35 +56,35 @@ def given_init(problem: Problem, start: Array) -> Array:
     (_, units, size), (center, _, wanted) = (
         _about_mean(ops.as_points(metric, each)) for each in (start, x)
     )
-    moved = from_points(metric, center + units * ops.safe_divide(wanted, size))
+    moved = from_points(metric, center + units * arrays.safe_divide(wanted, size))
     return jnp.where(collapses, moved, start)
 
 
 def _about_mean(points: Array) -> tuple[Array, Array, Array]:
     """The mean, the offsets from it, and their mean length."""
-    center = ops.column_mean(points)
-    return center, points - center, ops.lengths(points - center).mean()
+    center = arrays.column_mean(points)
+    return center, points - center, arrays.lengths(points - center).mean()
 
 
 def batch_epoch(problem: Problem, codebook: Array, time: Array) -> Array:
     """m_i = Σ_x h(i, W(x)) x / Σ_x h(i, W(x))."""
     x, metric, n_units = problem.x, problem.metric, len(codebook)
     labels = winners(units_of(metric, x, codebook), x)
-    hits = ops.label_totals(jnp.ones(len(x), x.dtype), labels, n_units)
+    hits = arrays.label_totals(jnp.ones(len(x), x.dtype), labels, n_units)
     if metric.name == "precomputed":
         origin, sums = jnp.zeros((), x.dtype), jax.nn.one_hot(labels, n_units, dtype=x.dtype).T
     else:
         points = ops.as_points(metric, x)
-        origin = ops.rough_center(points)
-        sums = ops.sum_by_label(lambda rows, _: rows - origin, points, labels, n_units)
+        origin = arrays.rough_center(points)
+        sums = arrays.sum_by_label(lambda rows, _: rows - origin, points, labels, n_units)
 
     def weighted_means(positions: Array) -> Array:
         # A softmax, since h underflows for every winner where a unit lies far from all of them.
         logs = jnp.where(hits > 0, _log_neighborhood(problem, positions[:, None], time), -jnp.inf)
         shares = jax.nn.softmax(logs)
-        return ops.matmul(shares, sums) / ops.matmul(shares, hits)[:, None]
+        return arrays.matmul(shares, sums) / arrays.matmul(shares, hits)[:, None]
 
-    means = ops.map_blocks(weighted_means, problem.positions, ops.block_rows(n_units))
+    means = arrays.map_blocks(weighted_means, problem.positions, arrays.block_rows(n_units))
     return from_points(metric, origin + means)
 
 
@@ -92,9 +93,9 @@ def online_epoch(problem: Problem, codebook: Array, time: Array, key: Array) -> 
     x, metric = problem.x, problem.metric
 
     def update(codebook: Array, turn: tuple[Array, Array]) -> tuple[Array, None]:
-        row, now = ops.take(x, turn[0])[None], turn[1]
+        row, now = arrays.take(x, turn[0])[None], turn[1]
         winner = distances_to(units_of(metric, x, codebook), row)[0].argmin()
-        closeness = jnp.exp(_log_neighborhood(problem, ops.take(problem.positions, winner), now))
+        closeness = jnp.exp(_log_neighborhood(problem, arrays.take(problem.positions, winner), now))
         rate = rate_at(problem, now)
         # Other rates scatter the units, but may leave them finite.
         pull = jnp.where((rate < 0) | (rate > 1), jnp.nan, rate) * closeness[:, None]

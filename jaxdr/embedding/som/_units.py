@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core import Metric, ops
+from jaxdr._core import Metric, arrays, ops
 
 
 class Units(NamedTuple):
@@ -24,9 +24,9 @@ def units_of(metric: Metric, x: Array, codebook: Array) -> Units:
     """A codebook, ready to be measured. `x` is the training rows."""
     if metric.name != "precomputed":
         return Units(metric, codebook, None)
-    scale = ops.power_of_two(x.max())
+    scale = arrays.power_of_two(x.max())
     halves = (_mixed_squares(x, codebook, scale) * codebook.T).sum(axis=0) / 2
-    return Units(metric, codebook, scale * jnp.sign(halves) * ops.safe_sqrt(jnp.abs(halves)))
+    return Units(metric, codebook, scale * jnp.sign(halves) * arrays.safe_sqrt(jnp.abs(halves)))
 
 
 def from_points(metric: Metric, points: Array) -> Array:
@@ -39,12 +39,12 @@ def from_points(metric: Metric, points: Array) -> Array:
 def distances_to(units: Units, rows: Array) -> Array:
     """(rows, units), for a block of rows."""
     if units.spreads is not None:
-        scale = ops.power_of_two(rows.max(axis=1, keepdims=True))
+        scale = arrays.power_of_two(rows.max(axis=1, keepdims=True))
         spreads = units.spreads / scale
-        squares = ops.matmul((rows / scale) ** 2, units.codebook.T) - spreads * jnp.abs(spreads)
-        return scale * ops.safe_sqrt(squares)
+        squares = arrays.matmul((rows / scale) ** 2, units.codebook.T) - spreads * jnp.abs(spreads)
+        return scale * arrays.safe_sqrt(squares)
     if units.metric.name == "euclidean":
-        scale = ops.power_of_two(jnp.abs(units.codebook).max())
+        scale = arrays.power_of_two(jnp.abs(units.codebook).max())
         return scale * ops.distance_table(units.metric, rows / scale, units.codebook / scale)
     return ops.distance_table(units.metric, rows, units.codebook)
 
@@ -53,7 +53,9 @@ def winners(units: Units, x: Array) -> Array:
     """Each row's nearest unit."""
     if units.spreads is None:
         return ops.nearest_centers(units.metric, x, units.codebook)
-    return ops.map_blocks(lambda rows: ops.arg_min(distances_to(units, rows))[1], x, _block(units))
+    return arrays.map_blocks(
+        lambda rows: arrays.arg_min(distances_to(units, rows))[1], x, _block(units)
+    )
 
 
 def mean_distance(units: Units, x: Array, labels: Array) -> Array:
@@ -62,10 +64,10 @@ def mean_distance(units: Units, x: Array, labels: Array) -> Array:
     def own_distances(block: tuple[Array, Array]) -> Array:
         rows, own = block
         if units.spreads is None:
-            return _between(units.metric, rows, ops.take(units.codebook, own))
+            return _between(units.metric, rows, arrays.take(units.codebook, own))
         return jnp.take_along_axis(distances_to(units, rows), own[:, None], axis=1)[:, 0]
 
-    return (ops.map_blocks(own_distances, (x, labels), _block(units)) / len(x)).sum()
+    return (arrays.map_blocks(own_distances, (x, labels), _block(units)) / len(x)).sum()
 
 
 def runners_up(units: Units, x: Array, labels: Array) -> Array:
@@ -73,32 +75,32 @@ def runners_up(units: Units, x: Array, labels: Array) -> Array:
 
     def second(block: tuple[Array, Array]) -> Array:
         is_own = block[1][:, None] == jnp.arange(len(units.codebook))
-        return ops.arg_min(jnp.where(is_own, jnp.inf, distances_to(units, block[0])))[1]
+        return arrays.arg_min(jnp.where(is_own, jnp.inf, distances_to(units, block[0])))[1]
 
-    return ops.map_blocks(second, (x, labels), _block(units))
+    return arrays.map_blocks(second, (x, labels), _block(units))
 
 
 def gaps(units: Units, x: Array, others: Array) -> Array:
     """The distance from each unit u to the units `others[:, u]`. `x` is the training rows."""
     if units.spreads is None:
-        return _between(units.metric, units.codebook, ops.take(units.codebook, others))
-    scale = ops.power_of_two(x.max())
+        return _between(units.metric, units.codebook, arrays.take(units.codebook, others))
+    scale = arrays.power_of_two(x.max())
     mixed = _mixed_squares(x, units.codebook, scale).T
-    squares = (ops.take(units.codebook, others) - units.codebook) * (
-        ops.take(mixed, others) - mixed
+    squares = (arrays.take(units.codebook, others) - units.codebook) * (
+        arrays.take(mixed, others) - mixed
     )
-    return scale * ops.safe_sqrt(-squares.sum(axis=2) / 2)
+    return scale * arrays.safe_sqrt(-squares.sum(axis=2) / 2)
 
 
 def _between(metric: Metric, a: Array, b: Array) -> Array:
-    return ops.lengths(a - b) if metric.name == "euclidean" else ops.paired(metric, a, b)
+    return arrays.lengths(a - b) if metric.name == "euclidean" else ops.paired(metric, a, b)
 
 
 def _mixed_squares(x: Array, mixtures: Array, scale: Array) -> Array:
-    return ops.map_blocks(
-        lambda rows: ops.matmul((rows / scale) ** 2, mixtures.T), x, ops.block_rows(len(x))
+    return arrays.map_blocks(
+        lambda rows: arrays.matmul((rows / scale) ** 2, mixtures.T), x, arrays.block_rows(len(x))
     )
 
 
 def _block(units: Units) -> int:
-    return ops.block_rows(max(units.codebook.shape))
+    return arrays.block_rows(max(units.codebook.shape))

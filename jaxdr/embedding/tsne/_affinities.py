@@ -14,11 +14,12 @@ from jaxdr._core import (
     Graph,
     Metric,
     MetricLike,
+    Role,
     Scalar,
     SparseRows,
+    arrays,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
     ops,
 )
@@ -26,9 +27,9 @@ from jaxdr.neighbors._copies import with_copies_linked
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._ready import (
     GraphInputs,
+    fitted_neighbors,
     graph_inputs,
     nodes_of,
-    padded_neighbors,
 )
 
 
@@ -55,7 +56,6 @@ def affinities(
          [0.17 0.17 0.  ]]
     """
     inputs = checks.Inputs()
-    inputs.may_pad = False
     data = graph_inputs(
         inputs, x, n_neighbors=n_neighbors, metric=metric, recall=recall, graph=graph
     )
@@ -82,7 +82,7 @@ def joint_probabilities(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
     k = k or min(math.ceil(3 * np.asarray(perplexity)), len(data.x) - 1, int(most))
-    found, nodes = padded_neighbors(inputs, data, k)
+    found, nodes = fitted_neighbors(inputs, data, k)
     if keeps_duplicates:
         found, nodes = with_copies_linked(found, nodes)
     return _symmetrized(found.indices, found.distances, nodes.valid, perplexity), nodes
@@ -90,7 +90,9 @@ def joint_probabilities(
 
 def entropy(p: Graph) -> Array:
     """-Σ p ln p."""
-    return ops.map_small(lambda w: -(w * jnp.log(jnp.where(w > 0, w, 1))).sum(), p._weights).sum()
+    return arrays.map_small(
+        lambda w: -(w * jnp.log(jnp.where(w > 0, w, 1))).sum(), p._weights
+    ).sum()
 
 
 @compiled
@@ -103,10 +105,10 @@ def _normalized(weights: Graph, dtype: DTypeLike) -> Graph:
 
 def conditionals(distances: Array, perplexity: Scalar) -> Array:
     """p(j|i) ∝ exp(-β_i d²), with β_i set so that the entropy is ln(perplexity)."""
-    return ops.map_blocks(
+    return arrays.map_blocks(
         lambda block: _conditionals(block.T, jnp.log(perplexity)).T,
         distances,
-        ops.block_rows(8 * distances.shape[1]),
+        arrays.block_rows(8 * distances.shape[1]),
     )
 
 
@@ -128,10 +130,12 @@ def _conditionals(distances: Array, target: Array) -> Array:
     return weigh(ops.root_of(lambda at: weigh(at)[1:], jnp.full_like(nearest, 32), 48, 16))[0]
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _symmetrized(indices: Array, distances: Array, n: Count, perplexity: Array) -> Graph:
     """P of the valid rows. It has room for the most edges, so shapes decide its size."""
-    has_list = (ops.valid_mask(distances, n) & (distances[:, 0] != jnp.inf)).astype(distances.dtype)
+    has_list = (arrays.valid_mask(distances, n) & (distances[:, 0] != jnp.inf)).astype(
+        distances.dtype
+    )
     weights = conditionals(distances, perplexity) / (2 * has_list.sum())
     # Products of the very least weights would be subnormal.
     return ops.undirected(

@@ -17,12 +17,14 @@ from jaxdr._core import (
     Graph,
     Metric,
     MetricLike,
+    Role,
     Rows,
     Status,
+    Work,
+    arrays,
     aside,
     checks,
     compiled,
-    compiled_lightly,
     is_sparse,
     loop,
     ops,
@@ -205,34 +207,40 @@ def fit(
         >>> bool(abs(y[0] - y[1]) < abs(y[1] - y[2]))
         True
     """
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            perplexity=perplexity,
-            init=init,
-            method=method,
-            metric=metric,
-            n_neighbors=n_neighbors,
-            recall=recall,
-            graph=graph,
-            affinities=affinities,
-            kernel=kernel,
-            dof=dof,
-            early_exaggeration=early_exaggeration,
-            max_iter=max_iter,
-            learning_rate=learning_rate,
-            mesh_size=mesh_size,
-            optimizer=optimizer,
-            penalty=penalty,
-        )
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        perplexity=perplexity,
+        init=init,
+        method=method,
+        metric=metric,
+        n_neighbors=n_neighbors,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+        kernel=kernel,
+        dof=dof,
+        early_exaggeration=early_exaggeration,
+        max_iter=max_iter,
+        learning_rate=learning_rate,
+        mesh_size=mesh_size,
+        optimizer=optimizer,
+        penalty=penalty,
+    )
     why = "Its map never settles. Differentiate a scan of tsne.step, from tsne.prepare on."
-    problem = checks.refuse_derivative(problem, "The fit of t-SNE", why)
-    coarsest = replace(problem, repulsion=ops.first_accurate(problem.repulsion, lambda _: False))
-    with loop.compiling_ahead(loop.Steps(step), coarsest, partial(_outcome, coarsest)):
-        state = _init(problem, key=key)
-    state = loop.run(step, problem, state, controls, adapt=_with_accurate_repulsion)
-    return finish(problem, state)
+    return loop.fit(
+        problem,
+        _init,
+        step,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=why,
+        adapt=_with_accurate_repulsion,
+    )
 
 
 @loop.piece
@@ -258,7 +266,7 @@ def prepare(
     penalty: Callable[[Array], Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs(optimizer, penalty)
+    inputs = loop.inputs(Work.PAIRS, optimizer, penalty)
     data = graph_inputs(
         inputs,
         x,
@@ -269,7 +277,7 @@ def prepare(
         affinities=affinities,
     )
     n, d = len(data.x), checks.as_count(n_components, "n_components")
-    repulsion = ops.summations_for(method, n, d, mesh_size)
+    repulsion = ops.Summations.suited_to(method, n, d, mesh_size)
     init, start = inputs.initialization(init, ("pca", "random"), d)
     map_kernel = as_map_kernel(inputs, kernel, dof)
     exaggeration = inputs.number(early_exaggeration, "early_exaggeration", positive=True)
@@ -278,7 +286,7 @@ def prepare(
 
     p, nodes = joint_probabilities(inputs, data, perplexity)
     if init == "pca" and not (data.metric.name == "precomputed" and is_sparse(data.x)):
-        start = ops.pca_init(inputs.as_long(data.x), inputs.n, data.metric, d)
+        start = ops.pca_init(inputs.per_row(data.x), inputs.n, data.metric, d)
     problem = Problem(
         p=p,
         nodes=nodes,
@@ -287,7 +295,7 @@ def prepare(
         kernel=map_kernel,
         early_exaggeration=exaggeration,
         learning_rate=inputs.optional_number(learning_rate, "learning_rate", positive=True),
-        start=inputs.as_long(start),
+        start=inputs.per_row(start),
         penalty=checks.as_function(penalty, "penalty"),
         n_components=d,
         init=init,
@@ -327,7 +335,7 @@ def _exaggeration(problem: Problem, n_iter: Array) -> Array:
 
 def _optimizer(problem: Problem, exaggeration: Array) -> loop.Optimizer:
     # The largest rate at which the attraction alone does not overshoot.
-    rate = jnp.asarray(ops.n_valid(problem.nodes.valid)) / (4 * exaggeration)
+    rate = jnp.asarray(arrays.n_valid(problem.nodes.valid)) / (4 * exaggeration)
     rate = rate if problem.learning_rate is None else problem.learning_rate
     return loop.Optimizer(problem.optimizer or momentum_with_gains(rate, problem.kernel.width))
 
@@ -339,7 +347,7 @@ def _regularized(problem: Problem, y: Array, exaggeration: Array | int) -> Array
     fixed jitter keeps the rows apart, and a small L2 penalty keeps the map bounded.
     """
     width = problem.kernel.width
-    jitter = 1e-2 * width * ops.fixed_noise(y.shape, y.dtype) * (exaggeration > 1)
+    jitter = 1e-2 * width * arrays.fixed_noise(y.shape, y.dtype) * (exaggeration > 1)
     l2 = 1e-5 * jnp.square(y / width).mean() / len(y) ** 0.5
     return cross_entropy(problem, y + jitter, exaggeration) + l2
 
@@ -351,15 +359,15 @@ def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
         status = _outcome(replace(problem, repulsion=repulsion), state)[2]
         return status.coarse_mesh or status.coarse_tree
 
-    return replace(problem, repulsion=ops.first_accurate(problem.repulsion, is_too_coarse))
+    return replace(problem, repulsion=problem.repulsion.first_accurate(is_too_coarse))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
     """The map, its loss, and what went wrong."""
     y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
     value = loss(problem, y)
-    is_coarse = ops.is_inaccurate(kernel, y, problem.nodes.valid, repulsion)
+    is_coarse = repulsion.is_inaccurate(kernel, y, problem.nodes.valid)
     is_on_mesh = repulsion.in_use[-1].mesh_size is not None
     flags = {
         checks.DIVERGED: checks.any_non_finite(y, value),

@@ -9,7 +9,18 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxdr._core import Flag, Graph, Scalar, Status, checks, compiled, ops, record, status_of
+from jaxdr._core import (
+    Flag,
+    Graph,
+    Scalar,
+    Status,
+    arrays,
+    checks,
+    compiled,
+    ops,
+    record,
+    status_of,
+)
 
 _BAD_KERNEL = Flag(
     "bad_kernel",
@@ -53,7 +64,7 @@ def underflows(kernel: MapKernel, p: Graph, y: Array) -> Array:
     if kernel.kernel is None:
         return jnp.array(False)
     s = ops.edge_squares(lax.stop_gradient(y), p)
-    return ((kernel(s) < _least_value(y.dtype)) & (ops.derivative(kernel.cost, s) == 0)).any()
+    return ((kernel(s) < _least_value(y.dtype)) & (arrays.derivative(kernel.cost, s) == 0)).any()
 
 
 def _least_value(dtype: np.dtype) -> float:
@@ -84,12 +95,12 @@ def as_map_kernel(inputs: checks.Inputs, kernel: Callable | None, dof: float | A
     checks.check_function(
         function, "kernel", "a squared distance", jax.ShapeDtypeStruct((), dof.dtype)
     )
-    width, status = _surveyed(function, dof)
+    width, status = _probe_kernel(function, dof)
     return inputs.noted(MapKernel(function, scale=width), checks.refuse_failure(status))
 
 
 @compiled
-def _surveyed(function: Partial, one: Array) -> tuple[Array, Status]:
+def _probe_kernel(function: Partial, one: Array) -> tuple[Array, Status]:
     squares = jnp.asarray(ops.PROBES, one.dtype)
     values = lax.stop_gradient(jax.vmap(function)(squares)).astype(one.dtype)
     is_near = values > 0.85 * values[0]

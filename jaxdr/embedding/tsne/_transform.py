@@ -5,7 +5,7 @@ import functools
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Rows, checks, compiled, ops
+from jaxdr._core import ArrayLike, Rows, arrays, checks, compiled, ops
 from jaxdr.embedding.tsne._affinities import conditionals
 from jaxdr.embedding.tsne._kernel import MapKernel
 from jaxdr.embedding.tsne._records import TSNE
@@ -33,8 +33,8 @@ def _transform(model: TSNE, x: Rows) -> Array:
     if model._mesh_size is None:
         return _placed(*given, None)
     sizes = model._mesh_size, 2 * model._mesh_size
-    n_too_coarse = ops.static_if_known(_n_too_coarse(model.embedding, model._kernel, sizes))
-    return ops.branch(
+    n_too_coarse = arrays.static_if_known(_n_too_coarse(model.embedding, model._kernel, sizes))
+    return arrays.branch(
         n_too_coarse, *(functools.partial(_placed, *given, size) for size in (*sizes, None))
     )
 
@@ -43,7 +43,7 @@ def _transform(model: TSNE, x: Rows) -> Array:
 def _n_too_coarse(y: Array, kernel: MapKernel, sizes: tuple[int, ...]) -> Array:
     y, kernel = lax.stop_gradient((y, kernel))
     are_fine = [ops.fits_mesh(y, len(y), kernel, size) for size in sizes]
-    return ops.most_in_batch(jnp.array([*are_fine, True]).argmax())
+    return arrays.most_in_batch(jnp.array([*are_fine, True]).argmax())
 
 
 @compiled
@@ -57,19 +57,17 @@ def _placed(
 ) -> Array:
     (n, d), k = embedding.shape, indices.shape[1]
     p = conditionals(distances, min(_PERPLEXITY, (k + 2) / 3))
-    mesh = None if size is None else ops.potential_of(embedding, kernel, size)
+    field = ops.field_of(kernel, embedding, size)
 
     def settle(block: tuple[Array, Array]) -> Array:
-        p, anchors = block[0], ops.take(embedding, block[1])
+        p, anchors = block[0], arrays.take(embedding, block[1])
 
         def improve(y: Array, _: None) -> tuple[Array, None]:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
-            pulls = (p * ops.derivative(kernel.cost, ops.squared_distance(y[:, None], anchors)))[
+            pulls = (p * arrays.derivative(kernel.cost, ops.squared_distance(y[:, None], anchors)))[
                 ..., None
             ]
-            potential, rise = (
-                ops.field_at(y, embedding, kernel) if mesh is None else ops.interpolate(mesh, y)
-            )
+            potential, rise = field(y)
             push = -rise / (2 * potential[:, None])
             return ((pulls * anchors).sum(axis=1) + push) / pulls.sum(axis=1), None
 
@@ -80,5 +78,5 @@ def _placed(
         return lax.scan(improve, start, length=_N_STEPS)[0]
 
     width = n if size is None else k * k * d
-    coordinates = ops.map_blocks(settle, (p, indices), ops.block_rows(width))
+    coordinates = arrays.map_blocks(settle, (p, indices), arrays.block_rows(width))
     return or_outside(coordinates, distances, is_isolated, embedding)

@@ -31,7 +31,6 @@ def affinities(
          [0.83 1.   0.  ]]
     """
     inputs = checks.Inputs()
-    inputs.may_pad = False
     data = graph_inputs(
         inputs, x, n_neighbors=n_neighbors, at_most=True, metric=metric, recall=recall, graph=graph
     )

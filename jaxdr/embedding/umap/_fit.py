@@ -16,8 +16,11 @@ from jaxdr._core import (
     Graph,
     Metric,
     MetricLike,
+    Role,
     Rows,
     Status,
+    Work,
+    arrays,
     aside,
     checks,
     compiled,
@@ -74,7 +77,7 @@ def loss(problem: Problem, params: Array) -> Array:
     y = checks.with_shape(params, "params", (problem.sampler.graph.n_rows, problem.n_components))
     curve, sampler = problem.curve, problem.sampler
     attraction = ops.edge_sum(lambda w, s: w * curve.attraction(s), sampler.graph, y)
-    repulsion = problem.negative_sample_rate * ops.negative_sum(curve.repulsion, sampler, y)
+    repulsion = problem.negative_sample_rate * sampler.negative_sum(curve.repulsion, y)
     return attraction + repulsion + loop.penalty_at(problem.penalty, y)
 
 
@@ -84,7 +87,7 @@ def sampled_loss(problem: Problem, y: Array, epoch: Array, key: Array) -> Array:
     def repulsion(s: Array) -> Array:
         return problem.negative_sample_rate * problem.curve.repulsion(s)
 
-    estimate = ops.sampled_sum(problem.curve.attraction, repulsion, problem.sampler, y, epoch, key)
+    estimate = problem.sampler.sampled_sum(problem.curve.attraction, repulsion, y, epoch, key)
     return estimate + loop.penalty_at(problem.penalty, y)
 
 
@@ -104,7 +107,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.next_state(problem, state, optax.apply_updates(y, updates), opt_state)
 
 
-@partial(compiled, is_minor=True)
+@compiled(Role.MINOR_KERNEL)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first epoch: by default, a Laplacian eigenmap of W."""
     Problem.check(problem)
@@ -187,32 +190,37 @@ def fit(
         True
     """
     key = checks.as_key(key, "UMAP")
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            x,
-            n_components,
-            n_neighbors=n_neighbors,
-            min_dist=min_dist,
-            spread=spread,
-            negative_sample_rate=negative_sample_rate,
-            metric=metric,
-            init=init,
-            labels=labels,
-            recall=recall,
-            graph=graph,
-            affinities=affinities,
-            max_iter=max_iter,
-            learning_rate=learning_rate,
-            optimizer=optimizer,
-            penalty=penalty,
-        )
+    problem = partial(
+        prepare,
+        x,
+        n_components,
+        n_neighbors=n_neighbors,
+        min_dist=min_dist,
+        spread=spread,
+        negative_sample_rate=negative_sample_rate,
+        metric=metric,
+        init=init,
+        labels=labels,
+        recall=recall,
+        graph=graph,
+        affinities=affinities,
+        max_iter=max_iter,
+        learning_rate=learning_rate,
+        optimizer=optimizer,
+        penalty=penalty,
+    )
     why = "Its epochs are random, and stop short of an optimum. Differentiate umap.loss."
-    problem = checks.refuse_derivative(problem, "The fit of UMAP", why)
-    ops.stage("Initialisation")
-    with loop.compiling_ahead(loop.Steps(step), problem, partial(_outcome, problem)):
-        state = _init(problem, key=key)
-    state = loop.run(step, problem, state, controls)
-    return finish(problem, state)
+    return loop.fit(
+        problem,
+        _init,
+        step,
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative=why,
+    )
 
 
 @loop.piece
@@ -236,7 +244,7 @@ def prepare(
     penalty: Callable[[Array], Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs(optimizer, penalty)
+    inputs = loop.inputs(Work.EDGES, optimizer, penalty)
     data = graph_inputs(
         inputs,
         x,
@@ -257,9 +265,9 @@ def prepare(
 
     weights, nodes, copies, index = fuzzy_simplicial_set(inputs, data, labels)
     if init == "spectral":
-        start = ops.spectral_guess(inputs.as_long(data.x), nodes.n, data.metric, d)
+        start = ops.spectral_guess(inputs.per_row(data.x), nodes.n, data.metric, d)
     problem = Problem(
-        sampler=ops.edge_sampler(weights, nodes),
+        sampler=ops.EdgeSampler.of(weights, nodes),
         nodes=nodes,
         copies=copies,
         x=data.x,
@@ -268,7 +276,7 @@ def prepare(
         curve=curve_for(min_dist, d, spread),
         negative_sample_rate=inputs.number(negative_sample_rate, "negative_sample_rate"),
         learning_rate=inputs.number(learning_rate, "learning_rate", positive=True),
-        start=inputs.as_long(start),
+        start=inputs.per_row(start),
         penalty=checks.as_function(penalty, "penalty"),
         n_components=d,
         n_neighbors=data.n_neighbors,
@@ -319,10 +327,10 @@ def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
     return loop.Optimizer(problem.optimizer or optax.adam(peak * to_go**3, b1=0.6, b2=0.7))
 
 
-@partial(compiled, is_minor=True)
+@compiled(Role.MINOR_KERNEL)
 def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
     """The map in which copies of a row lie together, its loss, and what went wrong."""
     y, value = state.params, loss(problem, state.params)
     status = loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(value)})
-    y = y if problem.copies is None else ops.take(y, problem.copies)
+    y = y if problem.copies is None else arrays.take(y, problem.copies)
     return problem.nodes.coordinates(y), value, status

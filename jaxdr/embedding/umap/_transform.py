@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, Rows, checks, compiled, ops
+from jaxdr._core import ArrayLike, Rows, arrays, checks, compiled, ops
 from jaxdr.embedding._curve import Curve
 from jaxdr.embedding.umap._records import UMAP
 from jaxdr.neighbors._new_rows import nearest_training_rows, or_outside
@@ -33,11 +33,11 @@ def _transform(model: UMAP, x: Rows) -> Array:
 @compiled
 def _placed(y: Array, curve: Curve, indices: Array, distances: Array, is_isolated: Array) -> Array:
     def settle(block: tuple[Array, Array]) -> Array:
-        weights, anchors = ops.memberships(block[0]), ops.take(y, block[1])
+        weights, anchors = ops.memberships(block[0]), arrays.take(y, block[1])
 
         def improve(coordinates: Array, _: None) -> tuple[Array, None]:
             # The step that minimises a quadratic bound on the attraction, so it needs no rate.
-            pulls = weights * ops.derivative(
+            pulls = weights * arrays.derivative(
                 curve.attraction, ops.squared_distance(coordinates[:, None], anchors) + _SOFTNESS
             )
             return (pulls[..., None] * anchors).sum(axis=1) / pulls.sum(axis=1)[:, None], None
@@ -50,7 +50,7 @@ def _placed(y: Array, curve: Curve, indices: Array, distances: Array, is_isolate
 
     width = indices.shape[1] ** 2 * y.shape[1]
     return or_outside(
-        ops.map_blocks(settle, (distances, indices), ops.block_rows(width)),
+        arrays.map_blocks(settle, (distances, indices), arrays.block_rows(width)),
         distances,
         is_isolated,
         y,

@@ -98,7 +98,7 @@ def fit(
         target, classes = as_target(y, n_rows, "squared" if loss == "r2" else loss, n_classes)
         if loss == "r2" and cv is None:
             raise ValueError('loss="r2" only applies to cross-validation. Pass cv too.')
-        folds = None if cv is None else as_folds(cv, groups, key, x, target)
+        folds = None if cv is None else as_folds(inputs, cv, groups, key, x, target)
         folds = folds and replace(folds, is_relative=loss == "r2")
         n_folds = 1 if folds is None else len(folds.test)
         checks.keep_relations()
@@ -113,5 +113,6 @@ def fit(
 
     search, state = start(x, target, folds, tol, is_forward, n_moves)
     if n_moves:
-        state = loop.run(step, search, state, loop.Controls(progress=progress))
+        loop.show_progress(progress)
+        state = loop.run(step, search, state)
     return inputs.fitted(replace(finish(x, target, folds, state, widest), _classes=classes))

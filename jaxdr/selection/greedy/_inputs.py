@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, ops
+from jaxdr._core import ArrayLike, arrays, checks
 from jaxdr.selection._folds import Folds
 
 
@@ -25,7 +25,7 @@ def as_own_target(y: ArrayLike, n_rows: int) -> Array | None:
 def check_backward(n_rows: int, n_columns: int, folds: Folds | None) -> None:
     n_train = n_rows
     if folds and folds.is_partition:
-        n_train -= ops.ceil_div(n_rows, len(folds.test))
+        n_train -= arrays.ceil_div(n_rows, len(folds.test))
     elif folds and checks.is_concrete(folds):
         n_train = np.count_nonzero(folds.train, axis=1).min()
     if n_columns >= n_train:

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
-from jaxdr._core import Boolean, PyTree, ops, record, static
+from jaxdr._core import Boolean, PyTree, arrays, record, static
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import Folds, shares_of
 from jaxdr.selection._linear import Design
@@ -83,18 +83,18 @@ class SquaredLoss:
         train, test = search.train, search.test
         explained = residual if search.is_forward else -search.data.y[:, 0]
         # One product serves the training rows and the held-out rows.
-        squares = ops.matmul(jnp.stack([train, test], axis=1), basis**2)
-        products = ops.matmul(jnp.stack([train * explained, test * residual], axis=1), basis)
+        squares = arrays.matmul(jnp.stack([train, test], axis=1), basis**2)
+        products = arrays.matmul(jnp.stack([train * explained, test * residual], axis=1), basis)
         norms = squares[:, 0]
         if search.is_forward:
             norms = jnp.where(norms > independence_limit(basis.dtype) ** 2, norms, 0)
-        steps = ops.safe_divide(products[:, 0], norms)
+        steps = arrays.safe_divide(products[:, 0], norms)
         gains = (steps * (2 * products[:, 1] - steps * squares[:, 1])).mean(axis=0)
         j = _least(-gains, support != search.is_forward)
 
         moved = basis[:, :, j]
-        overlaps = ops.safe_divide(
-            ops.matmul((train * moved)[:, None], basis), norms[:, j, None, None]
+        overlaps = arrays.safe_divide(
+            arrays.matmul((train * moved)[:, None], basis), norms[:, j, None, None]
         )
         memory = basis - moved[:, :, None] * overlaps, residual - moved * steps[:, j, None]
         if not search.is_forward:
@@ -109,7 +109,7 @@ class SquaredLoss:
 def _centered(design: Design, train: Array) -> tuple[Array, Array]:
     """Columns and target, less their fit by the intercept."""
     ones, rest = design.z[:, :1], jnp.hstack([design.z[:, 1:], design.y])
-    rest = rest - ones * ops.matmul(train * ones.T, rest) / ops.matmul(train, ones**2)
+    rest = rest - ones * arrays.matmul(train * ones.T, rest) / arrays.matmul(train, ones**2)
     return rest[:, :-1], rest[:, -1]
 
 
@@ -122,7 +122,7 @@ def _dual_bases(search: Search, support: Array) -> tuple[Array, Array]:
         z = z * (support | is_ridge)  # a dropped column keeps its ridge, so R stays invertible
         r = jnp.linalg.qr(z * jnp.sqrt(train)[:, None], mode="r")
         q = solve_triangular(r, z.T, trans="T")
-        return solve_triangular(r, q).T, y - ops.matmul(ops.matmul(q, train * y), q)
+        return solve_triangular(r, q).T, y - arrays.matmul(arrays.matmul(q, train * y), q)
 
     return lax.map(dual_basis, search.train)
 
@@ -139,7 +139,9 @@ class LogisticLoss:
 
         def intercept_only(train: Array, test: Array) -> tuple[Array, Array]:
             w = _linear.null_weights(dataclasses.replace(design, shares=train))
-            return ops.matmul(test, _linear.row_errors(design, _linear.null_scores(design, w))), w
+            return arrays.matmul(
+                test, _linear.row_errors(design, _linear.null_scores(design, w))
+            ), w
 
         losses, w = jax.vmap(intercept_only)(search.train, search.test)
         return losses.mean(), w
@@ -149,7 +151,7 @@ class LogisticLoss:
         z, n_columns = search.data.z, len(support)
         is_kept = jnp.pad(support, (1, 0), constant_values=True)
         # Padded past the end: reads give 0, and writes are lost.
-        kept, n_kept = ops.positions_of(is_kept)
+        kept, n_kept = arrays.positions_of(is_kept)
 
         def at_width(width: int) -> Move:
             slots = kept[:width]
@@ -166,7 +168,7 @@ class LogisticLoss:
                 return _fit_folds(search, jnp.take(z, used, axis=1, fill_value=0), start)
 
             size = _batch_size(search.train.size * width * memory.shape[-1])
-            losses, fits = ops.map_blocks(jax.vmap(try_move), candidates, size)
+            losses, fits = arrays.map_blocks(jax.vmap(try_move), candidates, size)
             is_movable = jnp.pad(support != search.is_forward, 1)
             best = _least(losses, is_movable[candidates])
             used = slots_after(candidates[best])
@@ -186,7 +188,7 @@ def _fit_folds(search: Search, z: Array, starts: Array) -> tuple[Array, Array]:
     def fit_fold(train: Array, test: Array, start: Array) -> tuple[Array, Array]:
         design = dataclasses.replace(search.data, z=z, shares=train)
         w, _ = _smooth.minimize(design, start, _RIDGE)
-        return ops.matmul(test, _linear.row_errors(design, ops.matmul(z, w))), w
+        return arrays.matmul(test, _linear.row_errors(design, arrays.matmul(z, w))), w
 
     losses, w = jax.vmap(fit_fold)(search.train, search.test, starts)
     return losses.mean(), w
@@ -211,15 +213,15 @@ class OwnLoss:
         def try_move(feature: Array) -> Array:
             return jnp.asarray(loss(x, y, support ^ (features == feature)), x.dtype)
 
-        size = _batch_size(max(x.size, ops.numbers_for_each(try_move, features[0])))
-        losses = ops.map_blocks(jax.vmap(try_move), features, size)
+        size = _batch_size(max(x.size, arrays.numbers_for_each(try_move, features[0])))
+        losses = arrays.map_blocks(jax.vmap(try_move), features, size)
         best = _least(losses, is_movable)
         return Move(best, losses[best], None, None, (jnp.isnan(losses) & is_movable).any())
 
 
 def _batch_size(numbers_per_candidate: int) -> int:
     """Unlike rows, one candidate can fill a block."""
-    return max(ops.tuning().tile_elements // numbers_per_candidate, 1)
+    return max(arrays.tuning().tile_elements // numbers_per_candidate, 1)
 
 
 def bytes_needed(x: Array, n_classes: int, n_folds: int, widest: int, is_partition: bool) -> int:

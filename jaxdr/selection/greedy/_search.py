@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core import Flag, PyTree, checks, compiled_lightly, ops, status_of
+from jaxdr._core import Flag, PyTree, Role, arrays, checks, compiled, status_of
 from jaxdr.selection import _linear
 from jaxdr.selection._folds import RARE_CLASS, Folds, lacks_a_class, shares_of
 from jaxdr.selection._linear import Design
@@ -50,7 +50,7 @@ def _even_design(x: Array, target: Target) -> tuple[Design, _linear.Units]:
     return _linear.design_of(x, target, jnp.full(len(x), 1 / len(x), x.dtype))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def start(
     x: Array, target: PyTree, folds: Folds | None, tol: Array | None, is_forward: bool, n_moves: int
 ) -> tuple[Search, State]:
@@ -115,20 +115,20 @@ def finish(
         losses = jnp.where(model.order < 0, jnp.nan, model.losses)
         return replace(model, losses=losses)
     # A concrete call knows how many moves were made, and how wide a model they left.
-    width = min(ops.bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
+    width = min(arrays.bucket(max(int(np.sum(np.asarray(state.support))), 8), per_octave=1), widest)
     model = _model(x, target, folds, state, width)
     made = slice(int(state.n_iter))
     order, losses = jax.device_put((np.asarray(model.order)[made], np.asarray(model.losses)[made]))
     return replace(model, order=order, losses=losses)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(x: Array, target: PyTree, folds: Folds | None, state: State, width: int) -> Greedy:
     """Learn the model on the chosen columns, of which there are at most `width`."""
     flags = {checks.NON_FINITE: checks.any_non_finite(target.values)}
     losses, coef, intercept = state.losses, None, None
     if isinstance(target, Target):
-        chosen = ops.positions_of(state.support)[0][:width]
+        chosen = arrays.positions_of(state.support)[0][:width]
         design, units = _even_design(jnp.take(x, chosen, axis=1, fill_value=0), target)
         w, converged = _smooth.minimize(design, _linear.null_weights(design))
         packed, intercept = units.restore(w)

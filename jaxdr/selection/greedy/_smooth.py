@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import ops
+from jaxdr._core import arrays
 from jaxdr.selection import _linear
 from jaxdr.selection._linear import Design
 from jaxdr.selection._quadratic import solver_for
@@ -31,7 +31,7 @@ def minimize(design: Design, start: Array, ridge: float = 0.0) -> tuple[Array, A
 
     def step(s: _Descent) -> _Descent:
         w = s.w + s.move
-        scores, square = ops.matmul(design.z, w), (w**2).sum()
+        scores, square = arrays.matmul(design.z, w), (w**2).sum()
         value = _linear.mean_loss(design, scores) + ridge * square / 2
         gradient = _linear.gradient(design, scores) + ridge * w
         curvature = _linear.hessian(design, scores) + ridge * jnp.eye(w.size, dtype=w.dtype)

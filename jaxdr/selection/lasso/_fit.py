@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from jax import Array
 
-from jaxdr._core import ArrayLike, checks, ops
+from jaxdr._core import ArrayLike, Work, checks, loop
 from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
 from jaxdr.selection.lasso._inputs import as_alphas, as_problem
@@ -56,12 +56,12 @@ def fit(
         >>> print(np.round(model.coef, 2), model.support)
         [1.8 0. ] [ True False]
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.ROWS)
     x = inputs.rows(x, sparse=True)
     target, classes = as_target(y, len(x), loss, n_classes)
     problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
-    ops.stage("LASSO")
+    loop.stage("LASSO")
     model = solve_one(problem, inputs.number(alpha, "alpha"))
     return inputs.fitted(replace(model, _classes=classes))
 
@@ -99,12 +99,12 @@ def path(
         >>> print(path(x, [1.05, 3, 5, 7.05], 4).support.sum(axis=1))
         [0 1 1 2]
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.ROWS)
     x = inputs.rows(x, sparse=True)
     target, _ = as_target(y, len(x), loss, n_classes)
     problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
-    ops.stage("LASSO path")
+    loop.stage("LASSO path")
     return inputs.fitted(solve_path(problem, as_alphas(inputs, problem, alphas, min_ratio)))
 
 
@@ -149,12 +149,12 @@ def cross_validate(
         >>> print(choice.path.support[choice.alphas == choice.alpha_1se])
         [[ True False False]]
     """
-    ops.show_progress(progress)
-    inputs = checks.Inputs()
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.ROWS)
     x = inputs.rows(x, sparse=True)
     target, _ = as_target(y, len(x), loss, n_classes)
     problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
-    folds = as_folds(cv, groups, key, x, problem.target)
+    folds = as_folds(inputs, cv, groups, key, x, problem.target)
     penalties = as_alphas(inputs, problem, alphas, min_ratio, 1 + len(folds.test))
-    ops.stage("LASSO paths")
+    loop.stage("LASSO paths")
     return inputs.fitted(solve_folds(problem, penalties, folds))

@@ -27,9 +27,10 @@ def as_problem(
     weights, tol = inputs.weights(sample_weight), inputs.number(tol, "tol", positive=True)
     checks.keep_relations()
     _linear.check_room_for(x, target, 1, "Drop the columns that are unused")
-    x, _ = inputs.padded(x, where=checks.can_pad(target))
-    target = replace(target, values=inputs.as_long(target.values))
-    weights = inputs.as_long(weights, fill=0)
+    inputs.noted(target, checks.all_clear())
+    x, _ = inputs.laid_out(x)
+    target = replace(target, values=inputs.per_row(target.values))
+    weights = inputs.per_row(weights, fill=0)
     return Problem(
         x, target, weights, tol, checks.as_max_iter(max_iter), bool(standardize), bool(refit)
     )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import xlogy
 
-from jaxdr._core import Scalar, checks, ops, record, static
+from jaxdr._core import Scalar, arrays, checks, record, static
 from jaxdr.selection import _linear, _quadratic
 from jaxdr.selection._columns import times
 from jaxdr.selection._linear import Design
@@ -100,14 +100,14 @@ def _evaluate(solver: Solver, penalty: Array, w: Array) -> _Point:
     """The gradient, and the duality gap: a bound on how far the objective is above its minimum."""
     design = solver.design
     if solver.gram is not None and solver.null_gradient is not None:
-        scores, gradient = design.y[:0], solver.null_gradient + ops.matmul(solver.gram, w)
+        scores, gradient = design.y[:0], solver.null_gradient + arrays.matmul(solver.gram, w)
         mean_square = abs(2 * solver.null_loss + (w * (gradient + solver.null_gradient)).sum())
     else:
         scores = times(design.z, w)
         gradient = _linear.gradient(design, scores)
-        mean_square = ops.matmul(design.shares, _linear.residuals(design, scores) ** 2).sum()
+        mean_square = arrays.matmul(design.shares, _linear.residuals(design, scores) ** 2).sum()
     p, rest = _linear.probabilities(scores)
-    curvature = ops.matmul(design.shares, p * rest).sum() if design.is_logistic else 1
+    curvature = arrays.matmul(design.shares, p * rest).sum() if design.is_logistic else 1
     # A penalty can be smaller than the gradient's rounding, and then no w would close the gap.
     noise = 4 * jnp.finfo(w.dtype).eps * (jnp.sqrt(mean_square) + curvature * jnp.linalg.norm(w))
 
@@ -121,7 +121,7 @@ def _evaluate(solver: Solver, penalty: Array, w: Array) -> _Point:
             p, y = jnp.hstack([p, rest]), jnp.hstack([y, 1 - y])
         dual = shrink * p + (1 - shrink) * y
         divergence = xlogy(dual, dual / jnp.maximum(p, jnp.finfo(p.dtype).tiny))
-        loss_gap = ops.matmul(design.shares, divergence).sum()
+        loss_gap = arrays.matmul(design.shares, divergence).sum()
     else:
         loss_gap = (1 - shrink) ** 2 * mean_square / 2
     penalty_gap = jnp.maximum((penalty - noise) * abs(w) + shrink * gradient * w, 0)[1:].sum()
@@ -149,7 +149,7 @@ def _newton_target(solver: Solver, penalty: Array, point: _Point, is_polish: Arr
             return _quadratic.minimize(
                 Quadratic(w, gradient, curvature, penalty), allowed, is_polish
             )
-        chosen = ops.top_k(priority.astype(jnp.float32), size)[1]
+        chosen = arrays.top_k(priority.astype(jnp.float32), size)[1]
         curvature = _curvature(solver, point.scores, chosen)
         model = Quadratic(w[chosen], gradient[chosen], curvature, penalty[chosen])
         return w.at[chosen].set(_quadratic.minimize(model, allowed[chosen], is_polish))
@@ -195,11 +195,11 @@ def at_optimum(design: Design, penalty: Array, w: Array, is_optimal: Array) -> A
 
 
 @at_optimum.defjvp
-@ops.at_full_precision
+@arrays.at_full_precision
 def _at_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """On the support, gradient + penalty·sign(w) stays 0: differentiate that, and solve for dw."""
     design, penalty, _, is_optimal = primals
-    w = ops.in_own_rule(lambda: at_optimum(*primals))
+    w = arrays.in_own_rule(lambda: at_optimum(*primals))
     is_free = (w != 0).at[0].set(True) | (penalty[:, None] == 0)
 
     def stationarity(design: Design, penalty: Array, w: Array) -> Array:
@@ -212,7 +212,7 @@ def _at_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 
     def solve_hessian(times_hessian: Callable[[Array], Array], rhs: Array) -> Array:
         def on_support(size: int) -> Array:
-            chosen = ops.top_k(is_free.ravel().astype(jnp.float32), size)[1]
+            chosen = arrays.top_k(is_free.ravel().astype(jnp.float32), size)[1]
             curvature = _linear.hessian(design, times(design.z, w), chosen)
             roughly = solver_for(curvature, is_free.ravel()[chosen], damping=64)
 

@@ -9,10 +9,10 @@ from jax import Array, lax
 from jaxdr._core import (
     Flag,
     PyTree,
+    Role,
+    arrays,
     checks,
     compiled,
-    compiled_quickly,
-    ops,
     status_of,
 )
 from jaxdr.selection import _columns, _linear
@@ -39,7 +39,7 @@ def default_alphas(problem: Problem, min_ratio: Array, n_alphas: int) -> Array:
     return largest * min_ratio ** jnp.linspace(0, 1, n_alphas, dtype=largest.dtype)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def solve_one(problem: Problem, alpha: Array) -> Lasso:
     one = _weighted_path(problem, alpha[None], problem.weights)
     return Lasso(
@@ -69,11 +69,11 @@ def solve_folds(problem: Problem, alphas: Array, folds: Folds) -> CrossValidatio
     def fold_loss(fold: tuple[Array, Array, Array]) -> Array:
         coef, intercept, shares = fold
         errors = functools.partial(_linear.errors_of, problem.x, problem.target)
-        return ops.matmul(jnp.where(shares > 0, jax.vmap(errors)(coef, intercept), 0), shares)
+        return arrays.matmul(jnp.where(shares > 0, jax.vmap(errors)(coef, intercept), 0), shares)
 
     fold_losses = lax.map(fold_loss, (paths.coef[1:], paths.intercept[1:], test_shares))
     losses = fold_losses.mean(axis=0)
-    standard_errors = ops.safe_sqrt(fold_losses.var(axis=0) / max(len(fold_losses) - 1, 1))
+    standard_errors = arrays.safe_sqrt(fold_losses.var(axis=0) / max(len(fold_losses) - 1, 1))
     best = losses.argmin()
     alpha_1se = jnp.where(losses <= losses[best] + standard_errors[best], alphas, 0).max()
 
@@ -126,7 +126,7 @@ def _weighted_path(problem: Problem, alphas: Array, weights: Array) -> Path:
 
     order = jnp.argsort(-alphas)
     falls = jnp.diff(alphas[order], prepend=alphas.max())
-    strides = jnp.minimum(ops.safe_divide(falls, jnp.roll(falls, 1)), 1)
+    strides = jnp.minimum(arrays.safe_divide(falls, jnp.roll(falls, 1)), 1)
     _, results = lax.scan(solve_at, (solver.null_w,) * 2, (alphas[order], strides))
     results = jax.tree.map(lambda part: part[jnp.argsort(order)], results)
     support, coef, intercept, gap, n_iter, converged, separated = results

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import SparseRows, ops, sparse
+from jaxdr._core import SparseRows, arrays, sparse
 from jaxdr.text.lda._dirichlet import WARM_UP, minka_step
 from jaxdr.text.lda._records import Params, Problem, beta_of, theta_of
 
@@ -26,7 +26,7 @@ def start(problem: Problem, key: Array) -> tuple[Params, Array]:
         totals: tuple[Array, Array], block: sparse.Chunks
     ) -> tuple[tuple[Array, Array], Array]:
         counts, words, documents = block
-        phi = _store(ops.take(draws, words) * ops.take(draws, n_words + documents)[:, None])
+        phi = _store(arrays.take(draws, words) * arrays.take(draws, n_words + documents)[:, None])
         phi = _store(phi / sparse.over_topics(phi)[..., None])
         by_word = sparse.add_at(totals[0], words, _store(counts[..., None] * phi))
         return (by_word, sparse.add_at(totals[1], documents, _by_chunk(counts, phi))), phi
@@ -36,28 +36,24 @@ def start(problem: Problem, key: Array) -> tuple[Params, Array]:
     return Params(by_word, by_document, alpha), phi
 
 
-def full_pass(
-    problem: Problem, params: Params, phi: Array, n_iter: Array, is_due: Array | None
-) -> tuple[Params, Array]:
-    """Set φ ∝ (n_dk + α)(n_kw + η) / (n_k + Vη) block by block, each token left out of its n.
-
-    A pass that is not due visits no block. A `cond` around it would copy all of φ.
-    """
+def full_pass(problem: Problem, params: Params, phi: Array, n_iter: Array) -> tuple[Params, Array]:
+    """Set φ ∝ (n_dk + α)(n_kw + η) / (n_k + Vη) block by block, each token left out of its n."""
     alpha, eta, n_words = params.alpha, problem.settings.eta, problem.counts.shape[1]
     blocks = _blocks(problem)
 
     def visit(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         all_phi, old, by_word, by_document, by_topic = carry
         counts, words, documents = (part[index] for part in blocks)
-        counts = counts if is_due is None else counts * is_due  # for the others of a batch
         token = _store(jnp.minimum(counts, 1))[..., None]
-        others = jnp.maximum(ops.take(by_word, words) - token * old, 0)
+        others = jnp.maximum(arrays.take(by_word, words) - token * old, 0)
         word_side = _store((others + eta) * _store(1 / (by_topic + n_words * eta)))
 
         phi = old
         before = by_chunk = _by_chunk(counts, old)
         for _ in range(_DOCUMENT_STEPS):
-            others = jnp.maximum(_store(ops.take(by_document, documents))[:, None] - token * phi, 0)
+            others = jnp.maximum(
+                _store(arrays.take(by_document, documents))[:, None] - token * phi, 0
+            )
             unscaled = _store(word_side * (others + alpha))
             scale = _store(1 / sparse.over_topics(unscaled))
             phi = unscaled * scale[..., None]
@@ -71,10 +67,7 @@ def full_pass(
         return all_phi, upcoming, by_word, by_document, by_topic + (by_chunk - before).sum(axis=0)
 
     carry = phi, phi[0], params.word_counts, params.document_counts, params.word_counts.sum(axis=0)
-    n_blocks = (
-        len(phi) if is_due is None else len(phi) * ops.most_in_batch(is_due.astype(jnp.int32))
-    )
-    new, _, by_word, by_document, _ = lax.fori_loop(0, n_blocks, visit, carry)
+    new, _, by_word, by_document, _ = lax.fori_loop(0, len(phi), visit, carry)
     if len(phi) == 1:  # all tokens then move at once, and a handful can swing between two states
         new, by_word, by_document = (
             jnp.where(n_iter < _UNDAMPED_PASSES, after, (before + after) / 2)
@@ -82,8 +75,7 @@ def full_pass(
         )
     by_word, by_document = jnp.maximum(by_word, 0), jnp.maximum(by_document, 0)  # from rounding
     if problem.settings.learn_alpha:
-        learns = (n_iter >= WARM_UP) & (True if is_due is None else is_due)
-        alpha = lax.cond(learns, minka_step, lambda alpha, _: alpha, alpha, by_document)
+        alpha = lax.cond(n_iter >= WARM_UP, minka_step, lambda alpha, _: alpha, alpha, by_document)
     return Params(by_word, by_document, alpha), new
 
 
@@ -105,11 +97,11 @@ def infer(counts: SparseRows, beta: Array, alpha: Array, n_steps: int) -> Array:
 
 def _blocks(problem: Problem) -> sparse.Chunks:
     """The chunks in blocks of one size. A long document runs on from one block into the next."""
-    counts, words, documents = ops.on_every_device(sparse.entries(problem.counts))
+    counts, words, documents = arrays.on_every_device(sparse.entries(problem.counts))
     size = min(
         max(_BLOCK_NUMBERS // (counts.shape[1] * len(problem.settings.alpha)), 32), len(counts)
     )
-    n_blocks = ops.ceil_div(len(counts), size)
+    n_blocks = arrays.ceil_div(len(counts), size)
 
     def split(part: Array) -> Array:
         padding = [(0, n_blocks * size - len(part))] + [(0, 0)] * (part.ndim - 1)

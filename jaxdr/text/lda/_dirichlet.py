@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from jaxdr._core import ops
+from jaxdr._core import arrays
 
 WARM_UP = 5
 """Passes before α moves. Until topics differ every mix looks even, and α would grow to match."""
@@ -41,8 +41,8 @@ def log_normalizer(gamma: Array) -> Array:
 def newton_step(alpha: Array, document_counts: Array) -> Array:
     """Raise the variational bound in α, with γ held fixed. Empty documents have no say."""
     has_words = (document_counts.sum(axis=1) > 0).astype(alpha.dtype)
-    mean_log = ops.matmul(
-        ops.safe_divide(has_words, has_words.sum()), expected_log(document_counts + alpha)
+    mean_log = arrays.matmul(
+        arrays.safe_divide(has_words, has_words.sum()), expected_log(document_counts + alpha)
     )
     gradient = mean_log - expected_log(alpha)
     # The Hessian is a diagonal plus a constant, so it is solved in time linear in K.
@@ -54,7 +54,7 @@ def newton_step(alpha: Array, document_counts: Array) -> Array:
     trials = alpha + sizes[:, None] * direction
     is_positive = (trials > alpha / 4).all(axis=1) & (trials > _SMALLEST_ALPHA).all(axis=1)
     safe_trials = lax.stop_gradient(jnp.where(is_positive[:, None], trials, alpha))
-    values = ops.matmul(safe_trials, mean_log) - log_normalizer(safe_trials)
+    values = arrays.matmul(safe_trials, mean_log) - log_normalizer(safe_trials)
     rounding = 8 * jnp.finfo(alpha.dtype).eps * jnp.abs(gammaln(safe_trials[-1])).sum()
     is_good = is_positive & (values >= values[-1] - rounding) & (has_words.sum() > 0)
     return jnp.where(is_good.any(), trials[is_good.argmax()], alpha)
@@ -71,4 +71,4 @@ def minka_step(alpha: Array, document_counts: Array) -> Array:
     gains = is_used * (digamma(counts / is_used + alpha) - digamma(alpha))
     lengths = document_counts.sum(axis=1)
     total = (digamma(lengths + alpha.sum()) - digamma(alpha.sum())).sum()
-    return jnp.maximum(alpha * ops.safe_divide(gains.sum(axis=0), total), _SMALLEST_ALPHA)
+    return jnp.maximum(alpha * arrays.safe_divide(gains.sum(axis=0), total), _SMALLEST_ALPHA)

@@ -1,6 +1,5 @@
 """LDA: expectation-maximisation, as a scan of passes over the documents."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Literal, cast
 
@@ -11,11 +10,12 @@ from jax import Array, lax
 from jaxdr._core import (
     ArrayLike,
     Count,
+    Role,
     SparseRows,
     Status,
+    Work,
     checks,
     compiled,
-    compiled_lightly,
     loop,
     sparse,
     status_of,
@@ -46,35 +46,27 @@ def loss(problem: Problem, params: Params) -> Array:
     return -_objective(problem, params)
 
 
-def em_step(problem: Problem, state: State, is_due: Array | None = None) -> State:
-    """An E-step and an M-step over all the documents; or, unless it `is_due`, nothing."""
-    phi, earlier = state.opt_state
+def em_step(problem: Problem, state: State) -> State:
+    """An E-step and an M-step over all the documents."""
+    (phi, earlier), key = state.opt_state, state._key
     if phi is not None:
-        params, phi = _collapsed.full_pass(problem, state.params, phi, state.n_iter, is_due)
-        key = state._key
+        params, phi = _collapsed.full_pass(problem, state.params, phi, state.n_iter)
+    elif problem.method == "variational":
+        params = _variational.full_pass(problem, state.params, state.n_iter)
     else:
-        params, key = _if_due(
-            is_due, lambda: _variational_pass(problem, state), (state.params, state._key)
-        )
-
-    def progress() -> tuple[Array, Array, Array, Array]:
-        objectives = jnp.append(earlier, _objective(problem, params))
-        history = jnp.where(
-            jnp.arange(problem.max_iter) >= state.n_iter, objectives[-1], state.history
-        )
-        converged = _has_settled(problem, state, params.alpha, objectives)
-        return objectives[1:], history, state.n_iter + 1, converged
-
-    idle = earlier, state.history, state.n_iter, state.converged
-    latest, history, n_iter, converged = _if_due(is_due, progress, idle)
-    return State(params, (phi, latest), n_iter, converged, key, history=history)
+        key, shuffle_key = jax.random.split(checks.as_key(key, "Online LDA"))
+        params = _variational.online_pass(problem, state.params, state.n_iter, shuffle_key)
+    objectives = jnp.append(earlier, _objective(problem, params))
+    history = jnp.where(jnp.arange(problem.max_iter) >= state.n_iter, objectives[-1], state.history)
+    converged = _has_settled(problem, state, params.alpha, objectives)
+    return State(params, (phi, objectives[1:]), state.n_iter + 1, converged, key, history=history)
 
 
 def em(problem: Problem, state: State, until: Count) -> State:
     """A scan of `em_step`. Its passes idle once the run has converged, or has reached `until`."""
 
     def one_pass(state: State, _: None) -> tuple[State, None]:
-        return em_step(problem, state, (state.n_iter < until) & ~state.converged), None
+        return loop.if_due(em_step, problem, state, until), None
 
     n_passes = until if isinstance(until, int) else _PASSES_IN_A_SCAN
     return lax.scan(one_pass, state, length=n_passes)[0]
@@ -87,7 +79,7 @@ def step(problem: Problem, state: State) -> State:
     return loop.unless_converged(em_step, problem, state)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first pass: random topics."""
     Problem.check(problem)
@@ -159,25 +151,32 @@ def fit(
         [['cat', 'dog'], ['sun', 'rain']]
     """
     key = checks.as_key(key, "LDA")
-    with loop.fitting(max_time, callback, progress) as controls:
-        problem = prepare(
-            counts,
-            n_topics,
-            alpha=alpha,
-            learn_alpha=learn_alpha,
-            eta=eta,
-            method=method,
-            max_iter=max_iter,
-            tol=tol,
-            batch_size=batch_size,
-            learning_offset=learning_offset,
-            learning_decay=learning_decay,
-            max_bytes=max_bytes,
-        )
-    problem = checks.refuse_derivative(problem, "The fit of LDA")
-    with loop.compiling_ahead(em, problem, partial(_model, problem)):
-        state = init(problem, key=key)
-    return finish(problem, loop.run_chunks(em, problem, state, controls))
+    problem = partial(
+        prepare,
+        counts,
+        n_topics,
+        alpha=alpha,
+        learn_alpha=learn_alpha,
+        eta=eta,
+        method=method,
+        max_iter=max_iter,
+        tol=tol,
+        batch_size=batch_size,
+        learning_offset=learning_offset,
+        learning_decay=learning_decay,
+        max_bytes=max_bytes,
+    )
+    return loop.fit(
+        problem,
+        init,
+        loop.Chunks(em),
+        finish,
+        key=key,
+        max_time=max_time,
+        callback=callback,
+        progress=progress,
+        derivative="Differentiate lda.transform.",
+    )
 
 
 @loop.piece
@@ -197,17 +196,16 @@ def prepare(
     max_bytes: float = checks.DEFAULT_MAX_BYTES,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs()
+    inputs = loop.inputs(None if method == "online" else Work.ROWS)  # empty rows would be shuffled
     counts = sparse.without_zeros(training_counts(inputs, counts))
     settings = as_settings(
         inputs, counts, n_topics, alpha, learn_alpha, eta, learning_offset, learning_decay
     )
     chosen = chosen_method(method, counts, len(settings.alpha), max_bytes)
-    # Empty documents have no say, except in how the online method shuffles.
-    counts, _ = inputs.padded(counts, where=chosen != "online")
+    counts, _ = inputs.laid_out(counts)
     problem = Problem(
         counts=counts,
-        lengths=inputs.noted(*_survey(counts)),
+        lengths=inputs.noted(*_document_lengths(counts)),
         settings=settings,
         method=chosen,
         batch_size=checks.as_count(batch_size, "batch_size"),
@@ -229,18 +227,6 @@ def _objective(problem: Problem, params: Params) -> Array:
     return (_collapsed.log_likelihood if is_collapsed else _variational.elbo)(problem, params)
 
 
-def _variational_pass(problem: Problem, state: State) -> tuple[Params, Array | None]:
-    """The next parameters, and the key for the pass after it."""
-    if problem.method == "variational":
-        return _variational.full_pass(problem, state.params, state.n_iter), state._key
-    key, shuffle_key = jax.random.split(checks.as_key(state._key, "Online LDA"))
-    return _variational.online_pass(problem, state.params, state.n_iter, shuffle_key), key
-
-
-def _if_due(is_due: Array | None, work: Callable[[], tuple], idle: tuple) -> tuple:
-    return work() if is_due is None else lax.cond(is_due, work, lambda: idle)
-
-
 def _has_settled(problem: Problem, before: State, alpha: Array, objectives: Array) -> Array:
     tol = cast(Array, problem.tol)
     last_gain, gain = jnp.abs(jnp.diff(objectives)) / problem.lengths.sum()
@@ -252,13 +238,13 @@ def _has_settled(problem: Problem, before: State, alpha: Array, objectives: Arra
     return (is_flat & is_still) | ~jnp.isfinite(objectives[-1])
 
 
-@compiled_lightly
-def _survey(counts: SparseRows) -> tuple[Array, Status]:
+@compiled(Role.STAGE)
+def _document_lengths(counts: SparseRows) -> tuple[Array, Status]:
     lengths = sparse.row_sums(counts)
     return lengths, status_of({NO_WORDS: (lengths == 0).all()})
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> LDA:
     params, document_counts = state.params, state.params.document_counts
     beta = beta_of(params.word_counts, problem.settings.eta)

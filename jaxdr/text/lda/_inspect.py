@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core import ArrayLike, SparseRows, checks, compiled, ops, sparse
+from jaxdr._core import ArrayLike, SparseRows, arrays, checks, compiled, sparse
 from jaxdr.text._counts import nan_if_invalid, new_counts
 from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._records import LDA, theta_of
@@ -94,7 +94,7 @@ def _every_second_token(counts: SparseRows) -> Array:
     values, _, documents = sparse.entries(counts)
     is_odd = (jnp.floor(values) % 2 == 1).astype(jnp.int32)
     in_document = sparse.sum_chunks(counts, is_odd.sum(axis=1))
-    earlier = ops.take(jnp.cumsum(in_document) - in_document, documents)
+    earlier = arrays.take(jnp.cumsum(in_document) - in_document, documents)
     turn = jnp.cumsum(is_odd.ravel()).reshape(is_odd.shape) - earlier[:, None]
     return (values + (is_odd * jnp.where(turn % 2 == 0, 1, -1)).astype(values.dtype)) / 2
 
@@ -105,10 +105,10 @@ def _coherence(topics: Array, counts: SparseRows, n_words: int) -> Array:
 
     def of_topic(words: Array) -> Array:
         holds = presence @ jax.nn.one_hot(words, counts.shape[1], dtype=counts.dtype, axis=0)
-        together = ops.matmul(holds.T, holds)
+        together = arrays.matmul(holds.T, holds)
         log_share = jnp.log1p((jnp.maximum(together, 1) - len(counts)) / len(counts))
         alone = jnp.diagonal(log_share)
-        npmi = ops.safe_divide(log_share - alone - alone[:, None], -log_share)
+        npmi = arrays.safe_divide(log_share - alone - alone[:, None], -log_share)
         return jnp.where(together > 0, npmi, -1)[np.triu_indices(n_words, 1)].mean()
 
-    return lax.map(of_topic, ops.top_k(topics, n_words)[1]) * nan_if_invalid(counts).min()
+    return lax.map(of_topic, arrays.top_k(topics, n_words)[1]) * nan_if_invalid(counts).min()

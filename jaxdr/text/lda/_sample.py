@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import SparseRows, checks, compiled, ops
+from jaxdr._core import SparseRows, arrays, checks, compiled
 from jaxdr.text.lda._records import LDA
 
 
-@ops.at_full_precision
+@arrays.at_full_precision
 def sample(
     model: LDA, n_documents: int, *, key: Array | None = None, max_length: int | None = None
 ) -> SparseRows:

@@ -10,9 +10,9 @@ from jaxdr._core import (
     Named,
     SparseRows,
     Status,
+    arrays,
     checks,
     compiled,
-    ops,
     record,
     sparse,
     status_of,
@@ -116,7 +116,7 @@ def finish_stream(state: Stream) -> LDA:
 def _model(state: Stream) -> LDA:
     topics, alpha = beta_of(state._word_counts, state._settings.eta).T, state._alpha
     no_mixes, no_history = jnp.zeros((0, len(alpha)), alpha.dtype), jnp.zeros(0, alpha.dtype)
-    mean_length = ops.safe_divide(state._n_tokens, state._n_documents)
+    mean_length = arrays.safe_divide(state._n_tokens, state._n_documents)
     results = topics, no_mixes, alpha, mean_length, no_history, state._loss
     status = status_of({NO_WORDS: state._n_tokens == 0, TOO_LARGE: checks.any_non_finite(results)})
     return LDA(*results, state.n_iter, jnp.array(False), status, "online")
@@ -148,7 +148,7 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
         state._corpus_size > 0, state._corpus_size / n_documents, 1
     )
     # A batch smaller than the mean, as the last often is, gets a smaller say.
-    say = jnp.minimum(ops.safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
+    say = jnp.minimum(arrays.safe_divide(batch_tokens * (state.n_iter + 1), n_tokens), 1)
     full_rate = _variational.learning_rate(settings, state.n_iter)
     word_counts, document_counts = _variational.learn_batch(
         settings, state._word_counts, alpha, batch, corpus_tokens, say * full_rate
@@ -166,5 +166,5 @@ def _update(state: Stream, batch: SparseRows) -> Stream:
         n_iter=state.n_iter + 1,
         _n_documents=n_documents,
         _n_tokens=n_tokens,
-        _loss=jnp.where(batch_tokens > 0, ops.safe_divide(-bound, batch_tokens), state._loss),
+        _loss=jnp.where(batch_tokens > 0, arrays.safe_divide(-bound, batch_tokens), state._loss),
     )

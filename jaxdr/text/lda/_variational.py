@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core import SparseRows, ops, sparse
+from jaxdr._core import SparseRows, arrays, sparse
 from jaxdr.text.lda._dirichlet import WARM_UP, digamma, expected_log, log_normalizer, newton_step
 from jaxdr.text.lda._records import Params, Problem, Settings, beta_of
 
@@ -110,7 +110,7 @@ def learn_batch(
     document_counts = infer(batch, beta, alpha)
     seen = sparse.count_by_word(batch, beta, weights_of(document_counts + alpha))
     batch_tokens = sparse.entries(batch)[0].sum()
-    target = seen * ops.safe_divide(n_tokens, batch_tokens)
+    target = seen * arrays.safe_divide(n_tokens, batch_tokens)
     rate = jnp.where(batch_tokens > 0, rate, 0)
     return (1 - rate) * word_counts + rate * target, document_counts
 
@@ -122,7 +122,7 @@ def learning_rate(settings: Settings, n_updates: Array) -> Array:
 
 def online_pass(problem: Problem, params: Params, n_iter: Array, key: Array) -> Params:
     """Learn from every document once, in shuffled mini-batches."""
-    n_batches = ops.ceil_div(len(problem.counts), problem.batch_size)
+    n_batches = arrays.ceil_div(len(problem.counts), problem.batch_size)
     batches, owners = _shuffled_batches(problem.counts, n_batches, key)
 
     def visit(carry: tuple[Array, Array], item: tuple) -> tuple[tuple[Array, Array], None]:
@@ -156,7 +156,10 @@ def _shuffled_batches(counts: SparseRows, n_batches: int, key: Array) -> tuple[S
     is_used = (values != 0).any(axis=1)
     ranks = jax.random.permutation(key, len(counts))[documents]
     order = jnp.argsort(jnp.where(is_used, ranks, len(counts)), stable=True)
-    size, n_taken = ops.ceil_div(len(values), n_batches), ops.ceil_div(is_used.sum(), n_batches)
+    size, n_taken = (
+        arrays.ceil_div(len(values), n_batches),
+        arrays.ceil_div(is_used.sum(), n_batches),
+    )
     positions = jnp.arange(n_batches)[:, None] * n_taken + jnp.arange(size)
     is_filled = (jnp.arange(size) < n_taken) & (positions < len(order))
     chunks = order.at[positions].get(mode="clip")

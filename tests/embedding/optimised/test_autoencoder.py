@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 import jaxdr
 from jaxdr import autoencoder
-from jaxdr._core.execution.contexts import at_full_precision
+from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr.embedding.autoencoder import _boltzmann, _network
 from jaxdr.embedding.autoencoder._records import Scaling
 from tests.method import table

@@ -14,7 +14,7 @@ from sklearn.datasets import make_blobs
 
 import jaxdr
 from jaxdr import neighbors, parametric, umap
-from jaxdr._core import ops
+from jaxdr._core import arrays
 from jaxdr.embedding.parametric._fit import sampled_loss
 from tests.method import exhaustive, table
 
@@ -58,7 +58,7 @@ def test_the_batches_estimate_the_loss_without_bias():
     problem = parametric.prepare(x, hidden=(8,), batch_size=16)
     params = parametric.fit(x, **SMALL).params
     draws = jax.jit(jax.vmap(lambda key: sampled_loss(problem, params, key)))
-    values = np.float64(ops.at_full_precision(draws)(jax.random.split(KEY, 4000)))
+    values = np.float64(arrays.at_full_precision(draws)(jax.random.split(KEY, 4000)))
     assert values.mean() == pytest.approx(float(parametric.loss(problem, params)), rel=0.015)
 
 

@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist, pdist, squareform
 import jaxdr
 from jaxdr import sammon
 from jaxdr._core import ops
-from jaxdr._core.execution import platforms
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.runtime import platforms
+from jaxdr._core.runtime.programs import compiled
 from jaxdr.embedding.sammon import _fit, _initialization, _optimum
 from tests.method import exhaustive, table
 from tests.oracles import assert_derivative, chebyshev, distances, rows_for, slope

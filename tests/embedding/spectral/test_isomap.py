@@ -5,8 +5,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import Isomap
 
 from jaxdr import FitWarning, isomap, neighbors
-from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph import paths
+from jaxdr._core.runtime.programs import compiled
 from jaxdr.toolkit import Graph
 from tests.embedding.spectral.samples import assert_same_axes, cloud, shares_compiles_with
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, over_selected, sum_blocks
-from jaxdr._core.execution.platforms import takes_plain_form, tuning
-from jaxdr._core.execution.sums import label_sums
+from jaxdr._core.arrays.blocks import block_rows, map_blocks, over_selected, sum_blocks
+from jaxdr._core.arrays.sums import label_sums, label_totals
 from jaxdr._core.ops.geometry.nearest import screen_of, screened
+from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.values.numerics import Count, lengths, safe_divide, take
 from jaxdr._core.values.records import record
 
@@ -34,6 +34,30 @@ class Bounds:
     """(k, D): Σ w (x - centre) over each cluster. Near 0, so patching it loses no digits."""
     peak_sizes: Array
     """The largest weight that each cluster has had since `residuals` was last built afresh."""
+    centers: Array
+    """(k, D): those that the rest holds for."""
+    sizes: Array
+
+    @staticmethod
+    def if_they_help(x: Array, centers: Array) -> "Bounds | None":
+        """Bounds that rule nothing out yet. Among few rows, one batch measures them all anyway."""
+        (n, width), k, dtype = x.shape, len(centers), x.dtype
+        if takes_plain_form(x.size * k, 1024 * width * k):
+            return None
+        # In few dimensions, reading a bound costs as much as computing a distance.
+        n_groups = 1 if width < 32 else min(k, width // 4)
+        lower, zeros = jnp.zeros((n, n_groups), dtype), jnp.zeros(k, dtype)
+        upper, residuals = jnp.full(n, jnp.inf, dtype), jnp.zeros_like(centers)
+        return Bounds(upper, lower, zeros, lower[0], residuals, zeros, centers, zeros)
+
+    def lloyd(
+        self, x: Array, weights: Array, centers: Array, k: Count, labels: Array, is_idle: Array
+    ) -> tuple[Array, Array, "Bounds"]:
+        """From the last `labels`: each row's nearest of the first k centres, and their means."""
+        nearest, bounds = _reassigned(x, centers, k, labels, _moved_to(self, centers), is_idle)
+        sizes = label_totals(weights, nearest, len(centers))
+        means, bounds = _patched_means(x, weights, centers, labels, nearest, sizes, bounds)
+        return nearest, means, replace(bounds, sizes=sizes)
 
 
 class _Rows(NamedTuple):
@@ -42,21 +66,7 @@ class _Rows(NamedTuple):
     lower: Array
 
 
-def gains_from_bounds(x: Array, k: int) -> bool:
-    """Among few rows, one batch measures them all, so bounds would spare nothing."""
-    return not takes_plain_form(x.size * k, 1024 * x.shape[1] * k)
-
-
-def no_bounds(x: Array, k: int) -> Bounds:
-    """Bounds that rule nothing out."""
-    (n, width), dtype = x.shape, x.dtype
-    # In few dimensions, reading a bound costs as much as computing a distance.
-    n_groups = 1 if width < 32 else min(k, width // 4)
-    shapes = (n, n_groups), k, n_groups, (k, width), k
-    return Bounds(jnp.full(n, jnp.inf, dtype), *(jnp.zeros(shape, dtype) for shape in shapes))
-
-
-def reassigned(
+def _reassigned(
     x: Array, centers: Array, k: Count, labels: Array, bounds: Bounds, is_idle: Array
 ) -> tuple[Array, Bounds]:
     """Each row's nearest of the first k centres, and new bounds for the rows that it measured."""
@@ -83,7 +93,7 @@ def reassigned(
     return labels, replace(bounds, upper=upper, lower=lower)
 
 
-def patched_means(
+def _patched_means(
     x: Array,
     weights: Array,
     centers: Array,
@@ -119,13 +129,14 @@ def patched_means(
     return means, replace(bounds, residuals=residuals, peak_sizes=peaks)
 
 
-def after_shift(bounds: Bounds, shift: Array, sizes: Array) -> Bounds:
-    """The bounds once the centres have moved by `shift`."""
+def _moved_to(bounds: Bounds, centers: Array) -> Bounds:
+    shift = centers - bounds.centers
     steps, n_groups = lengths(shift), len(bounds.group_travel)
     group_steps = jnp.pad(steps, (0, -len(steps) % n_groups)).reshape(-1, n_groups).max(axis=0)
     return replace(
         bounds,
         travel=bounds.travel + steps,
         group_travel=bounds.group_travel + group_steps,
-        residuals=bounds.residuals - sizes[:, None] * shift,
+        residuals=bounds.residuals - bounds.sizes[:, None] * shift,
+        centers=centers,
     )

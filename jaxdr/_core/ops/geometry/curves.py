@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import materialize, order_of
+from jaxdr._core.arrays.blocks import materialize, order_of
 from jaxdr._core.values.numerics import take
 
 

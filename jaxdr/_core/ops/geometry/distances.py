@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import block_rows, fused_rows, map_blocks
+from jaxdr._core.arrays.rows import over_pairs
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.detail import keep_distances
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import EARTH_RADIUS_KM, Metric, MetricLike
-from jaxdr._core.execution.blocks import block_rows, fused_rows, map_blocks
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.rows import over_pairs
 from jaxdr._core.ops.geometry.roots import nearest_root
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, unit_rows
 
 FEW_COLUMNS = 8

@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import map_blocks
+from jaxdr._core.arrays.loops import bounded_while
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.blocks import map_blocks
-from jaxdr._core.execution.loops import bounded_while
-from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.geometry.curves import curve_order
 from jaxdr._core.ops.geometry.distances import as_points
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import ceil_div

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import arg_min, block_rows, map_blocks, over_selected
+from jaxdr._core.arrays.sums import label_totals
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
-from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks, over_selected
-from jaxdr._core.execution.platforms import takes_plain_form, tuning
-from jaxdr._core.execution.sums import label_totals
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     distance_table,
     expansion_error,
     squared_distance,
 )
+from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.values.numerics import (
     Count,
     Scalar,
@@ -69,12 +69,12 @@ def nearest_centers(metric: Metric, x: Array, centers: Array, k: Count | None = 
     if takes_plain_form(x.size * len(centers), 2**22):
         centers = located(centers)
         size = block_rows(centers.size // 8)
-        return map_blocks(lambda rows: _measured(located(rows), centers, k), x, size)
+        return map_blocks(lambda rows: _nearest_by_subtracting(located(rows), centers, k), x, size)
     screen = screen_of(located(centers), k)
     return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
 
 
-def _measured(x: Array, centers: Array, k: Valid) -> Array:
+def _nearest_by_subtracting(x: Array, centers: Array, k: Valid) -> Array:
     """The plain form: subtract, square, and take the least."""
     inverse = 1 / _unit_for(centers - centers[0])
     squares = squared_distance(x[:, None] * inverse, centers * inverse)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt
 
 

@@ -8,15 +8,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
+from jaxdr._core.arrays.blocks import block_rows, materialize, over_selected
+from jaxdr._core.arrays.derivatives import refuse_derivative
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import from_dense, is_sparse
 from jaxdr._core.checks.sparse_metrics import distances_in
-from jaxdr._core.execution.blocks import block_rows, materialize, over_selected
-from jaxdr._core.execution.derivatives import refuse_derivative
-from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.geometry.distances import common_unit, distance_table, distances_to_within
 from jaxdr._core.ops.geometry.roots import nearest_root
 from jaxdr._core.ops.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import power_of_two, safe_divide, safe_sqrt, take
 from jaxdr._core.values.records import record, static

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.geometry.roots import nearest_root
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, take
 
 
@@ -35,7 +35,7 @@ def plus_plus(
 
     start = jnp.full_like(weights, jnp.inf), jnp.zeros(n_slots, jnp.int32)
     # An accelerator fills the spare slots too, since the host would wait for each of k trips.
-    chosen = lax.fori_loop(0, k if tuning().is_serial else n_slots, pick, start)[1]
+    chosen = lax.fori_loop(0, k if tuning().is_cpu else n_slots, pick, start)[1]
     return jnp.where(jnp.arange(n_slots) < k, chosen, chosen[0])  # row 0 may have no weight
 
 

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import map_blocks, materialize, over_selected
 from jaxdr._core.checks.metrics import Metric
-from jaxdr._core.execution.blocks import map_blocks, materialize, over_selected
-from jaxdr._core.execution.platforms import tuning
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.geometry.index import Index, index_of
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, take
 from jaxdr._core.values.tracing import PyTree
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import arg_min, block_rows, over_selected
+from jaxdr._core.arrays.blocks import arg_min, block_rows, over_selected
 from jaxdr._core.ops.geometry.rulers import Ruler
 from jaxdr._core.ops.graph.components import component_roots
 from jaxdr._core.ops.graph.forests import min_at

@@ -6,10 +6,11 @@ from typing import TypeVar
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.execution.blocks import running_count
-from jaxdr._core.execution.loops import bounded_while
-from jaxdr._core.execution.programs import compiled_lightly
+from jaxdr._core.arrays.blocks import running_count
+from jaxdr._core.arrays.loops import bounded_while
 from jaxdr._core.ops.graph.forests import flattened
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.values.numerics import Count, take
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ def component_roots(ends: Array, other_ends: Count, n: int) -> Array:
     return components(offers, jnp.arange(n, dtype=jnp.int32), None)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def connected_components(ends: Array, other_ends: Count, n: int) -> tuple[Array, Array]:
     """`component_roots`, numbered from 0, and how many there are."""
     roots = component_roots(ends, other_ends, n)

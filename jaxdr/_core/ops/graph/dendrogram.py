@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.execution.blocks import order_of
-from jaxdr._core.execution.loops import until_settled
+from jaxdr._core.arrays.blocks import order_of
+from jaxdr._core.arrays.loops import until_settled
 from jaxdr._core.ops.graph.forests import flattened, min_at, over_subtrees
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import take

@@ -11,11 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import materialize
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.sums import label_totals, run_sums
+from jaxdr._core.arrays.blocks import materialize
+from jaxdr._core.arrays.sums import label_totals, run_sums
 from jaxdr._core.ops.graph.components import component_roots, connected_components
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, weighted_sums
+from jaxdr._core.ops.linalg.chebyshev import chebyshev_filter
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import (
     Count,
@@ -71,14 +72,9 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Vali
         rate = 2 / (2 - cut)
         degree = jnp.where(turn < n_rounds, jnp.maximum(3 / jnp.arccosh(1 + rate * cut), 1), 0)
 
-        def raise_degree(index: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-            step = pair[1] + 2 * rate * (cut * pair[0] - laplacian(pair[0]))
-            return pair[0] + step * (index < degree), step * (index < degree)
-
-        step = rate * (cut * y - moved) * (degree > 0)
         most: Count = jnp.minimum(jnp.ceil(degree.max()), _MOST_DEGREE).astype(jnp.int32)
-        most = most if tuning().is_serial else _MOST_DEGREE  # the further steps are 0
-        return lax.fori_loop(1, most, raise_degree, (y + step, step))[0]
+        most = most if tuning().is_cpu else _MOST_DEGREE  # the further steps are 0
+        return chebyshev_filter(laplacian, y, cut, rate, degree, most, moved)
 
     noise = fixed_noise((size, d + 1), guess.dtype)
     start = jnp.c_[guess + 1e-3 * noise[:, :d], noise[:, d:]]
@@ -89,7 +85,7 @@ def eigenmaps_of_components(graph: Graph, guess: Array, n_rounds: Count, n: Vali
 def _sums_within(components: Array) -> Callable[[Array], Array]:
     """Values -> for each row, their sum over its component, which a GPU adds in a fixed order."""
     size = len(components)
-    if tuning().is_serial:
+    if tuning().is_cpu:
         return lambda values: take(label_totals(values, components, size), components)
     owners, order = lax.sort((components, jnp.arange(size, dtype=jnp.int32)), num_keys=1)
     sums = run_sums(owners, size, size)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.execution.blocks import order_of, running_count
-from jaxdr._core.execution.loops import until_settled
+from jaxdr._core.arrays.blocks import order_of, running_count
+from jaxdr._core.arrays.loops import until_settled
 from jaxdr._core.sparse import add_at
 from jaxdr._core.values.numerics import take
 

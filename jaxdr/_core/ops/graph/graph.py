@@ -9,20 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.checks.boundary import concluded
+from jaxdr._core.arrays.blocks import fold_terms
+from jaxdr._core.arrays.sums import run_sums
+from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_symmetric, with_shape
 from jaxdr._core.checks.neighbor_lists import as_neighbor_lists
 from jaxdr._core.checks.settings import check_single
 from jaxdr._core.checks.sparse_input import as_sparse
-from jaxdr._core.execution.blocks import fold_terms
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.devices import mesh_of
-from jaxdr._core.execution.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled
-from jaxdr._core.execution.sums import run_sums
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.layout import both_ways
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.devices import mesh_of
+from jaxdr._core.runtime.kinds import in_kind, is_numpy_kind, to_jax, to_numpy
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse import SparseRows, add_at, entries
 from jaxdr._core.sparse._rows import as_csr, from_csr
 from jaxdr._core.values.numerics import take
@@ -78,7 +78,7 @@ class Graph:
         found = as_neighbor_lists(neighbors, "neighbors")
         weights = found.distances if weights is None else as_matrix(weights, "weights")
         weights = with_shape(weights, "weights", found.indices.shape)
-        return concluded(undirected(found.indices, weights, combine), found.status)
+        return with_flags(undirected(found.indices, weights, combine), found.status)
 
     @staticmethod
     @in_kind
@@ -196,7 +196,7 @@ def edge_sums(graph: Graph, term: Callable[[Array, Array], Array]) -> Array:
 def weighted_sums(graph: Graph) -> Callable[[Array], Array]:
     """y -> W y, without a derivative. On a CPU it skips the last chunks, which are padding."""
     n_chunks = len(graph._owners)
-    if not tuning().is_serial or mesh_of(graph) is not None:
+    if not tuning().is_cpu or mesh_of(graph) is not None:
         sums, slots = _chunk_sums(graph), list(zip(graph._targets, graph._weights, strict=True))
         return lambda y: sums(jnp.asarray(sum(w[:, None] * take(y, j) for j, w in slots)))
     size = ceil_div(n_chunks, int(np.clip(n_chunks // 512, 1, 16)))

@@ -7,16 +7,17 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import sparse
-from jaxdr._core.checks.buckets import widened
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
+from jaxdr._core.checks.padding import widened
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled_quickly
 from jaxdr._core.ops.geometry.distances import as_points, common_unit
 from jaxdr._core.ops.graph.eigenmaps import eigenmaps_of_components
 from jaxdr._core.ops.graph.graph import Graph, edge_squares
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.linalg.eigenpairs import leading_signs
 from jaxdr._core.ops.linalg.principal import principal_axes, project, sparse_axes
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import (
     Count,
@@ -35,10 +36,10 @@ _FEWEST_STEPS = 10
 
 def pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
     """The top principal scores of the first n rows, the first with deviation 1."""
-    return _pca_init(widened(x, metric), n, Metric(metric.name), d)
+    return _pca_init(widened(x, metric.name), n, Metric(metric.name), d)
 
 
-@compiled_quickly
+@compiled(Role.MINOR_STAGE)
 def _pca_init(x: Rows, n: Count, metric: Metric, d: int) -> Array:
     if is_sparse(x):
         points: Any = sparse.without_unused_columns(x)

@@ -7,12 +7,12 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.settings import as_count
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.kinds import in_kind
-from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
 from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs
 from jaxdr._core.ops.linalg.lowest import lowest_eigenpairs
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.kinds import in_kind
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import Scalar, matmul, power_of_two, take, valid_mask
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import nan_where

@@ -3,18 +3,18 @@
 Each row's edges are cut into chunks of one width, so that a hub widens no other row.
 """
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled, compiled_lightly
-from jaxdr._core.execution.queues import count_arrivals
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
+from jaxdr._core.arrays.counting_sort import count_arrivals
+from jaxdr._core.runtime.devices import on_every_device
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import CHUNK_WIDTH
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import PyTree, bucket, ceil_div, is_concrete
@@ -50,7 +50,7 @@ def both_ways(indices: Array, weights: Array, combine: Callable[..., Array]) -> 
     return _lay_out(indices, weights, plan, combine, min(max(n_chunks, 2**12), most_chunks))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _plan(indices: Array) -> _Plan:
     return _queued(indices, _mirrors(indices))
 
@@ -66,10 +66,10 @@ def _mirrors(indices: Array) -> Array:
         return first.astype(jnp.int8 if k < 128 else jnp.int32)
 
     rows = jnp.arange(n, dtype=jnp.int32)
-    return map_blocks(find_mirrors, (rows, indices), block_rows(k * k if tuning().is_serial else k))
+    return map_blocks(find_mirrors, (rows, indices), block_rows(k * k if tuning().is_cpu else k))
 
 
-@functools.partial(compiled, is_fine_grained=True)
+@compiled(Role.FINE_GRAINED)
 def _queued(indices: Array, mirrors: Array) -> _Plan:
     n, k = indices.shape
     indices, mirrors = on_every_device((indices, mirrors))
@@ -78,7 +78,7 @@ def _queued(indices: Array, mirrors: Array) -> _Plan:
     return _Plan(mirrors, arrivals, sizes, sizes.sum())
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _lay_out(
     indices: Array,
     weights: Array,

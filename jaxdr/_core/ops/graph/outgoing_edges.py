@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import arg_min, block_rows, map_blocks, materialize, over_selected
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import arg_min, block_rows, map_blocks, materialize, over_selected
-from jaxdr._core.execution.platforms import takes_plain_form, tuning
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     as_points,
@@ -29,6 +28,7 @@ from jaxdr._core.ops.geometry.sweep import (
     sweep,
 )
 from jaxdr._core.ops.graph.forests import min_at
+from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.values.numerics import take, unit_rows
 
 
@@ -55,7 +55,7 @@ def searcher_for(metric: Metric, x: Any, cores: Array) -> Search:
     return (_by_tiles if is_tiled else _directly)(metric, x, cores)
 
 
-def _measured(
+def _measure_edges(
     metric: Metric, x: Array, unit: Array, cores: Array, rows: Any, found: Edges
 ) -> Edges:
     """With lengths that subtract first, as those of the listed neighbours do."""
@@ -79,7 +79,7 @@ def _directly(metric: Metric, x: Any, cores: Array) -> Search:
             least, targets, _ = arg_min(lengths(ruler.distances(rows, lambda d: lengths(d).min(1))))
             found = Edges(targets, jnp.maximum(least * ruler.unit, take(cores, rows)))
             if not (is_sparse(x) or metric.name == "precomputed"):
-                found = _measured(metric, ruler.rows, ruler.unit, cores, rows, found)
+                found = _measure_edges(metric, ruler.rows, ruler.unit, cores, rows, found)
             return Edges(
                 *(a.at[batch].set(b, mode="drop") for a, b in zip(edges, found, strict=True))
             )
@@ -171,7 +171,7 @@ def _by_tiles(metric: Metric, x: Array, cores: Array) -> Search:
         state = start, bounded(start, index.gather(sizes_at(bounds)))
         best = lax.fori_loop(OWN_TILE, EVERYWHERE + 1, in_ring, state)[0]
         found = Edges(take(rows.ravel(), index.scatter(best.targets)), index.scatter(best.lengths))
-        found = _measured(metric, x / unit, unit, cores, slice(None), found)
+        found = _measure_edges(metric, x / unit, unit, cores, slice(None), found)
         return found, take(min_at(nowhere, roots, jnp.minimum(found.lengths, bounds)), roots)
 
     return search

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.process import in_threads
-from jaxdr._core.execution.programs import compiled
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
 from jaxdr._core.ops.graph.graph import Graph
 from jaxdr._core.ops.graph.layout import WIDTH
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.process import in_threads
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import PyTree, ceil_div, is_concrete
 
@@ -41,7 +41,7 @@ def shortest_paths(graph: Graph, sources: Array) -> Array:
 
 def relaxed(graph: Graph, distances: Array) -> Array:
     """Lower each column of `distances` (n, m) until no edge offers a shorter way."""
-    if not tuning().is_serial:
+    if not tuning().is_cpu:
         return _relaxed_together(graph, distances)
     n = len(distances)
     bits = f"int{jnp.finfo(distances.dtype).bits}"
@@ -128,7 +128,7 @@ def _from_sources(graph: Graph, rows: Array, sources: Array) -> Array:
 @jax.custom_jvp
 def _shortest_paths(graph: Graph, rows: Array, sources: Array) -> Array:
     m = len(sources)
-    if not (is_concrete(graph, rows, sources) and tuning().is_serial) or len(rows) * m < 2**21:
+    if not (is_concrete(graph, rows, sources) and tuning().is_cpu) or len(rows) * m < 2**21:
         return _from_sources(graph, rows, sources)
     # A sweep uses one core, so each thread takes some of the sources.
     n_groups = 2 * ceil_div(m, 2 * _SOURCES_AT_ONCE)
@@ -201,7 +201,7 @@ def _sums_to_root(parents: Array, steps: Array) -> Array:
         def in_tree(tree: tuple[Array, Array]) -> Array:
             return lax.while_loop(lambda s: (s[1].max() >= 0) & (s[2] < n), double, (*tree, 1))[0]
 
-        if tuning().is_serial:  # one tree stays in cache
+        if tuning().is_cpu:  # one tree stays in cache
             return lambda _, values: lax.map(in_tree, (values, parents))
         return lambda _, values: jax.vmap(in_tree)((values, parents))
 

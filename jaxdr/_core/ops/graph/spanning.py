@@ -10,10 +10,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.blocks import order_of
+from jaxdr._core.arrays.loops import bounded_while, until_settled
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.blocks import order_of
-from jaxdr._core.execution.loops import bounded_while, until_settled
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.graph.forests import min_at
 from jaxdr._core.ops.graph.outgoing_edges import Edges, searcher_for
@@ -54,7 +54,7 @@ def spanning_tree(
                 *(jnp.where(is_better, *both) for both in zip(other, best, strict=True))
             ), None
 
-        def survey(outgoing: Edges, floors: Array) -> tuple[Array, Array, Array]:
+        def edges_and_floors(outgoing: Edges, floors: Array) -> tuple[Array, Array, Array]:
             """Each row's component's least known edge; the unsure rows; their counts."""
             bounds = take(min_at(nowhere, roots, outgoing.lengths), roots)
             is_unsure = floors < bounds
@@ -65,7 +65,7 @@ def spanning_tree(
             )
 
         outgoing = lax.scan(shorter, shorter(Edges(rows, nowhere), forest.found)[0], listed)[0]
-        bounds, is_unsure, n_unsure = survey(outgoing, forest.floors)
+        bounds, is_unsure, n_unsure = edges_and_floors(outgoing, forest.floors)
 
         def searched() -> tuple[Edges, Array]:
             is_asked = is_unsure & (
@@ -79,7 +79,7 @@ def spanning_tree(
         n_shown = ((roots == rows) & (n_unsure == 0) & (bounds < jnp.inf)).sum()
         is_stuck = 4 * n_shown <= (n_unsure > 0).sum()
         outgoing, floors = lax.cond(is_stuck, searched, lambda: (outgoing, forest.floors))
-        bounds, _, n_unsure = survey(outgoing, floors)
+        bounds, _, n_unsure = edges_and_floors(outgoing, floors)
         leavers = min_at(
             jnp.full_like(rows, n - 1), roots, jnp.where(outgoing.lengths == bounds, rows, n)
         )

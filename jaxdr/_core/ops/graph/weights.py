@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.derivatives import in_own_rule
-from jaxdr._core.execution.programs import compiled_lightly
+from jaxdr._core.arrays.blocks import block_rows, map_blocks
+from jaxdr._core.arrays.derivatives import in_own_rule
 from jaxdr._core.ops.graph.graph import Graph, undirected
 from jaxdr._core.ops.graph.layout import MANY_ROWS
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.values.numerics import Count, Valid, power_of_two, safe_divide, valid_mask
 
 
@@ -100,12 +101,12 @@ def fuzzy_graph(indices: Array, distances: Array, n: Count) -> Graph:
     return undirected(*_directed_memberships(indices, distances, n), either)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _small_fuzzy_graph(indices: Array, distances: Array, n: Count) -> Graph:
     return undirected(*_directed_memberships(indices, distances, n), either)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _directed_memberships(indices: Array, distances: Array, n: Count) -> tuple[Array, Array]:
     weights = memberships(distances)
     return edge_ends(indices, distances, n), jnp.where(weights > 1e-12, weights, 0)
@@ -124,7 +125,7 @@ def gaussian_graph(indices: Array, distances: Array, n: Valid) -> Graph:
     return undirected(*_halved_closeness(indices, distances, n), _sum)
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _halved_closeness(indices: Array, distances: Array, n: Valid) -> tuple[Array, Array]:
     return edge_ends(indices, distances, n), closeness(distances) / 2
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxdr._core.execution.loops import most_in_batch
+from jaxdr._core.arrays.loops import most_in_batch
 from jaxdr._core.ops.linalg.eigen import operator_eigenpairs
 from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs
 from jaxdr._core.ops.linalg.graded import orthonormalized, outside_span, rounding_along

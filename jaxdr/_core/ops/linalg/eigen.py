@@ -8,12 +8,12 @@ from jax.typing import DTypeLike
 
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, check_symmetric
 from jaxdr._core.checks.settings import as_count
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.kinds import in_kind
-from jaxdr._core.execution.programs import compiled
 from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs, eigenpairs_of, inverse_gaps, outside
 from jaxdr._core.ops.linalg.krylov import basis_size, block_lanczos
 from jaxdr._core.ops.linalg.linear import solve_or_nan
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.kinds import in_kind
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import (
     Scalar,
     matmul,

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.derivatives import in_own_rule, without_derivative_if
+from jaxdr._core.arrays.derivatives import in_own_rule, without_derivative_if
+from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.values.numerics import Boolean, matmul, power_of_two, safe_divide
 from jaxdr._core.values.records import record
 from jaxdr._core.values.status import nan_where

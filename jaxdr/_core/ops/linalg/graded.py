@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxdr._core.execution.loops import bounded_while
+from jaxdr._core.arrays.loops import bounded_while
 from jaxdr._core.ops.linalg.eigen import falling_eigh
 from jaxdr._core.ops.linalg.eigenpairs import outside
 from jaxdr._core.values.numerics import lengths, matmul, power_of_two, safe_divide, safe_sqrt

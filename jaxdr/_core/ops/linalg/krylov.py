@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxdr._core.execution.blocks import materialize
+from jaxdr._core.arrays.blocks import materialize
 from jaxdr._core.values.numerics import Scalar, fixed_noise, matmul
 from jaxdr._core.values.tracing import ceil_div
 

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.scipy.sparse.linalg import cg
 
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import matmul, power_of_two
 
 
@@ -36,7 +36,7 @@ def lower_inverses(factors: Array) -> Array:
     Small ones go row by row: LAPACK's threads would take longer to wake, and then keep spinning.
     """
     identity = jnp.eye(factors.shape[-1], dtype=factors.dtype)
-    if len(identity) > 128 or not tuning().is_serial:
+    if len(identity) > 128 or not tuning().is_cpu:
         return solve_triangular(factors, jnp.broadcast_to(identity, factors.shape), lower=True)
 
     def substitute(index: Array, inverses: Array) -> Array:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
+from jaxdr._core.ops.linalg.chebyshev import chebyshev_filter
 from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs, eigenpairs_of, outside
 from jaxdr._core.ops.linalg.linear import solve_or_nan
 from jaxdr._core.values.numerics import Scalar, fixed_noise, matmul
@@ -123,16 +124,8 @@ def _chebyshev(
     steepest = 2 * jnp.arcsinh(jnp.sqrt(rate * jnp.maximum(cut, 0) / 2))
     degree = jnp.clip(jnp.minimum(_LOG_GAIN / angles[0], 10 / steepest), 2, _MAX_DEGREE)
 
-    def rise(block: Array) -> Array:
-        return rate * (cut * block - operator.apply(block))
-
-    def raise_degree(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        # Reinsch's form: the usual recurrence holds 1 - λ, which rounds a small λ away.
-        step = state[1] + jnp.where(index == 0, 1, 2) * rise(state[0])
-        return state[0] + step, step
-
-    start = outside(operator.trivial, block), jnp.zeros_like(block)
-    filtered = lax.fori_loop(0, degree.astype(jnp.int32), raise_degree, start)[0]
+    start, n_steps = outside(operator.trivial, block), degree.astype(jnp.int32)
+    filtered = chebyshev_filter(operator.apply, start, cut, rate, degree, n_steps)
     return filtered, jnp.cosh(jnp.floor(degree) * angles)
 
 

@@ -8,11 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, materialize, sum_blocks
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.precision import use_float64_if
-from jaxdr._core.execution.sums import column_mean
+from jaxdr._core.arrays.blocks import block_rows, map_blocks, materialize, sum_blocks
+from jaxdr._core.arrays.sums import column_mean
+from jaxdr._core.checks.detail import keep_batch
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.precision import use_float64_if
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import (
+    Count,
     Valid,
     fixed_noise,
     matmul,
@@ -119,7 +122,7 @@ def sums_and_products(
         return z.sum(axis=1), tiles
 
     sums, tiles = sum_blocks(
-        block_sums, rows, min(max(block_rows(width), 2048), 2**14 if tuning().is_serial else 2**17)
+        block_sums, rows, min(max(block_rows(width), 2048), 2**14 if tuning().is_cpu else 2**17)
     )
     positions = range(n_panels)
     products = jnp.block(
@@ -149,7 +152,19 @@ def merged(a: Moments, b: Moments, standardize: bool) -> Moments:
     return _about(origin, unit, count, offset, weak, strong)
 
 
-def keep_strong_axes(moments: Moments, k: int) -> None:
+def with_batch(before: Moments | None, x: Array, n: Count, k: int, standardize: bool) -> Moments:
+    """The careful moments of a stream, once it has seen the first n rows of `x` too."""
+    keep_batch()
+    moments = _of_batch(x, n, k, standardize)
+    moments = moments if before is None else _merged(before, moments, standardize)
+    _keep_strong_axes(moments, k)
+    return moments
+
+
+_of_batch, _merged = compiled(careful_moments), compiled(merged)
+
+
+def _keep_strong_axes(moments: Moments, k: int) -> None:
     """Go on in float64 if the rounding of a batch blurs the k strongest directions so far."""
 
     def is_blurred(rows: HostRows, *_: HostRows) -> bool:

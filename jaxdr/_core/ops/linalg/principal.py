@@ -3,15 +3,14 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxdr._core import sparse
-from jaxdr._core.checks.buckets import columns_bucket, is_small_table, resized
-from jaxdr._core.execution.blocks import block_rows, map_blocks, sum_blocks
-from jaxdr._core.execution.loops import most_in_batch
-from jaxdr._core.execution.sums import column_deviation, column_mean
+from jaxdr._core.arrays.blocks import block_rows, map_blocks, sum_blocks
+from jaxdr._core.arrays.loops import most_in_batch
+from jaxdr._core.arrays.sums import column_deviation, column_mean
+from jaxdr._core.checks.padding import resized
 from jaxdr._core.ops.linalg.deflation import are_blurred, by_deflation
 from jaxdr._core.ops.linalg.eigen import (
     LEAST_RESOLVED,
@@ -78,13 +77,6 @@ class _Centered(NamedTuple):
         return product * self.weights[:, None]
 
 
-def with_spare_axes(x: Rows, d: int) -> tuple[int, Count | None]:
-    """A bucket for the number of axes, and d, where a small covariance gives them all at once."""
-    if isinstance(x, sparse.SparseRows) or not is_small_table(*x.shape) or x.shape[1] > len(x):
-        return d, None
-    return min(columns_bucket(len(x), max(d, 4)), x.shape[1]), np.asarray(d, np.int32)
-
-
 def principal_axes(
     x: Array,
     k: int,
@@ -96,7 +88,7 @@ def principal_axes(
 ) -> PrincipalAxes:
     """The top `k` axes of the first n dense rows. Faint ones may blur, unless it `is_careful`.
 
-    `n_wanted` is from `with_spare_axes`: the axes after so many are 0.
+    Of a small covariance, the axes after the first `n_wanted` are 0.
     """
     width, is_row = x.shape[1], valid_mask(x, n, x.dtype)
     if width <= min(len(x), max(MOST_DENSE, 20 * k)):

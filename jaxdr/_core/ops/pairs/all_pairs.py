@@ -10,15 +10,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxdr._core.arrays.derivatives import with_gradient
+from jaxdr._core.arrays.loops import most_in_batch
 from jaxdr._core.checks.settings import as_choice, as_count
-from jaxdr._core.execution.derivatives import with_gradient
-from jaxdr._core.execution.loops import most_in_batch
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import is_traced
 from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise, off_zero
-from jaxdr._core.ops.pairs.mesh import fits_mesh, mesh_sum_and_gradient
+from jaxdr._core.ops.pairs.mesh import fits_mesh, interpolate, mesh_sum_and_gradient, potential_of
 from jaxdr._core.ops.pairs.tiles import exact_sum, exact_sum_and_gradient, field_at
 from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import is_traced
 from jaxdr._core.values.numerics import Boolean, Count, spread_rows, valid_mask
 
 METHODS = "auto", "exact", "mesh", "tree"
@@ -46,26 +46,50 @@ class Summations(NamedTuple):
     def in_use(self) -> tuple[Summation, ...]:
         return self.methods if self.chosen is None else (self.methods[self.chosen],)
 
+    @staticmethod
+    def suited_to(method: str, n: int, d: int, mesh_size: int | None = None) -> "Summations":
+        """The checked `method` for n rows in d dimensions."""
+        if as_choice(method, "method", METHODS) == "mesh" and d > 2:
+            raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="auto".')
+        if method == "tree" and d > 3:
+            raise ValueError(
+                f'method="tree" takes up to 3 components, not {d}. Use method="exact".'
+            )
+        is_cpu = tuning().is_cpu
+        most_exact = (5000 if d == 3 else 2500) * (1 if is_cpu else 8)
+        if method == "exact" or d > 3 or (method == "auto" and n <= most_exact):
+            return Summations((Summation(),))
+        if method == "tree" or d == 3:
+            return Summations((Summation(tree_breadth=1), Summation(tree_breadth=8)))
+        if mesh_size is not None:
+            sizes = [as_count(mesh_size, "mesh_size", 128, 2**13 if d == 2 else 2**22)]
+        else:
+            first = 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768
+            sizes = [first, 2 * first] if is_cpu else [2 * first]
+        last = Summation(tree_breadth=1) if is_cpu or n > _MOST_EXACT_AT_LAST else Summation()
+        return Summations(tuple(map(Summation, sizes)) + (last,) * (method == "auto"))
 
-def summations_for(method: str, n: int, d: int, mesh_size: int | None = None) -> Summations:
-    """The checked `method` for n rows in d dimensions."""
-    if as_choice(method, "method", METHODS) == "mesh" and d > 2:
-        raise ValueError(f'method="mesh" takes 1 or 2 components, not {d}. Use method="auto".')
-    if method == "tree" and d > 3:
-        raise ValueError(f'method="tree" takes up to 3 components, not {d}. Use method="exact".')
-    is_cpu = tuning().is_serial
-    most_exact = (5000 if d == 3 else 2500) * (1 if is_cpu else 8)
-    if method == "exact" or d > 3 or (method == "auto" and n <= most_exact):
-        return Summations((Summation(),))
-    if method == "tree" or d == 3:
-        return Summations((Summation(tree_breadth=1), Summation(tree_breadth=8)))
-    if mesh_size is not None:
-        sizes = [as_count(mesh_size, "mesh_size", 128, 2**13 if d == 2 else 2**22)]
-    else:
-        first = 2**12 if d == 1 else 384 if n <= 30_000 else 512 if n <= 150_000 else 768
-        sizes = [first, 2 * first] if is_cpu else [2 * first]
-    last = Summation(tree_breadth=1) if is_cpu or n > _MOST_EXACT_AT_LAST else Summation()
-    return Summations(tuple(map(Summation, sizes)) + (last,) * (method == "auto"))
+    def first_accurate(self, is_too_coarse: Callable[["Summations"], Boolean]) -> "Summations":
+        """Choose on the host, so that an eager fit compiles only the methods that its map needs."""
+        if is_traced():
+            return self
+        for index in range(self.chosen or 0, len(self.methods) - 1):
+            if not is_too_coarse(self._replace(chosen=index)):
+                return self._replace(chosen=index)
+        return self._replace(chosen=len(self.methods) - 1)
+
+    def is_inaccurate(
+        self,
+        f: OfSquares,
+        y: Array,
+        valid: Count,
+    ) -> Array:
+        """Whether even the last method in use is too coarse for this map."""
+        y, f = lax.stop_gradient((y, elementwise(f, y)))
+        if self.in_use[-1] == Summation():
+            return jnp.array(False)
+        gradient = _sum_and_gradient(y, valid, f, self.in_use)[1]
+        return ~_is_accurate(self.in_use[-1], y, valid, f, gradient)
 
 
 def pair_sum(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:
@@ -75,23 +99,13 @@ def pair_sum(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:
     return with_gradient(alone, both)(y, jnp.asarray(valid), elementwise(f, y))
 
 
-def is_inaccurate(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:
-    """Whether even the last method in use is too coarse for this map."""
-    y, f = lax.stop_gradient((y, elementwise(f, y)))
-    if how.in_use[-1] == Summation():
-        return jnp.array(False)
-    gradient = _sum_and_gradient(y, valid, f, how.in_use)[1]
-    return ~_is_accurate(how.in_use[-1], y, valid, f, gradient)
-
-
-def first_accurate(how: Summations, is_too_coarse: Callable[[Summations], Boolean]) -> Summations:
-    """Choose on the host, so that an eager fit compiles only the methods that its map needs."""
-    if is_traced():
-        return how
-    for index in range(how.chosen or 0, len(how.methods) - 1):
-        if not is_too_coarse(how._replace(chosen=index)):
-            return how._replace(chosen=index)
-    return how._replace(chosen=len(how.methods) - 1)
+def field_of(
+    f: OfSquares, y: Array, mesh_size: int | None
+) -> Callable[[Array], tuple[Array, Array]]:
+    """From new points to Σ f(s) over the map y, and its gradient; on a mesh, or else exactly."""
+    if mesh_size is None:
+        return lambda points: field_at(points, y, f)
+    return functools.partial(interpolate, potential_of(y, f, mesh_size))
 
 
 def _sum_and_gradient(

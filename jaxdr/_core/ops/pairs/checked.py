@@ -10,13 +10,13 @@ from jax import Array
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix
 from jaxdr._core.checks.settings import as_count, as_key
-from jaxdr._core.execution.contexts import at_full_precision
-from jaxdr._core.execution.kinds import is_numpy_kind, to_jax, to_numpy
 from jaxdr._core.ops.graph.graph import Affinities, Graph
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.pairs import all_pairs, edges, sampler
-from jaxdr._core.ops.pairs.all_pairs import Summation, Summations, summations_for
+from jaxdr._core.ops.pairs.all_pairs import Summation, Summations
 from jaxdr._core.ops.pairs.elementwise import OfSquares
+from jaxdr._core.runtime.contexts import at_full_precision
+from jaxdr._core.runtime.kinds import is_numpy_kind, to_jax, to_numpy
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import is_concrete
@@ -90,7 +90,7 @@ def pair_sum(
         52.0
     """
     y = as_matrix(y, "y")
-    methods, exact = summations_for(method, *y.shape).methods, Summation()
+    methods, exact = Summations.suited_to(method, *y.shape).methods, Summation()
     if method == "auto" and exact not in methods:  # a bare number can carry no warning
         methods += (exact,)
     return all_pairs.pair_sum(f, y, len(y), Summations(methods))
@@ -121,7 +121,7 @@ class EdgeSampler:
         graph = _as_graph(graph)
         if is_concrete(graph) and np.min(graph._weights) < 0:
             raise ValueError("graph has negative weights, so edges cannot be drawn by them.")
-        return EdgeSampler(sampler.edge_sampler(graph, Nodes(n=graph.n_rows)))
+        return EdgeSampler(sampler.EdgeSampler.of(graph, Nodes(n=graph.n_rows)))
 
     @at_full_precision
     def edges(self, key: Array, size: int) -> tuple[Array, Array, Array]:
@@ -129,7 +129,7 @@ class EdgeSampler:
 
         The rows i are uniform, so they also serve as negative samples.
         """
-        return sampler.sampled_edges(self._tables, as_key(key, "A batch"), as_count(size, "size"))
+        return self._tables.edges(as_key(key, "A batch"), as_count(size, "size"))
 
     @at_full_precision
     def estimate(
@@ -142,4 +142,4 @@ class EdgeSampler:
         """
         phase_key, key = jax.random.split(as_key(key, "The estimate"))
         y, phase = _as_map(y, self._tables.graph), jax.random.bits(phase_key, (), np.uint8)
-        return sampler.sampled_sum(attraction, repulsion, self._tables, y, phase, key)
+        return self._tables.sampled_sum(attraction, repulsion, y, phase, key)

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.execution.platforms import takes_plain_form, tuning
 from jaxdr._core.ops.pairs.elementwise import OfSquares
+from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.values.numerics import matmul
 
 _USED_SHARE = 0.9
@@ -24,7 +24,7 @@ def convolved(density: Array, spacing: Array, f: OfSquares) -> Array:
     is_plain = takes_plain_form(density.size, 128**2) or density.ndim == 1
     convolve = _doubled if is_plain or len(density) > _MOST_SPLIT_CELLS else _near_and_far
     # A TPU has no complex128, and the mesh's own error is far above float32's.
-    dtype = density.dtype if tuning().is_serial else jnp.float32
+    dtype = density.dtype if tuning().is_cpu else jnp.float32
 
     def in_cells(squares: Array) -> Array:
         return f(squares.astype(density.dtype) * spacing**2).astype(dtype)

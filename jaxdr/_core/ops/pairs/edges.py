@@ -6,13 +6,13 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, fold_terms, map_blocks, map_small, sum_blocks
-from jaxdr._core.execution.derivatives import with_gradient
-from jaxdr._core.execution.platforms import takes_plain_form
+from jaxdr._core.arrays.blocks import block_rows, fold_terms, map_blocks, map_small, sum_blocks
+from jaxdr._core.arrays.derivatives import with_gradient
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.graph.graph import Graph, sum_by_owner
 from jaxdr._core.ops.graph.layout import WIDTH
 from jaxdr._core.ops.pairs.elementwise import Elementwise, elementwise, finite_derivative
+from jaxdr._core.runtime.platforms import takes_plain_form
 from jaxdr._core.sparse._rows import add_at
 from jaxdr._core.values.numerics import take
 

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import map_blocks, sum_blocks
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.arrays.blocks import map_blocks, sum_blocks
 from jaxdr._core.ops.pairs.convolution import convolved, used_cells
 from jaxdr._core.ops.pairs.elementwise import OfSquares, width_of
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, n_valid, valid_mask
 
 _FINEST_SPACING = 0.1
@@ -95,7 +95,7 @@ def _solve(y: Array, n: Count, f: OfSquares, size: int) -> tuple[Potential, Arra
         weights = weights.swapaxes(1, 2)
         shares = jnp.where((is_new & block[1])[:, None], weights[0], 0)
         shares = shares if d == 1 else shares[:, :, None] * weights[1][:, None]
-        as_floats = tuning().is_serial or len(y) > _MOST_FOR_INTEGERS
+        as_floats = tuning().is_cpu or len(y) > _MOST_FOR_INTEGERS
         return (_scattered if as_floats else _scattered_as_integers)(size, corners, shares)
 
     density = sum_blocks(spread, (y, is_row), len(y))

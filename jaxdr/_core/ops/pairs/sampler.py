@@ -11,22 +11,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import (
+from jaxdr._core.arrays.blocks import (
     block_rows,
     fold_terms,
     map_blocks,
     map_unpadded,
     materialize,
 )
-from jaxdr._core.execution.derivatives import with_gradient
-from jaxdr._core.execution.devices import on_every_device
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.programs import compiled_quickly
-from jaxdr._core.execution.sums import run_starts
+from jaxdr._core.arrays.derivatives import with_gradient
+from jaxdr._core.arrays.sums import run_starts
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.graph.graph import Graph, degrees_of
 from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.ops.pairs.elementwise import Elementwise, OfSquares, elementwise
+from jaxdr._core.runtime.devices import on_every_device
+from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.values.numerics import (
     Count,
     derivative,
@@ -60,19 +61,72 @@ class EdgeSampler:
     n_unpadded: Count | None
     """The rows before the padding, if there may be any."""
 
+    @staticmethod
+    @compiled(Role.MINOR_STAGE)
+    def of(graph: Graph, nodes: Nodes) -> "EdgeSampler":
+        degrees, size = degrees_of(graph), graph.n_rows
+        is_row, n = valid_mask(degrees, nodes.valid), n_valid(nodes.valid)
+        lottery = jnp.where(is_row, fixed_noise((size,), jnp.float32), 2)
+        turns = jnp.arange(2 * size + 64, dtype=jnp.int32) % n
+        shuffled = take(jnp.argsort(lottery).astype(jnp.int32), turns)
+        slots = _slots(*on_every_device(lax.stop_gradient((graph, degrees))))
+        n_unpadded = None if isinstance(nodes.n, int) else nodes.n
+        return EdgeSampler(
+            graph,
+            jnp.asarray(n),
+            is_row,
+            degrees,
+            slots,
+            shuffled,
+            take(degrees, shuffled),
+            n_unpadded,
+        )
 
-@compiled_quickly
-def edge_sampler(graph: Graph, nodes: Nodes) -> EdgeSampler:
-    degrees, size = degrees_of(graph), graph.n_rows
-    is_row, n = valid_mask(degrees, nodes.valid), n_valid(nodes.valid)
-    lottery = jnp.where(is_row, fixed_noise((size,), jnp.float32), 2)
-    turns = jnp.arange(2 * size + 64, dtype=jnp.int32) % n
-    shuffled = take(jnp.argsort(lottery).astype(jnp.int32), turns)
-    slots = _slots(*on_every_device(lax.stop_gradient((graph, degrees))))
-    n_unpadded = None if isinstance(nodes.n, int) else nodes.n
-    return EdgeSampler(
-        graph, jnp.asarray(n), is_row, degrees, slots, shuffled, take(degrees, shuffled), n_unpadded
-    )
+    def edges(self, key: Array, size: int) -> tuple[Array, Array, Array]:
+        """Rows i, a neighbour j of each, and v such that Σ v f(i, j) estimates Σ w_ij f(i, j).
+
+        The rows i are uniform, so they also serve as negative samples.
+        """
+        bits = jax.random.bits(key, (2, size), jnp.uint32)
+        rows = take(self.shuffled, (bits[0] % jnp.uint32(self.n)).astype(jnp.int32))
+        phases, samples = divmod(
+            (bits[1] % (_N_PHASES * _N_POSITIVES)).astype(jnp.int32), _N_POSITIVES
+        )
+        degrees = take(self.degrees, rows)
+        return rows, self.slots[phases, samples, rows], degrees * self.n / size
+
+    def negative_means(self, f: OfSquares, y: Array) -> Array:
+        """For each row i, Σ f(s_ij) / n over j ≠ i. For many rows, j is from a sample."""
+        others = self.shuffled[: len(y) if len(y) <= _MOST_EXACT_ROWS else _N_SAMPLED_ROWS]
+        shares = (valid_mask(others, self.n) / jnp.minimum(self.n, len(others))).astype(y.dtype)
+
+        def of_block(block: tuple[Array, Array]) -> Array:
+            costs = f(squared_distance(block[1][:, None], take(y, others)))
+            return matmul(jnp.where(block[0][:, None] == others, 0, costs), shares)
+
+        return map_blocks(
+            of_block, (jnp.arange(len(y), dtype=jnp.int32), y), block_rows(len(others))
+        )
+
+    def negative_sum(self, f: OfSquares, y: Array) -> Array:
+        """Σ (d_i + d_j) / 2n · f(s_ij) over i ≠ j, for degrees d."""
+        return (self.degrees * self.negative_means(f, y)).sum()
+
+    def sampled_sum(
+        self,
+        attraction: OfSquares,
+        repulsion: OfSquares,
+        y: Array,
+        epoch: Array,
+        key: Array,
+    ) -> Array:
+        """An unbiased estimate of Σ w_ij attraction(s_ij) + `negative_sum(repulsion, ...)`.
+
+        The derivatives of the two functions come from autodiff. They must be finite at 0.
+        """
+        return _sampled_sum(
+            y, self, (elementwise(attraction, y), elementwise(repulsion, y)), epoch, key
+        )
 
 
 def _slots(graph: Graph, degrees: Array) -> Array:
@@ -96,54 +150,8 @@ def _slots(graph: Graph, degrees: Array) -> Array:
         return (jnp.where(slot < 0, last, slot),) * 2
 
     own = jnp.arange(size, dtype=jnp.int32)
-    slots = lax.scan(fill, own, marked, unroll=not tuning().is_serial)[1]  # into one kernel
+    slots = lax.scan(fill, own, marked, unroll=not tuning().is_cpu)[1]  # into one kernel
     return slots.reshape(_N_POSITIVES, _N_PHASES, size).swapaxes(0, 1)
-
-
-def sampled_edges(sampler: EdgeSampler, key: Array, size: int) -> tuple[Array, Array, Array]:
-    """Rows i, a neighbour j of each, and v such that Σ v f(i, j) estimates Σ w_ij f(i, j).
-
-    The rows i are uniform, so they also serve as negative samples.
-    """
-    bits = jax.random.bits(key, (2, size), jnp.uint32)
-    rows = take(sampler.shuffled, (bits[0] % jnp.uint32(sampler.n)).astype(jnp.int32))
-    phases, samples = divmod((bits[1] % (_N_PHASES * _N_POSITIVES)).astype(jnp.int32), _N_POSITIVES)
-    degrees = take(sampler.degrees, rows)
-    return rows, sampler.slots[phases, samples, rows], degrees * sampler.n / size
-
-
-def negative_means(f: OfSquares, sampler: EdgeSampler, y: Array) -> Array:
-    """For each row i, Σ f(s_ij) / n over j ≠ i. For many rows, j is from a sample."""
-    others = sampler.shuffled[: len(y) if len(y) <= _MOST_EXACT_ROWS else _N_SAMPLED_ROWS]
-    shares = (valid_mask(others, sampler.n) / jnp.minimum(sampler.n, len(others))).astype(y.dtype)
-
-    def of_block(block: tuple[Array, Array]) -> Array:
-        costs = f(squared_distance(block[1][:, None], take(y, others)))
-        return matmul(jnp.where(block[0][:, None] == others, 0, costs), shares)
-
-    return map_blocks(of_block, (jnp.arange(len(y), dtype=jnp.int32), y), block_rows(len(others)))
-
-
-def negative_sum(f: OfSquares, sampler: EdgeSampler, y: Array) -> Array:
-    """Σ (d_i + d_j) / 2n · f(s_ij) over i ≠ j, for degrees d."""
-    return (sampler.degrees * negative_means(f, sampler, y)).sum()
-
-
-def sampled_sum(
-    attraction: OfSquares,
-    repulsion: OfSquares,
-    sampler: EdgeSampler,
-    y: Array,
-    epoch: Array,
-    key: Array,
-) -> Array:
-    """An unbiased estimate of Σ w_ij attraction(s_ij) + `negative_sum(repulsion, ...)`.
-
-    The derivatives of the two functions come from autodiff. They must be finite at 0.
-    """
-    return _sampled_sum(
-        y, sampler, (elementwise(attraction, y), elementwise(repulsion, y)), epoch, key
-    )
 
 
 def _sampled(

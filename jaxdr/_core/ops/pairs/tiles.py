@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import block_rows, map_blocks, materialize
-from jaxdr._core.execution.derivatives import with_gradient
-from jaxdr._core.execution.platforms import tuning
+from jaxdr._core.arrays.blocks import block_rows, map_blocks, materialize
+from jaxdr._core.arrays.derivatives import with_gradient
 from jaxdr._core.ops.pairs.elementwise import OfSquares, elementwise, finite_derivative
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, derivative, matmul, valid_mask
 from jaxdr._core.values.tracing import ceil_div
 
@@ -43,14 +43,14 @@ def table_curvature(f: Callable[[Array, Array], Array], table: Array, y: Array) 
 
 def exact_sum(y: Array, n: Count, f: OfSquares) -> Array:
     """Σ f(s_ij) over all i ≠ j among the valid rows."""
-    if not tuning().is_serial:
+    if not tuning().is_cpu:
         return _row_by_row(y, n, f)[0]
     return 2 * _value(y, *_on_valid_pairs(y, n, f))
 
 
 def exact_sum_and_gradient(y: Array, n: Count, f: OfSquares) -> tuple[Array, Array]:
     """`exact_sum`, and its gradient in `y`."""
-    if not tuning().is_serial:
+    if not tuning().is_cpu:
         return _row_by_row(y, n, f)
     value, gradient = _value_and_gradient(y, *_on_valid_pairs(y, n, f))
     return 2 * value, 2 * gradient

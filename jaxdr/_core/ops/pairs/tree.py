@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.execution.blocks import map_blocks, map_small, materialize
-from jaxdr._core.execution.selection import top_k
+from jaxdr._core.arrays.blocks import map_blocks, map_small, materialize
+from jaxdr._core.arrays.top_k import top_k
 from jaxdr._core.ops.geometry.curves import curve_order
 from jaxdr._core.ops.geometry.distances import squared_distance
 from jaxdr._core.ops.pairs.elementwise import OfSquares, width_of

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import jax
 from jax import Array
 
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.rows import numbers_for_each
+from jaxdr._core.arrays.rows import numbers_for_each
 from jaxdr._core.ops.geometry.distances import (
     longest_chord,
     reduced_distance,
@@ -17,6 +16,7 @@ from jaxdr._core.ops.geometry.roots import largest_square_within
 from jaxdr._core.ops.geometry.sweep import Visitor, rows_of, sweep
 from jaxdr._core.ops.radius.plain import Counter, counted, distances_from_row
 from jaxdr._core.ops.radius.space import Space
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, take
 from jaxdr._core.values.tracing import PyTree
 
@@ -50,7 +50,7 @@ def sweep_near(
     _, per_block, size = space.queries.order.shape
     reach = longest_chord(space.metric, space.eps) ** 2
 
-    def measured(results: PyTree, own: Array, tile: Array, other: Array) -> PyTree:
+    def visit_pairs(results: PyTree, own: Array, tile: Array, other: Array) -> PyTree:
         return visit(
             results, Pairs(own, other, rows_of(space.queries, tile), rows_of(space.data, other))
         )
@@ -68,7 +68,7 @@ def sweep_near(
     if space.metric.name == "function":
         row = jax.ShapeDtypeStruct(space.data.columns.shape[2:3], space.eps.dtype)
         n_pairs = 4 * n_pairs // max(numbers_for_each(space.metric.of_two_rows, row, row), 4)
-    visitor = Visitor(wants_blocks, wants_tiles, measured, max(n_pairs, 1))
+    visitor = Visitor(wants_blocks, wants_tiles, visit_pairs, max(n_pairs, 1))
     return sweep(space.queries, space.data, ring, visitor, results)
 
 

@@ -8,13 +8,13 @@ from jax import Array
 from jaxdr._core import sparse
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.platforms import takes_plain_form, tuning
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.radius.plain import Listed, Measured
 from jaxdr._core.ops.radius.screened import Screened
 from jaxdr._core.ops.radius.space import is_blunt, space_of
 from jaxdr._core.ops.radius.tiled import Tiled
+from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 
 RadiusPairs: TypeAlias = Listed | Measured | Screened | Tiled
 """Each can `count` the weight near a row, `connect` marked rows, and `attach` others to those."""

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import sparse
+from jaxdr._core.arrays.blocks import map_blocks, materialize, over_selected
+from jaxdr._core.arrays.rows import vmapped_as
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.checks.sparse_metrics import distances_in
-from jaxdr._core.execution.blocks import map_blocks, materialize, over_selected
-from jaxdr._core.execution.rows import vmapped_as
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.ops.geometry.rulers import Ruler
 from jaxdr._core.ops.graph.components import components, connected_components

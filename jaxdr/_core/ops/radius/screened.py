@@ -12,17 +12,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxdr._core.execution.blocks import map_blocks, materialize, over_selected
-from jaxdr._core.execution.platforms import tuning
-from jaxdr._core.execution.rows import vmapped_as
+from jaxdr._core.arrays.blocks import map_blocks, materialize, over_selected
+from jaxdr._core.arrays.rows import vmapped_as
 from jaxdr._core.ops.geometry.distances import expansion_error, longest_chord, squared_distance
 from jaxdr._core.ops.geometry.roots import largest_square_within
 from jaxdr._core.ops.geometry.sweep import Tiles, of_tiles
-from jaxdr._core.ops.graph.components import components
-from jaxdr._core.ops.graph.forests import numbered
-from jaxdr._core.ops.radius.borders import Nearest, attached
+from jaxdr._core.ops.radius.labels import Nearest, attached, connected
 from jaxdr._core.ops.radius.plain import Counter
 from jaxdr._core.ops.radius.space import Space
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import matmul, take
 from jaxdr._core.values.records import record
 
@@ -55,15 +53,12 @@ class Screened:
         return space.index.scatter(counts.reshape(weights.shape))
 
     def connect(self, is_core: Array) -> Array:
-        """Each core row's component, numbered by their first rows; -1 for the other rows."""
-        space, limit = self.space, largest_square_within(self.space.eps)
-        is_core = (space.index.gather(is_core) & space.index.is_row).ravel()
-        shape, nowhere = space.index.positions.shape, len(is_core)
+        limit = largest_square_within(self.space.eps)
 
-        def offers(forest: Array, has_hooked: Array) -> tuple[Array, Array, Array]:
-            # As floats, whose minimum is quicker.
-            roots = jnp.where(is_core, forest[:-1], jnp.inf).astype(jnp.float32).reshape(shape)
-            least, holds_hooked = roots.min(axis=1), has_hooked.reshape(shape).any(axis=1)
+        def lowest_near(
+            roots: Array, is_core: Array, has_hooked: Array
+        ) -> tuple[Array, Array, Array]:
+            least, holds_hooked = roots.min(axis=1), has_hooked.any(axis=1)
 
             def is_wanted(own: tuple[Array, Array], tile: Array) -> Array:
                 # An edge that joined two roots before has made one of its ends hook.
@@ -74,49 +69,31 @@ class Screened:
                 is_near = _squares(queries, columns, limit, needs_sizes=False) <= limit
                 return jnp.minimum(own[0], jnp.where(is_near, roots[tile], jnp.inf).min(1)), own[1]
 
-            start = jnp.where(is_core, roots.ravel(), -1), has_hooked
-            lowest = self._sweep(is_wanted, lower, start)[0]
-            has_hooked = is_core & (lowest < roots.ravel())
-            lowest = jnp.append(jnp.where(is_core, lowest, nowhere).astype(jnp.int32), nowhere)
+            start = jnp.where(is_core, roots, -1).ravel(), has_hooked.ravel()
+            lowest = self._sweep(is_wanted, lower, start)[0].reshape(roots.shape)
+            has_hooked = is_core & (lowest < roots)
             return lowest, has_hooked, has_hooked.any()
 
-        positions = jnp.arange(nowhere + 1, dtype=jnp.int32)
-        roots = components(
-            offers, jnp.where(jnp.append(is_core, False), positions, nowhere), is_core
-        )
-        return numbered(space.index.scatter(roots[:-1].reshape(shape)), nowhere)
+        return connected(lowest_near, self.space, is_core, lambda is_core: is_core)
 
     def attach(self, core_labels: Array, is_loose: Array) -> Array:
-        """The label of each loose query's nearest core row within eps, or -1."""
-        space, limit = self.space, largest_square_within(self.space.eps)
-        is_core = space.index.gather(core_labels >= 0)
-        has_core = is_core.any(axis=1)
+        limit = largest_square_within(self.space.eps)
 
-        def nearest(priorities: Array, is_asked: Array) -> Nearest:
-            priorities = space.index.gather(priorities).astype(jnp.float32)
+        def improved(best: Nearest, is_asked: Array, is_core: Array, priorities: Array) -> Nearest:
+            has_core = is_core.any(axis=1)
 
             def improve(best: Nearest, queries: Array, tile: Array) -> Nearest:
                 bound = jnp.minimum(best.size, limit)
                 squares = _squares(queries, self._columns(tile), bound, True, is_core[tile])
                 squares = materialize(jnp.where(squares <= limit, squares, jnp.inf))
                 size = jnp.minimum(best.size, squares.min(axis=1))
+                return best.with_rows(size, squares, priorities[tile])
 
-                def extreme(old: Array, sign: int) -> Array:
-                    ranks = jnp.where(squares == size[:, None], sign * priorities[tile], jnp.inf)
-                    return jnp.minimum(jnp.where(size < best.size, jnp.inf, old), ranks.min(axis=1))
-
-                return Nearest(size, extreme(best.lowest, 1), extreme(best.highest, -1))
-
-            unknown = jnp.full(is_asked.size, jnp.inf, jnp.float32)
-            sizes = jnp.where(is_asked.ravel(), unknown, -1).astype(limit.dtype)
-            best = self._sweep(
-                lambda best, tile: (best.size >= 0) & has_core[tile],
-                improve,
-                Nearest(sizes, unknown, unknown),
-            )
+            best = jax.tree.map(jnp.ravel, best._replace(size=jnp.where(is_asked, best.size, -1)))
+            best = self._sweep(lambda best, tile: (best.size >= 0) & has_core[tile], improve, best)
             return Nearest(*(part.reshape(is_asked.shape) for part in best))
 
-        return attached(nearest, space, self.rows, core_labels, is_loose)
+        return attached(improved, self.space, self.rows, core_labels, is_loose)
 
     def _columns(self, tile: Array) -> Array:
         return materialize(of_tiles(self.space.data.columns, tile))

@@ -11,9 +11,10 @@ from jaxdr._core import sparse
 from jaxdr._core.checks.detail import keep_radius
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
-from jaxdr._core.execution.programs import compiled_lightly
 from jaxdr._core.ops.geometry.distances import sphere_radius
 from jaxdr._core.ops.geometry.rulers import ruler_for
+from jaxdr._core.runtime.programs import compiled
+from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import spread_rows, take
 from jaxdr._core.values.rounding import ROUNDING
@@ -24,7 +25,7 @@ def keep_ties(metric: Metric, x: Rows, radius: float | Array, queries: Rows | No
     keep_radius(radius, lambda: _has_ties(metric, x, queries, np.asarray(radius, x.dtype)))
 
 
-@compiled_lightly
+@compiled(Role.STAGE)
 def _has_ties(metric: Metric, x: Rows, queries: Rows | None, radius: Any) -> Array:
     """Whether more than 1 in 1,000 of a sample's near pairs tie, as on a grid of decimals."""
     asked = x if queries is None else queries

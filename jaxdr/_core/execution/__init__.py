@@ -1,1 +1,0 @@
-"""How work is run: in blocks of rows, on cores and devices, and within memory."""

@@ -1,0 +1,1 @@
+"""Compiling, the cache, devices and the process: all that is not arithmetic."""
