@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from jaxdr._core import checks
+from jaxdr.selection._folds import as_folds
+
 N_ROWS, N_COLUMNS = 60, 5
 
 
@@ -21,3 +24,8 @@ def classification(n_classes, seed=0, **shape):
 
 def assert_near(got, expected, tolerance=1e-3):
     np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def folds_of(cv, groups, key, x, target):
+    inputs = checks.Inputs()
+    return as_folds(inputs, cv, groups, key, inputs.as_data(x), target)

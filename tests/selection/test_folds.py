@@ -4,10 +4,9 @@ import pytest
 from sklearn import linear_model, model_selection
 
 from jaxdr import greedy, lasso
-from jaxdr._core import checks
-from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
 from tests.selection.cases import regression
+from tests.selection.samples import folds_of
 
 pytestmark = pytest.mark.xdist_group("lasso")
 X, Y = regression(0)
@@ -43,7 +42,7 @@ def test_greedy_search_scores_the_same_splits():
 
 
 def test_a_number_of_folds_keeps_groups_whole():
-    folds = as_folds(checks.Inputs(), 3, GROUPS, None, X, as_target(Y, 60, "squared", None)[0])
+    folds = folds_of(3, GROUPS, None, X, as_target(Y, 60, "squared", None)[0])
     for mask, (_, rows) in zip(
         folds.test, model_selection.GroupKFold(3).split(X, Y, GROUPS), strict=True
     ):

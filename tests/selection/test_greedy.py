@@ -8,10 +8,9 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 
 import jaxdr
 from jaxdr.selection import greedy
-from jaxdr.selection._folds import as_folds
 from jaxdr.selection._target import as_target
 from tests.method import exhaustive
-from tests.selection.samples import assert_near, classification, regression
+from tests.selection.samples import assert_near, classification, folds_of, regression
 from tests.test_rules import compilations
 
 PEERS = {
@@ -142,14 +141,14 @@ def test_folds_are_scikit_learns_unless_shuffled_or_given():
     for seed in range(5):
         y = np.random.default_rng(seed).permutation(np.repeat([0, 1, 2], [9, 5, 17]))
         for loss, splitter in (("squared", KFold(4)), ("logistic", StratifiedKFold(4))):
-            masks = as_folds(4, None, None, y, as_target(y, 31, loss, None)[0]).test
+            masks = folds_of(4, None, None, y, as_target(y, 31, loss, None)[0]).test
             for mask, (_, rows) in zip(masks, splitter.split(y, y), strict=True):
                 np.testing.assert_array_equal(np.flatnonzero(mask), rows)
     target, _ = as_target(y, 31, "logistic", None)
-    shuffled = np.asarray(as_folds(4, None, jax.random.key(0), y, target).test)
+    shuffled = np.asarray(folds_of(4, None, jax.random.key(0), y, target).test)
     assert (shuffled != masks).any() and (shuffled.sum(axis=0) == 1).all()
     assert np.ptp(shuffled @ np.eye(3)[y], axis=0).max() == 1
-    np.testing.assert_array_equal(as_folds(y, None, None, y, target).test, np.eye(3)[y].T)
+    np.testing.assert_array_equal(folds_of(y, None, None, y, target).test, np.eye(3)[y].T)
 
 
 def test_no_argument_has_a_derivative():

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import enum
 import functools
 import hashlib
 import itertools
@@ -53,7 +54,7 @@ def own_description(static: object) -> tuple[object, list[object]] | None:
     def described(part: Any) -> object:
         objects.append(part)
         kind = type(part)
-        if isinstance(part, int | float | str | bytes | np.generic | None):
+        if isinstance(part, int | float | str | bytes | np.generic | enum.Enum | None):
             return _class_name(kind), repr(part)
         if isinstance(part, PyTreeDef):
             return described(part.node_data()), *map(described, part.children())
