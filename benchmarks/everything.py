@@ -17,6 +17,7 @@ WITHOUT_DATA = (
     "neural_maps",
     "derivatives",
     "first_calls",
+    "small_calls",
     "tables",
     "scripts",
     "answers",

@@ -56,7 +56,8 @@ def test_new_rows_of_nearby_numbers_compile_nothing(method):
         )
 
     check(8)
-    assert n_compiled(check, 1, 7, 13) == 0
+    check(1)  # a single row has a program of its own
+    assert n_compiled(check, 2, 7, 13) == 0
 
 
 def test_many_new_rows_go_through_blocks_of_one_size(monkeypatch):

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 import jaxdr
 from jaxdr import compare, kmeans, lasso, neighbors, pca, quality, som, toolkit, tsne, umap
 from jaxdr._core.runtime import kinds
+from jaxdr._core.values import transfer
 from tests.method import table
 
 (X,), KEY, LABELS = table(0), jax.random.key(0), np.arange(60) % 3
@@ -74,6 +75,31 @@ def test_a_model_sends_none_of_its_arrays_again(tmp_path):
     jaxdr.save(tmp_path / "model", model := pca.fit(X))
     for each in (model, jaxdr.load(tmp_path / "model")):
         assert kinds.to_jax(each).components is kinds.to_jax(each).components
+
+
+def test_a_model_that_holds_the_users_own_array_follows_it():
+    centers = np.float32(X[:2])
+    model = dataclasses.replace(kmeans.fit(X, 2, key=KEY), centers=centers)
+    assert kmeans.predict(model, X[:2]).tolist() == [0, 1]
+    centers[:] = X[1::-1]
+    assert kmeans.predict(model, X[:2]).tolist() == [1, 0]
+
+
+def test_a_model_whose_dict_is_edited_follows_it():
+    model = pca.fit(X)
+    pca.transform(model, X)
+    model.status.flags["non_finite"] = np.True_
+    assert np.isnan(pca.transform(model, X)).all()
+
+
+@pytest.mark.parametrize("values", [np.True_, np.int32(3), np.arange(6.0).reshape(2, 3).T[::2]])
+@pytest.mark.parametrize("is_x64", [False, True])
+def test_the_quick_transfer_is_jaxs_own(values, is_x64):
+    with jax.enable_x64(is_x64):
+        ours, theirs = transfer.to_device(values), jax.device_put(values)
+        assert jax.typeof(ours) == jax.typeof(theirs)
+    assert (ours.sharding, ours.committed) == (theirs.sharding, theirs.committed)
+    np.testing.assert_array_equal(ours, theirs)
 
 
 def test_a_models_arrays_cannot_change_behind_its_back():

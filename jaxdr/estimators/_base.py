@@ -323,6 +323,9 @@ class Estimator(BaseEstimator):
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Any:
         """`X`, after its columns are recorded (`reset`) or compared with the record."""
+        is_positive = self.__sklearn_tags__().input_tags.positive_only
+        if not (reset or is_positive) and self._is_as_fitted(X):
+            return X
         refuse_container(X, "X")
         if reset:
             self._names = names_of(X)
@@ -337,9 +340,14 @@ class Estimator(BaseEstimator):
             skip_check_array=is_left_alone or (is_sparse(X) and not scipy.sparse.issparse(X)),
             accept_sparse=self._takes_sparse and "csr",
             ensure_all_finite=False,
-            ensure_non_negative=self.__sklearn_tags__().input_tags.positive_only,
+            ensure_non_negative=is_positive,
             ensure_min_samples=self._min_rows if reset else 1,
         )
+
+    def _is_as_fitted(self, X: ArrayLike) -> bool:
+        """Whether scikit-learn's checks, which outlast one row's work, would let `X` pass."""
+        is_matrix = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size > 0
+        return is_matrix and X.shape[1] == self._n_inputs and not hasattr(self, "feature_names_in_")
 
     def __getstate__(self) -> dict[str, object]:
         # pickle refuses the local functions of an optax optimiser, and a user's lambda.

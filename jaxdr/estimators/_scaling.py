@@ -156,5 +156,7 @@ def _for(model: Any, x: Any) -> Any:
     """A model that lets the NaN of dense rows through."""
     if is_sparse(x):
         return model if model._is_centered else replace(model, _fill=None)
+    if type(x) is np.ndarray and x.size and not _has_gaps(x):
+        return model
     gaps = np.full_like(model.scale, np.nan)
     return replace(model, _fill=gaps if model._fill is None else model._fill)

@@ -13,13 +13,13 @@ from jaxdr._core.checks.sizes import Work
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.ops.geometry.duplicates import first_copies, reordered
 from jaxdr._core.ops.graph.nodes import Nodes
-from jaxdr._core.runtime.programs import compiled, is_traced
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse import add_at
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Boolean, Count, take
 from jaxdr._core.values.status import Flag, refuse_failure, status_of
-from jaxdr._core.values.tracing import is_concrete, is_on_host
+from jaxdr._core.values.tracing import is_concrete, is_on_host, is_traced
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._search import check_room_for_lists, neighbors_of
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import jax
 import numpy as np
 import psutil
 import pytest
 
-from jaxdr._core.runtime import cache_keys, devices, disk, memory, programs, roles
+from jaxdr._core.runtime import cache_keys, devices, disk, memory, roles
 
 
 @pytest.fixture
@@ -86,5 +87,5 @@ def test_a_gpus_key_holds_its_topology(monkeypatch):
 @pytest.mark.parametrize(("name", "has_options"), [("cpu", True), ("gpu", False), ("tpu", False)])
 def test_only_a_cpu_gets_the_options_of_its_compiler(name, has_options, monkeypatch):
     monkeypatch.setattr(roles, "platform", lambda: name)
-    monkeypatch.setattr(programs, "_program", lambda call, _: lambda *_: call.options)
-    assert bool(programs.compiled(abs, roles.Role.FINE_GRAINED)(np.ones(3))) == has_options
+    rows = jax.ShapeDtypeStruct((3,), np.float32)
+    assert bool(roles.options_for(roles.Role.FINE_GRAINED, [rows])) == has_options

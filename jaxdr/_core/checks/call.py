@@ -32,6 +32,7 @@ from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.names import named
 from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.records import with_fields
 from jaxdr._core.values.status import (
     Flag,
     Status,
@@ -86,7 +87,7 @@ class Inputs:
         if expected is not None:
             check_class(model, name, expected)
             status = getattr(model, "status", all_clear())
-            if any(np.ndim(flag) for flag in status.flags.values()):
+            if any([flag.ndim for flag in status.flags.values()]):
                 raise ValueError(
                     f"{name} is a batch of models. Apply it with jax.vmap, one at a time."
                 )
@@ -315,7 +316,7 @@ class Inputs:
 
         It gets the model without its `unused` fields, so that models of other sizes share its code.
         """
-        needed = replace(cast(Any, model), **dict.fromkeys(["status", *unused]))
+        needed = with_fields(model, **dict.fromkeys(["status", *unused]))
         return self.result(in_blocks(lambda block: function(needed, block), x, model))
 
 

@@ -12,11 +12,10 @@ from jax import Array
 
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.runtime.precision import use_float64_if
-from jaxdr._core.runtime.programs import is_traced
 from jaxdr._core.values import rounding
 from jaxdr._core.values.numerics import Boolean, Count
 from jaxdr._core.values.rounding import HostRows
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete, is_traced
 
 
 def keep_distances(metric: Metric, *, between_neighbors: bool = True) -> None:

@@ -19,12 +19,15 @@ from jaxdr._core.runtime.process import in_threads
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.status import any_non_finite, listing
 from jaxdr._core.values.tracing import is_concrete, is_on_host
+from jaxdr._core.values.transfer import to_device
 
 ArrayLike: TypeAlias = Any
 """A JAX or NumPy array, nested lists, or a pandas or polars frame."""
 
 Column = TypeVar("Column", np.ndarray, Array)
 
+_FEW_ENTRIES = 2**14
+"""So few are copied again sooner than room for their padding is made."""
 _any_non_finite = compiled(any_non_finite)
 _TRUSTED: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("trusted", default=())
 
@@ -292,11 +295,15 @@ def _refuse_unseen(matrix: Array, name: str, allow_missing: bool) -> Array:
 
 def _size_of(values: np.ndarray) -> float:
     """The largest magnitude, or NaN. On the host, where it compiles nothing."""
-    return np.maximum(-float(values.min()), float(values.max()))
+    return max(-float(values.min()), float(values.max()))  # both are NaN, or neither
 
 
 def _private_copy(values: np.ndarray, dtype: np.dtype) -> tuple[Array, float]:
     """A copy that the caller cannot change, and its size, which is 0 only if all values are."""
+    if values.size <= _FEW_ENTRIES:
+        with np.errstate(over="ignore"):
+            copy = values.astype(dtype, order="C")
+        return to_device(copy), _size_of(copy) or _size_of(values)
     n_rows, sizes = max(2**19 // values[0].size, 1), []
 
     def fill(copy: np.ndarray) -> None:

@@ -17,8 +17,11 @@ _MOST_NUMBERS = 2**23
 
 
 def in_blocks(apply: Callable[..., PyTree], rows: Any, model: object) -> PyTree:
-    """`apply(rows)`, for a function of a model that treats each row alone."""
-    if not can_pad(model, rows):
+    """`apply(rows)`, for a function of a model that treats each row alone.
+
+    A single row has a program of its own, since padding it would take longer than the work.
+    """
+    if (isinstance(rows, Array) and rows.shape[0] == 1) or not can_pad(model, rows):
         return apply(rows)
     return (_sparse if isinstance(rows, SparseRows) else _dense)(apply, rows)
 

@@ -17,10 +17,11 @@ from jax import Array
 
 from jaxdr._core.checks.sizes import MOST_COARSE, Work, padded_columns, padded_shape
 from jaxdr._core.runtime.calls import current_call
-from jaxdr._core.runtime.programs import compiled, is_traced
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse import SparseRows, with_n_rows
 from jaxdr._core.values.numerics import Count
-from jaxdr._core.values.tracing import PyTree, is_concrete, is_on_host
+from jaxdr._core.values.tracing import PyTree, is_concrete, is_on_host, is_traced
+from jaxdr._core.values.transfer import to_device
 
 T = TypeVar("T")
 
@@ -92,7 +93,7 @@ def with_room(shape: tuple[int, ...], dtype: np.dtype, fill: Callable[[np.ndarra
     n_rows = padded_shape(Work.COLUMNS, shape[0], math.prod(shape[1:]))[0]
     longer = _aligned((n_rows, *shape[1:]), dtype)
     fill(longer[: shape[0]])
-    array = jax.device_put(longer[: shape[0]])
+    array = to_device(longer[: shape[0]])
     if (call := current_call.get()) and is_on_host(array):
         call.rooms.append((array, longer))
     return array
@@ -119,7 +120,8 @@ def trimmed(model: T, **sizes: int) -> T:
 
 def placed_as(values: np.ndarray, array: Any) -> Array:
     """Host values on the device of `array`."""
-    return jax.device_put(values, array.sharding if getattr(array, "committed", False) else None)
+    is_committed = getattr(array, "committed", False)
+    return jax.device_put(values, array.sharding) if is_committed else to_device(values)
 
 
 @compiled

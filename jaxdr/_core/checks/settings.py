@@ -12,10 +12,11 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
-from jaxdr._core.runtime.programs import compiled, is_traced
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.user_functions import UserFunction
 from jaxdr._core.values.status import Flag
-from jaxdr._core.values.tracing import is_concrete
+from jaxdr._core.values.tracing import is_concrete, is_traced
+from jaxdr._core.values.transfer import as_constant, to_device
 
 _KEY_KIND = "threefry2x32"
 
@@ -64,7 +65,7 @@ def as_count_or_share(value: float, name: str, high: int, why: str) -> float:
 
 def as_max_iter(max_iter: int) -> Array:
     """As an array, so that another limit compiles nothing."""
-    return jax.device_put(np.int32(as_count(max_iter, "max_iter", 0, 2**31 - 1)))
+    return to_device(np.int32(as_count(max_iter, "max_iter", 0, 2**31 - 1)))
 
 
 def is_exactly(value: Array, number: float) -> bool:
@@ -91,8 +92,7 @@ def as_number(
     if not np.isfinite(value) or (positive and value <= 0):
         raise ValueError(f"{name} must be finite{' and above 0' * positive}, but is {value}.")
     _check_range(value, name, low, high, why)
-    with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
-        return jax.device_put(np.asarray(value, dtype))
+    return as_constant(np.asarray(value, dtype))
 
 
 def out_of_range(name: str, limits: str) -> Flag:

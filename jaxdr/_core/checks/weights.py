@@ -1,6 +1,5 @@
 """The `sample_weight` argument."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,6 +16,7 @@ from jaxdr._core.values.status import (
     status_of,
 )
 from jaxdr._core.values.tracing import is_on_host
+from jaxdr._core.values.transfer import to_device
 
 BAD_WEIGHTS = Flag(
     "bad_weights",
@@ -29,7 +29,7 @@ BAD_WEIGHTS = Flag(
 def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tuple[Array, Status]:
     """One weight for each row, 1 by default, and their status (checked if concrete)."""
     if sample_weight is None:
-        return jax.device_put(np.ones(n, dtype)), all_clear(NON_FINITE, BAD_WEIGHTS)
+        return to_device(np.ones(n, dtype)), all_clear(NON_FINITE, BAD_WEIGHTS)
     weights = as_vector(sample_weight, "sample_weight", n).astype(dtype)
     if is_on_host(weights):
         flags: dict[Flag, Boolean] = {

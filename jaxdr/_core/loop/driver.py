@@ -25,6 +25,7 @@ Callback: TypeAlias = Callable[[Any], object]
 
 _CHUNK_SECONDS = 1.0  # how long Ctrl-C may have to wait; each chunk maps its work space anew
 _SHARED_CHUNK = 10
+_SMALL_NUMBERS = 2**17
 _ADAPTED_EVERY = 50
 
 
@@ -66,7 +67,10 @@ def run(
     least = tuning().steps_per_test if callback is None and max_time is None else 1
     is_usual = least == tuning().steps_per_test
     hardware = tuned_as.value if is_usual else tuning()._replace(steps_per_test=least)
-    n_iter, length = int(current.n_iter), least
+    # The first chunk shows how long a step takes. On a small table, none takes long.
+    is_small = sum(np.size(leaf) for leaf in jax.tree.leaves((problem, current))) <= _SMALL_NUMBERS
+    is_free = is_small and callback is None and max_time is None
+    n_iter, length = int(current.n_iter), max(least, _SHARED_CHUNK) if is_free else least
     in_place = _train if getattr(step, "role", None) is Role.TRAINING else _advance
     with showing():
         advance = stage(problem.name, max_iter, n_iter)

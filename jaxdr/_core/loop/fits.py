@@ -23,6 +23,7 @@ from jaxdr._core.runtime.progress import show_progress, showing, stage
 from jaxdr._core.values.names import named
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.status import checked
+from jaxdr._core.values.tracing import is_traced
 
 P = TypeVar("P", bound=Problem)
 S = TypeVar("S")
@@ -63,7 +64,7 @@ def fit(
     if isinstance(derivative, str):
         fixed = problem = refuse_derivative(problem, f"The fit of {problem.name}", derivative)
     else:  # it comes from the optimum, not from the steps
-        fixed = lax.stop_gradient(problem)
+        fixed = lax.stop_gradient(problem) if is_traced() else problem
     stage("Initialisation")
     state = run(step, fixed, init(fixed, key=key), max_time, callback, adapt)
     if not isinstance(derivative, str):

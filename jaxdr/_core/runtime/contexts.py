@@ -7,14 +7,26 @@ from typing import Any, TypeVar, cast
 
 import jax
 from jax import Array
+from jax.core import Tracer
+from jax.tree_util import tree_leaves
 
-from jaxdr._core.runtime.platforms import platform
+from jaxdr._core.runtime.platforms import Device, platform
 from jaxdr._core.values.records import is_record
-from jaxdr._core.values.tracing import is_concrete
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CONTEXTS = [each for each in vars(jax).values() if isinstance(each, type(jax.debug_nans))]
+_FIXED: tuple[tuple[Any, object], ...] = (
+    (jax.default_matmul_precision, "highest"),
+    (jax.numpy_rank_promotion, "allow"),
+    (jax.numpy_dtype_promotion, "standard"),
+    (jax.debug_infs, False),  # infinity stands for "far" and for "not yet known"
+)
+_TRANSFER_GUARDS = (
+    jax.transfer_guard_host_to_device,
+    jax.transfer_guard_device_to_device,
+    jax.transfer_guard_device_to_host,
+)
 
 inlines = jax.make_user_context(default_value=False)
 """A nested `jit` would keep the arrays that a user's function closes over as its constants."""
@@ -33,27 +45,35 @@ def at_full_precision(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        with (
-            jax.default_matmul_precision("highest"),
-            jax.numpy_rank_promotion("allow"),
-            jax.numpy_dtype_promotion("standard"),
-            jax.transfer_guard("allow"),  # settings go in, and flags come out
-            jax.debug_infs(False),  # infinity stands for "far" and for "not yet known"
-            _on_device_of(*args, *kwargs.values()),
-        ):
+        unmet = [context(value) for context, value in _FIXED if context.value != value]
+        if any([guard.value not in (None, "allow") for guard in _TRANSFER_GUARDS]):
+            unmet.append(jax.transfer_guard("allow"))  # settings go in, and flags come out
+        if (device := _other_device_of(*args, *kwargs.values())) is not None:
+            unmet.append(jax.default_device(device))
+        if not unmet:  # as in every call inside a public one
+            return function(*args, **kwargs)
+        with contextlib.ExitStack() as stack:
+            for context in unmet:
+                stack.enter_context(context)
             return function(*args, **kwargs)
 
     return cast(Function, call)
 
 
-def _on_device_of(*arguments: object) -> contextlib.AbstractContextManager[Any]:
-    held = [each for each in arguments if isinstance(each, Array) or is_record(each)]
-    for leaf in jax.tree.leaves(held):
-        if isinstance(leaf, Array) and is_concrete(leaf) and leaf.committed:
+def _other_device_of(*arguments: object) -> Device | None:
+    """One of another platform than the default, if an argument is committed to it."""
+    for leaf in arrays_in(*arguments):
+        if not isinstance(leaf, Tracer) and leaf.committed:
             devices = [each for each in leaf.devices() if each.platform != platform()]
             if devices and leaf.is_fully_addressable:
-                return jax.default_device(min(devices, key=lambda each: each.id))
-    return contextlib.nullcontext()
+                return min(devices, key=lambda each: each.id)
+    return None
+
+
+def arrays_in(*arguments: object) -> list[Any]:
+    """The JAX arrays among the arguments and their records. A long list of rows is not searched."""
+    held = [each for each in arguments if isinstance(each, Array) or is_record(each)]
+    return [leaf for leaf in tree_leaves(held) if isinstance(leaf, Array)]
 
 
 def with_these_contexts(function: Function) -> Function:

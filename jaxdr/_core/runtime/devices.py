@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import AxisType, PartitionSpec
 
-from jaxdr._core.values.records import is_record
+from jaxdr._core.runtime.contexts import arrays_in
 from jaxdr._core.values.tracing import PyTree, ceil_div
 
 Arguments = ParamSpec("Arguments")
@@ -117,10 +117,7 @@ def splitting(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
 
 
 def _n_devices_of(*arguments: object) -> int:
-    leaves = jax.tree.leaves(
-        [each for each in arguments if isinstance(each, Array) or is_record(each)]
-    )
-    sizes = [jax.typeof(leaf).sharding.mesh.size for leaf in leaves if isinstance(leaf, Array)]
+    sizes = [leaf.aval.sharding.mesh.size for leaf in arrays_in(*arguments)]
     return max([n_devices_of_call.get(), *sizes])
 
 

@@ -7,23 +7,34 @@ import functools
 import inspect
 import weakref
 from collections.abc import Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 
 from jaxdr._core.runtime.contexts import Function
 from jaxdr._core.runtime.precision import in_precision
-from jaxdr._core.runtime.programs import is_traced
 from jaxdr._core.values.records import is_record
-from jaxdr._core.values.tracing import is_on_host, is_x64
+from jaxdr._core.values.split import is_partial
+from jaxdr._core.values.tracing import is_on_host, is_traced, is_x64
+from jaxdr._core.values.transfer import as_constant
 
 T = TypeVar("T")
 
 _ORIGINALS: dict[int, Array | np.ndarray] = {}
 """By the identity of a model's NumPy array, the array that it shows, to be used again."""
+
+
+class _Twin(NamedTuple):
+    """A record of NumPy arrays with JAX's in their place, and what that was made from."""
+
+    record: Any
+    parts: list[object]
+    settings: tuple[object, ...]
+
+
+_TWINS: weakref.WeakKeyDictionary[Any, _Twin] = weakref.WeakKeyDictionary()
 
 
 def in_kind(function: Function) -> Function:
@@ -32,6 +43,7 @@ def in_kind(function: Function) -> Function:
     The rows are the first argument that holds data. Without any, the model decides.
     """
     names = list(inspect.signature(function).parameters)
+    order = sorted(names, key=lambda name: name in ("model", "state"))
 
     @in_precision
     def on_jax_arrays(*args: Any, **kwargs: Any) -> Any:
@@ -40,7 +52,6 @@ def in_kind(function: Function) -> Function:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(names, args, strict=False)) | kwargs
-        order = sorted(names, key=lambda name: name in ("model", "state"))
         data = (given[name] for name in order if name != "key" and _is_data(given.get(name)))
         wants_numpy = is_numpy_kind(rows) if (rows := next(data, None)) is not None else False
         result = on_jax_arrays(*args, **kwargs)
@@ -59,7 +70,7 @@ def to_numpy(result: T) -> T:
 
     def convert(node: object) -> object:
         if is_record(node):
-            return jax.tree.map_with_path(_in_record, node, is_leaf=_is_partial)
+            return jax.tree.map_with_path(_in_record, node, is_leaf=is_partial)
         return (np.array(node) if node.ndim else shown(node)) if isinstance(node, Array) else node
 
     return jax.tree.map(convert, result, is_leaf=is_record)
@@ -69,14 +80,19 @@ def to_jax(value: T) -> T:
     """A record with JAX arrays, or the original of one of its arrays. Anything else as it is."""
     if not is_record(value):
         return cast(T, _original_of(value))
-    leaves, structure = jax.tree.flatten(value, _is_partial)
+    parts, settings = jax.tree.leaves(value), (is_x64(), jax.default_device.value)
+    known = _TWINS.get(value)
+    if known and known.settings == settings and [*map(id, parts)] == [*map(id, known.parts)]:
+        return known.record
+    leaves, structure = jax.tree.flatten(value, is_partial)
     if not any(map(_is_numpy, leaves)):
         return value
     leaves = [_original_of(leaf) for leaf in leaves]
-    with jax.ensure_compile_time_eval():  # a constant inside `jit` stays readable by the host
-        return jax.tree.unflatten(
-            structure, [jax.device_put(a) if _is_numpy(a) else a for a in leaves]
-        )
+    twin = jax.tree.unflatten(structure, [as_constant(a) if _is_numpy(a) else a for a in leaves])
+    can_change = any(isinstance(leaf, np.ndarray) for leaf in leaves)
+    if not (can_change or is_traced()):
+        _TWINS[value] = _Twin(twin, parts, settings)
+    return twin
 
 
 def shown(array: Array | np.ndarray) -> Any:
@@ -97,8 +113,7 @@ def _original_of(value: object) -> object:
     if original is None or (original.dtype.itemsize == 8 and not is_x64()):
         return value
     if isinstance(original, np.ndarray):  # a loaded model goes to a device when it is first used
-        with jax.ensure_compile_time_eval():
-            original = _ORIGINALS[id(value)] = jax.device_put(original)
+        original = _ORIGINALS[id(value)] = as_constant(original)
     return original
 
 
@@ -123,7 +138,7 @@ def _is_data(value: object) -> bool:
 
 def _is_jax(value: object) -> bool:
     if is_record(value):
-        return not any(map(_is_numpy, jax.tree.leaves(value, _is_partial)))
+        return not any(map(_is_numpy, jax.tree.leaves(value, is_partial)))
     return isinstance(next(_first_leaves(value), None), Array)
 
 
@@ -134,9 +149,4 @@ def _first_leaves(value: object) -> Iterator[object]:
 
 
 def _is_numpy(leaf: object) -> bool:
-    return isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf"
-
-
-def _is_partial(node: object) -> bool:
-    """The arguments of a user's function stay as the user gave them."""
-    return isinstance(node, Partial)
+    return isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind in "biuf"

@@ -12,6 +12,8 @@ from jaxdr._core.runtime.machine import memory_limits
 from jaxdr._core.runtime.platforms import platform
 
 DEFAULT_MAX_BYTES = 4 * 2**30
+_TRIFLE = 2**20
+"""A job of so few bytes is done before the system has said how much room there is."""
 
 
 def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None:
@@ -26,16 +28,16 @@ def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None
 
 def check_room(n_bytes: int, what: str, remedy: str) -> None:
     """Refuse a job that needs more memory than there is. `n_bytes` should err on the low side."""
-    if n_bytes > (room := _room()):
+    if n_bytes > (room := _room(asks_host=n_bytes > _TRIFLE)):
         raise ValueError(
             f"{what} needs about {n_bytes:,} bytes, but only {room:,} can be had here. {remedy}."
         )
 
 
-def _room() -> float:
+def _room(*, asks_host: bool = True) -> float:
     """The memory of the devices that hold this call's rows, and of their hosts."""
     n_devices = n_devices_of_call.get()
-    on_hosts = _room_on_host() * min(n_devices, jax.process_count())
+    on_hosts = _room_on_host() * min(n_devices, jax.process_count()) if asks_host else math.inf
     stats = jax.local_devices(backend=platform())[0].memory_stats() or {}
     return min(stats.get("bytes_limit", math.inf) * n_devices, on_hosts)
 

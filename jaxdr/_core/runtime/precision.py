@@ -4,26 +4,24 @@ A call starts in float32, and notes the input that it narrows. Whatever finds th
 asks for float64, and the call starts again. A call on a float64 model starts in float64.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
 
 import jax
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 
 from jaxdr._core.runtime.calls import PublicCall, current_call
 from jaxdr._core.runtime.contexts import Function
 from jaxdr._core.runtime.platforms import platform
 from jaxdr._core.runtime.process import refuse_fork
-from jaxdr._core.runtime.programs import is_traced
 from jaxdr._core.values.numerics import float_for
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.rounding import HostRows, blurred_columns, blurs_clusters, is_out_of_range
+from jaxdr._core.values.split import is_partial
 from jaxdr._core.values.status import listing, warn
-from jaxdr._core.values.tracing import PyTree, is_x64
+from jaxdr._core.values.tracing import PyTree, is_traced, is_x64
 
 
 class _NeedsFloat64(BaseException):
@@ -46,11 +44,13 @@ def in_precision(function: Function, *, is_part: bool = False) -> Function:
             _warn_of_rounding("the detail of a model that was fitted in float64")
         if is_part and outer:
             return function(*args, **kwargs)
-        with (
-            contextlib.suppress(_NeedsFloat64),
-            _as_call(PublicCall(bool(outer and outer.is_double))),
-        ):
+        token = current_call.set(PublicCall(bool(outer and outer.is_double)))
+        try:
             return function(*args, **kwargs)
+        except _NeedsFloat64:
+            pass
+        finally:
+            current_call.reset(token)
         return _in_float64(function, args, kwargs)
 
     return cast(Function, call)
@@ -126,15 +126,10 @@ def _has_float64() -> bool:
 
 
 def _in_float64(function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
-    with jax.enable_x64(), _as_call(PublicCall(is_double=True)):
-        return function(*map(_widened, args), **{name: _widened(kwargs[name]) for name in kwargs})
-
-
-@contextlib.contextmanager
-def _as_call(call: PublicCall) -> Iterator[None]:
-    token = current_call.set(call)
+    token = current_call.set(PublicCall(is_double=True))
     try:
-        yield
+        with jax.enable_x64():
+            return function(*map(_widened, args), **{n: _widened(kwargs[n]) for n in kwargs})
     finally:
         current_call.reset(token)
 
@@ -143,8 +138,9 @@ def _holds_float64(value: object) -> bool:
     """A NumPy array of float64 is only data. A record's, or JAX's, was kept so on purpose."""
     if not (is_record(value) or isinstance(value, Array)):
         return False
-    leaves = jax.tree.leaves(value, _is_partial)
-    return any(getattr(leaf, "dtype", None) == np.float64 for leaf in leaves)
+    return np.dtype(np.float64) in {
+        getattr(leaf, "dtype", None) for leaf in jax.tree.leaves(value, is_partial)
+    }
 
 
 def _holds_traced_float64(tree: PyTree) -> bool:
@@ -160,8 +156,4 @@ def _widened(value: object) -> object:
     def widen(leaf: Any) -> object:
         return leaf.astype(np.float64) if getattr(leaf, "dtype", None) == np.float32 else leaf
 
-    return jax.tree.map(widen, value, is_leaf=_is_partial)
-
-
-def _is_partial(node: object) -> bool:
-    return isinstance(node, Partial)
+    return jax.tree.map(widen, value, is_leaf=is_partial)

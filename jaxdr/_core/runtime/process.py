@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 
 import jax
 from jax._src.xla_bridge import backends_are_initialized
+from jax.tree_util import tree_leaves
 
 from jaxdr._core.runtime.contexts import with_these_contexts
 from jaxdr._core.runtime.machine import n_threads
@@ -100,7 +101,9 @@ def awaited(program: Callable[..., T], *args: object) -> T:
     """A program's result. Ctrl-C ends this wait, but not that for an array."""
     result = None
     try:
-        return jax.block_until_ready(result := program(*args))
+        result = program(*args)
+        jax.block_until_ready(tree_leaves(result)[-1:])  # all become ready together
+        return result
     except KeyboardInterrupt:
         _LEFT_RUNNING[:] = [*_unfinished_results(), *jax.tree.leaves(result)]
         raise

@@ -1,6 +1,5 @@
 """Compiled programs: quickly made for small data, kept on disk, and freed when out of use."""
 
-import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
@@ -9,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax._src.config import trace_context
 from jax.custom_batching import sequential_vmap
-from jax.extend.core import get_opaque_trace_state
+from jax.extend.backend import register_backend_cache
 from jax.sharding import NamedSharding
 
 from jaxdr._core.runtime.contexts import Function, at_full_precision, inlines
@@ -22,19 +22,20 @@ from jaxdr._core.runtime.process import (
     compiled_from,
     refuse_fork,
 )
-from jaxdr._core.runtime.roles import Role, options_for
+from jaxdr._core.runtime.roles import IN_TURN, Role, options_for
 from jaxdr._core.runtime.user_functions import versions_in
 from jaxdr._core.values.names import as_argument
 from jaxdr._core.values.split import Split, split
-from jaxdr._core.values.tracing import PyTree, is_concrete
+from jaxdr._core.values.tracing import PyTree, is_concrete, is_traced, is_x64
 
 T = TypeVar("T")
+_Type = tuple[Any, Any]
+"""An argument's abstract value, and its sharding if it is committed to that."""
+_DOUBLE = np.dtype(np.float64)
+_NOTHING = split(())
 
 MOST_PROGRAMS = 128
 """Each holds memory maps, of which Linux allows a process 65,530."""
-
-with jax.ensure_compile_time_eval():
-    _OUTSIDE_A_TRACE = get_opaque_trace_state()
 
 
 @overload
@@ -48,7 +49,7 @@ def compiled(function: Any, role: Role = Role.KERNEL, *, donates: bool = False) 
     """
     if isinstance(function, Role):
         return functools.partial(compiled, role=function, donates=donates)
-    program = _compiled(_in_turn(function) if role is Role.SEQUENTIAL else function, role, donates)
+    program = _compiled(_in_turn(function) if role in IN_TURN else function, role, donates)
     program.role = role
     return _at_compile_time(program) if role is Role.CONSTANT else program
 
@@ -59,26 +60,24 @@ def _compiled(function: Callable, role: Role, donates: bool) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         refuse_fork()
         args = tuple(map(as_argument, args))
-        given = split(args[:donates]), split((args[donates:], kwargs))
+        given = split(args[:1]) if donates else _NOTHING, split((args[donates:], kwargs))
         leaves, structure = jax.tree.flatten(given)
-        is_double = any(isinstance(a, Array) and a.dtype == np.float64 for a in leaves)
         # A piece of a problem that was prepared in float64 is called without `jax_enable_x64`.
-        with jax.enable_x64() if is_double else contextlib.nullcontext():
-            return run(given, leaves, structure)
+        if not is_x64() and any([isinstance(a, Array) and a.dtype is _DOUBLE for a in leaves]):
+            with jax.enable_x64():
+                return run(given, leaves, structure)
+        return run(given, leaves, structure)
 
     def run(given: tuple[Split, Split], leaves: list[Array], structure: Any) -> Any:
         if is_traced() and inlines.value:
             first, rest = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
             return applied(function, first, rest)
-        versions = versions_in([each._traced for each in given])
+        versions = versions_in([*given[0]._traced, *given[1]._traced])
         if is_traced():
             return _inner_program(function, structure, _shapes(leaves), versions)(*given)
-        options = options_for(role, leaves)
-        device = _sole_device(leaves)
-        types = _shapes(leaves) if device is None else tuple(map(_type_of, leaves))
-        program = Call(function, structure, types, options, device)
+        types, context = tuple(map(_type_of, leaves)), (trace_context(), _is_debugged(), versions)
         try:
-            return _program(program, (_context.eval_shape()._layout, versions))(*leaves)
+            return _program(function, role, structure, types, context)(*leaves)
         except jax.errors.JaxRuntimeError as error:
             if "Out of memory" not in str(error):
                 raise
@@ -114,13 +113,16 @@ def _at_compile_time(function: Callable) -> Callable:
     return call
 
 
-def is_traced() -> bool:
-    """Whether this runs under `jit`, `vmap` or `grad`, even if on constants."""
-    return bool(get_opaque_trace_state() != _OUTSIDE_A_TRACE)
-
-
-def _built(call: Call, context: object) -> Any:
+def _built(
+    function: Callable, role: Role, structure: Any, types: tuple[_Type, ...], context: object
+) -> Any:
     """A program for one shape alone, so that dropping it frees that shape's code."""
+    leaves = tuple(
+        jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=place, weak_type=kind.weak_type)
+        for kind, place in types
+    )
+    device = _sole_device({place for _, place in types if place is not None})
+    call = Call(function, structure, leaves, options_for(role, leaves), device)
     if call.device is not None:
         return executable_for(call)
     jitted, is_compiled = call.jitted(lambda *leaves: call.run(*leaves)), _is_debugged()
@@ -135,6 +137,7 @@ def _built(call: Call, context: object) -> Any:
 
 
 _program = functools.lru_cache(MOST_PROGRAMS)(_built)
+register_backend_cache(_program, "jaxdr")  # for `jax.clear_caches`
 
 
 @functools.lru_cache(2 * MOST_PROGRAMS)
@@ -148,17 +151,10 @@ def _inner_program(
     return jax.jit(run)
 
 
-@jax.jit
-def _context() -> Split:
-    """A new object whenever JAX would trace again: for other settings, or by `clear_caches`."""
-    return split(object())
-
-
-def _sole_device(leaves: list[Array]) -> Device:
+def _sole_device(shardings: set[Any]) -> Device:
     """The one device that a call runs on. None leaves it to `jax.jit`: meshes, and debugging."""
     if _is_debugged() or jax.process_count() > 1 or not jax.sharding.get_abstract_mesh().empty:
         return None
-    shardings = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
     if not shardings:
         return default_device()
     devices = [device for each in shardings for device in each.device_set]
@@ -174,6 +170,7 @@ def _shapes(leaves: list[Array]) -> tuple:
     return tuple((np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves)
 
 
-def _type_of(leaf: Array) -> jax.ShapeDtypeStruct:
-    kind, place = jax.typeof(leaf), leaf.sharding if getattr(leaf, "committed", False) else None
-    return jax.ShapeDtypeStruct(kind.shape, kind.dtype, sharding=place, weak_type=kind.weak_type)
+def _type_of(leaf: Any) -> _Type:
+    if isinstance(leaf, Array):
+        return leaf.aval, leaf.sharding if leaf.committed else None
+    return jax.typeof(leaf), None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxdr._core.runtime.process import has_started
-from jaxdr._core.runtime.programs import is_traced
+from jaxdr._core.values.tracing import is_traced
 
 _DELAY, _TICK = 2.0, 0.5
 

@@ -17,8 +17,8 @@ from jax.extend.core import Literal
 from jax.tree_util import Partial
 
 from jaxdr._core.runtime.contexts import inlines
-from jaxdr._core.values.split import Split, split
-from jaxdr._core.values.tracing import PyTree, is_concrete
+from jaxdr._core.values.split import Split, is_partial, split
+from jaxdr._core.values.tracing import is_concrete
 
 _MOST_SIGNATURES = 8
 """One function may be called on many shapes. A change shows in the latest of them."""
@@ -47,14 +47,14 @@ class UserFunction(Partial):
         return _history_of(self.func).version()
 
 
-def versions_in(tree: PyTree) -> tuple[object, ...]:
-    """Those of the user's functions among these arguments."""
-    found = jax.tree.leaves(tree, lambda node: isinstance(node, UserFunction))
-    return tuple(
-        (each.version, *versions_in((each.args, each.keywords)))
-        for each in found
-        if isinstance(each, UserFunction)
-    )
+def versions_in(arguments: list[Any]) -> tuple[object, ...]:
+    """Those of the user's functions among these arguments, and among theirs."""
+    versions: list[object] = []
+    for function in [each for each in arguments if isinstance(each, Partial)]:
+        if isinstance(function, UserFunction):
+            versions.append(function.version)
+        versions += versions_in(jax.tree.leaves((function.args, function.keywords), is_partial))
+    return tuple(versions)
 
 
 def fingerprint(function: Callable, given: Split) -> Hashable:

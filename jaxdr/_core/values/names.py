@@ -1,10 +1,9 @@
 """The names of the columns that a model was fitted on."""
 
-import copy
 from collections.abc import Hashable
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
-from jaxdr._core.values.records import marked_fields, record, results_of, static
+from jaxdr._core.values.records import marked_fields, record, results_of, static, with_fields
 
 T = TypeVar("T")
 
@@ -25,14 +24,12 @@ def named(result: T, names: tuple[Hashable, ...] | None) -> T:
     if not isinstance(result, Named) or result.feature_names is names:
         return result
     parts = {name: named(part, names) for name, part in results_of(result).items()}
-    renamed = copy.copy(result)
-    vars(renamed).update(parts, feature_names=names)
-    return renamed
+    return with_fields(result, **parts, feature_names=names)
 
 
 def as_argument(value: T) -> T:
     """`value` without the names and the fields `aside`, so that other ones compile nothing."""
-    if isinstance(value, Named) and (unread := marked_fields(value, "is_aside")):
-        value = copy.copy(value)
-        vars(value).update(dict.fromkeys(unread))
-    return named(value, None)
+    if not isinstance(value, Named):
+        return value
+    unread = marked_fields(cast(Any, type(value)), "is_aside")
+    return named(with_fields(value, **dict.fromkeys(unread)) if unread else value, None)

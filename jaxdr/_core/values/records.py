@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import reprlib
-from typing import Any, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 import jax
+
+T = TypeVar("T")
 
 SAVED: dict[str, type] = {}
 """The record classes that can be saved, by the names that files know them by."""
@@ -90,20 +92,33 @@ def is_record(node: object) -> bool:
     return "_saved_as" in vars(type(node))
 
 
-def marked_fields(instance: Any, mark: str) -> list[str]:
-    """The names of a record's fields that have this mark."""
-    return [field.name for field in dataclasses.fields(instance) if field.metadata.get(mark)]
+@functools.cache
+def marked_fields(cls: type, mark: str) -> tuple[str, ...]:
+    """The names of a record class's fields that have this mark."""
+    return tuple(field.name for field in dataclasses.fields(cls) if field.metadata.get(mark))
 
 
 def results_of(instance: Any) -> dict[str, object]:
     """The fields that hold what was computed: the public ones, unless marked otherwise."""
-    return {
-        field.name: getattr(instance, field.name)
-        for field in dataclasses.fields(instance)
+    return {name: getattr(instance, name) for name in _result_fields(instance.__class__)}
+
+
+@functools.cache
+def _result_fields(cls: type) -> tuple[str, ...]:
+    return tuple(
+        field.name
+        for field in dataclasses.fields(cls)
         if field.metadata.get("is_result", field.name[0] != "_")
         and field.name not in ("status", "n_iter")
         and not field.metadata.get("static")
-    }
+    )
+
+
+def with_fields(instance: T, /, **fields: object) -> T:
+    """`dataclasses.replace` in a tenth of its time, for the changes that every call makes."""
+    changed = object.__new__(type(instance))
+    vars(changed).update(vars(instance), **fields)
+    return changed
 
 
 def _short_repr(instance: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
+from jax.tree_util import Partial, tree_flatten
 
 from jaxdr._core.values.records import record, static
 
@@ -34,13 +34,17 @@ class Split:
 
 def split(tree: object) -> Split:
     """The traced and the static leaves of `tree`, apart."""
-    leaves, structure = jax.tree.flatten(tree, lambda node: isinstance(node, Partial))
-    fixed = tuple(None if _is_traced(leaf) else (type(leaf), leaf) for leaf in leaves)
+    leaves, structure = tree_flatten(tree, is_partial)
+    traced, fixed = [], []
     for leaf in leaves:
-        if not (_is_traced(leaf) or isinstance(leaf, Hashable)):
+        if is_traced := isinstance(leaf, _TRACED):
+            traced.append(leaf)
+        elif not isinstance(leaf, Hashable):
             raise TypeError(f"A {type(leaf).__name__} cannot be compiled. Convert it to arrays.")
-    return Split(list(filter(_is_traced, leaves)), (structure, fixed))
+        fixed.append(None if is_traced else (type(leaf), leaf))
+    return Split(traced, (structure, tuple(fixed)))
 
 
-def _is_traced(leaf: object) -> bool:
-    return isinstance(leaf, _TRACED)
+def is_partial(node: object) -> bool:
+    """As `is_leaf`, it keeps a user's function and its arguments in one piece."""
+    return isinstance(node, Partial)

@@ -17,6 +17,7 @@ from jax import Array
 from jaxdr._core.values.numerics import Boolean
 from jaxdr._core.values.records import is_record, record, results_of, static
 from jaxdr._core.values.tracing import PyTree, is_concrete
+from jaxdr._core.values.transfer import to_device
 
 T = TypeVar("T")
 
@@ -163,9 +164,9 @@ def check(model: T) -> T:
             "check cannot read a traced status. Return the model from the function under "
             "jit or vmap, and check it outside."
         )
-    flags = jax.device_get(status.flags)
+    flags = {name: np.asarray(flag) for name, flag in status.flags.items()}
     for kind in sorted(status._troubles, key=lambda each: not each.fatal):
-        if flags[kind.name].any():
+        if np.count_nonzero(flags[kind.name]):
             message = _explain(kind, flags[kind.name], model)
             if kind.fatal:
                 raise ValueError(message)
@@ -198,7 +199,7 @@ def listing(items: Sequence[object], most: int = 10) -> str:
 
 
 def _as_flag(flag: Boolean) -> Array:
-    return flag if isinstance(flag, Array) else jax.device_put(np.asarray(flag))
+    return flag if isinstance(flag, Array) else to_device(np.asarray(flag))
 
 
 def _any(flags: list[Any]) -> Any:

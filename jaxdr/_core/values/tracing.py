@@ -6,20 +6,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import Tracer
+from jax.extend.core import get_opaque_trace_state
+from jax.tree_util import tree_leaves
 from jax.typing import DTypeLike
 
 PyTree: TypeAlias = Any
 """Arrays in any nest of tuples, dicts and records, which a type cannot describe."""
 
 
+with jax.ensure_compile_time_eval():
+    _OUTSIDE_A_TRACE = get_opaque_trace_state()
+
+
+def is_traced() -> bool:
+    """Whether this runs under `jit`, `vmap` or `grad`, even if on constants."""
+    return bool(get_opaque_trace_state() != _OUTSIDE_A_TRACE)
+
+
 def is_concrete(*trees: PyTree) -> bool:
     """Whether Python can read the value of every leaf."""
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return not any([isinstance(leaf, Tracer) for leaf in tree_leaves(trees)])
 
 
 def is_x64() -> bool:
     """Whether JAX keeps float64 in this context."""
-    return jax.dtypes.canonicalize_dtype(float) == "float64"
+    return bool(jax.enable_x64.value)
 
 
 def ceil_div(numerator: Any, denominator: Any) -> Any:

@@ -176,7 +176,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@compiled(Role.SEQUENTIAL)
+@compiled(Role.SEQUENTIAL_STAGE)
 def _single_linkage(
     metric: Metric, x: Rows, weights: Array, is_weighted: bool, min_samples: Count, found: Neighbors
 ) -> tuple[ops.Dendrogram, Array, Status]:

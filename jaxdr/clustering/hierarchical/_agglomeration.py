@@ -128,7 +128,7 @@ def _searched(state: _Round, is_due: Array) -> tuple[Array, Array]:
 
     found, are_many = (state.nearest, state.costs), is_due.sum() > 3 * _FEW_SEARCHES
     if n <= FEW_SLOTS:
-        return arrays.over_selected(is_due, 2 * _FEW_SEARCHES, visit, found)
+        return arrays.over_selected(is_due, 4 * _FEW_SEARCHES, visit, found)
     size = arrays.tuning().search_tile
     return lax.cond(
         are_many,

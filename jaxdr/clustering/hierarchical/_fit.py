@@ -1,6 +1,6 @@
 """Hierarchical clustering: the merges of the nearest clusters, and cuts of their tree."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -134,12 +134,14 @@ def fit(
 
     rows, n = inputs.laid_out(x, measure)
     rows, order = _in_own_order(rows, n, is_square)
-    lists = None
     if linkage == "single":
         found = find(measure, rows, None, min(ops.useful_neighbors(x), len(x) - 1), n)
-        lists = found.indices, found.distances
-    loop.stage("Merges")
-    merges, status = _merges(measure, rows, n, order, linkage, lists)
+        loop.stage("Merges")
+        edges = _single_linkage(measure, rows, n, found.indices, found.distances)
+    else:
+        loop.stage("Merges")
+        edges = _agglomerated(measure, rows, n, linkage)
+    merges, status = _merges(edges, n, order, is_square and is_sparse(x))
     labels = _labels(
         merges, np.asarray(len(x) - 1, np.int32), np.asarray(len(x) - k, np.int32), threshold, True
     )
@@ -154,37 +156,52 @@ def _in_own_order(x: Rows, n: Count, is_square: bool) -> tuple[Rows, Array]:
     return ops.reordered(x, order, is_square), order
 
 
+class _Edges(NamedTuple):
+    ends: Array
+    """(2, n - 1): a row of each of the two clusters that merge, lowest first."""
+    heights: Array
+    is_nan: Array
+    is_stuck: Array
+
+
+@compiled(Role.SEQUENTIAL_STAGE)
+def _single_linkage(metric: Metric, x: Any, n: Count, indices: Array, distances: Array) -> _Edges:
+    floors = jnp.where(arrays.valid_mask(x, n), 0, jnp.inf).astype(x.dtype)
+    ends, heights = ops.spanning_tree(metric, x, floors, indices, distances)
+    is_nan = jnp.isnan(heights).any() | jnp.isnan(distances).any()
+    return _Edges(ends, heights, is_nan, jnp.array(False))
+
+
 @compiled(Role.SEQUENTIAL)
-def _merges(
-    metric: Metric, x: Any, n: Count, order: Array, linkage: str, lists: Any
-) -> tuple[Array, Status]:
-    sizes, is_stuck = arrays.valid_mask(x, n, x.dtype), jnp.array(False)
-    if linkage == "single":
-        ends, heights = ops.spanning_tree(
-            metric, x, jnp.where(sizes > 0, 0, jnp.inf + sizes), *lists
-        )
-    else:
-        clusters = Ward.of(x) if linkage == "ward" else Table.of(metric, x, linkage == "average")
-        ends, heights, is_stuck = merges_of(clusters, sizes)
-    tree, is_broken = ops.dendrogram_of(arrays.take(order, ends), heights, 0 * sizes, sizes)
+def _agglomerated(metric: Metric, x: Any, n: Count, linkage: str) -> _Edges:
+    clusters = Ward.of(x) if linkage == "ward" else Table.of(metric, x, linkage == "average")
+    ends, heights, is_stuck = merges_of(clusters, arrays.valid_mask(x, n, x.dtype))
+    return _Edges(ends, heights, jnp.isnan(heights).any() & ~is_stuck, is_stuck)
+
+
+@compiled(Role.SEQUENTIAL_STAGE)
+def _merges(edges: _Edges, n: Count, order: Array, is_listed: bool) -> tuple[Array, Status]:
+    """SciPy's table of the merges. Sparse distances that `is_listed` may leave rows apart."""
+    heights, n_rows = edges.heights, len(order)
+    sizes = arrays.valid_mask(order, n, heights.dtype)
+    tree, is_broken = ops.dendrogram_of(arrays.take(order, edges.ends), heights, 0 * sizes, sizes)
     nodes = jnp.arange(len(tree.parents) - 1, dtype=jnp.int32)
-    merge_of = tree.parents[:-1] - len(x)
-    names = jnp.where(nodes < len(x), nodes, nodes - len(x) + n)
+    merge_of = tree.parents[:-1] - n_rows
+    names = jnp.where(nodes < n_rows, nodes, nodes - n_rows + n)
     children = [
-        sign * ops.min_at(jnp.full_like(nodes[: len(x) - 1], 2 * len(x)), merge_of, sign * names)
+        sign * ops.min_at(jnp.full_like(nodes[: n_rows - 1], 2 * n_rows), merge_of, sign * names)
         for sign in (1, -1)
     ]
-    is_nan = jnp.isnan(heights).any() | (lists is not None and jnp.isnan(lists[1]).any())
     is_infinite = (jnp.isinf(heights) & arrays.valid_mask(heights, n - 1)).any()
-    is_listed = is_sparse(x) and metric.name == "precomputed"
     status = status_of(
         {
-            checks.BAD_METRIC: is_nan & ~is_stuck,
+            checks.BAD_METRIC: edges.is_nan,
             _DISCONNECTED if is_listed else checks.OVERFLOW: is_infinite,
-            arrays.UNFINISHED: is_stuck | is_broken,
+            arrays.UNFINISHED: edges.is_stuck | is_broken,
         }
     )
-    return jnp.stack([*children, heights, tree.sizes[len(x) :]], axis=1, dtype=x.dtype), status
+    table = [*children, heights, tree.sizes[n_rows:]]
+    return jnp.stack(table, axis=1, dtype=heights.dtype), status
 
 
 @checks.public

@@ -11,6 +11,8 @@ from jaxdr._core import Metric, PyTree, arrays, checks, ops
 
 FEW_SLOTS = 2048
 """Up to here, screening saves less time than it takes to compile."""
+_CHUNK = 256
+"""Clusters that are measured at once. Those that have merged away then cost nothing."""
 _GROUP, _KEPT_GROUPS = 16, 3
 
 
@@ -101,11 +103,21 @@ class Ward:
             )
             return _least(own, slots, jnp.where(theirs < jnp.inf, costs, jnp.inf))
 
-        if arrays.takes_plain_form(n * n * 64, FEW_SLOTS**2 * 64):
+        if arrays.takes_plain_form(n * n * 64, _CHUNK**2 * 64):
             return lambda own: among(own, everyone)
-        size = min(arrays.block_rows(512), n) // _GROUP * _GROUP
+        size = _CHUNK if n <= FEW_SLOTS else min(arrays.block_rows(512), n) // _GROUP * _GROUP
         living, n_living = arrays.positions_of(sizes > 0)
         living = jnp.pad(living, (0, -n % size), constant_values=n).reshape(-1, size)
+
+        def by_chunks(own: Array) -> tuple[Array, Array]:
+            def visit(chunk: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+                slot, cost = among(own, living[chunk])
+                is_tied = (cost <= _or_tied(best[1])) & (slot ^ own < best[0] ^ own)
+                is_better = (_or_tied(cost) < best[1]) | is_tied
+                return jnp.where(is_better, slot, best[0]), jnp.minimum(cost, best[1])
+
+            unknown = own, jnp.full(len(own), jnp.inf, sizes.dtype)
+            return lax.fori_loop(0, arrays.ceil_div(n_living, size), visit, unknown)
 
         def nearest(own: Array) -> tuple[Array, Array]:
             """Keep a floor under the costs of each group of clusters, and measure the best."""
@@ -133,19 +145,23 @@ class Ward:
 
             return arrays.over_selected(-floors[:, -1] <= _or_tied(found[1]), 2, settle, found)
 
-        return nearest
+        return by_chunks if n <= FEW_SLOTS else nearest
 
     def _squares(self, a: Array, b: Array) -> Array:
-        rows, offsets = (
-            arrays.take(part, a, "clip") - arrays.take(part, b, "clip")
-            for part in (self.rows, self.offsets)
+        """Between the centres of slots that broadcast together."""
+        ours, theirs = (
+            [arrays.take(part, slots, "clip") for part in (self.rows, self.offsets)]
+            for slots in (a, b)
         )
-        return ops.squared_distance(rows, -offsets)
-
-    def _columns(self, slots: Array) -> list[list[Array]]:
-        """Of the rows and the offsets. Each is an array of its own, so that sums vectorise."""
-        parts = self.rows, self.offsets
-        return arrays.materialize([list(arrays.take(part, slots, "clip").T) for part in parts])
+        if b.ndim > 1 or len(b) > FEW_SLOTS or self.rows.shape[1] > 2 * ops.FEW_COLUMNS:
+            return ops.squared_distance(ours[0] - theirs[0], theirs[1] - ours[1])
+        # With each column an array of its own, the sum vectorises.
+        rows, offsets = arrays.materialize([list(part.T) for part in theirs])
+        ours = arrays.materialize(ours)
+        gaps = [
+            (ours[0][..., i] - rows[i]) + (ours[1][..., i] - offsets[i]) for i in range(len(rows))
+        ]
+        return sum((gap * gap for gap in gaps[1:]), gaps[0] * gaps[0])
 
     def _screen(self, own: Array) -> Callable[[Array], Array]:
         """slots -> (slots, own): at most their squared distances; infinite for padding."""
@@ -164,12 +180,7 @@ class Ward:
         def floors_to(slots: Array) -> Array:
             absent = jnp.where(slots < n, 0, jnp.inf).astype(ours.dtype)[:, None]
             if ours.shape[1] <= ops.FEW_COLUMNS:
-                (a, a_offsets), (b, b_offsets) = (self._columns(each) for each in (slots, own))
-                gaps = (
-                    (a[i][:, None] - b[i]) + (a_offsets[i][:, None] - b_offsets[i])
-                    for i in range(len(a))
-                )
-                return sum((gap * gap for gap in gaps), absent)
+                return self._squares(slots[:, None], own) + absent
             theirs, squares = centers(slots)
             return squares[:, None] + absent + own_squares + arrays.matmul(theirs, -2 * ours.T)
 

@@ -20,6 +20,8 @@ from jaxdr._core import (
 )
 from jaxdr.clustering.kmeans._costs import uses_means
 
+_N_SAMPLED = 8192
+
 
 def checked_rows(
     inputs: checks.Inputs,
@@ -67,21 +69,26 @@ def as_n_init(n_init: int | str, init: str) -> int:
 
 @compiled(Role.STAGE)
 def spread_of(
-    x: Rows, n: Count, weights: Array, metric: Metric, n_columns: Count | None = None
+    x: Any, n: Count, weights: Array, metric: Metric, n_columns: Count | None = None
 ) -> Array:
     """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
     if metric.name == "precomputed":
         return jnp.zeros((), x.dtype)
     counted = (weights > 0).astype(x.dtype)
+    width = jnp.asarray(x.shape[1] if n_columns is None else n_columns, x.dtype)
     if is_sparse(x):
-        deviations = sparse.column_moments(x, counted)[1]
-    else:  # from the same rows, whatever the padding
-        rows = jnp.arange(min(len(x), 8192), dtype=jnp.int32) * jnp.maximum(n // 4096, 1)
-        rows, counted = jnp.minimum(rows, n - 1), arrays.take(counted, rows, "fill", 0)
-        sample, counted = arrays.take(x, rows), jnp.where(counted.any(), counted, 1)
-        deviations = arrays.column_deviation(sample, arrays.column_mean(sample, counted), counted)
-    width = jnp.asarray(len(deviations) if n_columns is None else n_columns, x.dtype)
-    return lax.stop_gradient(arrays.lengths(deviations) / jnp.sqrt(width))
+        deviations = lax.stop_gradient(sparse.column_moments(x, counted)[1])
+        return arrays.lengths(deviations) / jnp.sqrt(width)
+    if len(x) >= _N_SAMPLED:  # the same rows, whatever the padding
+        rows = jnp.arange(_N_SAMPLED, dtype=jnp.int32) * jnp.maximum(2 * n // _N_SAMPLED, 1)
+        x, counted = arrays.take(x, jnp.minimum(rows, n - 1)), arrays.take(counted, rows, "fill", 0)
+        counted = jnp.where(counted.any(), counted, 1)
+    x = lax.stop_gradient(x)
+    gaps = jnp.where(counted[:, None] > 0, x - x[counted.argmax()], 0)
+    unit = arrays.power_of_two(jnp.maximum(gaps.max(), -gaps.min()))
+    gaps, count = gaps * (1 / unit), counted.sum()
+    variance = (gaps * gaps).sum() / count - jnp.square(gaps.sum(axis=0) / count).sum()
+    return unit * arrays.safe_sqrt(variance / width)
 
 
 def check_room_for(x: Any, k: int, n_init: int = 1) -> None:

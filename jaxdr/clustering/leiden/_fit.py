@@ -127,7 +127,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@compiled(Role.SEQUENTIAL)
+@compiled(Role.SEQUENTIAL_STAGE)
 def _communities(
     graph: Graph, nodes: ops.Nodes, resolution: Array, key: Array, max_iter: Count
 ) -> tuple[Array, Array, Array]:

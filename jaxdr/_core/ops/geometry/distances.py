@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxdr._core.arrays.blocks import block_rows, fused_rows, map_blocks
+from jaxdr._core.arrays.blocks import block_rows, fused_rows, map_blocks, materialize
 from jaxdr._core.arrays.rows import over_pairs
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
@@ -21,6 +21,7 @@ from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe
 
 FEW_COLUMNS = 8
 """Up to this width, subtracting first is as quick as a matrix product."""
+_MOST_UNROLLED = 16
 
 
 @public
@@ -85,6 +86,7 @@ def distance_table(metric: Metric, a: Array, b: Array) -> Array:
     if metric.name == "precomputed":
         return a
     size = block_rows(len(b) // 8) if a.shape[1] <= FEW_COLUMNS else fused_rows(len(b), a.shape[1])
+    b = by_columns(b) if a.shape[0] != 1 else b
     return map_blocks(lambda rows: paired(metric, rows[:, None], b), a, size)
 
 
@@ -192,8 +194,13 @@ def _sine(angle: Array) -> Array:
     return angle * functools.reduce(lambda total, term: total * angle**2 + term, terms)
 
 
+def by_columns(x: Array) -> Array:
+    """The same rows, stored so that one row is measured against many of them in vector steps."""
+    return materialize(x.T).T if x.shape[1] <= _MOST_UNROLLED and len(x) >= 256 else x
+
+
 def _sum_over_columns(term: Callable[[Array], Array], a: Array, b: Array) -> Array:
-    if a.shape[-1] > FEW_COLUMNS:
+    if a.shape[-1] > (FEW_COLUMNS if a.shape == b.shape else _MOST_UNROLLED):
         return term(a - b).sum(-1)
     # Unrolled, the sum fuses with what uses it; a reduction over a short axis would not vectorise.
     return functools.reduce(jnp.add, [term(a[..., i] - b[..., i]) for i in range(a.shape[-1])])

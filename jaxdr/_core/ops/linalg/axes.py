@@ -9,10 +9,11 @@ from jaxdr._core.checks.detail import keep_axes
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.ops.linalg.principal import MOST_DENSE, PrincipalAxes, principal_axes, sparse_axes
 from jaxdr._core.runtime.memory import check_room
-from jaxdr._core.runtime.programs import compiled, is_traced
+from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.tracing import is_traced
 
 
 class _Scaling(NamedTuple):

@@ -18,8 +18,8 @@ from jaxdr._core.ops.pairs.mesh import fits_mesh, interpolate, mesh_sum_and_grad
 from jaxdr._core.ops.pairs.tiles import exact_sum, exact_sum_and_gradient, field_at
 from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
 from jaxdr._core.runtime.platforms import tuning
-from jaxdr._core.runtime.programs import is_traced
 from jaxdr._core.values.numerics import Boolean, Count, spread_rows, valid_mask
+from jaxdr._core.values.tracing import is_traced
 
 METHODS = "auto", "exact", "mesh", "tree"
 

@@ -13,10 +13,11 @@ from jaxdr._core.arrays.rows import vmapped_as
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.checks.sparse_metrics import distances_in
-from jaxdr._core.ops.geometry.distances import paired
+from jaxdr._core.ops.geometry.distances import by_columns, paired
 from jaxdr._core.ops.geometry.rulers import Ruler
 from jaxdr._core.ops.graph.components import components, connected_components
 from jaxdr._core.ops.graph.forests import numbered
+from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import record
@@ -103,7 +104,7 @@ class Measured:
         elif metric.name == "precomputed":
             distances, queries = lambda row: row, rows
         else:
-            distances, queries = distances_from_row(paired, metric, rows), rows
+            distances, queries = distances_from_row(paired, metric, by_columns(rows)), rows
         return map_blocks(
             lambda block: counted(count, metric, distances, self.eps, block, weights),
             queries,
@@ -124,7 +125,7 @@ class Measured:
 
             return components(offers, roots, None)
 
-        roots = over_selected(is_core, self.ruler.block_size, join, jnp.arange(n, dtype=jnp.int32))
+        roots = over_selected(is_core, self._batch_size, join, jnp.arange(n, dtype=jnp.int32))
         return numbered(jnp.where(is_core, roots, n), n)
 
     def attach(self, core_labels: Array, is_loose: Array) -> Array:
@@ -137,7 +138,13 @@ class Measured:
             return labels.at[batch].set(found, mode="drop")
 
         unknown = jnp.full(len(is_loose), -1, jnp.int32)
-        return over_selected(is_loose, self.ruler.block_size, settle, unknown)
+        return over_selected(is_loose, self._batch_size, settle, unknown)
+
+    @property
+    def _batch_size(self) -> int:
+        """On a CPU, small batches waste less, and most find their rows already connected."""
+        is_small = tuning().is_cpu and not is_sparse(self.ruler.rows)
+        return tuning().min_block_rows if is_small else self.ruler.block_size
 
     def _distances(self, chosen: Array) -> Array:
         # Dense rows are measured exactly, by subtracting first.
