@@ -1,5 +1,6 @@
 """Results are the kind of array that came in."""
 
+import dataclasses
 from collections import Counter
 
 import jax
