@@ -79,7 +79,7 @@ def test_a_model_sends_none_of_its_arrays_again(tmp_path):
 
 
 def test_a_model_that_holds_the_users_own_array_follows_it():
-    centers = np.float32(X[:2])
+    centers = np.array(X[:2], np.float32)
     model = dataclasses.replace(kmeans.fit(X, 2, key=KEY), centers=centers)
     assert kmeans.predict(model, X[:2]).tolist() == [0, 1]
     centers[:] = X[1::-1]

@@ -26,6 +26,7 @@ from jaxdr._core.runtime import (
     lapack,
     machine,
     platforms,
+    prefetch,
     programs,
 )
 from tests.method import for_methods
@@ -47,12 +48,14 @@ def folder(tmp_path, monkeypatch):
 
 
 def entries(folder):
-    return sorted(folder.glob("*.jaxdr-program"))
+    return sorted(path for path in folder.glob("*.jaxdr-program") if path.name[:6] != "after-")
 
 
 def another_run(function):
     """The result, and how many programs it compiled, with none left in memory."""
     programs._program.cache_clear()
+    prefetch._LOADING.clear()
+    prefetch._ASKED[:] = "", ""
     with compilations() as events:
         return function(), len(events)
 
@@ -360,6 +363,28 @@ def test_it_stays_under_its_limit_and_seldom_lists_the_folder(folder, monkeypatc
         assert sum(path.stat().st_size for path in entries(folder)) < 2**20
     assert len(scans) <= 12 and disk.read_entry(folder, "299") and not disk.read_entry(folder, "1")
     assert (folder / "the user's own").read_text() == "stays"
+
+
+def test_what_followed_last_time_is_loaded_ahead_and_a_wrong_guess_is_dropped(folder, monkeypatch):
+    monkeypatch.setattr(prefetch, "n_threads", lambda: 2)
+    disk.cache_folder()
+
+    def run(keys):
+        loaded = []
+
+        def ask(key):
+            found = prefetch.prefetched(folder, key, lambda key: loaded.append(key) or key.upper())
+            prefetch._WORKER.submit(int).result()
+            return found, "".join(loaded)
+
+        return another_run(lambda: [ask(key) for key in keys])[0]
+
+    assert run("abc") == [("A", "a"), ("B", "ab"), ("C", "abc")]
+    assert [(found, sorted(seen)) for found, seen in run("abc")] == [
+        (a, list("abc")) for a in "ABC"
+    ]
+    assert [found for found, _ in run("adc")] == list("ADC")
+    assert sorted(run("a")[0][1]) == list("acd")
 
 
 def test_it_can_be_moved_and_turned_off(tmp_path, folder, monkeypatch):

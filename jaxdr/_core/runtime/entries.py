@@ -1,9 +1,11 @@
 """Machine code as an entry of the cache on disk, and back."""
 
 import contextlib
+import functools
 import io
 import pickle
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -20,6 +22,7 @@ from jaxdr._core.runtime.lapack import (
     set_up_lapack,
 )
 from jaxdr._core.runtime.platforms import Device
+from jaxdr._core.runtime.prefetch import prefetched
 from jaxdr._core.runtime.process import awaited, compiled_from
 from jaxdr._core.values.tracing import PyTree
 
@@ -78,17 +81,25 @@ def _jax_events() -> Iterator[list[str]]:
 
 
 def loaded(key: str, device: Device, objects: list[object]) -> Executable | None:
-    if (folder := cache_folder()) is None or (contents := read_entry(folder, key)) is None:
+    if (folder := cache_folder()) is None:
         return None
     with contextlib.suppress(Exception):  # whatever went wrong, compiling again is right
-        (code, takes, gives), lapack_size = pickle.load(entry := io.BytesIO(contents))
-        compiled = serialize_executable.deserialize_and_load(
-            code, takes, gives, device.client, [device]
-        )
-        if lapack_size:
-            set_up_lapack()
-        return Executable(compiled, _Reader(entry, objects).load(), lapack_size)
+        if found := prefetched(folder, key, functools.partial(_read, folder, device)):
+            compiled, lapack_size, rest = found
+            if lapack_size:
+                set_up_lapack()
+            return Executable(compiled, _Reader(rest, objects).load(), lapack_size)
     return None
+
+
+def _read(folder: Path, device: Device, key: str) -> tuple[Compiled, int, io.BytesIO] | None:
+    if (contents := read_entry(folder, key)) is None:
+        return None
+    (code, takes, gives), lapack_size = pickle.load(entry := io.BytesIO(contents))
+    compiled = serialize_executable.deserialize_and_load(
+        code, takes, gives, device.client, [device]
+    )
+    return compiled, lapack_size, entry
 
 
 class _Writer(pickle.Pickler):
