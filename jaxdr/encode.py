@@ -31,6 +31,7 @@ class Numbers:
     is_by_quantiles: bool = static()
     kind: str = static()
     form: str | None = static()
+    tail: tuple[float, float] | None = static(default=None)
 
 
 @record(saved_as="encode.Categories")
@@ -64,7 +65,7 @@ class Encoding(Named):
         return dict(self._dropped)
 
 
-def fit(frame: Any, *, numbers: str = "quantile") -> Encoding:
+def fit(frame: Any, *, numbers: str = "auto") -> Encoding:
     """Encode numbers, dates, categories and booleans, with their gaps.
 
     Identifiers, free text, and constant or nearly empty columns are left out. Numbers and dates
@@ -73,8 +74,8 @@ def fit(frame: Any, *, numbers: str = "quantile") -> Encoding:
 
     Args:
         frame: A pandas or polars frame, or a list of records as dicts.
-        numbers: `"quantile"` replaces each number by its rank, so that skew and outliers do not
-            matter. `"standard"` only centres and scales, which keeps the gaps between groups.
+        numbers: `"auto"` tames long tails with asinh, and keeps the gaps between groups.
+            `"quantile"` replaces each number by its rank. `"standard"` only centres and scales.
             `"centered"` only centres, for columns that share a unit, so each keeps its variance.
 
     Examples:
@@ -83,7 +84,7 @@ def fit(frame: Any, *, numbers: str = "quantile") -> Encoding:
         >>> model.output_names, model.dropped
         (('age', 'plan = a', 'plan = b'), {'land': 'constant'})
     """
-    numbers = checks.as_choice(numbers, "numbers", ("quantile", "standard", "centered"))
+    numbers = checks.as_choice(numbers, "numbers", ("auto", "quantile", "standard", "centered"))
     columns = typed_columns(frame, "frame")
     dropped = {name: why for name, each in columns.items() if (why := _why_unused(each))}
     columns = {name: each for name, each in columns.items() if name not in dropped}
@@ -126,6 +127,11 @@ def _why_unused(column: Column) -> str | None:
 def _numbers(column: Column, scaling: str) -> Numbers:
     is_by_quantiles = scaling == "quantile"
     known = np.sort(column.values[~np.isnan(column.values)])
+    tail = None
+    if scaling == "auto":
+        gaps = np.abs(known - (median := np.median(known)))
+        tail = float(median), float(3 * np.median(gaps[gaps > 0]))
+        known = np.arcsinh((known - tail[0]) / tail[1])
     knots = known[[0, -1]]
     scores = np.array([0.0, 1.0])
     if is_by_quantiles:  # tied values share their mean rank
@@ -135,8 +141,10 @@ def _numbers(column: Column, scaling: str) -> Numbers:
     deviation = 1 / (knots[1] - knots[0]) if scaling == "centered" else mapped.std()
     if is_by_quantiles:  # the same floor, for a number that is nearly always 0
         deviation = max(deviation, len(known) * (_LEAST_VARIANCE / 8) ** 0.5)
+    if tail and np.isin(known, knots).all():  # and for a flag that is written as two numbers
+        deviation = max(deviation, (_LEAST_VARIANCE / 2) ** 0.5)
     scores = (scores - mapped.mean()) / deviation
-    return Numbers(knots, scores, is_by_quantiles, column.kind, column.form)
+    return Numbers(knots, scores, is_by_quantiles, column.kind, column.form, tail)
 
 
 def _categories(column: Column) -> Categories:
@@ -173,6 +181,8 @@ def _of_numbers(block: Numbers, column: Column, name: Hashable) -> np.ndarray:
     values, (knots, scores) = column.values, map(np.asarray, (block.knots, block.scores))
     if np.isinf(values).any() or (column.kind != block.kind and not np.isnan(values).all()):
         raise ValueError(f"The column {name!r} must hold finite {block.kind}s, as it did in fit.")
+    if block.tail:
+        values = np.arcsinh((values - block.tail[0]) / block.tail[1])
     if block.is_by_quantiles:
         return np.nan_to_num(np.interp(values, knots, scores))
     return np.nan_to_num(scores[0] + (values - knots[0]) * np.diff(scores) / np.diff(knots))
