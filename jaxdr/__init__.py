@@ -35,6 +35,7 @@ from jaxdr.embedding import (
 )
 from jaxdr.selection import greedy, lasso
 from jaxdr.storage import load, save
+from jaxdr.tables._read import read_table
 from jaxdr.text import corpus, lda, tfidf
 
 __version__ = "0.3.0"
@@ -76,6 +77,7 @@ __all__ = [
     "datasets",
     "compare",
     "toolkit",
+    "read_table",
     "save",
     "load",
     "cache_on_disk",

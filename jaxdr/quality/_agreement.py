@@ -33,6 +33,7 @@ def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
 
 
 def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Count]:
+    checks.check_row_order(labels, other, "labels", "other")
     first = checks.as_labels(labels, "labels")[0]
     second = checks.as_labels(other, "other", len(first))[0]
     inputs = checks.Inputs(work=Work.ROWS)

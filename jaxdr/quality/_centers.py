@@ -29,6 +29,7 @@ def davies_bouldin(x: ArrayLike, labels: ArrayLike) -> Array:
         >>> float(quality.davies_bouldin([[0], [2], [8], [10]], [0, 0, 1, 1]))
         0.25
     """
+    checks.check_row_order(x, labels)
     inputs = checks.Inputs(work=Work.PAIRS)
     x = inputs.rows(x, min_rows=2)
     return inputs.result(_davies_bouldin(*clustered_rows(inputs, checks.EUCLIDEAN, x, labels)))
@@ -47,6 +48,7 @@ def calinski_harabasz(x: ArrayLike, labels: ArrayLike) -> Array:
         >>> float(quality.calinski_harabasz([[0], [2], [8], [10]], [0, 0, 1, 1]))
         32.0
     """
+    checks.check_row_order(x, labels)
     inputs = checks.Inputs(work=Work.PAIRS)
     x = inputs.rows(x, min_rows=2)
     return inputs.result(_calinski_harabasz(*clustered_rows(inputs, checks.EUCLIDEAN, x, labels)))

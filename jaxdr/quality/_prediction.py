@@ -20,6 +20,7 @@ def nearest_neighbor_error(embedding: ArrayLike, labels: ArrayLike) -> Array:
         >>> float(quality.nearest_neighbor_error([[0], [1], [5], [6]], ["a", "a", "a", "b"]))
         0.5
     """
+    checks.check_row_order(embedding, labels, "embedding")
     inputs = checks.Inputs(work=Work.PAIRS)
     embedding = inputs.rows(embedding, "embedding", min_rows=2)
     codes = checks.as_labels(labels, "labels", len(embedding))[0]
@@ -41,6 +42,7 @@ def target_r2(embedding: ArrayLike, target: ArrayLike, n_neighbors: int = 15) ->
         >>> round(float(quality.target_r2(line[:, None], 2 * line, n_neighbors=2)), 2)
         1.0
     """
+    checks.check_row_order(embedding, target, "embedding", "target")
     inputs = checks.Inputs(work=Work.PAIRS)
     embedding = inputs.rows(embedding, "embedding", min_rows=_N_FOLDS)
     most = len(embedding) - arrays.ceil_div(len(embedding), _N_FOLDS)

@@ -36,6 +36,7 @@ def silhouette(
         >>> float(quality.silhouette([[0], [0], [7], [7]], [0, 0, 1, 1]))
         1.0
     """
+    checks.check_row_order(x, labels)
     inputs = checks.Inputs(work=Work.PAIRS)
     x, measure = inputs.rows_and_metric(x, metric, min_rows=2, sparse=True)
     rows, codes, n_codes = clustered_rows(inputs, measure, x, labels)

@@ -18,7 +18,10 @@ def migrated(node: object, version: int, arrays: dict[str, np.ndarray]) -> objec
 
 
 def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
-    """A PCA stream gained rows for its strongest directions, and k-means split a run's memory."""
+    """A PCA stream gained rows for its strongest directions, and k-means split a run's memory.
+
+    An encoding's decimal marks and `strptime` formats became conventions.
+    """
     if isinstance(node, list):
         return [_to_version_4(item, arrays) for item in node]
     if not isinstance(node, dict):
@@ -37,7 +40,20 @@ def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
                 "centers": fields["centers"],
                 "sizes": memory["fields"]["peak_sizes"],
             }
+    if _is_record(node) and node["record"] == "encode.Encoding":
+        node["fields"]["_gap_shares"] = None
+    if _is_record(node) and node["record"] == "encode.Numbers":
+        node["fields"]["convention"] = _convention(node["fields"].pop("form") or "")
     return {key: _to_version_4(item, arrays) for key, item in node.items()}
+
+
+def _convention(form: str) -> dict[str, object]:
+    return _record(
+        "encode.Convention",
+        decimal=form if form in (".", ",") else None,
+        order={"%d": "dmy", "%m": "mdy"}.get(form[:2]),
+        last_year=2068 if "%y" in form else None,
+    )
 
 
 def _to_version_2(node: object, arrays: dict[str, np.ndarray]) -> Any:

@@ -49,12 +49,13 @@ def columns_of(frame: Any) -> list[Any]:
 
 def names_of(x: Any) -> Names | None:
     """A frame's column names, as plain values that can be saved."""
-    return tuple(map(_plain, x.columns)) if is_frame(x) else None
+    return tuple(map(as_plain, x.columns)) if is_frame(x) else None
 
 
-def _plain(name: object) -> Any:
+def as_plain(name: object) -> Any:
+    """A name or a label as a value that can be saved."""
     if isinstance(name, tuple):
-        return tuple(map(_plain, name))
+        return tuple(map(as_plain, name))
     if isinstance(name, numbers.Real) and name == name:
         return np.asarray(name).item()
     return str(name)

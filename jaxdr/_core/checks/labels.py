@@ -36,6 +36,8 @@ def _coded(
 ) -> tuple[np.ndarray, np.ndarray]:
     # As objects, so that NumPy does not turn the NaN in ["a", nan] into the text "nan".
     raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
+    if raw.dtype.kind == "f" and "Int" in str(getattr(labels, "dtype", "")):
+        raw = np.array(list(labels), object)  # beside gaps, long integers became equal floats
     array = one_per_row(raw, name, length)
     is_missing = np.vectorize(is_missing_value)(array) if array.dtype == object else array != array
     if np.ma.isMaskedArray(labels):
@@ -73,9 +75,48 @@ def _warn_of_lookalikes(classes: list[str], name: str) -> None:
 
 
 def as_clusters(result: Any, name: str, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Labels or a model with them, as codes with -1 for noise and gaps; and each code's label."""
+    """Labels or a model with them, as codes with -1 for noise and gaps; and each code's label.
+
+    The labels are sorted, or in the order of their categories.
+    """
     labels = getattr(result, "labels", getattr(result, "labels_", result))
     refuse_container(labels, name)
     codes, classes = _coded(labels, name, length, allow_missing=True)
-    n_negative = int((classes < 0).sum()) if classes.dtype.kind in "if" else 0
-    return np.maximum(codes - n_negative, -1).astype(np.int32), classes[n_negative:]
+    order = np.flatnonzero(classes >= 0 if classes.dtype.kind in "if" else np.ones(len(classes)))
+    if (declared := _declared_order(labels)) is not None:
+        positions = np.zeros(len(classes) + 1)
+        positions[codes] = declared
+        order = order[np.argsort(positions[order])]
+    places = np.full(len(classes) + 1, -1, np.int32)
+    places[order] = np.arange(len(order))
+    return places[codes], classes[order]
+
+
+def _declared_order(labels: Any) -> np.ndarray | None:
+    """Each row's position among the categories of a pandas Categorical or a polars Enum."""
+    kind = type(getattr(labels, "dtype", None)).__name__
+    if kind == "CategoricalDtype":
+        return np.asarray(getattr(labels, "array", labels).codes)
+    return np.asarray(labels.to_physical()) if kind == "Enum" else None
+
+
+def check_row_order(rows: Any, labels: Any, rows_name: str = "x", name: str = "labels") -> None:
+    """Refuse pandas labels whose index shows that they do not go with the rows by position.
+
+    A Series that was made from an array has an index that means nothing, so only the user knows
+    whether to match by index or by position.
+    """
+    first: Any = getattr(rows, "index", None)
+    second: Any = getattr(labels, "index", None)
+    if not (hasattr(first, "equals") and hasattr(second, "equals")):
+        return
+    if len(first) != len(second) or first.equals(second):
+        return
+    is_shared = second.isin(first)
+    is_numbering = any(list(index) == list(range(len(index))) for index in (first, second))
+    if is_shared.all() or (is_shared.any() and not is_numbering):
+        raise ValueError(
+            f"The index of {name} is in another order than that of {rows_name}. To match them by "
+            f"index, pass {name}.loc[{rows_name}.index]. To match by position, pass "
+            f"{name}.to_numpy()."
+        )

@@ -26,9 +26,9 @@ def check_memory(n_bytes: int, max_bytes: float, what: str, remedy: str) -> None
     check_room(n_bytes, what, remedy)
 
 
-def check_room(n_bytes: int, what: str, remedy: str) -> None:
+def check_room(n_bytes: int, what: str, remedy: str, *, on_host: bool = False) -> None:
     """Refuse a job that needs more memory than there is. `n_bytes` should err on the low side."""
-    if n_bytes > (room := _room(asks_host=n_bytes > _TRIFLE)):
+    if n_bytes > (room := _room_on_host() if on_host else _room(asks_host=n_bytes > _TRIFLE)):
         raise ValueError(
             f"{what} needs about {n_bytes:,} bytes, but only {room:,} can be had here. {remedy}."
         )

@@ -1,0 +1,1 @@
+"""Mixed tables: reading files, typing their columns, `encode` and `explain`."""
