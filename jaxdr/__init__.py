@@ -9,6 +9,7 @@ from jaxdr._core.runtime.source import remember_source as _remember_source
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import (
+    auto_clustering,
     dbscan,
     gaussian_mixture,
     hdbscan,
@@ -66,6 +67,7 @@ __all__ = [
     "hdbscan",
     "hierarchical",
     "leiden",
+    "auto_clustering",
     "spectral_clustering",
     "corpus",
     "tfidf",

@@ -4,6 +4,7 @@ from jaxdr.quality._agreement import adjusted_rand_index, normalized_mutual_info
 from jaxdr.quality._centers import calinski_harabasz, davies_bouldin
 from jaxdr.quality._neighborhoods import continuity, neighbor_recall, trustworthiness
 from jaxdr.quality._prediction import nearest_neighbor_error, target_r2
+from jaxdr.quality._separation import Separation, separation
 from jaxdr.quality._silhouette import silhouette
 from jaxdr.quality._stability import Stability, stability
 
@@ -18,6 +19,8 @@ __all__ = [
     "calinski_harabasz",
     "adjusted_rand_index",
     "normalized_mutual_info",
+    "separation",
+    "Separation",
     "stability",
     "Stability",
 ]

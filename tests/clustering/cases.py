@@ -1,4 +1,5 @@
 from jaxdr import (
+    auto_clustering,
     dbscan,
     gaussian_mixture,
     hdbscan,
@@ -29,6 +30,7 @@ METHODS = [
         random=True,
         **LABELS,
     ),
+    Method(auto_clustering, (), {"n_neighbors": 8}, random=True, **LABELS),
     Method(spectral_clustering, (3,), {"n_neighbors": 8, "n_init": 1}, random=True, **LABELS),
     Method(
         gaussian_mixture,

@@ -23,6 +23,7 @@ from jaxdr._core.arrays.loops import (
 )
 from jaxdr._core.arrays.medians import label_medians
 from jaxdr._core.arrays.rows import map_rows, numbers_for_each
+from jaxdr._core.arrays.samples import sample_by_label
 from jaxdr._core.arrays.sums import (
     column_deviation,
     column_mean,
@@ -56,3 +57,4 @@ from jaxdr._core.values.numerics import (
 )
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import bucket, ceil_div, readable
+from jaxdr._core.values.transfer import to_device

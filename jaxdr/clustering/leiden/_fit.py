@@ -1,22 +1,17 @@
-"""Leiden: local moving, refinement and aggregation, level by level."""
+"""Leiden: the communities of a neighbour graph."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxdr._core import (
     ArrayLike,
-    Count,
     Graph,
     Metric,
     MetricLike,
     Named,
-    Role,
     Rows,
     Status,
     Work,
-    arrays,
     checks,
     compiled,
     loop,
@@ -25,8 +20,7 @@ from jaxdr._core import (
     record,
     static,
 )
-from jaxdr.clustering.leiden._aggregation import Level, aggregated, first_level
-from jaxdr.clustering.leiden._local_moving import moved
+from jaxdr.clustering._communities import communities
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import voted_labels
 from jaxdr.neighbors._ready import fitted_neighbors, graph_inputs, kept_rows
@@ -121,69 +115,10 @@ def fit(
         )
         weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
     loop.stage("Communities")
-    labels, n_clusters, modularity = _communities(weights, nodes, resolution, key, n_iter)
+    labels, n_clusters, modularity = communities(weights, nodes, resolution, key, n_iter)
     training = kept_rows(data.x, data.metric), data.metric, data.n_neighbors, nodes.firsts
     model = Leiden(labels, n_clusters, modularity, checks.all_clear(), *training)
     return inputs.fitted(model)
-
-
-@compiled(Role.SEQUENTIAL_STAGE)
-def _communities(
-    graph: Graph, nodes: ops.Nodes, resolution: Array, key: Array, max_iter: Count
-) -> tuple[Array, Array, Array]:
-    n = nodes.n
-    rows, salt = first_level(graph, n), jax.random.bits(key, dtype=jnp.uint32)
-    alone = jnp.arange(graph.n_rows, dtype=jnp.int32)
-
-    def iterate(iteration: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        labels = _through_the_levels(
-            rows, best[0], resolution, salt * (2 * iteration.astype(jnp.uint32) + 1)
-        )
-        is_inside = arrays.take(labels, graph._owners)[:, None] == arrays.take(labels, rows.targets)
-        totals = arrays.label_totals(rows.degrees, labels, len(labels))
-        modularity = (rows.weights * is_inside).sum() - resolution * (totals**2).sum()
-        return jax.tree.map(
-            lambda *both: jnp.where(modularity < best[1], *both), best, (labels, modularity)
-        )
-
-    labels, modularity = lax.fori_loop(
-        0, max_iter, iterate, (alone, jnp.full_like(resolution, -jnp.inf))
-    )
-    labels = ops.largest_first(nodes.shared(labels), arrays.valid_mask(labels, n))
-    return labels, (labels * arrays.valid_mask(labels, n)).max() + 1, modularity
-
-
-def _through_the_levels(rows: Level, labels: Array, resolution: Array, salt: Array) -> Array:
-    """Each row's node at the last level. Nodes only ever merge along edges, so it is connected."""
-    nodes = jnp.arange(len(labels), dtype=jnp.int32)
-
-    def coarsen(
-        state: tuple[Level, Array, Array, Array],
-    ) -> tuple[Level, Array, Array, Array]:
-        level, labels, homes, _ = state
-
-        def improve(labels: Array, is_refining: Array) -> tuple[Array, Array]:
-            return (
-                moved(
-                    level, labels, resolution, salt + level.n_nodes.astype(jnp.uint32), is_refining
-                ),
-            ) * 2
-
-        labels, groups = lax.scan(improve, labels, jnp.array([False, True]))[1]
-        numbers = arrays.running_count(groups == nodes) - 1
-        groups, n_groups = arrays.take(numbers, groups), numbers[level.n_nodes - 1] + 1
-        labels = nodes.at[groups].set(
-            arrays.take(ops.min_at(nodes[-1] + 0 * nodes, labels, groups), labels)
-        )
-        return (
-            aggregated(level, groups, n_groups),
-            labels,
-            arrays.take(groups, homes),
-            n_groups < level.n_nodes,
-        )
-
-    start = rows, labels, nodes, jnp.array(True)
-    return arrays.bounded_while(lambda state: state[3], coarsen, start, len(nodes))[0][2]
 
 
 @checks.public

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import arrays, ops, sparse
-from jaxdr.clustering.leiden._aggregation import BATCH, Level, batch_size, merged_weights
+from jaxdr.clustering._communities.aggregation import BATCH, Level, batch_size, merged_weights
 
 _MOST_LAPS, _GAIN_PER_BATCH, _GAIN_PER_LAP = 50, 5e-5, 5e-3
 """Laps end once the modularity rises by less than both. Later levels make up for that."""

@@ -1,0 +1,251 @@
+"""Automatic clustering: many small communities, merged into a tree, and the best level of that."""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxdr import quality
+from jaxdr._core import (
+    ArrayLike,
+    Count,
+    Flag,
+    Graph,
+    Metric,
+    MetricLike,
+    Named,
+    Role,
+    Rows,
+    Status,
+    Work,
+    along,
+    arrays,
+    checks,
+    compiled,
+    is_sparse,
+    loop,
+    ops,
+    per_row,
+    record,
+    static,
+    status_of,
+)
+from jaxdr.clustering._communities import communities
+from jaxdr.clustering.auto_clustering._levels import level_scores, spread_levels, traded
+from jaxdr.clustering.auto_clustering._modes import modes_of
+from jaxdr.clustering.auto_clustering._pieces import Distances, distances_to_pieces, links_between
+from jaxdr.clustering.auto_clustering._tree import clusters_at, merged
+from jaxdr.neighbors._density import density_of
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._new_rows import voted_labels
+from jaxdr.neighbors._ready import fitted_neighbors, graph_inputs, kept_rows
+
+MOST_PIECES = 4096
+
+_TOO_MANY = Flag(
+    "too_many_groups",
+    f"The rows fall into more than {MOST_PIECES:,} small groups, so the smallest of them share "
+    "one cluster. Raise n_neighbors, or use leiden or hdbscan to keep them all apart.",
+)
+
+
+@record(saved_as="auto_clustering.AutoClustering")
+class AutoClustering(Named):
+    """The result of `fit`.
+
+    Attributes:
+        labels: (n,) clusters, the largest first. Every row has one.
+        n_clusters: The number of clusters found.
+        levels: (5, n) nested clusterings, from coarse to fine. One of them is `labels`. A tree with
+            fewer than five levels repeats some.
+        is_separate: (n_clusters,): whether a dip in density sets each cluster apart, as
+            `quality.separation` finds. Under a trace, False fills it up to n entries.
+        status: What went wrong, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
+
+    labels: Array = per_row()
+    n_clusters: Array
+    levels: Array = along(None, "rows")
+    is_separate: Array
+    status: Status
+    _pieces: Array = per_row()
+    _parents: Array
+    _ranks: Array
+    _finest: Array
+    _rows: Rows
+    _metric: Metric
+    _n_neighbors: int = static()
+    _firsts: Array | None = per_row(default=None)
+    """(n,): each row's first copy, if the fit may have merged copies."""
+
+
+@checks.public
+@checks.no_derivative("auto_clustering.fit")
+def fit(
+    x: ArrayLike | None,
+    *,
+    key: Array | None = None,
+    metric: MetricLike = "euclidean",
+    n_neighbors: int = 15,
+    min_cluster_size: int | None = None,
+    recall: float | None = None,
+    graph: Neighbors | None = None,
+    progress: bool | None = None,
+) -> AutoClustering:
+    """Find the clusters without being told how many, and say which of them are separate.
+
+    Leiden's algorithm cuts the neighbour graph into small pieces, which are merged into a tree.
+    Rows that lie in up to three dimensions show their density, so there the clusters are its
+    hills, of any shape. Otherwise, or if there is one hill, they are the level of the tree with
+    the best mix of silhouette and modularity. Time and memory are near those of `leiden.fit`.
+
+    Args:
+        x: (n, D) rows, dense or sparse. With `graph`, it may be None.
+        key: The same key gives the same clusters.
+        metric: As in `neighbors.search`. If left at the default, the metric of `graph` is used.
+        n_neighbors: The number of neighbours, not counting the row itself. At most this many are
+            taken from a precomputed graph.
+        min_cluster_size: Smaller groups join their nearest cluster, at every level. By default it
+            is a third of `n_neighbors`.
+        recall: The target recall of the neighbour search. By default it is 1 (exact) up to 32,768
+            rows, and 0.98 above that.
+        graph: Precomputed `Neighbors` of these rows.
+        progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
+
+    Examples:
+        >>> import jax
+        >>> from jaxdr import auto_clustering
+        >>> x = [[0], [1], [2], [50], [51], [52], [53]]
+        >>> auto_clustering.fit(x, key=jax.random.key(0), n_neighbors=2).labels.tolist()
+        [1, 1, 1, 0, 0, 0, 0]
+    """
+    loop.show_progress(progress)
+    inputs = checks.Inputs(work=Work.EDGES)
+    data = graph_inputs(
+        inputs, x, n_neighbors=n_neighbors, at_most=True, metric=metric, recall=recall, graph=graph
+    )
+    n, k, key = len(data.x), data.n_neighbors, checks.as_key(key, "auto_clustering")
+    least = max(k // 3, 1) if min_cluster_size is None else min_cluster_size
+    least = np.asarray(checks.count_up_to_rows(least, "min_cluster_size", data.x), np.int32)
+
+    found, nodes = fitted_neighbors(inputs, data, k, with_rows=False, for_clusters=True)
+    weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
+    loop.stage("Communities")
+    resolution = np.asarray(max(2, n**0.5 / 70), inputs.dtype)
+    pieces, n_found, _ = communities(weights, nodes, resolution, key, np.asarray(2, np.int32))
+    capacity = arrays.bucket(max(int(n_found), 64), 1) if checks.is_concrete(n_found) else n
+    capacity = min(capacity, MOST_PIECES)
+    pieces, is_crowded = _at_most(pieces, nodes, capacity)
+    distances = None
+    if data.metric.name != "precomputed":
+        distances = distances_to_pieces(data.metric, inputs.per_row(data.x), pieces, capacity)
+    elif not is_sparse(data.x):
+        distances = distances_to_pieces(data.metric, data.x, pieces, capacity)
+    lists = found.indices, found.distances
+    labels, levels, n_clusters, *tree = _clusters(
+        weights, *lists, nodes, pieces, distances, least, capacity
+    )
+
+    status = status_of({_TOO_MANY: is_crowded})
+    training = kept_rows(data.x, data.metric), data.metric, k, nodes.firsts
+    model = inputs.fitted(
+        AutoClustering(labels, n_clusters, levels, None, status, *tree, *training)
+    )
+    separation = quality.separation(x, model.labels, metric=metric, graph=graph)
+    return replace(model, is_separate=separation.is_separate)
+
+
+@compiled(Role.MINOR_STAGE)
+def _at_most(pieces: Array, nodes: ops.Nodes, capacity: int) -> tuple[Array, Array]:
+    """Rows without neighbours share a piece, and so do any past the capacity. Padding has none."""
+    is_row = arrays.valid_mask(pieces, nodes.n)
+    if nodes.is_isolated is not None:
+        pieces = jnp.where(nodes.is_isolated, pieces[nodes.is_isolated.argmax()], pieces)
+        pieces = ops.largest_first(pieces, is_row)
+    return jnp.where(is_row, jnp.minimum(pieces, capacity - 1), capacity), (
+        is_row & (pieces >= capacity)
+    ).any()
+
+
+@compiled(Role.SEQUENTIAL_STAGE)
+def _clusters(
+    graph: Graph,
+    indices: Array,
+    lengths: Array,
+    nodes: ops.Nodes,
+    pieces: Array,
+    distances: Distances | None,
+    min_cluster_size: Count,
+    capacity: int,
+) -> tuple[Array, ...]:
+    is_row = pieces < capacity
+    sizes = arrays.label_totals(is_row.astype(lengths.dtype), pieces, capacity)
+    links = links_between(graph, pieces, capacity)
+    density = density_of(indices, lengths, arrays.valid_mask(pieces, nodes.valid))
+    modes = lax.cond(
+        density.is_reliable,
+        lambda: modes_of(density, indices, pieces, links, (sizes > 0).sum(dtype=jnp.int32)),
+        lambda: jnp.zeros(capacity, jnp.int32),
+    )
+    tree = merged(links, distances, sizes, modes, min_cluster_size)
+    scores = level_scores(tree, distances)
+    n_clusters = jnp.where(tree.n_modes > 1, tree.n_modes, scores.argmax().astype(jnp.int32))
+    clusters = clusters_at(tree.parents, tree.ranks, n_clusters)
+    pieces = traded(graph, indices, pieces, clusters, nodes, min_cluster_size)
+    counts = spread_levels(scores, n_clusters, tree.finest)
+    levels = lax.map(
+        lambda count: _labels(pieces, tree.parents, tree.ranks, count, nodes.n), counts
+    )
+    labels = levels[(counts == n_clusters).argmax()]
+    return labels, levels, n_clusters, pieces, tree.parents, tree.ranks, tree.finest
+
+
+@compiled(Role.MINOR_STAGE)
+def _labels(pieces: Array, parents: Array, ranks: Array, n_clusters: Count, n: Count) -> Array:
+    clusters = arrays.take(clusters_at(parents, ranks, n_clusters), pieces, "clip")
+    is_row = arrays.valid_mask(pieces, n)
+    return ops.largest_first(jnp.where(is_row, clusters, 0), is_row)
+
+
+@checks.public
+def cut(model: AutoClustering, n_clusters: int) -> Array:
+    """The labels (n,) of the level that has this many clusters, the largest first.
+
+    Any two cuts are nested. The tree's leaves are small communities, so more clusters than those
+    raise an error, or give -1 under a trace.
+    """
+    inputs = checks.Inputs(model, AutoClustering, work=Work.ROWS)
+    n_clusters = checks.as_count(n_clusters, "n_clusters")
+    if checks.is_concrete(model._finest) and n_clusters > int(model._finest) > 0:
+        raise ValueError(
+            f"n_clusters is {n_clusters}, but the finest level has {int(model._finest)} clusters. "
+            "Ask for fewer, or use kmeans, which gives any number."
+        )
+    pieces, n = inputs.laid_out(model._pieces)
+    labels = _cut(
+        pieces, model._parents, model._ranks, model._finest, np.asarray(n_clusters, np.int32), n
+    )
+    return inputs.result(labels, n_rows=len(model._pieces))
+
+
+@compiled(Role.MINOR_STAGE)
+def _cut(
+    pieces: Array, parents: Array, ranks: Array, finest: Array, n_clusters: Count, n: Count
+) -> Array:
+    return jnp.where(n_clusters <= finest, _labels(pieces, parents, ranks, n_clusters, n), -1)
+
+
+@checks.public
+def predict(model: AutoClustering, x: ArrayLike) -> Array:
+    """The cluster (m,) of each new row, by a weighted vote of its neighbours, or -1."""
+    inputs = checks.Inputs(model, AutoClustering)
+    x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
+    unused = ["levels", "is_separate", "_pieces", "_parents", "_ranks"]
+    return inputs.by_row(_predict, model, x, unused=unused)
+
+
+@compiled
+def _predict(model: AutoClustering, x: Rows) -> Array:
+    return voted_labels(model, x, ops.memberships)
