@@ -12,6 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 
 from jaxdr import (
+    auto_clustering,
     gaussian_mixture,
     hdbscan,
     hierarchical,
@@ -35,6 +36,7 @@ ON_GRAPHS = {
     "umap": lambda x, **more: umap.fit(x, key=KEY, **more).embedding,
     "spectral_embedding": lambda x, **more: spectral_embedding.fit(x, **more).embedding,
     "leiden": lambda x, **more: leiden.fit(x, 0.2, key=KEY, **more).labels,
+    "auto_clustering": lambda x, **more: auto_clustering.fit(x, key=KEY, **more).labels,
     "spectral_clustering": lambda x, **more: spectral_clustering.fit(x, 3, key=KEY, **more).labels,
 }
 ON_DISTANCES = ON_GRAPHS | {

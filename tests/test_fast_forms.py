@@ -162,12 +162,13 @@ def cores(module):
     assert adjusted_rand_score(peer.labels_[inner], model.labels[inner]) == 1
 
 
-@checks("hdbscan", "hierarchical", "leiden", "spectral_clustering")
+@checks("auto_clustering", "hdbscan", "hierarchical", "leiden", "spectral_clustering")
 def partitions(module):
     x, classes = blobs(12_000 if module is jaxdr.hierarchical else 34_000)
     settings = {
         jaxdr.hdbscan: {"min_cluster_size": 50, "min_samples": 10},
         jaxdr.hierarchical: {"n_clusters": 5},
+        jaxdr.auto_clustering: {"key": KEY},
         jaxdr.leiden: {"resolution": 0.2, "key": KEY},
         jaxdr.spectral_clustering: {"n_clusters": 5, "key": KEY},
     }

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxdr._core.checks.settings import as_key
 from jaxdr.clustering import (
+    auto_clustering,
     dbscan,
     gaussian_mixture,
     hdbscan,
@@ -68,6 +69,7 @@ def _fit_dbscan(x: Array) -> dbscan.DBSCAN:
 
 
 CLUSTERINGS: dict[str, Callable[..., object]] = {
+    "auto_clustering": auto_clustering.fit,
     "kmeans": kmeans.fit,
     "gaussian_mixture": gaussian_mixture.fit,
     "dbscan": _fit_dbscan,
@@ -78,7 +80,14 @@ CLUSTERINGS: dict[str, Callable[..., object]] = {
 }
 
 
-_ALWAYS_RANDOM = autoencoder.fit, parametric.fit, umap.fit, leiden.fit, spectral_clustering.fit
+_ALWAYS_RANDOM = (
+    autoencoder.fit,
+    parametric.fit,
+    umap.fit,
+    leiden.fit,
+    spectral_clustering.fit,
+    auto_clustering.fit,
+)
 
 
 def by_title(

@@ -8,7 +8,13 @@ except ImportError as error:
         "jaxdr.estimators needs scikit-learn and cloudpickle. Install the extra: jaxdr[sklearn]."
     ) from error
 
-from jaxdr.estimators._clustering import AgglomerativeClustering, KMeans, Leiden, MiniBatchKMeans
+from jaxdr.estimators._clustering import (
+    AgglomerativeClustering,
+    AutoClustering,
+    KMeans,
+    Leiden,
+    MiniBatchKMeans,
+)
 from jaxdr.estimators._counting import CountVectorizer
 from jaxdr.estimators._decomposition import PCA, IncrementalPCA, TruncatedSVD
 from jaxdr.estimators._density import DBSCAN, HDBSCAN
@@ -51,6 +57,7 @@ __all__ = [
     "HDBSCAN",
     "AgglomerativeClustering",
     "Leiden",
+    "AutoClustering",
     "SpectralClustering",
     "CountVectorizer",
     "TfidfTransformer",

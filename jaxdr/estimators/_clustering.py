@@ -17,6 +17,7 @@ from jaxdr._core.checks.weights import as_weights
 from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import NOT_CONVERGED, all_clear
+from jaxdr.clustering import auto_clustering
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS
 from jaxdr.clustering.kmeans._stream import Stream
 from jaxdr.estimators._base import (
@@ -262,3 +263,28 @@ class Leiden(ClusterMixin, Labelled, WithProgress):
     def _set_attributes(self, model: Any) -> None:
         self.n_iter_ = self.max_iter
         super()._set_attributes(model)
+
+
+@settings
+class AutoClustering(ClusterMixin, Labelled, WithProgress):
+    """`auto_clustering.fit` as an estimator.
+
+    It sets `labels_`, `n_clusters_`, `levels_` and `is_separate_`.
+    """
+
+    _: KW_ONLY
+    n_neighbors: int = 15
+    metric: MetricLike = "euclidean"
+    min_cluster_size: int | None = None
+    recall: float | None = None
+    random_state: RandomStateLike = None
+
+    _method = auto_clustering
+    _takes_sparse = True
+    _min_rows = 2
+    _attributes: ClassVar = {
+        "labels_": "labels",
+        "n_clusters_": "n_clusters",
+        "levels_": "levels",
+        "is_separate_": "is_separate",
+    }

@@ -10,7 +10,7 @@ from jaxdr.plot._selection import coefficient_path, selection_loss
 from jaxdr.plot._shepard import shepard
 from jaxdr.plot._som import component_planes, hits, u_matrix
 from jaxdr.plot._topics import topics
-from jaxdr.plot._trees import condensed_tree, dendrogram
+from jaxdr.plot._trees import condensed_tree, dendrogram, levels
 
 __all__ = [
     "embedding",
@@ -29,6 +29,7 @@ __all__ = [
     "k_distances",
     "condensed_tree",
     "dendrogram",
+    "levels",
     "ellipses",
     "topics",
     "coefficient_path",

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxdr._core import ArrayLike
 from jaxdr._core.checks.settings import as_count
+from jaxdr.clustering.auto_clustering import AutoClustering
 from jaxdr.clustering.hdbscan import HDBSCAN
 from jaxdr.clustering.hdbscan._condense import condensed
 from jaxdr.clustering.hierarchical import Hierarchical
@@ -141,3 +142,38 @@ def _leaves_below(root: int, children: dict[int, Any]) -> list[int]:
         else:
             leaves.append(node)
     return leaves
+
+
+def levels(model: AutoClustering, *, ax: Axes | None = None) -> Axes:
+    """Draw each level as a band of its clusters, from coarse at the top to fine at the bottom.
+
+    A cluster is as wide as it has rows, and lies under the one that holds it. The chosen level and
+    the finer ones have the colours of the labels. Hatching marks a cluster that is not separate.
+
+    Args:
+        model: From `auto_clustering.fit`.
+        ax: The axes to draw on; by default those of a new figure.
+    """
+    check_model(model, AutoClustering, "auto_clustering")
+    labels, n = np.asarray(model.labels), len(model.labels)
+    bands = list({len(np.unique(each)): each for each in np.asarray(model.levels)}.items())
+    order, colors = (
+        np.lexsort(np.asarray(model.levels)[::-1]),
+        np.asarray(by_labels(labels, n).of_rows),
+    )
+    ax = axes(ax, (8, 0.8 + 0.55 * len(bands)))
+    for place, (count, level) in enumerate(bands):
+        starts = np.flatnonzero(np.diff(level[order], prepend=-1))
+        widths, firsts = np.diff(starts, append=n), order[starts]
+        tints = colors[firsts] if count >= model.n_clusters else GREY
+        bars = ax.barh(place, widths, 0.85, starts, color=tints, ec="white", lw=min(50 / count, 1))
+        if count == model.n_clusters:
+            for bar, cluster in zip(bars, labels[firsts], strict=True):
+                bar.set_hatch("" if model.is_separate[cluster] else "//")
+            texts = np.where(widths > n / 40, labels[firsts].astype(str), "")
+            ax.bar_label(bars, texts, label_type="center", bbox={"fc": "white", "lw": 0, "pad": 1})
+    ticks = ["chosen: " * bool(count == model.n_clusters) + str(count) for count, _ in bands]
+    ax.set_yticks(range(len(bands)), ticks)
+    ax.set(xlim=(0, n), ylim=(len(bands) - 0.5, -0.5), xlabel="rows", ylabel="clusters")
+    ax.spines[:].set_visible(False)
+    return ax

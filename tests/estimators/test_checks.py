@@ -46,6 +46,7 @@ SMALL_SETTINGS = {
     "SpectralEmbedding": {"n_neighbors": 5},
     "KMeans": {"n_clusters": 2},
     "MiniBatchKMeans": {"n_clusters": 2},
+    "AutoClustering": {"n_neighbors": 8},
     "Leiden": {"n_neighbors": 8, "resolution": 0.5},
     "SpectralClustering": {"n_clusters": 2, "n_neighbors": 5, "n_init": 1},
     "LatentDirichletAllocation": {"n_components": 3, "max_iter": 10},

@@ -49,6 +49,7 @@ CLASSES = {
     "hdbscan": estimators.HDBSCAN,
     "hierarchical": estimators.AgglomerativeClustering,
     "leiden": estimators.Leiden,
+    "auto_clustering": estimators.AutoClustering,
     "spectral_clustering": estimators.SpectralClustering,
     "gaussian_mixture": estimators.GaussianMixture,
     "nmf": estimators.NMF,

@@ -127,40 +127,52 @@ def fit(
         inputs, x, n_neighbors=n_neighbors, at_most=True, metric=metric, recall=recall, graph=graph
     )
     n, k, key = len(data.x), data.n_neighbors, checks.as_key(key, "auto_clustering")
-    least = max(k // 3, 1) if min_cluster_size is None else min_cluster_size
-    least = np.asarray(checks.count_up_to_rows(least, "min_cluster_size", data.x), np.int32)
+    size = max(k // 3, 1) if min_cluster_size is None else min_cluster_size
+    least = np.asarray(checks.count_up_to_rows(size, "min_cluster_size", data.x), np.int32)
 
     found, nodes = fitted_neighbors(inputs, data, k, with_rows=False, for_clusters=True)
     weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
     loop.stage("Communities")
-    resolution = np.asarray(max(2, n**0.5 / 70), inputs.dtype)
+    # Modularity cannot see groups that are a tiny share of the graph, so many rows need it higher.
+    resolution = arrays.to_device(np.clip((n / 8000) ** 1.3, 2, 100).astype(inputs.dtype))
     pieces, n_found, _ = communities(weights, nodes, resolution, key, np.asarray(2, np.int32))
     capacity = arrays.bucket(max(int(n_found), 64), 1) if checks.is_concrete(n_found) else n
     capacity = min(capacity, MOST_PIECES)
-    pieces, is_crowded = _at_most(pieces, nodes, capacity)
+    pieces, is_crowded = _at_most(pieces, found.distances, nodes, capacity)
     distances = None
     if data.metric.name != "precomputed":
         distances = distances_to_pieces(data.metric, inputs.per_row(data.x), pieces, capacity)
     elif not is_sparse(data.x):
         distances = distances_to_pieces(data.metric, data.x, pieces, capacity)
     lists = found.indices, found.distances
-    labels, levels, n_clusters, *tree = _clusters(
+    labels, levels, n_clusters, pieces, tree = _clusters(
         weights, *lists, nodes, pieces, distances, least, capacity
     )
 
-    status = status_of({_TOO_MANY: is_crowded})
-    training = kept_rows(data.x, data.metric), data.metric, k, nodes.firsts
-    model = inputs.fitted(
-        AutoClustering(labels, n_clusters, levels, None, status, *tree, *training)
+    # The separation is tested on the trimmed labels, and then takes the place of its stand-in.
+    model = AutoClustering(
+        labels,
+        n_clusters,
+        levels,
+        is_crowded,
+        status_of({_TOO_MANY: is_crowded}),
+        pieces,
+        *tree,
+        kept_rows(data.x, data.metric),
+        data.metric,
+        k,
+        nodes.firsts,
     )
+    model = inputs.fitted(model)
     separation = quality.separation(x, model.labels, metric=metric, graph=graph)
     return replace(model, is_separate=separation.is_separate)
 
 
 @compiled(Role.MINOR_STAGE)
-def _at_most(pieces: Array, nodes: ops.Nodes, capacity: int) -> tuple[Array, Array]:
+def _at_most(pieces: Array, lengths: Array, nodes: ops.Nodes, capacity: int) -> tuple[Array, Array]:
     """Rows without neighbours share a piece, and so do any past the capacity. Padding has none."""
     is_row = arrays.valid_mask(pieces, nodes.n)
+    pieces *= lengths.any()  # equal rows have an arbitrary graph
     if nodes.is_isolated is not None:
         pieces = jnp.where(nodes.is_isolated, pieces[nodes.is_isolated.argmax()], pieces)
         pieces = ops.largest_first(pieces, is_row)
@@ -179,7 +191,7 @@ def _clusters(
     distances: Distances | None,
     min_cluster_size: Count,
     capacity: int,
-) -> tuple[Array, ...]:
+) -> tuple[Array, Array, Array, Array, tuple[Array, Array, Array]]:
     is_row = pieces < capacity
     sizes = arrays.label_totals(is_row.astype(lengths.dtype), pieces, capacity)
     links = links_between(graph, pieces, capacity)
@@ -199,7 +211,7 @@ def _clusters(
         lambda count: _labels(pieces, tree.parents, tree.ranks, count, nodes.n), counts
     )
     labels = levels[(counts == n_clusters).argmax()]
-    return labels, levels, n_clusters, pieces, tree.parents, tree.ranks, tree.finest
+    return labels, levels, n_clusters, pieces, (tree.parents, tree.ranks, tree.finest)
 
 
 @compiled(Role.MINOR_STAGE)

@@ -8,32 +8,42 @@ from jaxdr.clustering.auto_clustering._pieces import Distances, silhouette
 from jaxdr.clustering.auto_clustering._tree import Tree, clusters_at
 
 N_LEVELS = 5
-_MODULARITY, _ENTROPY = 0.7, 0.03
+_MODULARITY, _ENTROPY = 0.7, 0.15
+_FINENESS = 16
 _N_TRADING, _N_STEPS = 32, 4
 
 
 def level_scores(tree: Tree, distances: Distances | None) -> Array:
-    """For each number of clusters: the silhouette + 0.7 modularity - 0.03 entropy of the sizes.
+    """For each number of clusters: silhouette / (1 + 0.15 · the sizes' entropy) + 0.7 · modularity.
 
     The silhouette asks for compact clusters, and alone it picks two in many dimensions. Modularity
     asks for few cut edges, and alone it cuts round clusters up. The entropy settles near ties.
     """
     counts = jnp.arange(len(tree.ranks) + 1, dtype=jnp.int32)
-    gains = _MODULARITY * tree.modularities - _ENTROPY * tree.entropies
-    scores = jnp.cumsum(arrays.label_sums(gains, tree.ranks, len(counts)))
-    # Past 64 clusters, levels that are within 3% of each other hardly differ.
-    is_tried = (counts % jnp.maximum(counts // 32, 1) == 0) | (counts == tree.n_parts)
-    is_tried = (is_tried & (counts < tree.finest) & (counts > 1)) | (counts == tree.finest)
+    gains = jnp.stack([tree.modularities, tree.entropies], axis=1)
+    modularities, entropies = jnp.cumsum(arrays.label_sums(gains, tree.ranks, len(counts)), 0).T
+    is_level = ((counts > 1) & (counts < tree.finest)) | (counts == tree.finest)
+    scores = jnp.where(is_level, _MODULARITY * modularities, -jnp.inf)
+    if distances is None:
+        return scores
 
-    def add_silhouette(scores: Array, level: Array) -> Array:
-        assert distances is not None
-        return scores.at[level].add(
-            silhouette(distances, clusters_at(tree.parents, tree.ranks, level[0]))
-        )
+    def measure(totals: Array, level: Array) -> Array:
+        clusters = clusters_at(tree.parents, tree.ranks, level[0])
+        compactness = jnp.nan_to_num(silhouette(distances, clusters))
+        return totals.at[level].set(scores[level] + compactness / (1 + _ENTROPY * entropies[level]))
 
-    if distances is not None:
-        scores = arrays.over_selected(is_tried & (counts > 1), 1, add_silhouette, scores)
-    return jnp.where(is_tried, jnp.nan_to_num(scores), -jnp.inf)
+    # Among many levels, a coarse search comes first, and two finer ones around its best.
+    def search(totals: Array, fineness: Array) -> tuple[Array, None]:
+        best = totals.argmax()
+        is_near = (fineness == _FINENESS) | (jnp.abs(counts - best) * fineness < _FINENESS * best)
+        is_due = is_near & (counts % jnp.maximum(counts // fineness, 1) == 0)
+        is_due |= (counts == tree.n_parts) | (counts == tree.finest)
+        return arrays.over_selected(
+            is_level & is_due & (totals == -jnp.inf), 1, measure, totals
+        ), None
+
+    passes = jnp.array([_FINENESS, _FINENESS**2, _FINENESS**3], jnp.int32)
+    return lax.scan(search, jnp.full_like(scores, -jnp.inf), passes)[0]
 
 
 def spread_levels(scores: Array, chosen: Array, finest: Array) -> Array:

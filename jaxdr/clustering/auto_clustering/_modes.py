@@ -28,10 +28,12 @@ def modes_of(
 
     parents, heights = _highest_paths(saddles, n_pieces)
     depths = _depths(parents, heights, peaks, n_pieces) / density.error
-    # Between the two limits, the widest gap among the depths tells real dips from chance.
-    steps = jnp.sort(
-        jnp.append(depths.clip(_SHALLOW, _DEEP), jnp.array([_SHALLOW, _DEEP], depths.dtype))
-    )
+    # Between the two limits, the widest gap among the depths tells real dips from chance. Where
+    # the graph has several parts and no deep dip, the parts set the measure of a real one.
+    has_parts = (parents == jnp.arange(capacity)).sum() > 1 + capacity - n_pieces
+    deep = jnp.where(has_parts & (depths.max() < _DEEP), 2 * _DEEP, _DEEP)
+    limits = jnp.array([_SHALLOW, deep], depths.dtype)
+    steps = jnp.sort(jnp.append(depths.clip(*limits), limits))
     return ops.nearest_marked(depths > steps[(steps[1:] / steps[:-1]).argmax()], parents)
 
 

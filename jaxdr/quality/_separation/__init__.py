@@ -1,5 +1,7 @@
 """Which clusters a real dip in density sets apart."""
 
+from typing import Any, cast
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -64,7 +66,7 @@ def separation(
         [True, True]
     """
     inputs = checks.Inputs(work=Work.NEIGHBORS)
-    n_rows = (np.shape(x) or [0])[0] if graph is None else _N_NEIGHBORS + 1
+    n_rows = [*np.shape(cast(Any, x)), 0][0] if graph is None else _N_NEIGHBORS + 1
     k = max(min(_N_NEIGHBORS, n_rows - 1), 1)
     data = graph_inputs(inputs, x, n_neighbors=k, at_most=True, metric=metric, graph=graph)
     codes, n_clusters = _codes_of(labels, len(data.x))
@@ -77,12 +79,10 @@ def separation(
     if points is None or data.metric.name == "function":
         found = fitted_neighbors(checks.Inputs(), data, data.n_neighbors, for_clusters=True)[0]
         inputs.noted(found, found.status)
+        result = _tested(found.indices, found.distances, codes, points, capacity)
     else:
-        found, codes = (
-            neighbors_of(points.rows, checks.EUCLIDEAN, data.n_neighbors, None, points.n),
-            None,
-        )
-    result = _tested(found.indices, found.distances, codes, points, capacity)
+        found = neighbors_of(points.rows, checks.EUCLIDEAN, data.n_neighbors, None, points.n)
+        result = _tested(found.indices, found.distances, None, points, capacity)
     return inputs.fitted(result, scores=n_clusters, is_separate=n_clusters)
 
 

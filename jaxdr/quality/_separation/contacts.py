@@ -47,9 +47,11 @@ def contacts_of(
     def highest(values: Array, owners: Array, lowest: float) -> Array:
         return jnp.full(capacity, lowest, values.dtype).at[owners].max(values, mode="drop")
 
-    # Even on a line, any cut through a continuous cloud has more edges than one row has neighbours.
+    # Even on a line, a cut through a cloud has more edges than one row has neighbours. With none
+    # at all, the whole cluster stands against an empty gap.
     n_crossing = jnp.zeros(capacity, distances.dtype).at[ends].add(1, mode="drop")
-    by_edges = shortfall(n_crossing, jnp.full_like(n_crossing, indices.shape[1]))
+    sizes = arrays.label_sums(is_row.astype(distances.dtype), codes, capacity)
+    by_edges = shortfall(n_crossing, jnp.where(n_crossing > 0, indices.shape[1], sizes))
 
     heights = jnp.minimum(density.logs[:, None], arrays.take(density.logs, indices))
     saddles, peaks = highest(heights, ends, -jnp.inf), highest(density.logs, codes, -jnp.inf)

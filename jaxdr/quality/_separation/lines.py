@@ -80,7 +80,8 @@ def _in_tube(rows: Array, members: Array, is_member: Array) -> tuple[Array, Arra
         return places, jnp.square(offsets - places[..., None] * gap).sum(axis=-1)
 
     places, squares = along_and_across((rows - means[0]) / unit)
-    width = 2 * (along_and_across(offsets)[1].sum(axis=1) / counts).max() + 1e-6
+    own = along_and_across(offsets)[1]
+    width = (own.mean(axis=1, where=is_member) + own.std(axis=1, where=is_member)).max() + 1e-6
     return places, (squares <= width) & (counts.min() > 1)
 
 
