@@ -1,9 +1,10 @@
 """How well an embedding keeps each row's neighbours."""
 
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jaxdr._core import (
     ArrayLike,
@@ -17,6 +18,8 @@ from jaxdr._core import (
     is_sparse,
     ops,
 )
+from jaxdr.neighbors._lists import Neighbors
+from jaxdr.neighbors._ready import graph_inputs
 from jaxdr.neighbors._search import find, without_self
 from jaxdr.neighbors._sparse import sparse_search
 from jaxdr.quality._anchors import Anchors, all_pairs_of, anchor_rows
@@ -33,6 +36,7 @@ def trustworthiness(
     *,
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
+    per_row: bool = False,
 ) -> Array:
     """Whether neighbours in the embedding are also near in `x`: 1 is best, and 0.5 is chance.
 
@@ -45,6 +49,8 @@ def trustworthiness(
         n_neighbors: The number of neighbours, k, which must be less than n / 2.
         metric: The metric for `x`, as in `neighbors.search`.
         max_rows: Estimate the score from this many rows i, each still ranked against all n.
+        per_row: Return the (n,) scores of the rows, whose mean is the score. A row that `max_rows`
+            leaves out gets NaN.
 
     Examples:
         >>> from jaxdr import quality
@@ -53,7 +59,8 @@ def trustworthiness(
     """
     inputs = checks.Inputs(work=Work.PAIRS)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
-    return inputs.result(_rank_score(picture, data, n, anchors, _under_half(n_neighbors, n)))
+    scores = _rank_scores(picture, data, n, anchors, _under_half(n_neighbors, n), bool(per_row))
+    return inputs.result(scores, n_rows=int(n) if per_row else None)
 
 
 @checks.public
@@ -65,6 +72,7 @@ def continuity(
     *,
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
+    per_row: bool = False,
 ) -> Array:
     """Whether neighbours in `x` are also near in the embedding: 1 is best.
 
@@ -72,7 +80,8 @@ def continuity(
     """
     inputs = checks.Inputs(work=Work.PAIRS)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
-    return inputs.result(_rank_score(data, picture, n, anchors, _under_half(n_neighbors, n)))
+    scores = _rank_scores(data, picture, n, anchors, _under_half(n_neighbors, n), bool(per_row))
+    return inputs.result(scores, n_rows=int(n) if per_row else None)
 
 
 @checks.public
@@ -84,15 +93,34 @@ def neighbor_recall(
     *,
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
+    per_row: bool = False,
+    graph: Neighbors | None = None,
 ) -> Array:
     """The fraction of each row's k nearest neighbours in `x` that the embedding preserves.
 
-    The arguments are those of `trustworthiness`. It costs two neighbour searches.
+    The arguments are those of `trustworthiness`. It costs two neighbour searches. `graph` saves the
+    costly one: it holds precomputed `Neighbors` of the rows, at least k for each, and `x` may then
+    be None.
+
+    Examples:
+        >>> from jaxdr import quality
+        >>> quality.neighbor_recall([[0], [1], [5]], [[0], [4], [5]], 1, per_row=True).tolist()
+        [1.0, 0.0, 1.0]
     """
     inputs = checks.Inputs(work=Work.PAIRS)
-    data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=2)
-    k = checks.as_count(n_neighbors, "n_neighbors", 1, int(n) - 1, "one less than the rows of x")
-    return inputs.result(_recall(data, picture, n, anchors, k))
+    if graph is None:
+        data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=2)
+        k = checks.as_count(
+            n_neighbors, "n_neighbors", 1, int(n) - 1, "one less than the rows of x"
+        )
+        scores = _recall(data, picture, n, anchors, k, bool(per_row))
+        return inputs.result(scores, n_rows=int(n) if per_row else None)
+    ready = graph_inputs(inputs, x, n_neighbors=n_neighbors, metric=metric, graph=graph)
+    y, n = inputs.laid_out(_as_embedding(inputs, embedding, len(ready.x)))
+    anchors, k = anchor_rows(int(n), max_rows, len(y)), ready.n_neighbors
+    true = inputs.per_row(cast(Neighbors, ready.graph).indices)
+    scores = _recall_of_graph(true, (checks.EUCLIDEAN, y), n, anchors, k, bool(per_row))
+    return inputs.result(scores, n_rows=int(n) if per_row else None)
 
 
 def _spaces(
@@ -105,9 +133,7 @@ def _spaces(
 ) -> tuple[_Space, _Space, Count, Anchors]:
     """The checked and padded rows and embedding, their number, and the rows to score."""
     x, measure = inputs.rows_and_metric(x, metric, min_rows=min_rows, sparse=True)
-    y = inputs.noted(*checks.as_rows(embedding, checks.EUCLIDEAN, "embedding"))
-    if len(y) != len(x):
-        raise ValueError(f"x has {len(x)} rows, but embedding has {len(y)}. They must match.")
+    y = _as_embedding(inputs, embedding, len(x))
     rows, n = all_pairs_of(inputs, measure, x)
     return (
         (measure, rows),
@@ -115,6 +141,13 @@ def _spaces(
         n,
         anchor_rows(len(x), max_rows, len(rows)),
     )
+
+
+def _as_embedding(inputs: checks.Inputs, embedding: ArrayLike, n_rows: int) -> Array:
+    y = inputs.noted(*checks.as_rows(embedding, checks.EUCLIDEAN, "embedding"))
+    if len(y) != n_rows:
+        raise ValueError(f"x has {n_rows} rows, but embedding has {len(y)}. They must match.")
+    return y
 
 
 def _under_half(n_neighbors: int, n: Count) -> int:
@@ -132,7 +165,9 @@ def _neighbors_of(space: _Space, n: Count, anchors: Anchors, k: int) -> Array:
 
 
 @compiled
-def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Count, anchors: Anchors, k: int) -> Array:
+def _rank_scores(
+    chosen_in: _Space, ranked_in: _Space, n: Count, anchors: Anchors, k: int, per_row: bool
+) -> Array:
     metric, rows = ranked_in
     ruler = ops.ruler_for(metric, rows)
 
@@ -153,13 +188,38 @@ def _rank_score(chosen_in: _Space, ranked_in: _Space, n: Count, anchors: Anchors
 
     chosen = _neighbors_of(chosen_in, n, anchors, k)
     excess = arrays.map_blocks(excess_ranks, (anchors.rows, chosen), ruler.block_size)
-    return 1 - anchors.mean(excess) * (2 / k) / (2 * n - 3 * k - 1)
+    return 1 - _gathered(excess, anchors, len(rows), per_row) * (2 / k) / (2 * n - 3 * k - 1)
 
 
 @compiled
-def _recall(data: _Space, picture: _Space, n: Count, anchors: Anchors, k: int) -> Array:
-    def share(true: Array, kept: Array) -> Array:
-        return (true[:, None] == kept).sum(dtype=data[1].dtype) / k
+def _recall(
+    data: _Space, picture: _Space, n: Count, anchors: Anchors, k: int, per_row: bool
+) -> Array:
+    true, kept = (_neighbors_of(space, n, anchors, k) for space in (data, picture))
+    return _gathered(_shares_kept(true, kept, data[1].dtype), anchors, len(picture[1]), per_row)
 
-    lists = [_neighbors_of(space, n, anchors, k) for space in (data, picture)]
-    return anchors.mean(arrays.map_rows(share, *lists))
+
+@compiled
+def _recall_of_graph(
+    lists: Array, picture: _Space, n: Count, anchors: Anchors, k: int, per_row: bool
+) -> Array:
+    shares = _shares_kept(
+        lists[anchors.rows, :k], _neighbors_of(picture, n, anchors, k), picture[1].dtype
+    )
+    return _gathered(shares, anchors, len(lists), per_row)
+
+
+def _shares_kept(true: Array, kept: Array, dtype: DTypeLike) -> Array:
+    def share(true: Array, kept: Array) -> Array:
+        return (true[:, None] == kept).sum(dtype=dtype) / len(kept)
+
+    return arrays.map_rows(share, true, kept)
+
+
+def _gathered(scores: Array, anchors: Anchors, size: int, per_row: bool) -> Array:
+    """The anchors' mean score, or each one's in its row, among NaN."""
+    if not per_row:
+        return anchors.mean(scores)
+    if anchors.is_all:
+        return scores
+    return jnp.full(size, jnp.nan, scores.dtype).at[anchors.rows].set(scores)
