@@ -1,12 +1,13 @@
 """What every picture shares: axes to draw on, and users' text kept as text."""
 
 import math
+import textwrap
 from collections.abc import Hashable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from jaxdr._core.values.printing import printable
+from jaxdr._core.values.printing import printable, shown_width
 from jaxdr._core.values.status import refuse_failure
 
 try:
@@ -50,14 +51,35 @@ def literal_lines(text: object) -> str:
     return "\n".join(map(literal, str(text).split("\n")))
 
 
+def wrapped(text: object, width: int = 30, max_lines: int = 5) -> str:
+    """`literal` text in lines about as wide as that many ordinary letters.
+
+    Past `max_lines` it loses its middle, since long names often differ only at their ends.
+    """
+    line = printable(text)
+    needed = shown_width(line) + 0.2 * sum(map(str.isupper, line))
+    if needed <= width:
+        return literal(line)
+    lines = textwrap.wrap(line, max(int(width * len(line) / needed), 4))
+    if len(lines) > max_lines:
+        end = " ".join(lines[-2:])[-max(map(len, lines)) + 1 :]
+        lines = [*lines[: max_lines - 1], "…" + end]
+    return "\n".join(map(literal, lines))
+
+
+def line_count(names: Sequence[str]) -> int:
+    """The lines of the tallest of these `wrapped` names."""
+    return 1 + max((name.count("\n") for name in names), default=0)
+
+
 def column_names(names: Sequence[Hashable] | None, model: Any, n_columns: int) -> list[str]:
-    """The `literal` name of each column."""
+    """The `wrapped` name of each column."""
     names = model.feature_names if names is None else names
     if names is None:
         return [f"column {index}" for index in range(n_columns)]
     if len(names) != n_columns:
         raise ValueError(f"names must hold one for each of {n_columns} columns, not {len(names)}.")
-    return [literal(name) for name in names]
+    return [wrapped(name) for name in names]
 
 
 def add_legend(owner: Any, entries: Sequence[tuple[Any, str]], **options: Any) -> None:

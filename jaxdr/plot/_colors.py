@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import textwrap
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -12,9 +11,8 @@ from matplotlib.colors import Colormap
 
 from jaxdr._core.checks.inputs import ArrayLike, as_host_vector
 from jaxdr._core.checks.labels import as_labels
-from jaxdr._core.values.printing import printable
 from jaxdr._core.values.status import listing
-from jaxdr.plot._axes import literal, literal_lines, pyplot
+from jaxdr.plot._axes import pyplot, wrapped
 
 GREY = 0.8, 0.8, 0.8, 1.0
 MISSING = "missing"
@@ -54,7 +52,7 @@ def by_values(
         )
     scale = ScalarMappable(norm, pyplot.get_cmap(cmap).with_extremes(bad=GREY))
     return Coloring(
-        numbers, np.isnan(numbers), scale=scale, bar_name="" if name is None else literal(name)
+        numbers, np.isnan(numbers), scale=scale, bar_name="" if name is None else wrapped(name, 40)
     )
 
 
@@ -66,13 +64,15 @@ def by_labels(
     codes, classes, known = np.asarray(numbered), found.tolist(), dict(earlier)
     if found.dtype.kind in "Mm":  # whose `tolist` may give bare numbers
         classes = list(map(str, found))
+    elif found.dtype == np.float32:  # as a Python float, 0.1 would print with 17 digits
+        classes = list(found)
     declared = getattr(getattr(labels, "dtype", None), "categories", [])
     order = (
         list(declared)
         if hasattr(declared, "__len__") and set(classes) <= set(declared)
         else classes
     )
-    if found.dtype.kind == "i" and classes[:1] == [-1] and classes[1:2] != [1]:
+    if found.dtype.kind == "i" and starts_with_noise(classes):
         known.setdefault(-1, GREY)
     colors = _colors_of(order, classes, palette, known)
     present = set(classes)
@@ -82,6 +82,15 @@ def by_labels(
     entries += [(MISSING, GREY)] * int(codes.max() == len(entries))
     table = np.array([color for _, color in entries])
     return Coloring(table[codes], (table == GREY).all(axis=1)[codes], tuple(entries), codes)
+
+
+def starts_with_noise(classes: list[Any]) -> bool:
+    """Whether the lowest of these rising integers is the noise label, and not the -1 of ±1."""
+    return classes[:1] == [-1] and classes[1:2] != [1]
+
+
+def color_of_number(number: int) -> Color:
+    return distinct_colors()[number % len(distinct_colors())]
 
 
 def _colors_of(
@@ -131,14 +140,9 @@ def _oklab(rgb: np.ndarray) -> np.ndarray:
     return np.cbrt(rgb**2.2 @ np.transpose(to_cones)) @ np.transpose(to_lab)
 
 
-def shown(name: object) -> str:
-    """A class's name, as text that fits a legend."""
-    return literal_lines(textwrap.fill(printable(name), 30))
-
-
 def marks_for(entries: tuple[Entry, ...]) -> list[tuple[Any, str]]:
     """What `add_legend` takes."""
     return [
-        (pyplot.Line2D([], [], marker="o", linestyle="", color=color), shown(name))
+        (pyplot.Line2D([], [], marker="o", linestyle="", color=color), wrapped(name))
         for name, color in entries
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxdr._core.checks.settings import as_count
 from jaxdr.embedding.isomap import Isomap
 from jaxdr.embedding.pca import PCA
-from jaxdr.plot._axes import Axes, axes, column_names, pyplot
+from jaxdr.plot._axes import Axes, axes, column_names, line_count, pyplot
 
 _MOST_MARKED = 40
 
@@ -84,11 +84,12 @@ def loadings(
     weights = np.asarray(model.components)[component]
     labels = column_names(names, model, len(weights))
     shown = np.argsort(-abs(weights), kind="stable")[: as_count(n_columns, "n_columns")]
-    ax = axes(ax, (6.4, 1.2 + 0.25 * len(shown)))
+    labels = [labels[column] for column in shown]
+    ax = axes(ax, (6.4, 1.2 + (0.08 + 0.17 * line_count(labels)) * len(shown)))
     positions = np.arange(len(shown))
     ax.barh(positions, weights[shown], color=np.where(weights[shown] < 0, "C1", "C0"))
     ax.axvline(0, color="black", linewidth=0.6)
-    ax.set_yticks(positions, [labels[column] for column in shown])
+    ax.set_yticks(positions, labels)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.set_xlabel(f"weight in components[{component}], {shares[component]:.0%} of the variance")
     return ax

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxdr.explain import Explanation
-from jaxdr.plot._axes import Axes, axes, literal
+from jaxdr.plot._axes import Axes, axes, line_count, wrapped
 
 _FULL_DOT = 220
 
@@ -24,7 +24,11 @@ def dots(
     if not columns:
         raise ValueError("No column sets any cluster apart, so there is nothing to draw.")
     k = len(explanation.clusters)
-    ax = axes(ax, (min(2.8 + 0.35 * len(columns), 40), min(2.6 + 0.32 * k, 40)))
+    names = [wrapped(explanation.names[each], 40, 3) for each in columns]
+    clusters = [wrapped(each, 30, 3) for each in explanation.clusters]
+    width = 2.8 + 1.5 * (line_count(clusters) > 1) + (0.1 + 0.25 * line_count(names)) * len(columns)
+    height = 2.6 + (line_count(names) > 1) + (0.15 + 0.17 * line_count(clusters)) * k
+    ax = axes(ax, (min(width, 40), min(height, 40)))
     rows, places = np.indices((k, len(columns)))
     marks = ax.scatter(
         places,
@@ -37,9 +41,8 @@ def dots(
         edgecolors="0.4",
         linewidths=0.5,
     )
-    names = [literal(explanation.names[each]) for each in columns]
     ax.set_xticks(places[0], names, rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(rows[:, 0], list(map(literal, explanation.clusters)))
+    ax.set_yticks(rows[:, 0], clusters)
     ax.set(xlim=(-0.7, len(columns) - 0.3), ylim=(k - 0.3, -0.7), ylabel="cluster")
     ax.figure.colorbar(marks, ax=ax, label="AUC against the rest")
     return ax

@@ -15,8 +15,17 @@ from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import listing
 from jaxdr.compare import Report, Result
 from jaxdr.embedding.som import SOM
-from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, literal, literal_lines, panels_for
-from jaxdr.plot._colors import Coloring, Entry, by_labels, by_values, marks_for, shown
+from jaxdr.plot._axes import (
+    BESIDE,
+    Axes,
+    add_legend,
+    axes,
+    line_count,
+    literal_lines,
+    panels_for,
+    wrapped,
+)
+from jaxdr.plot._colors import Coloring, Entry, by_labels, by_values, marks_for
 from jaxdr.plot._points import (
     MOST_NAMED,
     columns_for,
@@ -68,7 +77,8 @@ def embedding(
             Missing ones are grey, and so is the noise label -1 if no integer label is lower.
         values: (n,) numbers, with a colour bar. NaN is grey. Give `labels` or `values`, not both.
         title: The title, which is shown literally.
-        legend: Whether to add the legend or colour bar. `"on data"` writes each name on its class.
+        legend: Whether to add the legend or colour bar. `"on data"` writes each name on its class,
+            or beside it where names would overlap.
         size: A point's area in points², or one for each row. With it, all rows are drawn as points.
         alpha: The opacity, from 0 to 1.
         palette: For `labels`: a list of colours in their order, or a dict from label to colour.
@@ -92,9 +102,12 @@ def embedding(
         )
     colors = _coloring(labels, values, len(points), palette, entries_on(ax), cmap, (vmin, vmax))
     if ax is None:
-        beside = colors if legend and legend != "on data" else Coloring()
+        width, height = _figure_size(
+            points, colors if legend and legend != "on data" else Coloring()
+        )
+        zoom = _zoom_for_names(colors) if legend == "on data" else 1
         ax = axes(
-            None, _figure_size(points, beside), projection="3d" if points.shape[1] > 2 else None
+            None, (zoom * width, zoom * height), projection="3d" if points.shape[1] > 2 else None
         )
         ax.set_anchor("W")  # 3-D axes are square, and leave the spare width to the legend
     draw(ax, points, colors, size=size, alpha=alpha, is_on_grid=isinstance(embedding, SOM))
@@ -104,7 +117,7 @@ def embedding(
     elif legend:
         explain(ax, colors)
     if title is not None:
-        ax.set_title(literal_lines(title))
+        ax.set_title(literal_lines(title), wrap=True)
     return ax
 
 
@@ -147,13 +160,16 @@ def features(
         for _, column in chosen
     ]
     width, height = _figure_size(points, Coloring())
-    panels = panels_for(ax, len(chosen), (0.6 * width + 0.8, 0.6 * height + 0.2))
-    for panel, (name, _), colors in zip(panels, chosen, colorings, strict=True):
+    titles = [wrapped(name) for name, _ in chosen]
+    panels = panels_for(
+        ax, len(chosen), (0.6 * width + 0.8, 0.6 * height + 0.2 * line_count(titles))
+    )
+    for panel, title, colors in zip(panels, titles, colorings, strict=True):
         kinds = {"is_on_grid": isinstance(embedding, SOM), "highest_on_top": bool(colors.scale)}
         draw(panel, points, colors, size=size, alpha=alpha, **kinds)
         explain(panel, dataclasses.replace(colors, bar_name=""))
         _name_axes(panel, embedding, points.shape[1])
-        panel.set_title(literal(name))
+        panel.set_title(title)
     return panels
 
 
@@ -191,7 +207,7 @@ def comparison(
     is_solid = bool(shapes) and min(d for _, d in shapes) > 2
     panels = panels_for(ax, len(report), (4.0, 3.7), projection="3d" if is_solid else None)
     for panel, (title, result) in zip(panels, report.items(), strict=True):
-        panel.set_title(f"{literal(title)}\n{_caption(result)}", fontsize="medium")
+        panel.set_title(f"{wrapped(title, 40)}\n{_caption(result)}", fontsize="medium")
         if result.embedding is None:
             _say_why(panel, str(result.error))
             continue
@@ -244,13 +260,20 @@ def _figure_size(points: np.ndarray, beside: Coloring) -> tuple[float, float]:
     spans = np.maximum(spans, spans.max() / 2.5) if spans.any() else spans + 1
     width, height = 5 * spans / np.sqrt(spans.prod()) if points.shape[1] == 2 else (5.8, 5)
     entries = beside.entries * (len(beside.entries) <= MOST_NAMED)
-    letters = max((len(line) for name, _ in entries for line in shown(name).split("\n")), default=0)
+    names = [wrapped(name) for name, _ in entries]
+    letters = max((len(line) for name in names for line in name.split("\n")), default=0)
     width += columns_for(entries)["ncols"] * (0.5 + 0.08 * letters) + 0.9 * bool(beside.scale)
-    return width + 0.4, max(height, 0.21 * min(len(entries), 20)) + 0.4
+    return width + 0.4, max(height, (0.04 + 0.17 * line_count(names)) * min(len(names), 20)) + 0.4
+
+
+def _zoom_for_names(colors: Coloring) -> float:
+    """How much wider a map must be, if the names are to leave most of it free."""
+    letters = sum(len(wrapped(name, 20, 3)) for name, _ in colors.entries)
+    return float(np.clip(np.sqrt(letters / 400), 1, 2.2))
 
 
 def _name_axes(ax: Axes, source: Any, d: int) -> None:
-    kind, names = type(source).__name__, list(map(literal, names_of(source) or []))
+    kind, names = type(source).__name__, [wrapped(each, 45) for each in names_of(source) or []]
     if is_record(source):
         names = [f"{_AXIS_NAMES.get(kind, kind)} {axis + 1}" for axis in range(d)]
     if kind == "PCA":

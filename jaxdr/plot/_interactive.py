@@ -1,37 +1,21 @@
-"""A map to explore in a browser. plotly.js draws the points, and is never handed users' text."""
+"""The page of any map, described from its labels."""
 
-import base64
-import contextlib
-import dataclasses
-import html
-import json
 import os
-from importlib import resources
+from collections.abc import Mapping
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import numpy as np
 
-from jaxdr._core.checks.cells import decimal_marks, form_of
-from jaxdr._core.checks.columns import Column, raw_columns
-from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix
+from jaxdr._core.checks.frames import refuse_container
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import refuse_failure
-from jaxdr.plot._axes import pyplot
-from jaxdr.plot._colors import by_labels, distinct_colors
-
-_MOST_ROWS = 2_000_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Page:
-    """One HTML page that needs no network. A notebook shows it."""
-
-    html: str = dataclasses.field(repr=False)
-
-    def _repr_html_(self) -> str:
-        style = "width: 100%; height: 640px; border: 0"
-        return f'<iframe srcdoc="{html.escape(self.html)}" style="{style}"></iframe>'
+from jaxdr.plot._cells import as_column, cells_of, is_table
+from jaxdr.plot._colors import distinct_colors, starts_with_noise
+from jaxdr.plot._description import Card, Description, Level
+from jaxdr.plot._embedding import points_of
+from jaxdr.plot._page import Page, page_of
 
 
 def interactive(
@@ -39,84 +23,74 @@ def interactive(
     labels: ArrayLike | None = None,
     *,
     hover: Any = None,
+    scores: Mapping[str, ArrayLike] | None = None,
+    title: str = "Map",
     path: str | os.PathLike[str] | None = None,
 ) -> Page:
     """A map with pan, zoom, hover, search, a choice of colours, and a selection to save as CSV.
 
-    The page holds every value of `hover`, so share it only as you would share that table.
+    The page holds the values of `hover`, so share it only as you would share that table. Past two
+    million rows or about 100 MB, it holds a sample of the rows, and says so.
 
     Args:
-        model: A model with an `embedding`, or (n, 2) coordinates, for up to two million rows.
-        labels: (n,) classes or clusters to colour by at first.
+        model: A model with an `embedding`, or (n, 2) coordinates.
+        labels: (n,) classes or clusters to colour by at first, or a model that has `labels`. If the
+            model has `levels` (levels x n), the page offers the choice among them.
         hover: A frame with a row for each point, a dict of columns, or (n,) texts. Each column
             shows on hover, is searched, and can colour the map.
+        scores: Further (n,) numbers to colour by, by their names, such as the result of
+            `quality.neighbor_recall(x, embedding, per_row=True)`. NaN is grey.
+        title: The page's heading, which is shown literally.
         path: An HTML file to write.
     """
-    try:
-        from plotly.offline import get_plotlyjs
-    except ImportError as error:
-        remedy = "Install the extra: jaxdr[interactive]."
-        raise ImportError(f"plot.interactive needs plotly. {remedy}") from error
-
-    if hasattr(model, "status"):
+    if is_record(model) and hasattr(model, "status"):
         refuse_failure(model.status)
-    points = as_host_matrix(getattr(model, "embedding", model), "embedding")
-    if points.shape[1] < 2 or len(points) > _MOST_ROWS:
+    points = points_of(model if is_table(model) else getattr(model, "embedding", model))
+    if points.shape[1] < 2:
         raise ValueError(
-            f"A page takes up to {_MOST_ROWS:,} rows of two coordinates, not {points.shape}. "
-            "Pass a sample of the rows of a two-dimensional map."
+            f"A page takes rows of two coordinates, not {points.shape}. Fit a map with "
+            "n_components=2."
         )
-    fields = [] if labels is None else [_of_labels(labels, len(points))]
-    if hover is not None:
-        is_table = isinstance(hover, dict) or hasattr(hover, "columns")
-        columns = raw_columns(hover if is_table else {"text": list(hover)}, "hover")
-        fields += [_of_column(name, each, len(points)) for name, each in columns.items()]
-    data = {
-        "x": _packed(points[:, 0], "<f4"),
-        "y": _packed(points[:, 1], "<f4"),
-        "fields": fields,
-        "hasLabels": labels is not None,
-        "palette": list(map(_css, distinct_colors())),
-        "scale": list(map(_css, pyplot.get_cmap("viridis")(np.linspace(0, 1, 24)))),
-    }
-    template = resources.files("jaxdr.plot").joinpath("_page.html").read_text("utf-8")
-    # Without a "<", no text can end the script that holds it.
-    text = json.dumps(data).replace("<", "\\u003c")
-    page = Page(Template(template).substitute(library=get_plotlyjs(), data=text))
+    if not isinstance(scores, Mapping | None):
+        raise TypeError(
+            f"scores must be a dict, but is {type(scores).__name__}. Name the numbers, as in "
+            'scores={"neighbours kept": values}.'
+        )
+    if hover is not None and not is_table(hover):
+        refuse_container(hover, "hover")
+        hover = {getattr(hover, "name", None) or "text": hover}
+    levels, first = ([], 0) if labels is None else _levels_of(labels, len(points))
+    page = page_of(Description(title, "", points, levels, first, hover, scores or {}))
     if path is not None:
         Path(path).write_text(page.html, "utf-8")
     return page
 
 
-def _of_labels(labels: ArrayLike, n_rows: int) -> dict[str, Any]:
-    """In the colours that `embedding` gives them."""
-    coloring = by_labels(labels, n_rows)
-    return {
-        "name": str(getattr(labels, "name", None) or "label"),
-        "texts": [str(name) for name, _ in coloring.entries],
-        "codes": _packed(coloring.codes, "<i4"),
-        "colors": [_css(color) for _, color in coloring.entries],
-    }
+def _levels_of(labels: Any, n_rows: int) -> tuple[list[Level], int]:
+    """From coarse to fine, and the position of the model's own choice."""
+    if hasattr(labels, "dtype") or not (hasattr(labels, "labels") or hasattr(labels, "levels")):
+        return [_level_of(labels, str(getattr(labels, "name", None) or "label"), n_rows)], 0
+    if hasattr(labels, "status"):
+        refuse_failure(labels.status)
+    divisions = list(np.asarray(getattr(labels, "levels", ())))
+    chosen = np.asarray(labels.labels) if hasattr(labels, "labels") else divisions[0]
+    first = next((i for i, each in enumerate(divisions) if np.array_equal(each, chosen)), None)
+    if first is None:
+        first = sum(len(np.unique(each)) < len(np.unique(chosen)) for each in divisions)
+        divisions.insert(first, chosen)
+    return [_level_of(each, "cluster", n_rows) for each in divisions], first
 
 
-def _of_column(name: object, column: Column, n_rows: int) -> dict[str, Any]:
-    if len(column.values) != n_rows:
-        raise ValueError(f"hover has {len(column.values)} rows, but the map has {n_rows}.")
-    field: dict[str, Any] = {"name": str(name)}
-    if not column.is_numeric:
-        field |= {"texts": column.texts, "codes": _packed(column.values, "<i4")}
-    if column.kind == "text":  # numbers in text show as they were written, and colour as numbers
-        with contextlib.suppress(ValueError):
-            form = form_of(column.texts, decimal_marks(column.texts), name)
-            column = column.parsed(form, name) if form else column
-    if column.is_numeric:
-        field |= {"numbers": _packed(column.values, "<f8"), "isDate": column.kind == "date"}
-    return field
-
-
-def _packed(values: np.ndarray, dtype: str) -> str:
-    return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
-
-
-def _css(color: Any) -> str:
-    return "#" + bytes(round(255 * part) for part in color[:3]).hex()
+def _level_of(labels: ArrayLike, name: str, n_rows: int) -> Level:
+    """Small whole numbers choose their own colours, and other classes take them in order."""
+    cells = cells_of(as_column(labels, "labels", n_rows))
+    sizes = np.bincount(cells.codes, minlength=len(cells.values) + 1)
+    codes = np.flatnonzero(sizes[:-1]).tolist()
+    classes = cells.values.tolist() if cells.is_numeric else []
+    if starts_with_noise(classes) and all(each % 1 == 0 for each in classes):
+        codes, classes = codes[1:], classes[1:]
+    is_numbered = cells.is_numeric and set(classes) <= set(range(len(distinct_colors())))
+    numbers = np.full(len(sizes), -1)
+    numbers[codes] = classes if is_numbered else codes
+    cards = [Card(int(numbers[code]), cells.text(code), int(sizes[code])) for code in codes]
+    return Level(numbers[cells.codes], cards, name, shows_numbers=is_numbered)

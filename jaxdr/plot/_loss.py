@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr.plot._axes import Axes, add_legend, axes, literal, pyplot
+from jaxdr.plot._axes import Axes, add_legend, axes, pyplot, wrapped
 from jaxdr.text.lda import LDA
 
 
@@ -36,7 +36,7 @@ def loss_curve(
     if finite.size and finite.max() > 30 * finite.min() > 0:
         ax.set_yscale("log")
     if isinstance(losses, Mapping):
-        add_legend(ax, list(zip(lines, map(literal, runs), strict=True)), loc="upper right")
+        add_legend(ax, list(zip(lines, map(wrapped, runs), strict=True)), loc="upper right")
     ax.xaxis.set_major_locator(pyplot.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="step", ylabel="loss")
     return ax

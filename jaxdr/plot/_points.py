@@ -1,14 +1,16 @@
 """Drawing rows: as points, or where they are very many, as an image of their density."""
 
 import weakref
-from typing import Any, cast
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from jaxdr._core import ArrayLike
 from jaxdr._core.checks.inputs import as_host_vector
-from jaxdr.plot._axes import BESIDE, Axes, add_legend
-from jaxdr.plot._colors import GREY, Coloring, Entry, marks_for, shown
+from jaxdr.plot._axes import BESIDE, Axes, add_legend, wrapped
+from jaxdr.plot._colors import GREY, Coloring, Entry, marks_for
+from jaxdr.plot._names import write_names
 
 MOST_NAMED = 60
 _MOST_POINTS, _PIXELS, _NAMES_IN_A_COLUMN = 150_000, 600, 20
@@ -44,7 +46,7 @@ def draw(
         drawn = _density(ax, points, colors, 1 if alpha is None else alpha)
     else:
         order = order[: _MOST_POINTS if size is None else n]
-        ranks = np.zeros(n) + (np.nan_to_num(colors.of_rows) if highest_on_top else 0)  # type: ignore[arg-type]
+        ranks = np.nan_to_num(np.asarray(colors.of_rows)) if highest_on_top else np.zeros(n)
         order = order[np.argsort(np.where(colors.is_grey, -np.inf, ranks)[order], kind="stable")]
         sizes = as_host_vector(size, "size", n)[order] if np.ndim(size) else size
         drawn = _scatter(ax, points[order], order, colors, sizes, alpha)
@@ -136,27 +138,27 @@ def columns_for(entries: tuple[Entry, ...]) -> dict[str, Any]:
     }
 
 
+def middle_rows(points: np.ndarray, codes: np.ndarray, wanted: Iterable[int]) -> list[int]:
+    """For each code, the row nearest to the median of its rows, which itself may lie in a gap."""
+    middles = []
+    for code in wanted:
+        rows = np.flatnonzero(codes == code)
+        squares = np.square(points[rows] - np.median(points[rows], axis=0)).sum(axis=1)
+        middles.append(int(rows[squares.argmin()]))
+    return middles
+
+
 def name_on_data(ax: Axes, points: np.ndarray, colors: Coloring) -> None:
-    """Each name on the row nearest to its class's median, which itself may lie in a gap."""
+    """Each name on its class, or as near as the other names allow."""
     from matplotlib.patheffects import withStroke
 
-    points = np.column_stack([points, np.full((len(points), 2), 0.5)])[
-        :, : 3 if ax.name == "3d" else 2
-    ]
-    style: dict[str, Any] = {
-        "ha": "center",
-        "va": "center",
+    n_axes = 3 if ax.name == "3d" else 2
+    points = np.column_stack([points, np.full((len(points), 2), 0.5)])[:, :n_axes]
+    style = {
         "weight": "bold",
         "size": 10 if len(colors.entries) <= 20 else 8,
+        "path_effects": [withStroke(linewidth=2.5, foreground="white")],
     }
-    for code, (name, color) in enumerate(colors.entries):
-        if color != GREY:
-            own = points[colors.codes == code]
-            middle = own[np.square(own - np.median(own, axis=0)).sum(axis=1).argmin()]
-            cast(Any, ax).text(
-                *middle,
-                shown(name),
-                path_effects=[withStroke(linewidth=2.5, foreground="white")],
-                zorder=10,
-                **style,
-            )
+    codes = [code for code, (_, color) in enumerate(colors.entries) if color != GREY]
+    names = [wrapped(colors.entries[code][0], 20, 3) for code in codes]
+    write_names(ax, names, points[middle_rows(points, colors.codes, codes)], [style] * len(codes))

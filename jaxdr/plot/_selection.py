@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, column_names
+from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, column_names, line_count
 from jaxdr.selection.greedy import Greedy
 from jaxdr.selection.lasso import CrossValidation, Path
 
@@ -39,7 +39,8 @@ def coefficient_path(
     used = np.flatnonzero(lines.any(axis=0))
     used = used[np.argsort((lines[:, used] != 0).argmax(axis=0), kind="stable")]
 
-    ax = axes(ax, (7.2, 4.4))
+    n_lines = sum(line_count([labels[j]]) for j in used[:_MOST_NAMED])
+    ax = axes(ax, (7.2, max(4.4, 1.6 + 0.18 * n_lines)))
     ax.axhline(0, color="black", linewidth=0.6)
     ax.plot(alphas, lines[:, used[_MOST_NAMED:]], color="0.8", linewidth=0.7)
     entries = [(ax.plot(alphas, lines[:, j])[0], labels[j]) for j in used[:_MOST_NAMED]]

@@ -9,7 +9,7 @@ import numpy as np
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.settings import as_count
 from jaxdr.embedding import som
-from jaxdr.plot._axes import Axes, axes, column_names, panels_for, pyplot
+from jaxdr.plot._axes import Axes, axes, column_names, line_count, panels_for, pyplot
 
 _MOST_PLANES = 36
 
@@ -61,7 +61,9 @@ def component_planes(
     if not 1 <= len(chosen) <= _MOST_PLANES:
         raise ValueError(f"Choose 1 to {_MOST_PLANES} planes with columns=, not {len(chosen)}.")
     titles = column_names(names, model, width)
-    panels = panels_for(ax, len(chosen), (3.2, 2.6))
+    panels = panels_for(
+        ax, len(chosen), (3.2, 2.4 + 0.2 * line_count([titles[each] for each in chosen]))
+    )
     for panel, column in zip(panels, chosen, strict=True):
         cells = _draw(panel, model, np.asarray(model.codebook)[:, column], "viridis")
         panel.figure.colorbar(cells, ax=panel, shrink=0.8)
