@@ -62,7 +62,7 @@ def wrapped(text: object, width: int = 30, max_lines: int = 5) -> str:
         return literal(line)
     lines = textwrap.wrap(line, max(int(width * len(line) / needed), 4))
     if len(lines) > max_lines:
-        end = " ".join(lines[-2:])[-max(map(len, lines)) + 1 :]
+        end = textwrap.wrap(line[::-1], max(map(len, lines)) - 1)[0][::-1]
         lines = [*lines[: max_lines - 1], "…" + end]
     return "\n".join(map(literal, lines))
 

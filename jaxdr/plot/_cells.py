@@ -4,8 +4,8 @@ import contextlib
 import dataclasses
 import numbers
 import re
-from collections.abc import Hashable, Mapping, Sequence
-from datetime import date, datetime
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from jaxdr._core.checks.frames import columns_of, is_frame, names_of, refuse_con
 from jaxdr._core.checks.inputs import is_missing_value, one_per_row
 
 _EXACT_IN_FLOAT64 = 2**53
+_MOMENTS, _DURATIONS = date | np.datetime64, timedelta | np.timedelta64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,7 @@ def as_column(values: Any, name: str, n_rows: int) -> Any:
     column = narwhals.from_native(values, series_only=True, pass_through=True)
     if not isinstance(column, narwhals.Series):
         if np.ma.isMaskedArray(values):
-            column = np.where(np.ma.getmaskarray(values), None, values.data.astype(object))
+            column = np.array(values.tolist(), object)
         elif hasattr(values, "__array__") and not getattr(values, "tz", None):
             column = np.asarray(values)
         else:
@@ -104,17 +105,26 @@ def _of_series(series: Any) -> Cells:
         if series.dtype.is_float() or not (abs(values) >= _EXACT_IN_FLOAT64).any():
             return _of_numbers(values)
     native = series.to_native()
-    if hasattr(native.dtype, "categories") and series.dtype != narwhals.Categorical:
-        return _in_declared_order(series.to_list(), list(native.dtype.categories), is_ordered=True)
-    if hasattr(native.dtype, "ordered"):
-        return _in_declared_order(series.to_list(), list(native.dtype.categories), is_ordered=False)
+    if hasattr(native, "cat") and hasattr(native.dtype, "ordered"):  # pandas
+        return _in_declared_order(
+            native.cat.codes.to_numpy(), native.cat.categories, native.cat.ordered
+        )
+    if series.dtype == narwhals.Enum:  # polars
+        return _in_declared_order(
+            native.to_physical().cast(int).fill_null(-1).to_numpy(), native.dtype.categories, True
+        )
     return _of_objects(series.to_list())
 
 
-def _in_declared_order(cells: list[Any], categories: list[Hashable], is_ordered: bool) -> Cells:
-    place_of = {category: place for place, category in enumerate(categories)}
-    codes = np.array([place_of.get(cell, len(categories)) for cell in cells])
-    return Cells(list(map(str, categories)), codes, len(categories) * is_ordered)
+def _in_declared_order(codes: np.ndarray, categories: Any, is_ordered: bool) -> Cells:
+    """A gap comes as the code -1."""
+    texts: list[str] = []
+    if len(categories):
+        named = cells_of(as_column(categories, "categories", len(categories)))
+        texts = [
+            named.text(code) if code < len(named.values) else "" for code in named.codes.tolist()
+        ]
+    return Cells(texts, np.where(codes < 0, len(texts), codes.astype(int)), len(texts) * is_ordered)
 
 
 def _ranked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -140,19 +150,23 @@ def _of_times(times: np.ndarray) -> Cells:
 
 def _of_objects(cells: list[Any]) -> Cells:
     types = set(map(type, cells))
-    if any(issubclass(each, date | np.datetime64) for each in types):
-        cells = [
-            cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell for cell in cells
-        ]
-        cells = [None if is_missing_value(cell) else cell for cell in cells]
-        if all(isinstance(cell, date | np.datetime64 | None) for cell in cells):
+    if any(issubclass(each, _MOMENTS | _DURATIONS) for each in types):
+        cells = [None if is_missing_value(cell) else _without_zone(cell) for cell in cells]
+        if all(isinstance(cell, _MOMENTS | None) for cell in cells):
             return _of_times(np.array(cells, "M8[us]"))
+        if all(isinstance(cell, _DURATIONS | None) for cell in cells):
+            distinct, codes = _ranked(np.array(cells, "m8[us]"))
+            return Cells(list(map(str, distinct.tolist())), codes, len(distinct))
     if np.float32 in types:
         cells = [float(str(cell)) if type(cell) is np.float32 else cell for cell in cells]
     if any(issubclass(each, numbers.Integral) for each in types):
         cells = [str(cell) if _is_long_integer(cell) else cell for cell in cells]
     (column,) = raw_columns({"cells": np.fromiter(cells, object)}, "a column").values()
     return _of_numbers(column.values) if column.is_numeric else _of_texts(column)
+
+
+def _without_zone(cell: Any) -> Any:
+    return cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell
 
 
 def _fit_floats(low: Any, high: Any) -> bool:
@@ -175,4 +189,4 @@ def _of_texts(column: Column) -> Cells:
                 values = column._replace(values=order).parsed(form, "").values
                 order, n_ordered = np.argsort(values), int((~np.isnan(values)).sum())
     codes = np.append(np.argsort(order), len(texts))[column.values]
-    return Cells([texts[place] for place in order], codes, n_ordered)
+    return Cells([texts[place] for place in order.tolist()], codes, n_ordered)

@@ -60,6 +60,8 @@ def by_labels(
     labels: ArrayLike, n_rows: int, palette: Any = None, earlier: tuple[Entry, ...] = ()
 ) -> Coloring:
     """Noise and missing labels are grey. A class that was drawn `earlier` keeps its colour."""
+    if _loses_values_in_numpy(labels):
+        labels = labels.to_list()
     numbered, found = as_labels(labels, "labels", n_rows, allow_missing=True)
     codes, classes, known = np.asarray(numbered), found.tolist(), dict(earlier)
     if found.dtype.kind in "Mm":  # whose `tolist` may give bare numbers
@@ -67,8 +69,9 @@ def by_labels(
     elif found.dtype == np.float32:  # as a Python float, 0.1 would print with 17 digits
         classes = list(found)
     declared = getattr(getattr(labels, "dtype", None), "categories", [])
+    own = {name: name for name in classes}  # an equal category may print otherwise
     order = (
-        list(declared)
+        [own.get(name, name) for name in declared]
         if hasattr(declared, "__len__") and set(classes) <= set(declared)
         else classes
     )
@@ -82,6 +85,13 @@ def by_labels(
     entries += [(MISSING, GREY)] * int(codes.max() == len(entries))
     table = np.array([color for _, color in entries])
     return Coloring(table[codes], (table == GREY).all(axis=1)[codes], tuple(entries), codes)
+
+
+def _loses_values_in_numpy(labels: Any) -> bool:
+    """NumPy turns polars' local times into UTC, and integers beside a gap into floats."""
+    dtype = getattr(labels, "dtype", None)
+    is_nullable_integer = str(dtype).startswith(("Int", "UInt"))
+    return is_nullable_integer or bool(getattr(dtype, "time_zone", None))
 
 
 def starts_with_noise(classes: list[Any]) -> bool:

@@ -5,18 +5,22 @@ from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.collections import LineCollection
 
 from jaxdr.plot._axes import Axes
 
 _GAP = 2  # points
-_SEARCHES = (0.15, 600), (1.0, 4000)
-"""How far a name may move, as a share of the axes, and how many places are tried."""
+_MOST_COVERED = 0.3
+"""The share of its own cluster that a name may hide."""
+_SEARCHES = (0.25, 900, 1.0), (0.25, 900, 0.4), (1.0, 4000, 0.0)
+"""In turn: how far a name may move, as a share of the axes; how many places are tried; and how
+much of each cluster's core it must keep off."""
 
 
 def write_names(
-    ax: Axes, names: Sequence[str], middles: np.ndarray, styles: Sequence[dict[str, Any]]
+    ax: Axes, names: Sequence[str], clusters: Sequence[np.ndarray], styles: Sequence[dict[str, Any]]
 ) -> None:
-    """Write each `literal` name at its middle, or if that is crowded, nearby with a line to it."""
+    """Write each `literal` name on its cluster's points, or else nearby, with a line to them."""
     try:
         import textalloc  # noqa: F401
     except ImportError as error:
@@ -26,10 +30,16 @@ def write_names(
     layout = next((each for each in ax.artists if isinstance(each, _Layout)), None)
     if layout is None:
         ax.add_artist(layout := _Layout())
-    for name, middle, style in zip(names, middles, styles, strict=True):
+    for name, points, style in zip(names, clusters, styles, strict=True):
+        middle = points[middle_row(points)]
         text = Axes.text(ax, middle[0], middle[1], name, ha="center", va="center", **style)
         text.set(zorder=10, in_layout=False)
-        layout.names.append((text, middle))
+        layout.names.append((text, np.vstack([middle, np.quantile(points, [0.05, 0.95], axis=0)])))
+
+
+def middle_row(points: np.ndarray) -> int:
+    """The row nearest to the median, which itself may lie in a gap."""
+    return int(np.square(points - np.median(points, axis=0)).sum(axis=1).argmin())
 
 
 class _Layout(Artist):
@@ -41,21 +51,25 @@ class _Layout(Artist):
         super().__init__()
         self.set_in_layout(False)
         self.names: list[tuple[Any, np.ndarray]] = []
+        """Each text, with its cluster's middle and two corners of its core."""
 
     def draw(self, renderer: Any) -> None:
-        from matplotlib.collections import LineCollection
-
-        ax = cast(Axes, self.axes)
-        names = [(text, _flat(ax, middle)) for text, middle in self.names if text.axes is ax]
-        for text, middle in names:
-            text.set(position=middle, visible=ax.bbox.contains(*ax.transData.transform(middle)))
-        texts = [text for text, _ in names if text.get_visible()]
+        ax, texts, marks = cast(Axes, self.axes), [], []
+        for text, cluster in self.names:
+            flat = _flattened(ax, cluster)
+            pixels = ax.transData.transform(flat)
+            text.set(position=flat[0], visible=ax.bbox.contains(*pixels[0]))
+            if text.axes is ax and text.get_visible():
+                texts.append(text)
+                marks.append(pixels)
         if not texts:
             return
-        middles = ax.transData.transform([text.get_position() for text in texts])
+        middles, lows, highs = np.swapaxes(marks, 0, 1)
         sizes = np.array([text.get_window_extent(renderer).size for text in texts])
         sizes += 2 * renderer.points_to_pixels(_GAP)
-        lines, centers = [], _free_centers(middles, sizes, ax.bbox)
+        # A scattered class has no core to keep clear, so its size is limited.
+        cores = abs(highs - lows).clip(renderer.points_to_pixels(5), ax.bbox.size / 3)
+        lines, centers = [], _free_centers(middles, sizes, cores, ax.bbox)
         for text, middle, size, center in zip(texts, middles, sizes, centers, strict=True):
             if np.isnan(center).any():
                 text.set_visible(False)
@@ -65,27 +79,31 @@ class _Layout(Artist):
         LineCollection(lines, colors="0.25", linewidths=0.6, figure=ax.figure).draw(renderer)
 
 
-def _flat(ax: Any, point: np.ndarray) -> tuple[float, float]:
-    """The point in the plane that `ax.transData` maps."""
+def _flattened(ax: Any, points: np.ndarray) -> np.ndarray:
+    """The points in the plane that `ax.transData` maps."""
     if ax.name != "3d":
-        return tuple(point)
-    from mpl_toolkits.mplot3d.proj3d import proj_transform
+        return points
+    projected = np.column_stack([points, np.ones(len(points))]) @ ax.get_proj().T
+    return projected[:, :2] / projected[:, 3:]
 
-    return proj_transform(*point, ax.get_proj())[:2]
 
-
-def _free_centers(middles: np.ndarray, sizes: np.ndarray, room: Any) -> np.ndarray:
-    """A box that meets no other stays at its middle. One that finds no room gets NaN."""
-    from textalloc.non_overlapping_boxes import get_non_overlapping_boxes
+def _free_centers(
+    middles: np.ndarray, sizes: np.ndarray, cores: np.ndarray, room: Any
+) -> np.ndarray:
+    """A name that meets no other and hides little stays. One that finds no room gets NaN."""
+    from textalloc import non_overlapping_boxes
 
     is_met = (abs(middles[:, None] - middles) < (sizes[:, None] + sizes) / 2).all(axis=2)
-    is_inside = (middles - sizes / 2 >= room.min) & (middles + sizes / 2 <= room.max)
-    stays = (is_met.sum(axis=1) == 1) & is_inside.all(axis=1)
-    centers = np.where(stays[:, None], middles, np.nan)
-    for reach, n_places in _SEARCHES:
+    is_inside = ((middles - sizes / 2 >= room.min) & (middles + sizes / 2 <= room.max)).all(axis=1)
+    is_small = (sizes.prod(axis=1) < _MOST_COVERED * cores.prod(axis=1)) | (
+        sizes[:, 0] < 1.5 * sizes[:, 1].min()
+    )
+    centers = np.where(((is_met.sum(axis=1) == 1) & is_inside & is_small)[:, None], middles, np.nan)
+    allocate: Any = non_overlapping_boxes.get_non_overlapping_boxes  # its hints leave out None
+    for reach, n_places, share in _SEARCHES:
         is_left = np.isnan(centers[:, 0])
-        taken = np.hstack([centers - sizes / 2, centers + sizes / 2])[~is_left]
-        found, _ = get_non_overlapping_boxes(
+        taken = _boxes(centers, sizes)[~is_left], _boxes(middles, share * cores)
+        found, _ = allocate(
             [(*middle, *size, 0) for middle, size in np.stack([middles, sizes], 1)[is_left]],
             xlims=room.intervalx,
             ylims=room.intervaly,
@@ -99,7 +117,7 @@ def _free_centers(middles: np.ndarray, sizes: np.ndarray, room: Any) -> np.ndarr
             scatter_xy=None,
             lines_xyxy=None,
             scatter_sizes=None,
-            scatter_plot_bbs=np.vstack([taken, np.hstack([middles - 1, middles + 1])]),
+            scatter_plot_bbs=np.vstack(taken),
             text_scatter_sizes=None,
             direction=None,
             draw_lines=False,
@@ -110,3 +128,7 @@ def _free_centers(middles: np.ndarray, sizes: np.ndarray, room: Any) -> np.ndarr
         for left, bottom, width, height, _, place in found:
             centers[np.flatnonzero(is_left)[place]] = left + width / 2, bottom + height / 2
     return centers
+
+
+def _boxes(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.hstack([centers - sizes / 2, centers + sizes / 2])

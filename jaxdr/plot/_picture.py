@@ -12,11 +12,11 @@ from jaxdr.plot._axes import Axes, wrapped
 from jaxdr.plot._colors import GREY, Coloring, color_of_number
 from jaxdr.plot._description import Card, Description, Level
 from jaxdr.plot._names import write_names
-from jaxdr.plot._points import draw, middle_rows
+from jaxdr.plot._points import draw
 
-_MOST_CARDS, _MOST_MARKERS = 40, 3
-_MARGIN, _COLUMN, _CARD_GAP = 0.25, 3.6, 0.13  # inches
-_LINE_SPACING, _LETTER_WIDTH = 1.3, 0.56  # in units of the font's size
+_MOST_CARDS = 40
+_MARGIN, _COLUMN, _CARD_GAP = 0.25, 3.9, 0.13  # inches
+_LINE_SPACING, _LETTER_WIDTH = 1.33, 0.55  # in units of the font's size
 
 
 class _Paragraph(NamedTuple):
@@ -26,8 +26,7 @@ class _Paragraph(NamedTuple):
 
     @property
     def height(self) -> float:
-        n_lines = len(self.text.splitlines())
-        return n_lines * self.size * _LINE_SPACING / 72
+        return len(self.text.splitlines()) * self.size * _LINE_SPACING / 72
 
 
 def picture_of(description: Description) -> Figure:
@@ -48,7 +47,7 @@ def picture_of(description: Description) -> Figure:
         _paragraph(summary, 10, min(width - 2 * _MARGIN, 13), 12),
     ]
     top = side + _MARGIN
-    figure = Figure((width, top + sum(each.height for each in head) + 2 * _MARGIN), dpi=110)
+    figure = Figure((width, top + sum(each.height for each in head) + 2 * _MARGIN), dpi=100)
     FigureCanvasAgg(figure)
     _write(figure, head, _MARGIN, figure.get_figheight() - _MARGIN)
     for place, column in enumerate(columns):
@@ -65,10 +64,10 @@ def _draw_map(ax: Axes, points: np.ndarray, level: Level, shown: list[int]) -> N
     draw(ax, points, Coloring(colors[places], is_grey) if level.cards else Coloring())
     ax.set_axis_off()
     names = [wrapped(level.heading(level.cards[place]), 22, 3) for place in shown]
-    plate = {"facecolor": (1, 1, 1, 0.85), "linewidth": 0.9, "pad": 1.2}
+    plate = {"facecolor": (1, 1, 1, 0.85), "linewidth": 0.9, "pad": 1.4}
     size = 9.5 if len(shown) <= 16 else 8.5
     styles = [{"size": size, "bbox": plate | {"edgecolor": colors[place]}} for place in shown]
-    write_names(ax, names, points[middle_rows(points, places, shown)], styles)
+    write_names(ax, names, [points[places == place] for place in shown], styles)
 
 
 _CardText = tuple[Card, list[_Paragraph]]
@@ -76,11 +75,14 @@ _CardText = tuple[Card, list[_Paragraph]]
 
 def _card_text(level: Level, card: Card, n_rows: int) -> list[_Paragraph]:
     width, size = _COLUMN - 0.35, 8.5
-    markers = [_paragraph(f"• {each}", size, width, 3) for each in card.markers[:_MOST_MARKERS]]
+    chosen = card.markers[: 3 if len(level.cards) <= 16 else 2]
+    markers = [
+        _paragraph(each, size, width - 0.1, 4).text.replace("\n", "\n   ") for each in chosen
+    ]
     return [
         _paragraph(level.heading(card), 9, width, 3, weight="bold"),
         _paragraph(card.facts(n_rows), size, width, 1, color="0.35"),
-        _Paragraph("\n".join(each.text for each in markers), size, {}),
+        _Paragraph("\n".join(f"• {each}" for each in markers), size, {}),
         _paragraph(card.outcome or "", size, width, 3, style="italic"),
     ]
 
@@ -113,7 +115,11 @@ def _write_cards(figure: Figure, cards: list[_CardText], left: float, top: float
 def _write(figure: Figure, paragraphs: list[_Paragraph], left: float, top: float) -> float:
     """Write downwards from this point, in inches, and return where the text ends."""
     for each in paragraphs:
-        place = {"transform": figure.dpi_scale_trans, "va": "top", "size": each.size}
+        place: dict[str, Any] = {
+            "transform": figure.dpi_scale_trans,
+            "va": "top",
+            "size": each.size,
+        }
         figure.text(left, top, each.text, **place, **each.style)
         top -= each.height
     return top

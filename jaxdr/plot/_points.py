@@ -1,7 +1,6 @@
 """Drawing rows: as points, or where they are very many, as an image of their density."""
 
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -138,16 +137,6 @@ def columns_for(entries: tuple[Entry, ...]) -> dict[str, Any]:
     }
 
 
-def middle_rows(points: np.ndarray, codes: np.ndarray, wanted: Iterable[int]) -> list[int]:
-    """For each code, the row nearest to the median of its rows, which itself may lie in a gap."""
-    middles = []
-    for code in wanted:
-        rows = np.flatnonzero(codes == code)
-        squares = np.square(points[rows] - np.median(points[rows], axis=0)).sum(axis=1)
-        middles.append(int(rows[squares.argmin()]))
-    return middles
-
-
 def name_on_data(ax: Axes, points: np.ndarray, colors: Coloring) -> None:
     """Each name on its class, or as near as the other names allow."""
     from matplotlib.patheffects import withStroke
@@ -161,4 +150,4 @@ def name_on_data(ax: Axes, points: np.ndarray, colors: Coloring) -> None:
     }
     codes = [code for code, (_, color) in enumerate(colors.entries) if color != GREY]
     names = [wrapped(colors.entries[code][0], 20, 3) for code in codes]
-    write_names(ax, names, points[middle_rows(points, colors.codes, codes)], [style] * len(codes))
+    write_names(ax, names, [points[colors.codes == code] for code in codes], [style] * len(codes))

@@ -11,8 +11,8 @@ from jaxdr._core.checks.inputs import as_host_matrix, as_host_vector
 from jaxdr.plot._cells import Cells, cells_of, named_columns
 from jaxdr.plot._colors import color_of_number
 from jaxdr.plot._description import Description, Level
+from jaxdr.plot._names import middle_row
 from jaxdr.plot._page.legends import MOST_GROUPS, Legend, legend_of, legend_of_score, of_chosen
-from jaxdr.plot._points import middle_rows
 
 MOST_BYTES, MOST_DRAWN = 100_000_000, 100_000
 _MOST_ROWS, _PROBED_ROWS, _KEPT_OF_EACH = 2_000_000, 500, 20
@@ -82,8 +82,10 @@ def _rare_rows_first(
 def _of_level(level: Level, places: np.ndarray, points: np.ndarray, n_rows: int) -> dict[str, Any]:
     shown = level.largest(MOST_GROUPS)
     cards = {place: level.cards[place] for place in shown}
-    held = np.intersect1d(shown, places).tolist()
-    middles = dict(zip(held, middle_rows(points, places, held), strict=True))
+    members = {place: np.flatnonzero(places == place) for place in shown}
+    middles = {
+        place: int(rows[middle_row(points[rows])]) for place, rows in members.items() if len(rows)
+    }
     groups = [
         {
             "name": level.heading(card),

@@ -56,8 +56,9 @@ function figureOf(state) {
     width: sight.width, height: sight.height, margin: {l: 0, r: 0, t: 0, b: 0},
     xaxis: {visible: false, range: [sight.left, sight.right]}, yaxis: {visible: false, range: [sight.bottom, sight.top]},
     dragmode: state.tool, hovermode: false, showlegend: false,
+    datarevision: state.tool, // plotly gets ready to select only in a full redraw
     selections: [], // an outline of plotly's own would be a second selection
-    annotations: levels.length && state.showsNames ? annotationsOf(levels[state.level], sight, state.query ? ringed : []) : [],
+    ...namesOf(levels.length && state.showsNames ? levels[state.level].groups : [], sight, state.query ? ringed : []),
   };
   const config = {scrollZoom: true, displayModeBar: false, doubleClick: false, showTips: false, typesetMath: false};
   return {data: traces, layout, config};
