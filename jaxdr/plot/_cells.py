@@ -63,7 +63,8 @@ def as_column(values: Any, name: str, n_rows: int) -> Any:
     import narwhals  # here, since most plots do without it
 
     refuse_container(values, name)
-    if hasattr(values, "categories"):  # a bare pandas Categorical, whose order NumPy would lose
+    if type(getattr(values, "dtype", None)).__module__.startswith("pandas"):
+        # NumPy would lose a bare array's or an index's order, zone or long integers.
         from pandas import Series
 
         values = Series(values)
@@ -71,7 +72,7 @@ def as_column(values: Any, name: str, n_rows: int) -> Any:
     if not isinstance(column, narwhals.Series):
         if np.ma.isMaskedArray(values):
             column = np.array(values.tolist(), object)
-        elif hasattr(values, "__array__") and not getattr(values, "tz", None):
+        elif hasattr(values, "__array__"):
             column = np.asarray(values)
         else:
             column = np.fromiter([values] if np.isscalar(values) else values, object)
@@ -99,12 +100,14 @@ def _of_series(series: Any) -> Cells:
 
     if series.dtype == narwhals.Datetime:
         return _of_times(series.dt.replace_time_zone(None).to_numpy())
+    native = series.to_native()
+    if str(native.dtype).lower() == "float16":
+        return _of_numbers(np.asarray(native))
     if series.dtype.is_float() or series.dtype.is_integer():
         kind = narwhals.Float32 if series.dtype == narwhals.Float32 else narwhals.Float64
         values = series.cast(kind).to_numpy()
         if series.dtype.is_float() or not (abs(values) >= _EXACT_IN_FLOAT64).any():
             return _of_numbers(values)
-    native = series.to_native()
     if hasattr(native, "cat") and hasattr(native.dtype, "ordered"):  # pandas
         return _in_declared_order(
             native.cat.codes.to_numpy(), native.cat.categories, native.cat.ordered

@@ -161,9 +161,12 @@ def features(
     ]
     width, height = _figure_size(points, Coloring())
     titles = [wrapped(name) for name, _ in chosen]
-    panels = panels_for(
-        ax, len(chosen), (0.6 * width + 0.8, 0.6 * height + 0.2 * line_count(titles))
+    beside, needed = np.max([_legend_size(each) for each in colorings], axis=0)
+    panel_size = (
+        0.6 * width + max(beside, 0.8),
+        max(0.6 * height, needed) + 0.2 * line_count(titles),
     )
+    panels = panels_for(ax, len(chosen), panel_size)
     for panel, title, colors in zip(panels, titles, colorings, strict=True):
         kinds = {"is_on_grid": isinstance(embedding, SOM), "highest_on_top": bool(colors.scale)}
         draw(panel, points, colors, size=size, alpha=alpha, **kinds)
@@ -259,11 +262,17 @@ def _figure_size(points: np.ndarray, beside: Coloring) -> tuple[float, float]:
     spans = np.ptp(points, axis=0)
     spans = np.maximum(spans, spans.max() / 2.5) if spans.any() else spans + 1
     width, height = 5 * spans / np.sqrt(spans.prod()) if points.shape[1] == 2 else (5.8, 5)
-    entries = beside.entries * (len(beside.entries) <= MOST_NAMED)
+    legend_width, legend_height = _legend_size(beside)
+    return width + legend_width + 0.9 * bool(beside.scale) + 0.4, max(height, legend_height) + 0.4
+
+
+def _legend_size(colors: Coloring) -> tuple[float, float]:
+    """In inches."""
+    entries = colors.entries * (len(colors.entries) <= MOST_NAMED)
     names = [wrapped(name) for name, _ in entries]
     letters = max((len(line) for name in names for line in name.split("\n")), default=0)
-    width += columns_for(entries)["ncols"] * (0.5 + 0.08 * letters) + 0.9 * bool(beside.scale)
-    return width + 0.4, max(height, (0.04 + 0.17 * line_count(names)) * min(len(names), 20)) + 0.4
+    width = columns_for(entries)["ncols"] * (0.5 + 0.08 * letters)
+    return width, (0.04 + 0.17 * line_count(names)) * min(len(names), 20)
 
 
 def _zoom_for_names(colors: Coloring) -> float:

@@ -5,11 +5,18 @@ from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from jaxdr.plot._axes import Axes
 
 _GAP = 2  # points
+_LEADER: dict[str, Any] = {
+    "color": "0.2",
+    "linewidth": 0.6,
+    "marker": ".",
+    "markersize": 3,
+    "markevery": [0],
+}
 _MOST_COVERED = 0.3
 """The share of its own cluster that a name may hide."""
 _SEARCHES = (0.25, 900, 1.0), (0.25, 900, 0.4), (1.0, 4000, 0.0)
@@ -68,15 +75,15 @@ class _Layout(Artist):
         sizes = np.array([text.get_window_extent(renderer).size for text in texts])
         sizes += 2 * renderer.points_to_pixels(_GAP)
         # A scattered class has no core to keep clear, so its size is limited.
-        cores = abs(highs - lows).clip(renderer.points_to_pixels(5), ax.bbox.size / 3)
-        lines, centers = [], _free_centers(middles, sizes, cores, ax.bbox)
+        cores = abs(highs - lows).clip(renderer.points_to_pixels(5), np.divide(ax.bbox.size, 3))
+        centers = _free_centers(middles, sizes, cores, ax.bbox)
         for text, middle, size, center in zip(texts, middles, sizes, centers, strict=True):
             if np.isnan(center).any():
                 text.set_visible(False)
             elif (center != middle).any():
                 text.set_position(ax.transData.inverted().transform(center))
-                lines.append([middle, middle.clip(center - 0.45 * size, center + 0.45 * size)])
-        LineCollection(lines, colors="0.25", linewidths=0.6, figure=ax.figure).draw(renderer)
+                end = middle.clip(center - 0.45 * size, center + 0.45 * size)
+                Line2D(*np.transpose([middle, end]), figure=ax.figure, **_LEADER).draw(renderer)
 
 
 def _flattened(ax: Any, points: np.ndarray) -> np.ndarray:
@@ -95,10 +102,10 @@ def _free_centers(
 
     is_met = (abs(middles[:, None] - middles) < (sizes[:, None] + sizes) / 2).all(axis=2)
     is_inside = ((middles - sizes / 2 >= room.min) & (middles + sizes / 2 <= room.max)).all(axis=1)
-    is_small = (sizes.prod(axis=1) < _MOST_COVERED * cores.prod(axis=1)) | (
-        sizes[:, 0] < 1.5 * sizes[:, 1].min()
-    )
-    centers = np.where(((is_met.sum(axis=1) == 1) & is_inside & is_small)[:, None], middles, np.nan)
+    is_brief = sizes[:, 0] < 1.5 * sizes[:, 1].min()  # a digit or two
+    hides_little = is_brief | (sizes.prod(axis=1) < _MOST_COVERED * cores.prod(axis=1))
+    stays = (is_met.sum(axis=1) == 1) & is_inside & hides_little
+    centers = np.where(stays[:, None], middles, np.nan)
     allocate: Any = non_overlapping_boxes.get_non_overlapping_boxes  # its hints leave out None
     for reach, n_places, share in _SEARCHES:
         is_left = np.isnan(centers[:, 0])

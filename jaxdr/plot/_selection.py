@@ -76,7 +76,11 @@ def selection_loss(
         raise TypeError("selection_loss takes one result of greedy.fit or lasso.cross_validate.")
     if isinstance(result, Greedy):
         labels = column_names(names, result, len(result.support))
-        ax = axes(ax)
+        moved = [labels[column] for column in np.asarray(result.order).tolist() if column >= 0]
+        n_lines = line_count(moved) * (len(moved) <= _MOST_LABELLED_MOVES)
+        ax = axes(
+            ax, (max(6.4, 3 + 0.26 * n_lines * len(moved)), 4.4) if n_lines > 1 else (6.4, 4.4)
+        )
         _draw_moves(ax, result, labels)
     else:
         ax = axes(ax)
@@ -97,7 +101,13 @@ def _draw_moves(ax: Axes, model: Greedy, labels: list[str]) -> None:
         for column, count, loss in zip(order, counts[1:], losses[1:], strict=True):
             text = ("+" if step > 0 else "−") + labels[column]
             ax.annotate(
-                text, (count, loss), (2, 5), textcoords="offset points", rotation=45, size=8
+                text,
+                (count, loss),
+                (2, 5),
+                textcoords="offset points",
+                rotation=45,
+                rotation_mode="anchor",
+                size=8,
             )
     ax.margins(0.14, 0.15)
     ax.set_ylabel("loss")

@@ -17,7 +17,8 @@ pytestmark = [
     pytest.mark.filterwarnings("default"),
     pytest.mark.skipif(not IS_INSTALLED, reason="needs chromium and chromedriver"),
 ]
-Keys = pytest.importorskip("selenium.webdriver").Keys
+webdriver = pytest.importorskip("selenium.webdriver")
+ActionChains, Keys = webdriver.ActionChains, webdriver.Keys
 
 GRID = np.array([[x, y] for y in range(4) for x in range(5)], float)
 CITIES = ["Zürich", "Łódź", "Gießen", *["Oslo"] * 17]
@@ -98,8 +99,6 @@ def test_there_is_one_selection(reader):
 
 
 def test_a_legend_entry_selects_its_rows_and_reset_restores_the_view(reader):
-    from selenium.webdriver import ActionChains
-
     reader.open(GRID, TABLE["side"], hover=TABLE)
     reader.click("#names")
     whole = reader.picture()
@@ -223,6 +222,8 @@ def test_a_clusters_colour_follows_its_number_through_the_levels(reader):
 
 
 def test_keys_and_mouse_move_the_view_and_back_keeps_controls_and_map_in_step(reader):
+    from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+
     reader.open(GRID, TABLE["side"], hover=TABLE)
     reader.click("#names")
     start = reader.pixels_of(GRID[[0, 19]])
@@ -236,6 +237,15 @@ def test_keys_and_mouse_move_the_view_and_back_keeps_controls_and_map_in_step(re
     reader.move_through([[50, 50], [70, 60], [90, 70]], is_pressed=True)
     reader.choose("#color", "size")  # which must keep the view that the mouse has left
     np.testing.assert_allclose(reader.pixels_of(GRID), before + np.array([40, 20]), atol=1)
+
+    width = np.ptp(reader.ranges()[0])
+    ActionChains(reader.browser).scroll_from_origin(
+        ScrollOrigin(reader.find("#frame"), 0, 0), 0, -200
+    ).perform()
+    reader.until(lambda: np.ptp(reader.ranges()[0]) < 0.95 * width)
+    reader.settle()
+    reader.move_through(reader.pixels_of(GRID[19]))
+    assert reader.find("#tip").text.startswith("row 19\n")
 
     reader.search("west")
     reader.browser.get("about:blank")

@@ -55,7 +55,7 @@ def legend_names(values, as_labels=False):
         (["2.50", "10.0"], ["2.50", "10.0"]),
         ([False, True], ["False", "True"]),
         (np.array([-1, 1]), ["-1", "1"]),
-        (np.float16([0.1, 0.3]), ["0.1", "0.3"]),
+        (pd.Series(np.float16([0.1, 0.3])), ["0.1", "0.3"]),
         *[
             (kind(np.float32([0.1, 0.3])), ["0.1", "0.3"])
             for kind in (np.array, jnp.array, list, pd.Series, pl.Series)
@@ -84,6 +84,7 @@ def test_few_values_are_named_exactly_and_in_their_own_order(values, expected, a
     [
         [*IDS, None],
         pd.Series([*IDS, None], dtype="Int64"),
+        pd.array([*IDS, None]),
         pl.Series([*IDS, None]),
         pd.Series([*TOKYO, None]),
         [*TOKYO, pd.NaT],

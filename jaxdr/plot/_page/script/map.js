@@ -22,9 +22,12 @@ function drawnRows(state) {
 
 const paled = color => "#" + color.slice(1).replace(/../g, part => Math.round(204 + 0.2 * parseInt(part, 16)).toString(16));
 
+// The grey of missing values would look as pale as the rows that are not selected.
+const TINTS = {plain: color => color, pale: paled, selected: color => color === "#cccccc" ? "#888888" : color};
+
 // All colours share one trace, since a later trace would hide an earlier one. Only grey goes below.
-function pointsOf(rows, field, isPale) {
-  const colors = (field?.groups.map(group => group.color) ?? [data.plainColor]).map(color => isPale ? paled(color) : color);
+function pointsOf(rows, field, tint) {
+  const colors = (field?.groups.map(group => group.color) ?? [data.plainColor]).map(tint);
   const group = row => field ? groupOf(field, row) : 0, isGrey = row => group(row) === colors.length - 1;
   const order = [...rows.filter(isGrey), ...rows.filter(row => !isGrey(row))];
   return {
@@ -43,10 +46,10 @@ const traceOf = ({x, y, color}, marker) => ({
 
 function figureOf(state) {
   const {all, selected} = drawnRows(state), sight = sightOf(state), field = colorField(state);
-  const size = sizeFor(all.rows.length), marked = pointsOfSelected(selected.rows, field, false);
+  const size = sizeFor(all.rows.length), marked = pointsOfSelected(selected.rows, field, TINTS.selected);
   const ringed = selected.rows.length <= MOST_RINGED ? selected.rows : [];
   const traces = [
-    traceOf(pointsOfAll(all.rows, field, state.selected.length > 0), {size, opacity: 0.85}),
+    traceOf(pointsOfAll(all.rows, field, state.selected.length ? TINTS.pale : TINTS.plain), {size, opacity: 0.85}),
     traceOf(marked, ringed.length ? {size: 9, opacity: 1, line: {color: "#222", width: 1}} : {size: size + 1, opacity: 1}),
   ];
   if (ringed.length && state.query) {
@@ -58,7 +61,7 @@ function figureOf(state) {
     dragmode: state.tool, hovermode: false, showlegend: false,
     datarevision: state.tool, // plotly gets ready to select only in a full redraw
     selections: [], // an outline of plotly's own would be a second selection
-    ...namesOf(levels.length && state.showsNames ? levels[state.level].groups : [], sight, state.query ? ringed : []),
+    ...namesOf(levels.length && state.showsNames ? levels[state.level].groups : [], sight, state.query ? ringed : [], state.color === "level"),
   };
   const config = {scrollZoom: true, displayModeBar: false, doubleClick: false, showTips: false, typesetMath: false};
   return {data: traces, layout, config};

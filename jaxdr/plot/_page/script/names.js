@@ -37,7 +37,7 @@ const MOST_COVERED = 0.28;
 const areaOf = boxes => boxes.reduce((sum, box) => sum + (box.right - box.left) * (box.top - box.bottom), 0);
 const clamped = (value, low, high) => Math.max(low, Math.min(high, value));
 
-function namesOf(groups, sight, ringed) {
+function namesOf(groups, sight, ringed, isColored) {
   const size = sight.width < 500 ? 11 : 12, annotations = [], shapes = [];
   const shown = groups.filter(group => isInside(sight, group.middle));
   const taken = Array.from(ringed, row => around(...pixelOf(sight, row), RING_SIZE, RING_SIZE));
@@ -53,7 +53,7 @@ function namesOf(groups, sight, ringed) {
       annotations.push({
         x: x[middle], y: y[middle], xshift: (box.left + box.right) / 2 - atX, yshift: atY - (box.bottom + box.top) / 2,
         text: lines.map(escaped).join("<br>"), font: {size, family: NAME_FAMILY, color: "#222"},
-        bgcolor: "rgba(255,255,255,0.9)", bordercolor: color, borderpad: 1, showarrow: false,
+        bgcolor: "rgba(255,255,255,0.9)", bordercolor: isColored ? color : "#888", borderpad: 1, showarrow: false,
       });
       shapes.push({ // not the annotation's own arrow, which would cross the names before it
         type: "line", xsizemode: "pixel", ysizemode: "pixel", xanchor: x[middle], yanchor: y[middle], line: {width: 1, color: "#444"},
