@@ -51,7 +51,7 @@ class Reader:
     def until(self, condition):
         from selenium.webdriver.support.ui import WebDriverWait
 
-        return WebDriverWait(self.browser, 60, 0.02).until(lambda _: condition())
+        return WebDriverWait(self.browser, 30, 0.02).until(lambda _: condition())
 
     def settle(self):
         self.until(lambda: self.all("body[data-ready] #frame[aria-busy=false]"))

@@ -63,7 +63,7 @@ def test_evenly_mixed_rows_look_mixed_and_a_sample_says_so(reader):
     reader.click("[data-tool=select]")
     corners = reader.pixels_of([[0.5, 0.5], [0.7, 0.7], [1.02, 1.02]])
     reader.move_through(corners, is_pressed=True)
-    found = set(reader.selected())
+    found = set(reader.until(reader.selected))
     assert set(np.flatnonzero(points.min(axis=1) > 0.51)) <= found
     assert found <= set(np.flatnonzero(points.min(axis=1) > 0.49))
     reader.press("#frame", "+++")
@@ -74,7 +74,8 @@ def test_there_is_one_selection(reader):
     reader.open(GRID, hover=TABLE)
 
     def assert_selected(rows):
-        assert reader.selected() == rows and reader.find("#count").text.startswith(f"{len(rows)} ")
+        reader.until(lambda: reader.selected() == rows)  # plotly reports an outline after a pause
+        assert reader.find("#count").text.startswith(f"{len(rows)} ")
         assert reader.saved().row.tolist() == list(map(str, rows))
         assert np.flatnonzero(is_strong(reader.colors_at(GRID))).tolist() == rows
         assert not reader.all(".selectionlayer path, .select-outline")
