@@ -9,6 +9,7 @@ from jaxdr._core.runtime.source import remember_source as _remember_source
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.values.status import FitWarning, Status, check
 from jaxdr.clustering import (
+    auto_clustering,
     dbscan,
     gaussian_mixture,
     hdbscan,
@@ -35,6 +36,7 @@ from jaxdr.embedding import (
 )
 from jaxdr.selection import greedy, lasso
 from jaxdr.storage import load, save
+from jaxdr.tables._read import read_table
 from jaxdr.text import corpus, lda, tfidf
 
 __version__ = "0.3.0"
@@ -65,6 +67,7 @@ __all__ = [
     "hdbscan",
     "hierarchical",
     "leiden",
+    "auto_clustering",
     "spectral_clustering",
     "corpus",
     "tfidf",
@@ -76,6 +79,7 @@ __all__ = [
     "datasets",
     "compare",
     "toolkit",
+    "read_table",
     "save",
     "load",
     "cache_on_disk",
