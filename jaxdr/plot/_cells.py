@@ -2,20 +2,19 @@
 
 import contextlib
 import dataclasses
-import numbers
 import re
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
 
-from jaxdr._core.checks.cells import decimal_marks, form_of
-from jaxdr._core.checks.columns import Column, raw_columns
 from jaxdr._core.checks.frames import columns_of, is_frame, names_of, refuse_container
 from jaxdr._core.checks.inputs import is_missing_value, one_per_row
+from jaxdr.tables._columns import EXACT_INTEGERS, Column, raw_columns
+from jaxdr.tables._parsing import parsed_columns
+from jaxdr.tables._text import Clues
 
-_EXACT_IN_FLOAT64 = 2**53
 _MOMENTS, _DURATIONS = date | np.datetime64, timedelta | np.timedelta64
 
 
@@ -40,7 +39,7 @@ class Cells:
 
 def number_text(number: Any) -> str:
     """The fewest digits that tell the number from the others of its type."""
-    is_whole = abs(number) <= _EXACT_IN_FLOAT64 and number == int(number)
+    is_whole = abs(number) <= EXACT_INTEGERS and number == int(number)
     return str(int(number)) if is_whole else str(number)
 
 
@@ -88,7 +87,7 @@ def cells_of(column: Any) -> Cells:
     """Of a result of `as_column`."""
     if not isinstance(column, np.ndarray):
         return _of_series(column)
-    if column.dtype.kind in "iu" and not _fit_floats(column.min(), column.max()):
+    if column.dtype.kind in "iu" and (abs(column.astype(float)) >= EXACT_INTEGERS).any():
         return _of_objects(column.tolist())
     if column.dtype.kind in "iuf":
         return _of_numbers(column)
@@ -106,7 +105,7 @@ def _of_series(series: Any) -> Cells:
     if series.dtype.is_float() or series.dtype.is_integer():
         kind = narwhals.Float32 if series.dtype == narwhals.Float32 else narwhals.Float64
         values = series.cast(kind).to_numpy()
-        if series.dtype.is_float() or not (abs(values) >= _EXACT_IN_FLOAT64).any():
+        if series.dtype.is_float() or not (abs(values) >= EXACT_INTEGERS).any():
             return _of_numbers(values)
     if hasattr(native, "cat") and hasattr(native.dtype, "ordered"):  # pandas
         return _in_declared_order(
@@ -162,22 +161,14 @@ def _of_objects(cells: list[Any]) -> Cells:
             return Cells(list(map(str, distinct.tolist())), codes, len(distinct))
     if np.float32 in types:
         cells = [float(str(cell)) if type(cell) is np.float32 else cell for cell in cells]
-    if any(issubclass(each, numbers.Integral) for each in types):
-        cells = [str(cell) if _is_long_integer(cell) else cell for cell in cells]
+    if written := {each for each in types if each is time or each.__name__ == "Period"}:
+        cells = [str(cell) if type(cell) in written else cell for cell in cells]  # not as days
     (column,) = raw_columns({"cells": np.fromiter(cells, object)}, "a column").values()
-    return _of_numbers(column.values) if column.is_numeric else _of_texts(column)
+    return _of_numbers(column.values) if column.is_numeric else _of_texts(column.sorted())
 
 
 def _without_zone(cell: Any) -> Any:
     return cell.replace(tzinfo=None) if isinstance(cell, datetime) else cell
-
-
-def _fit_floats(low: Any, high: Any) -> bool:
-    return max(-int(low), int(high)) < _EXACT_IN_FLOAT64
-
-
-def _is_long_integer(cell: Any) -> bool:
-    return isinstance(cell, numbers.Integral) and not _fit_floats(cell, cell)
 
 
 def _of_texts(column: Column) -> Cells:
@@ -188,8 +179,8 @@ def _of_texts(column: Column) -> Cells:
         order, n_ordered = np.argsort(np.fromiter(map(int, texts), object)), len(texts)
     elif column.kind == "text":
         with contextlib.suppress(ValueError):  # an ambiguous form stays text
-            if form := form_of(texts, decimal_marks(texts), ""):
-                values = column._replace(values=order).parsed(form, "").values
-                order, n_ordered = np.argsort(values), int((~np.isnan(values)).sum())
+            (parsed,) = parsed_columns({"": column._replace(values=order)}, Clues())[0].values()
+            if parsed.is_numeric:
+                order, n_ordered = np.argsort(parsed.values), int((~np.isnan(parsed.values)).sum())
     codes = np.append(np.argsort(order), len(texts))[column.values]
     return Cells([texts[place] for place in order.tolist()], codes, n_ordered)

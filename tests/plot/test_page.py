@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from datetime import date, datetime
+from datetime import date, datetime, time
 from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -53,6 +53,8 @@ def legend_names(values, as_labels=False):
         (np.arange(202401, 202413), [str(month) for month in range(202401, 202413)]),
         (["2", "10", "100"], ["2", "10", "100"]),
         (["2.50", "10.0"], ["2.50", "10.0"]),
+        ([time(9), time(10, 30)], ["09:00:00", "10:30:00"]),
+        (pd.period_range("2024-01", periods=2, freq="M"), ["2024-01", "2024-02"]),
         ([False, True], ["False", "True"]),
         (np.array([-1, 1]), ["-1", "1"]),
         (pd.Series(np.float16([0.1, 0.3])), ["0.1", "0.3"]),
@@ -96,7 +98,7 @@ def test_few_values_are_named_exactly_and_in_their_own_order(values, expected, a
 )
 def test_a_gap_merges_no_values(values):
     of_rows, entries = legend_names(values)
-    assert len(entries) == 4 and of_rows[3] == "missing"
+    assert len(entries) == 4 and of_rows[3].endswith("missing")
 
 
 @pytest.mark.parametrize(

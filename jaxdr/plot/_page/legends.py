@@ -34,18 +34,19 @@ def legend_of(cells: Cells) -> Legend:
         ]
         rest = "missing" if len(commonest) == len(counts) else "other or missing"
         return of_chosen(groups, commonest, len(counts), rest)
+    rest = "missing" if cells.n_ordered == len(counts) else "other or missing"
     if cells.n_ordered <= _MOST_STEPS:
         starts = list(range(cells.n_ordered))
-        return _of_ranges(cells, starts, list(map(cells.text, starts)), "missing")
+        return _of_ranges(cells, starts, list(map(cells.text, starts)), rest)
     starts = _even_starts(counts[: cells.n_ordered])
     if cells.is_numeric and (cells.values != np.round(cells.values)).any():
-        return _of_ranges(cells, *_with_round_limits(cells.values, starts), "missing")
+        return _of_ranges(cells, *_with_round_limits(cells.values, starts), rest)
     ends = [*starts[1:], cells.n_ordered]
     names = [
         cells.text(start) + f" to {cells.text(end - 1)}" * (end > start + 1)
         for start, end in zip(starts, ends, strict=True)
     ]
-    return _of_ranges(cells, starts, names, "missing")
+    return _of_ranges(cells, starts, names, rest)
 
 
 def legend_of_score(cells: Cells) -> Legend:
