@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, column_names
+from jaxdr.plot._axes import BESIDE, Axes, add_legend, axes, column_names, line_count
 from jaxdr.selection.greedy import Greedy
 from jaxdr.selection.lasso import CrossValidation, Path
 
@@ -39,7 +39,8 @@ def coefficient_path(
     used = np.flatnonzero(lines.any(axis=0))
     used = used[np.argsort((lines[:, used] != 0).argmax(axis=0), kind="stable")]
 
-    ax = axes(ax, (7.2, 4.4))
+    n_lines = sum(line_count([labels[j]]) for j in used[:_MOST_NAMED])
+    ax = axes(ax, (7.2, max(4.4, 1.6 + 0.18 * n_lines)))
     ax.axhline(0, color="black", linewidth=0.6)
     ax.plot(alphas, lines[:, used[_MOST_NAMED:]], color="0.8", linewidth=0.7)
     entries = [(ax.plot(alphas, lines[:, j])[0], labels[j]) for j in used[:_MOST_NAMED]]
@@ -75,7 +76,11 @@ def selection_loss(
         raise TypeError("selection_loss takes one result of greedy.fit or lasso.cross_validate.")
     if isinstance(result, Greedy):
         labels = column_names(names, result, len(result.support))
-        ax = axes(ax)
+        moved = [labels[column] for column in np.asarray(result.order).tolist() if column >= 0]
+        n_lines = line_count(moved) * (len(moved) <= _MOST_LABELLED_MOVES)
+        ax = axes(
+            ax, (max(6.4, 3 + 0.26 * n_lines * len(moved)), 4.4) if n_lines > 1 else (6.4, 4.4)
+        )
         _draw_moves(ax, result, labels)
     else:
         ax = axes(ax)
@@ -96,7 +101,13 @@ def _draw_moves(ax: Axes, model: Greedy, labels: list[str]) -> None:
         for column, count, loss in zip(order, counts[1:], losses[1:], strict=True):
             text = ("+" if step > 0 else "−") + labels[column]
             ax.annotate(
-                text, (count, loss), (2, 5), textcoords="offset points", rotation=45, size=8
+                text,
+                (count, loss),
+                (2, 5),
+                textcoords="offset points",
+                rotation=45,
+                rotation_mode="anchor",
+                size=8,
             )
     ax.margins(0.14, 0.15)
     ax.set_ylabel("loss")
