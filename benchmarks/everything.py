@@ -19,6 +19,7 @@ WITHOUT_DATA = (
     "first_calls",
     "small_calls",
     "tables",
+    "reading",
     "scripts",
     "answers",
     "growth",

@@ -8,10 +8,9 @@ import argparse
 import csv
 
 import numpy as np
-from csv_table import read_table
 from matplotlib import pyplot
 
-from jaxdr import dbscan, plot
+from jaxdr import dbscan, plot, read_table
 
 
 def read_places(file):

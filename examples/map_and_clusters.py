@@ -6,15 +6,15 @@ python examples/map_and_clusters.py rows.npy --method umap
 """
 
 import argparse
+import re
 from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
-from csv_table import read_cells, write_table
 from matplotlib import pyplot
 
-from jaxdr import encode, explain, kmeans, pca, plot, quality, standardize, tsne, umap
+from jaxdr import encode, explain, kmeans, pca, plot, quality, read_table, standardize, tsne, umap
 
 KEY = jax.random.key(0)
 SCORED_ROWS = 2000
@@ -28,18 +28,44 @@ def read(arguments):
         return gapminder(year=2007).drop(columns=["year", "iso_alpha", "iso_num"]), False
     if arguments.file.suffix.lower() == ".npy":
         return pd.DataFrame(np.load(arguments.file)).rename(columns=str), True
-    return read_cells(arguments.file, arguments.separator, not arguments.no_header), False
+    names = "sheet", "encoding", "separator", "decimal", "day_first", "missing", "header"
+    table = read_table(arguments.file, **{name: getattr(arguments, name) for name in names})
+    for note in table.attrs["notes"]:
+        print(with_options(note))
+    return table, False
+
+
+def with_options(message):
+    """The library's keywords, as this script's options."""
+    message = message.replace("header=False", "--no-header")
+    message = message.replace("day_first=True", "--day-first")
+    message = message.replace("day_first=False", "--no-day-first")
+    return re.sub(
+        r"\b(sheet|encoding|separator|decimal|missing|header)=(?=([^\s.,])?)", as_option, message
+    )
+
+
+def as_option(keyword):
+    return f"--{keyword[1]}" + " " * bool(keyword[2])
+
+
+def write_table(table, file):
+    """A cell that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def as_text(cell):
+        is_formula = isinstance(cell, str) and re.match(r"(?![-+][\d.,]+$)(\s*[-=+@]|[\t\r])", cell)
+        return f"'{cell}" if is_formula else cell
+
+    words = table.select_dtypes(exclude=["number", "bool", "datetime", "timedelta"])
+    safe = table.assign(**{name: cells.map(as_text) for name, cells in words.items()})
+    safe.rename(columns=as_text).to_csv(file, index=False, encoding="utf-8-sig")
 
 
 def features_of(table, arguments):
     unused = [*arguments.drop, *filter(None, [arguments.label])]
     if absent := [name for name in unused if name not in table]:
         raise ValueError(f"There are no columns {absent}. The file has {list(table)[:20]}.")
-    features = table.drop(columns=unused)
-    features = features.mask(features == arguments.missing) if arguments.missing else features
-    if arguments.decimal == ",":
-        features = features.replace(r"^([-+]?\d*),(\d+)$", r"\1.\2", regex=True)
-    return features
+    return table.drop(columns=unused)
 
 
 def as_rows(features, is_matrix, arguments):
@@ -47,7 +73,7 @@ def as_rows(features, is_matrix, arguments):
     if is_matrix:
         x = standardize.fit(features, fill_missing=True).data if arguments.standardize else features
         return x, features
-    numbers = "standard" if arguments.standardize else "centered" if arguments.raw else "quantile"
+    numbers = "standard" if arguments.standardize else "centered" if arguments.raw else "auto"
     model = encode.fit(features, numbers=numbers)
     if arguments.raw and (words := sorted(set(model.feature_names) - set(model.output_names))):
         raise ValueError(f"--raw takes numbers, but {words} hold categories. Pass them to --drop.")
@@ -99,7 +125,7 @@ def analyse(arguments):
     print(f"continuity          {quality.continuity(x, model.embedding, **ranks):.3f}")
     colorings = {"k-means clusters": groups}
     if arguments.label:
-        labels = table[arguments.label].fillna("missing").astype(str).str.strip()
+        labels = table[arguments.label].astype("string").fillna("missing")
         print(f"1-NN error          {quality.nearest_neighbor_error(model.embedding, labels):.3f}")
         print(f"adjusted Rand index {quality.adjusted_rand_index(labels, groups):.3f}")
         colorings["labels"] = labels
@@ -135,15 +161,19 @@ def shown(table):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("file", nargs="?", type=Path, help="a UTF-8 CSV file, or a .npy file")
+    parser.add_argument("file", nargs="?", type=Path, help="a CSV, xlsx, Parquet or .npy file")
     parser.add_argument("--label", help="a column to colour and score by")
     parser.add_argument("--drop", nargs="+", default=[], help="columns to leave out")
     parser.add_argument("--clusters", type=int, help="by default, the best of 2 to 12")
     parser.add_argument("--separator", help="by default, it is found")
+    parser.add_argument("--sheet", help="of a workbook")
+    parser.add_argument("--encoding", help="by default, it is found")
     parser.add_argument("--decimal", help="pass , if 1,234 is a little over one")
-    parser.add_argument("--no-header", action="store_true", help="the first line is a row")
-    parser.add_argument("--missing", help="an unusual mark of a missing value, such as -999")
-    parser.add_argument("--standardize", action="store_true", help="scale numbers, not rank them")
+    parser.add_argument("--day-first", action=argparse.BooleanOptionalAction, help="for 01/02/2024")
+    parser.add_argument("--header", type=int, default=True, help="the names' row, counted from 0")
+    parser.add_argument("--no-header", dest="header", action="store_false", help="there is none")
+    parser.add_argument("--missing", action="append", default=[], help="a mark such as -999")
+    parser.add_argument("--standardize", action="store_true", help="leave long tails as they are")
     parser.add_argument("--raw", action="store_true", help="all columns are numbers in one unit")
     parser.add_argument("--method", choices=["tsne", "umap"], help="t-SNE up to 5,000 rows")
     parser.add_argument("--perplexity", type=float, help="for t-SNE; by default 30")
@@ -153,7 +183,7 @@ def main(argv=None):
     try:
         analyse(arguments)
     except (OSError, TypeError, ValueError) as error:
-        parser.exit(1, f"{arguments.file}: {error}\n")
+        parser.exit(1, f"{arguments.file}: {with_options(str(error))}\n")
 
 
 if __name__ == "__main__":

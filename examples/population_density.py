@@ -12,12 +12,11 @@ import argparse
 from functools import partial
 
 import numpy as np
-from csv_table import read_table
 from matplotlib import pyplot
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, Isomap, LocallyLinearEmbedding
 
-from jaxdr import compare, plot, quality, standardize
+from jaxdr import compare, plot, quality, read_table, standardize
 
 FIRST, LAST = "population", "PolicBudgPerPop"
 GIVEAWAYS = ["PopDens", "LandArea", "population", "numbUrban"]  # density follows from these

@@ -11,9 +11,9 @@ import argparse
 import jax
 import numpy as np
 import pandas as pd
-from csv_table import read_table
 from matplotlib import pyplot
 
+from jaxdr import read_table
 from jaxdr.plot import coefficient_path, selection_loss
 from jaxdr.selection import greedy, lasso
 

@@ -8,7 +8,6 @@ from matplotlib import pyplot
 from sklearn.datasets import load_digits
 
 from examples import choose_clusters, earthquakes, map_and_clusters
-from examples.csv_table import read_cells
 from tests.manual import PAGES, text_of
 from tests.oracles import rows_for
 from tests.test_encode import customers
@@ -66,7 +65,7 @@ def test_a_spreadsheets_file_gives_the_clean_files_answer_and_loses_nothing(caps
         map_and_clusters.main([name, "--perplexity", "5"])
         results.append((capsys.readouterr().out, pd.read_csv("map.clusters.csv", dtype=str)))
     (output, written), (other_output, other) = results
-    assert output == other_output and written.map_x.equals(other.map_x)
+    assert other_output.endswith(output) and written.map_x.equals(other.map_x)
     assert "3 clusters" in output and score("stability", output) > 0.95 and "plan = pro" in output
     assert written.code.equals(table.code.astype(written.code.dtype)) and set(written.cluster) == {
         "'=1+1"
@@ -110,62 +109,14 @@ def test_an_earthquake_zone_crosses_the_date_line(header, separator, capsys):
     assert "3 zones," in output and "1 zones cross" in output
 
 
-CLEAN = "kind,a,b\n" + "".join(f"k{row % 2},{row}.5,{row * row}\n" for row in range(6))
-
-
-def read(text):
-    Path("table.csv").write_text(text, "utf-8")
-    return read_cells("table.csv")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN.replace("\nk1", "\n,,\nk1") + ",,\n",
-        CLEAN.replace("\nk1", "\n\nk1"),
-        CLEAN.replace(",", "\t"),
-        "\ufeff" + CLEAN.replace(",", ";"),
-        "Sales of 2024\n\n" + CLEAN,
-        "Sales of 2024,,\n" + CLEAN,
-        " \n" + CLEAN.replace("\nk1", "\n   \n \t\nk1") + "  ",
-        "Exported:,2026-01-01\n" + CLEAN,
-        "Sales,,\nExported:,2026-01-01,\nRows: ,6,\n,,\n" + CLEAN,
-    ],
-)
-def test_the_dialect_a_title_and_blank_rows_change_nothing(text):
-    table = read(text)
-    assert [list(table), *table.to_numpy().tolist()] == [row.split(",") for row in CLEAN.split()]
-
-
-@pytest.mark.parametrize("names", ["kind,a", "kind:,a:"])
-def test_metadata_above_two_columns_is_not_their_names(names):
-    clean = f"{names}\nx,1\ny,2\nz,7\n"
-    assert list(read(clean)) == names.split(",")
-    assert read("Exported:,2026-01-01\n" + clean).equals(read(clean))
-
-
-def test_a_line_of_spaces_inside_a_cell_stays():
-    assert read(CLEAN + ' \n"a ""b""\n  \nc",7,8\n').kind.iloc[-1] == 'a "b"\n  \nc'
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (CLEAN + "Total,1,2\n", "Row 7.*totals"),
-        (CLEAN + ",18,55\n", "Row 7.*totals"),
-        (CLEAN.replace(".", ","), "fields"),
-        (CLEAN.replace("2.5", "2,5"), "fields"),
-        (CLEAN.replace("b\n", "b\n,kg,m\n"), "units"),
-        ("Exported,2026-01-01,\n" + CLEAN, "'Exported'.*metadata"),
-        ("Rows,6,\nBy,me,\n" + CLEAN, "'Rows'.*metadata"),
-        ("Exported,today,by me\n" + CLEAN, "'Exported'.*lines above"),
-        ("1.5,2\n3,4\n", "--no-header"),
-        (CLEAN.replace("a,b", "a,a"), "named 'a'"),
-    ],
-)
-def test_an_ambiguous_file_names_its_cause(text, cause):
-    with pytest.raises(ValueError, match=cause):
-        read(text)
+def test_the_main_job_names_its_own_options_and_the_code_page(capsys):
+    Path("table.csv").write_text("ville,jour\nGenève,01/02/2020\nOrléans,03/04/2020\n", "cp1252")
+    with pytest.raises(SystemExit):
+        map_and_clusters.main(["table.csv"])
+    assert "--day-first or --no-day-first" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        map_and_clusters.main(["table.csv", "--day-first", "--drop", "absent"])
+    assert re.search(r"read as cp12.* --encoding,", capsys.readouterr().out)
 
 
 @pytest.mark.exhaustive

@@ -1,11 +1,14 @@
 import jax
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from matplotlib import pyplot
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
+import jaxdr
 from jaxdr import SparseRows, compare, explain, plot, quality
 from tests.test_encode import TABLE, carelessly_typed
 
@@ -88,3 +91,131 @@ def test_a_comparison_shows_the_stability():
 def test_case_and_outer_spaces_make_no_new_category():
     messy, clean = (explain.clusters(each, KINDS) for each in (carelessly_typed(TABLE), TABLE))
     assert messy.to_frame().equals(clean.to_frame())
+
+
+HALVES = np.repeat([0, 1], 10)
+
+
+def test_categories_are_scored_as_their_columns_of_0_and_1():
+    cells = np.random.default_rng(0).choice(["a", "b", "c", None], 90)
+    found, is_known = explain.clusters({"k": cells}, KINDS), pd.notna(cells)
+    assert found.names == ("k = a", "k = b", "k = c", "k is missing")
+    for k in range(3):
+        known = [roc_auc_score(KINDS[is_known] == k, cells[is_known] == text) for text in "abc"]
+        np.testing.assert_allclose(found.scores[k], [*known, roc_auc_score(k == KINDS, ~is_known)])
+
+
+def test_every_category_can_be_a_marker():
+    states = np.array([f"s{row % 50:02}" for row in range(500)])
+    found = explain.clusters({"state": states}, states == "s45")
+    assert found.top(1)[1] == ["state = s45"] and found.phrases()[1] == ["state = s45"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "sentence", "phrases"),
+    [
+        (
+            [None] * 10 + ["No"] * 10,
+            "a is missing: 100% against 0%",
+            ["a is missing", "a is known"],
+        ),
+        (
+            [None] * 9 + [0] + [5] * 10,
+            "a is missing: 90% against 0%",
+            ["a is missing", "a is known"],
+        ),
+        ([40.71] * 10 + [40.74] * 10, "a: 40.71 against 40.74", ["low a", "high a"]),
+        ([1234.5] * 10 + [1234.1] * 10, "a: 1,234.5 against 1,234.1", ["high a", "low a"]),
+        (["x"] * 10 + [*"xyzuvwrstq"], "a = x: 100% against 10%", ["a = x", "less often a = x"]),
+        ([*"xxxx"] + [*"yz"] * 8, "a = x: 40% against 0%", ["more often a = x", "a ≠ x"]),
+        (["06:30"] * 10 + ["18:30"] * 10, "a: 06:30 against 18:30", ["early a", "late a"]),
+        (pd.to_timedelta(HALVES + 1, "h"), "a: 1 against 2 hours", ["short a", "long a"]),
+        (
+            pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo").repeat(10),
+            "a: 2024-01-01 against 2024-01-02",
+            ["early a", "late a"],
+        ),
+        (
+            np.repeat(["2024-01-01T00:00+09:00", "2024-01-01T05:00+09:00"], 10),
+            "a: 2024-01-01 00:00 against 2024-01-01 05:00",
+            ["early a", "late a"],
+        ),
+    ],
+)
+def test_the_words_are_true(cells, sentence, phrases):
+    found = explain.clusters(pd.DataFrame({"a": cells}), HALVES)
+    assert found.sentences()[0][0].split(" (AUC")[0] == sentence
+    assert found.phrases() == [[each] for each in phrases]
+
+
+def test_a_column_that_barely_differs_is_left_out():
+    x = np.r_[np.arange(50), np.arange(50) + 1][:, None]
+    found = explain.clusters(x, np.repeat([0, 1], 50))
+    assert found.scores[1, 0] == pytest.approx(0.52, abs=0.001) and found.top() == [[], []]
+    assert found.summary()[0] == "no column sets it apart"
+
+
+def test_fill_values_leave_the_others_mean_true():
+    x = np.r_[1e20, 1e20, np.arange(18)][:, None]
+    assert explain.clusters(x, [0, 0, *[1, 2] * 9]).other_means[0, 0] == 8.5
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.Categorical,
+        lambda cells, order: pd.Series(pd.Categorical(cells, order)),
+        lambda cells, order: pl.Series(cells, dtype=pl.Enum(order)),
+    ],
+)
+def test_clusters_keep_their_categories_order(form):
+    order = list(map(str, range(12)))
+    labels = form(order[::-1], [*order, "unused"])
+    assert explain.clusters(np.eye(12), labels).clusters == tuple(order)
+    assert explain.words(np.eye(12), labels, order[::-1]) == [[each] for each in order]
+
+
+@pytest.mark.parametrize(
+    ("labels", "first"),
+    [
+        (pd.cut(HALVES, [-1, 0, 1]), "(-1, 0]"),
+        (pd.Series(pd.to_datetime(HALVES, unit="D")), "1970-01-01"),
+        (pd.to_datetime(HALVES, unit="D").date, "1970-01-01"),
+        (2**60 + HALVES, 2**60),
+        (pd.array([None, *(2**60 + HALVES[1:])], "Int64"), 2**60),
+        (pl.Series([None, *(2**60 + HALVES[1:]).tolist()]), 2**60),
+    ],
+)
+def test_labels_of_any_kind_stay_distinct_and_save(labels, first, tmp_path):
+    jaxdr.save(tmp_path / "marks", explain.clusters(HALVES[:, None], labels))
+    clusters = jaxdr.load(tmp_path / "marks").clusters
+    assert len(clusters) == 2 and clusters[0] == first
+
+
+def test_one_long_text_cannot_name_a_cluster():
+    counts = np.c_[np.arange(20) == 0, 1 - HALVES, HALVES] * [90, 1, 1]
+    assert explain.words(counts, HALVES, ["spam", "sale", "news"], 1) == [["sale"], ["news"]]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        explain.clusters,
+        lambda x, labels: explain.words(x, labels, list("abcde")),
+        quality.silhouette,
+        quality.davies_bouldin,
+        quality.calinski_harabasz,
+        quality.nearest_neighbor_error,
+        quality.target_r2,
+        lambda x, labels: quality.adjusted_rand_index(x[0], labels),
+    ],
+)
+def test_labels_in_another_order_than_the_frame_are_refused(function):
+    shuffled = pd.DataFrame(abs(GROUPS)).sample(frac=1, random_state=0)
+    with pytest.raises(ValueError, match=r"another order.*\.loc\["):
+        function(shuffled, pd.Series(KINDS[:60]))
+
+
+def test_labels_without_an_index_of_their_own_go_by_position():
+    some = pd.DataFrame(GROUPS)[30:]
+    assert explain.clusters(some, pd.Series(KINDS[30:60])).top(1) == [[0], [1], [2]]

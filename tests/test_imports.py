@@ -103,6 +103,6 @@ def test_no_algorithm_runs_through_scikit_learn_or_scipy():
 
 
 def test_importing_loads_no_extra():
-    extras = {"matplotlib", "sklearn", "narwhals", "pandas", "anndata"}
+    extras = {"matplotlib", "sklearn", "narwhals", "pandas", "anndata", "duckdb", "pyarrow"}
     code = f"import sys, jaxdr; assert not {extras} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent).returncode == 0

@@ -17,7 +17,7 @@ from jaxdr.tables._text import Convention, factorized
 EXACT_INTEGERS = 2**53
 """Floats merge the integers beyond this."""
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
-_KINDS = {
+_KINDS: dict[str, Any] = {
     "number": (numbers.Real, Decimal),
     "date": date,
     "time": time,
@@ -115,10 +115,10 @@ def raw_columns(table: Any, name: str, only: Any = None) -> dict[Hashable, Colum
 
 
 def of_objects(distinct: list[Any], codes: np.ndarray) -> Column:
-    """Of a column's distinct Python values, and each row's position among them."""
+    """Of a column's distinct Python values, and each row's position among them, or -1."""
     if set(map(type, distinct)) <= {str, type(None)} and any(distinct):
         return of_texts(distinct, codes, "text")
-    distinct = [cell or None if type(cell) is str else _as_python(cell) for cell in distinct]
+    distinct = [cell or None if type(cell) is str else _as_python(cell) for cell in [*distinct, ""]]
     known = set(map(type, distinct)) - {type(None)}
     if bool in known:
         return of_texts(distinct, codes, "category")
@@ -135,9 +135,10 @@ def of_objects(distinct: list[Any], codes: np.ndarray) -> Column:
 
 def of_texts(distinct: Iterable[Any], codes: np.ndarray, kind: str) -> Column:
     """Values that differ only in the spaces around them, or in Unicode form, are one."""
-    written = [cell if type(cell) is str else as_text(cell) for cell in distinct]
-    texts = [unicodedata.normalize("NFC", text.strip("\0").strip()) for text in written]
-    if texts == distinct and "" not in texts:
+    texts = [cell.strip() if type(cell) is str else as_text(cell).strip() for cell in distinct]
+    if not (joined := "".join(texts)).isascii() or "\0" in joined:
+        texts = [unicodedata.normalize("NFC", text.strip("\0").strip()) for text in texts]
+    if texts == distinct and all(texts):  # they are still distinct
         return Column(kind, codes, tuple(texts))
     texts, places = factorized(["", *texts])
     return Column(kind, np.append(places[1:] - 1, -1)[codes], tuple(texts[1:]))
@@ -201,7 +202,7 @@ def _in_days(durations: np.ndarray) -> np.ndarray:
 
 
 def _is_long_integer(cell: Any) -> bool:
-    return isinstance(cell, int | Decimal) and abs(cell) > EXACT_INTEGERS
+    return isinstance(cell, int) and abs(cell) > EXACT_INTEGERS
 
 
 def _has_three_decimals(cell: Any) -> bool:

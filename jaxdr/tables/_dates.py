@@ -98,7 +98,7 @@ def _as_numbers(texts: Sequence[str]) -> np.ndarray:
 
 def _respelled(text: str) -> str:
     for pattern, replacement in _RESPELLED:
-        text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
+        text = re.sub(pattern, replacement, text)
     return text
 
 

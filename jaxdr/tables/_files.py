@@ -18,11 +18,15 @@ from jaxdr._core.values.status import listing
 from jaxdr.tables._text import factorized
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
-_COMMON_ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"),
-    *("cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gb18030", "big5"),
-]
+_ENCODINGS = (
+    "ascii utf_8 utf_16 utf_16_le utf_32 cp1252 cp1250 cp1251 cp1253 cp1254 cp1255 cp1256 cp874 "
+    "cp932 cp949 gb18030 big5"
+)
 """Among rarer ones, a short file nearly always finds one that seems to fit better."""
+_HEAD_STARTS = {"utf_8": 2.0, "cp1252": 0.01}
+"""The detector scores text as prose, which tables are not. Bytes are hardly ever valid UTF-8 by
+chance, and Western Europe's code page is the commonest of those that tie."""
+_MOST_CHAOS = 0.5
 
 
 class Cells(NamedTuple):
@@ -71,7 +75,7 @@ def cells_of_workbook(path: Path, sheet: str | int | None, notes: list[str]) -> 
                     f"There is no sheet {sheet!r}. Give sheet= one of {listing(names)}."
                 )
             wanted = names if sheet is None else [names[sheet] if isinstance(sheet, int) else sheet]
-            sheets = [workbook.get_sheet_by_name(name) for name in wanted]
+            sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
     except python_calamine.CalamineError as error:
         raise ValueError(f"The file is empty, damaged, locked or no workbook: {error}") from None
     sizes = np.array([each.height * each.width for each in sheets])
@@ -109,20 +113,26 @@ def _decoded(content: bytes, encoding: str | None, notes: list[str]) -> str:
             raise ValueError(
                 f"The file cannot be read with encoding={encoding!r}: {error}"
             ) from None
-    found = charset_normalizer.from_bytes(
-        content, cp_isolation=_COMMON_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if found is None:
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS.split(), threshold=3, preemptive_behaviour=False
+    )
+    scores = [
+        (each.chaos - _HEAD_STARTS.get(name, 0), place, name)
+        for place, each in enumerate(matches)
+        for name in each.could_be_from_charset
+    ]
+    if not scores or min(scores)[0] > _MOST_CHAOS:
         raise ValueError(
             "The file is not text in a common encoding. If it is text, pass encoding=. A workbook "
             "or a Parquet file needs its usual ending, and an archive must be unpacked."
         )
-    if not found.encoding.startswith(("utf", "ascii")):
+    _, place, name = min(scores)
+    if not name.startswith("utf") and not content.isascii():
         notes.append(
-            f"The text is not Unicode, and was read as {found.encoding}. If its letters look "
-            "wrong, pass encoding=, such as cp1252 for Western Europe."
+            f"The text is not Unicode, and was read as {name}. If its letters look wrong, pass "
+            "encoding=, such as cp1252 for Western Europe or cp1250 for Central Europe."
         )
-    return str(found)
+    return str(matches[place])
 
 
 def _read_csv(content: bytes, separator: str | None, layout: dict[str, Any]) -> pyarrow.Table:
@@ -138,6 +148,7 @@ def _read_csv(content: bytes, separator: str | None, layout: dict[str, Any]) -> 
             header=False,
             all_varchar=True,
             na_values="\n",  # which no cell is, so that null stands only for padding
+            allow_quoted_nulls=False,
             max_line_size=max(min(len(content), 2**24), 2**21),
             **layout,
         ).to_arrow_table()

@@ -29,9 +29,11 @@ def columns_in(
     rows = np.flatnonzero(n_filled)
     widths = np.sum([~_is_among(each, None) for each in grid], axis=0)
     rows, names = _header_and_rows(grid, rows, n_filled, widths, header, notes)
-    while len(rows) and n_filled[rows[-1]] == 1 and widths[rows[-1]] < widths[rows[0]]:
-        notes.append(f"Left out the last line, {_shown(grid, rows[-1])}, which has one field.")
-        rows = rows[:-1]
+    if n_notes := _n_footnotes(grid, rows, n_filled, widths):
+        notes.append(
+            f"Left out {n_notes} of the file's last lines, from {_shown(grid, rows[-n_notes])}."
+        )
+        rows = rows[:-n_notes]
     if not len(rows):
         raise ValueError("The file has no rows of data below its first line.")
     if np.ptp(widths[rows]):
@@ -71,7 +73,7 @@ def _header_and_rows(
     notes: list[str],
 ) -> tuple[np.ndarray, list[str]]:
     is_given = type(header) is int
-    width = np.bincount(widths[rows], n_filled[rows]).argmax()
+    width = int(np.bincount(widths[rows], n_filled[rows]).argmax())
     start = int(header or 0) if is_given else 0
     while not is_given and start < len(rows) - 1:
         if not _is_title(_texts(grid, rows[start]), widths[rows[start]], width):
@@ -110,10 +112,26 @@ def _is_title(cells: list[str], own_width: int, width: int) -> bool:
     return bool(is_short or is_comment or (is_labelled and len(filled) < max(width, 3)))
 
 
+def _n_footnotes(
+    grid: list[Cells], rows: np.ndarray, n_filled: np.ndarray, widths: np.ndarray
+) -> int:
+    """Last lines of one text, from one that is narrow, follows a blank row or is `Source: me`."""
+    full = np.flatnonzero(n_filled[rows] > 1)
+    for place in range(full[-1] + 1, len(rows))[:_HEAD] if len(full) else ():
+        row, text = rows[place], "".join(_texts(grid, rows[place]))
+        is_apart = row > rows[place - 1] + 1 and " " in text
+        if widths[row] < widths[rows[0]] or ((": " in text or is_apart) and _texts(grid, row)[0]):
+            return len(rows) - place
+    return 0
+
+
 def _check_names(names: list[str], head: list[list[str]], start: int) -> None:
     filled = list(filter(None, names))
-    if len(names) == 1 and re.search(r"[;\t|]", names[0]):
-        raise _uneven(f"The line {names[0]!r} was read as one name.")
+    is_cut = any(";" in name for name in names) and any(map(_VALUE.fullmatch, names))
+    if is_cut or (len(names) == 1 and re.search(r"[;\t|]", names[0])):
+        raise _uneven(
+            f"The line with {listing(filled, most=3)} seems to be cut in the wrong places."
+        )
     columns = list(zip(*head, strict=True)) or [()] * len(names)
     values = [
         a for a, b in zip(names, columns, strict=True) if a and (_VALUE.fullmatch(a) or a in b)
@@ -187,10 +205,10 @@ def _refuse_summary(grid: list[Cells], rows: np.ndarray) -> None:
 
 
 def _column_of(cells: Cells, rows: np.ndarray) -> Column:
-    codes = cells.codes[rows]
-    is_used = np.bincount(codes, minlength=len(cells.distinct)) > 0
-    distinct = np.array(cells.distinct, object)[is_used].tolist()
-    return of_objects(distinct, (np.cumsum(is_used) - 1)[codes])
+    codes, distinct = cells.codes[rows], np.array(cells.distinct, object)
+    is_used = (np.bincount(codes, minlength=len(distinct)) > 0) & (distinct != "")
+    places = np.where(is_used, np.cumsum(is_used) - 1, -1)
+    return of_objects(distinct[is_used].tolist(), places[codes])
 
 
 def _is_among(cells: Cells, *values: Any) -> np.ndarray:

@@ -96,7 +96,7 @@ def _is_stray(texts: Sequence[str], reading: Reading) -> np.ndarray:
     """Neither a value nor a gap. Beside a few counts, "None" is an answer."""
     is_stray = ~np.isfinite(reading.values)
     are_counts = len(texts) <= _FEW_LEVELS and np.isin(reading.values[~is_stray], range(100)).all()
-    for place in np.flatnonzero(is_stray):
+    for place in np.flatnonzero(is_stray).tolist():
         is_answer = are_counts and texts[place].lower() == "none"
         is_stray[place] = is_answer or not GAP.fullmatch(texts[place])
     return is_stray

@@ -1,6 +1,5 @@
 """From the columns of a file to a pandas frame, with the user's marks for gaps taken out."""
 
-import contextlib
 import datetime
 import re
 from collections.abc import Hashable
@@ -38,14 +37,14 @@ def typed(
 def as_array(column: Column, raw: Column) -> Any:
     """In pandas' own type for its kind. `raw` is the column as it was written."""
     if column.words is not None:  # a scale with words stays text, as `encode` takes it
-        column = raw._replace(values=np.where(column.is_gap, -1, raw.values))
+        column = _as_written(column, raw)
     if not column.is_numeric:
         return _of_words(column)
     values, is_gap = column.values, column.is_gap
     if column.kind == "number":
         if (np.abs(values) >= EXACT_INTEGERS).any() and raw.texts:
-            exact = _of_words(raw._replace(values=np.where(is_gap, -1, raw.values)))
-            return exact if exact.dtype.kind in "iu" else values
+            written = _as_written(column, raw)
+            return _of_words(written) if re.fullmatch(r"[-\d]*", "".join(written.texts)) else values
         is_whole = not is_gap.any() and (np.abs(values) < EXACT_INTEGERS).all()
         return (
             values.astype(np.int64) if is_whole and (values == np.floor(values)).all() else values
@@ -62,31 +61,24 @@ def as_array(column: Column, raw: Column) -> Any:
     return moments.tz_localize("UTC").tz_convert(datetime.timezone(offset))
 
 
+def _as_written(column: Column, raw: Column) -> Column:
+    """The texts of `raw`, without those that `column` takes for gaps."""
+    return raw.keeping(np.bincount(raw.values[~column.is_gap], minlength=len(raw.texts)) > 0)
+
+
 def _of_words(column: Column) -> Any:
     """Text, or booleans, or integers that are too long for a float."""
-    cells: list[Any] = list(column.texts)
-    used = [text for text, count in zip(cells, column.counts(), strict=True) if count]
-    if not used:
+    texts = column.texts
+    if not texts:
         return np.full(len(column.values), np.nan)
-    if all(text.lower() in ("true", "false") for text in used):
-        cells = [text.lower() == "true" for text in cells]
-    elif all(re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text) for text in used):
-        with contextlib.suppress(OverflowError):
-            known = pandas.array(
-                [
-                    int(text) if count else 0
-                    for text, count in zip(cells, column.counts(), strict=True)
-                ],
-                "Int64",
-            )
-            return _without_mask(known.take(column.values, allow_fill=True))
-    if type(cells[0]) is bool:
-        return _without_mask(pandas.array(cells, "boolean").take(column.values, allow_fill=True))
-    return np.array([*cells, None], object)[column.values]
-
-
-def _without_mask(array: Any) -> Any:
-    return array if array.isna().any() else array.to_numpy(array.dtype.numpy_dtype)
+    if all(text.lower() in ("true", "false") for text in texts):
+        distinct = pandas.array([text.lower() == "true" for text in texts], "boolean")
+    elif all(re.fullmatch(r"0|-?[1-9]\d{0,18}", text) and abs(int(text)) < 2**63 for text in texts):
+        distinct = pandas.array(list(map(int, texts)), "Int64")
+    else:
+        return np.array([*texts, None], object)[column.values]
+    array = distinct.take(column.values, allow_fill=True)
+    return array if column.is_gap.any() else array.to_numpy(array.dtype.numpy_dtype)
 
 
 def _note_gap_marks(columns: dict[Hashable, Column], notes: list[str]) -> None:

@@ -48,7 +48,7 @@ class Explanation:
     _sources: tuple[int, ...] = static()
     """The table's column that each comes from."""
     _known_shares: np.ndarray | None = None
-    """(K, D) the share of the cluster's rows that have a value."""
+    """(K, D) the share of rows that have a value, in the cluster or in the rest if that is less."""
 
     def top(self, n: int = 5, *, only_high: bool = False) -> list[list[Hashable]]:
         """For each cluster, the n columns that are most unlike the rest, or only those above it.
@@ -191,10 +191,12 @@ def clusters(
             numbers.append(_against_the_rest(each.values, groups[each.rows], sizes)[..., None])
     if not described:
         raise ValueError("x has only identifiers and free text. For documents, use explain.words.")
-    scores, means, other_means, shares, other_shares, n_known = np.concatenate(numbers, 2)[:, :-1]
+    table = np.concatenate(numbers, axis=2)
+    scores, means, other_means, shares, other_shares, n_known = table[:, :-1]
+    n_others = table[-1].sum(axis=0) - n_known
     own_names, kinds, sources = zip(*described, strict=True)
     results = scores, means, other_means, shares, other_shares, sizes[:-1]
-    known_shares = n_known / sizes[:-1, None]
+    known_shares = np.minimum(n_known / sizes[:-1, None], n_others / (n_rows - sizes[:-1, None]))
     return Explanation(*results, _plain_labels(classes), own_names, kinds, sources, known_shares)
 
 

@@ -11,6 +11,7 @@ from tests.released.write import offered
 
 RELEASES = sorted(Path(__file__).parent.glob("*.json"))
 REMOVED = {
+    "encode.fit": "numbers",  # only its default changed
     "neighbors.search": "key",
     "toolkit.gradient_method": "settings",
     "toolkit.iterative_method": "settings",
