@@ -11,7 +11,7 @@ from jaxdr.clustering.auto_clustering import AutoClustering
 from jaxdr.clustering.hdbscan import HDBSCAN
 from jaxdr.clustering.hdbscan._condense import condensed
 from jaxdr.clustering.hierarchical import Hierarchical
-from jaxdr.plot._axes import Axes, axes, check_model, literal
+from jaxdr.plot._axes import Axes, axes, check_model, wrapped
 from jaxdr.plot._colors import GREY, by_labels
 from jaxdr.plot._points import explain_classes
 
@@ -62,7 +62,7 @@ def dendrogram(
     ax = axes(ax, (min(3 + 0.14 * len(leaves), 20), 4.4))
     ax.add_collection(LineCollection(lines, colors=shades))
     texts = [
-        literal(names[leaf]) if leaf < n else f"({merges[leaf - n, 3]:.0f})" for leaf in leaves
+        wrapped(names[leaf]) if leaf < n else f"({merges[leaf - n, 3]:.0f})" for leaf in leaves
     ]
     ax.set_xticks(range(len(leaves)), texts, rotation=90, fontsize="small")
     ax.set(xlim=(-1, len(leaves)), ylim=(0, 1.05 * heights[-1] or 1), ylabel="distance")

@@ -28,13 +28,13 @@ def modes_of(
 
     parents, heights = _highest_paths(saddles, n_pieces)
     depths = _depths(parents, heights, peaks, n_pieces) / density.error
-    # Between the two limits, the widest gap among the depths tells real dips from chance. Where
-    # the graph has several parts and no deep dip, the parts set the measure of a real one.
+    # The widest gap among the depths tells real dips from chance. A break in the graph is deepest.
     has_parts = (parents == jnp.arange(capacity)).sum() > 1 + capacity - n_pieces
-    deep = jnp.where(has_parts & (depths.max() < _DEEP), 2 * _DEEP, _DEEP)
-    limits = jnp.array([_SHALLOW, deep], depths.dtype)
+    deepest = jnp.where(has_parts, jnp.inf, depths.max()).clip(_DEEP, 2 * _DEEP)
+    limits = jnp.array([_SHALLOW, deepest], depths.dtype)
     steps = jnp.sort(jnp.append(depths.clip(*limits), limits))
-    return ops.nearest_marked(depths > steps[(steps[1:] / steps[:-1]).argmax()], parents)
+    gaps = jnp.where(steps[:-1] < _DEEP, steps[1:] / steps[:-1], 0)
+    return ops.nearest_marked(depths > steps[gaps.argmax()], parents)
 
 
 def _highest_paths(saddles: Array, n_pieces: Array) -> tuple[Array, Array]:
