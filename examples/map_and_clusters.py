@@ -115,7 +115,9 @@ def analyse(arguments):
     x, features = as_rows(features_of(table, arguments), is_matrix, arguments)
     reduced = pca.fit(x, 50).embedding if min(x.shape) > 51 else np.asarray(x)
     model = mapped(reduced, arguments)
-    stability = clustered(reduced, arguments.clusters or best_size(reduced))
+    stability = clustered(
+        reduced, arguments.clusters or (best_size(reduced) if arguments.file else 2)
+    )
     groups = stability.labels
     marks = explain.clusters(features, groups)
 

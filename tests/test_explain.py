@@ -155,6 +155,12 @@ def test_a_column_that_barely_differs_is_left_out():
     assert found.summary()[0] == "no column sets it apart"
 
 
+def test_a_weak_score_that_the_means_contradict_is_left_out():
+    x = np.r_[np.arange(9), 1000, np.arange(10) + 1.5][:, None]
+    found = explain.clusters(x, HALVES)
+    assert 0.35 < found.scores[0, 0] < 0.45 and found.top() == [[], []]
+
+
 def test_fill_values_leave_the_others_mean_true():
     x = np.r_[1e20, 1e20, np.arange(18)][:, None]
     assert explain.clusters(x, [0, 0, *[1, 2] * 9]).other_means[0, 0] == 8.5

@@ -1,7 +1,7 @@
 """The map from one column to its block of centred numbers, whose variances add up to 1."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxdr._core import record, static
 from jaxdr.tables._columns import Column
+from jaxdr.tables._dates import read_dates
 from jaxdr.tables._parsing import WORD_GAPS
-from jaxdr.tables._text import Convention
+from jaxdr.tables._text import Clues, Convention
 
 _N_KNOTS = 512
 _MOST_ONE_HOT = 32
@@ -41,12 +42,12 @@ class Categories:
         """The position in `texts`, or -1, of each of the column's texts and then of a gap."""
         texts = [*column.texts, ""]
         places = np.full(len(texts), -1)
-        for key in str, str.casefold, _as_value:
-            keys = list(map(key, self.texts))
-            place_of = {each: place for place, each in enumerate(keys)}
-            if len(place_of) == len(keys):  # or else the difference carried meaning in fit
-                for each in np.flatnonzero(places < 0):
-                    places[each] = place_of.get(key(texts[each]), -1)
+        for keys_of in list, _casefolded, _as_values:
+            place_of = {key: place for place, key in enumerate(keys_of(self.texts))}
+            if len(place_of) == len(self.texts):  # or else the difference carried meaning in fit
+                unmatched = np.flatnonzero(places < 0)
+                keys = keys_of([texts[each] for each in unmatched.tolist()])
+                places[unmatched] = [place_of.get(key, -1) for key in keys]
             if places[:-1].min(initial=0) >= 0:
                 break
         is_gap_mark = (places < 0) & [text in WORD_GAPS for text in texts]
@@ -153,8 +154,22 @@ def _code_words(ranks: np.ndarray) -> np.ndarray:
     return bits @ (points & monomials == monomials) % 2 / np.float64(8**0.5)
 
 
-def _as_value(text: str) -> Hashable:
-    """The same for True and 1, for "01234" and 1234.0, and for a date and its midnight."""
-    text = {"true": "1", "false": "0"}.get(text.lower(), text)
-    is_number = re.fullmatch(r"[-+]?\d+(\.\d*)?", text)
-    return Decimal(text) if is_number else re.sub(r"[ T]00:00:00$", "", text)
+def _casefolded(texts: Sequence[str]) -> list[Any]:
+    return list(map(str.casefold, texts))
+
+
+def _as_values(texts: Sequence[str]) -> list[Any]:
+    """The same for True and 1, for "01234" and 1234.0, and for a date in any spelling."""
+    texts = list(map(as_digit, texts))
+    dates = read_dates(texts, Clues())
+    return [
+        Decimal(text)
+        if re.fullmatch(r"[-+]?\d+(\.\d*)?", text)
+        else (text if dates.doubt or np.isnan(days) else (dates.kind, round(days * 86_400e3)))
+        for text, days in zip(texts, dates.values, strict=True)
+    ]
+
+
+def as_digit(text: str) -> str:
+    """1 or 0 for true or false. Other text stays."""
+    return {"true": "1", "false": "0"}.get(text.lower(), text)

@@ -119,6 +119,8 @@ def of_objects(distinct: list[Any], codes: np.ndarray) -> Column:
     if set(map(type, distinct)) <= {str, type(None)} and any(distinct):
         return of_texts(distinct, codes, "text")
     distinct = [cell or None if type(cell) is str else _as_python(cell) for cell in [*distinct, ""]]
+    if {type(cell).__name__ for cell in distinct} == {"Period", "NoneType"}:
+        distinct = [cell and cell.start_time for cell in distinct]
     known = set(map(type, distinct)) - {type(None)}
     if bool in known:
         return of_texts(distinct, codes, "category")
@@ -214,8 +216,6 @@ def _as_python(cell: Any) -> Any:
         return None
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return cell.astype(f"{cell.dtype.kind}8[us]").item()
-    if type(cell).__name__ == "Period":
-        return cell.start_time
     return cell.item() if isinstance(cell, np.generic) else cell
 
 

@@ -19,9 +19,12 @@ _CLOCK = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _DOTTED_CLOCK = r"(?<![\d.])([01]?\d|2[0-3])\.([0-5]\d)\.([0-5]\d)$"
+_CLOCK_WITHOUT_COLONS = re.compile(r"(?i)(^|[ T])99?(\.99\.99| ?[ap]m|:99\.9+)$")
 _PLAIN_ISO = re.compile(r"9999-99-99([ T]99:99(:99(\.9+)?)?)?")
 _FIELDS = re.compile(r"(?<![\d.])(\d{4}|\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d?)(?!\.?\d)")
 _WITHOUT_FIELDS = re.compile(r"(1[5-9]|2[01])\d\d([-/]\d\d|\d{4}T\d.*)|\d\d?[-/](19|20)\d\d")
+_UNREAD = re.compile(r"\d\d?\.? \D{3,17} \d{4}|\d{4}-?W\d\d|.*\d\d?([-./])\d\d?\1\d{4}|\d{4}-\d\d-")
+"""Dates that get a message: impossible ones, weeks, and months in other languages."""
 _RESPELLED = (
     (r"(?:UTC|GMT)(?=[-+])", ""),  # dateutil would turn the sign round, as POSIX does
     (r"[年月년월] ?(?=\d)", "-"),
@@ -48,7 +51,7 @@ def read_dates(texts: Sequence[str], clues: Clues) -> Reading:
     shapes = set(lines.translate(NINES).split("\n"))
     if all(map(_PLAIN_ISO.fullmatch, shapes)) and (days := _iso_days(lines)) is not None:
         return Reading("date", days, len(texts), Convention())
-    if any(re.search(r"(^|[ T])99?\.99\.99$", shape) for shape in shapes):
+    if any(map(_CLOCK_WITHOUT_COLONS.search, shapes)):
         lines = _with_colons(lines, len(texts), clues)
     before, hours, minutes, seconds, halves, after = zip(*_CLOCK.findall(lines), strict=True)
     hour, minute, second = map(_as_numbers, (hours, minutes, seconds))
@@ -56,7 +59,10 @@ def read_dates(texts: Sequence[str], clues: Clues) -> Reading:
     clock = np.where(half == "", hour, hour % 12 + 12 * (half == "p")) * 3600 + minute * 60 + second
     clock, has_clock = clock / 86_400, np.fromiter(map(bool, hours), bool)
     parts, codes = factorized(list(zip(before, has_clock.tolist(), after, strict=True)))
-    spans = [re.fullmatch(r"(?:(-?\d+) days?,? ?\+?)?Z?", start + end) for start, _, end in parts]
+    spans = [
+        re.fullmatch(r"(?:(-?\d+) days?,? ?\+?)?(Z| UTC|\+[\d:]+)?", start + end)
+        for start, _, end in parts
+    ]
     lengths = np.array([float(each[1] or 0) if each else np.nan for each in spans])[codes] + clock
     if 2 * (n_spans := np.isfinite(lengths).sum()) > len(texts):
         is_time = np.nanmax(lengths) < 1 and not any(each and each[1] for each in spans)
@@ -67,12 +73,10 @@ def read_dates(texts: Sequence[str], clues: Clues) -> Reading:
     moments = [_moment(*each, order) for each in zip(written, fields, strict=True)]
     last_year = clues.given.last_year or _last_year(moments)
     local, offsets = np.array([_days(each, last_year) for each in moments])[codes].T
-    is_alike = np.array(
-        [bool(a or (b and len(b[1] + b[4]) > 4)) for a, b in zip(moments, fields, strict=True)]
-    )
+    is_alike = np.isfinite(local) | np.array([bool(_UNREAD.match(text)) for text in written])[codes]
     values = np.where(hour < 25, local + clock - np.nan_to_num(offsets), np.nan)
     convention = Convention(order=order, last_year=last_year)
-    return Reading("date", values, is_alike[codes].sum(), convention, doubt, offsets)
+    return Reading("date", values, is_alike.sum(), convention, doubt, offsets)
 
 
 def _iso_days(lines: str) -> np.ndarray | None:
@@ -84,9 +88,11 @@ def _iso_days(lines: str) -> np.ndarray | None:
 
 def _with_colons(lines: str, n_lines: int, clues: Clues) -> str:
     """18.00.00 is a time of day after a date, or in a column that cannot be one of dates."""
+    lines = re.sub(r"(?im)(?<![\d:.])(\d\d?)( ?[ap]m)$", r"\1:00\2", lines)
+    lines = re.sub(r"(?m)^(\d\d?)(:\d\d\.\d+)$", lambda lap: f"0:{lap[1]:0>2}{lap[2]}", lines)
     alone = re.findall(f"^{_DOTTED_CLOCK}", lines, re.MULTILINE)
     n_dates = sum(int(a) > 0 and 0 < int(b) < 13 for a, b, _ in alone)
-    is_clock = len(alone) > 0.9 * n_lines > n_dates and not clues.given.order
+    is_clock = clues.expects_time or len(alone) > 0.9 * n_lines > n_dates
     start = "^" if is_clock else r"(?<=\d[ T])"
     return re.sub(start + _DOTTED_CLOCK, r"\1:\2:\3", lines, flags=re.MULTILINE)
 

@@ -14,6 +14,7 @@ from jaxdr.tables._parsing import GAP
 
 _VALUE = re.compile(r"[-+(]?\W?\d[\d\W]*([eE][-+]?\d+)?|\d{4}-\d\d-\d\dT.*")
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|average|mean)\W*")
+_YEAR = re.compile(r"(1[5-9]|2[01])\d\d")
 _HEAD = 50
 
 
@@ -60,7 +61,8 @@ def refuse_sums(columns: dict[Hashable, Column]) -> None:
             and (np.abs(each) > 0).sum() > 4  # among fewer, one is often half of the sum
             for each in known
         )
-        if 2 * n_sums > len(known):
+        has_gap = any(each.is_gap[row] for each in columns.values())
+        if 2 * n_sums > len(known) and (n_sums > 1 or has_gap):
             raise ValueError(f"The {name} row looks like a row of totals. Delete it.")
 
 
@@ -128,20 +130,13 @@ def _n_footnotes(
 def _check_names(names: list[str], head: list[list[str]], start: int) -> None:
     filled = list(filter(None, names))
     is_cut = any(";" in name for name in names) and any(map(_VALUE.fullmatch, names))
-    if is_cut or (len(names) == 1 and re.search(r"[;\t|]", names[0])):
+    is_spaced = " " in names[0] and all(re.search(r"\d\s+[-\d]", row[0]) for row in head)
+    if is_cut or (len(names) == 1 and (is_spaced or re.search(r"[;\t|]", names[0]))):
         raise _uneven(
             f"The line with {listing(filled, most=3)} seems to be cut in the wrong places."
         )
     columns = list(zip(*head, strict=True)) or [()] * len(names)
-    values = [
-        a for a, b in zip(names, columns, strict=True) if a and (_VALUE.fullmatch(a) or a in b)
-    ]
-    is_series = len(values) > 1 and all(map(str.isdecimal, values))  # such as years
-    is_series = is_series and len(set(np.diff(list(map(float, values))))) == 1
-    is_series = is_series and (
-        values[:2] == ["0", "1"] or 1500 < int(values[0]) < int(values[1]) < 2200
-    )
-    if 2 * len(values) >= len(filled) and not is_series:
+    if values := _values_among(names, columns):
         raise ValueError(
             f"The first full line holds values, such as {values[0]!r}. If the columns have no "
             f"names, pass header=False. If these are their names, pass header={start}."
@@ -156,6 +151,21 @@ def _check_names(names: list[str], head: list[list[str]], start: int) -> None:
             f"is a title, metadata or names of groups, pass header={below}. If it holds the "
             f"columns' names, pass header={start}."
         )
+
+
+def _values_among(names: list[str], columns: list[tuple[str, ...]]) -> list[str]:
+    """The names that look like data, if there are so many that the line is probably a row."""
+    if (numbering := list(filter(None, names))) == list(map(str, range(len(numbering)))):
+        return []
+    values, n_above_numbers = [], 0
+    for name, cells in zip(names, columns, strict=True):
+        names_a_year = _YEAR.fullmatch(name) and not all(map(_YEAR.fullmatch, cells))
+        if name and (name in cells or (_VALUE.fullmatch(name) and not names_a_year)):
+            values.append(name)
+            n_above_numbers += _holds_values(cells)
+    n_numeric = sum(map(_holds_values, columns))
+    is_row = 2 * len(values) >= sum(map(bool, names)) or n_above_numbers == n_numeric > 0
+    return values if is_row else []
 
 
 def _is_second_header(grid: list[Cells], rows: np.ndarray, start: int, *, may_refuse: bool) -> bool:
@@ -174,7 +184,9 @@ def _is_second_header(grid: list[Cells], rows: np.ndarray, start: int, *, may_re
         is_numeric[place] and not re.search(r"\d\d|^\d", first[place]) for place in places
     )
     n_same = Counter(first[place] for place in places).most_common(1)[0][1]
-    if n_units == len(places) or n_same >= max(3, len(grid) / 2):
+    # Among a few rows, a real one may give the same answer everywhere, and be the only one to.
+    is_odd = len(rows) > 30 or n_units > 0 or (is_numeric[0] and not first[0])
+    if n_units == len(places) or (is_odd and n_same >= max(3, len(grid) / 2)):
         return True
     if may_refuse and n_units > max(1, sum(is_numeric) / 2):
         raise ValueError(

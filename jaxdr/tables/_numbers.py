@@ -13,11 +13,14 @@ _MONEY = (
     r"[A-Z]{0,3}\p{Sc}|(?:AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|HUF|IDR|INR|JPY|KRW|MXN|NOK|NZD"
     r"|PLN|RUB|SEK|SGD|TRY|USD|ZAR|Fr|kr|Rp|Rs)\.?|[A-Z]{3}(?= -?\d+[.,'])"
 )
+_UNIT = r"(?![AaPp][Mm]$)[\p{L}°][\p{L}°/²³]{0,7}"
 _AMOUNT = regex.compile(
     rf"(?<sign>[-+(])? ?(?<money>{_MONEY})? ?(?<sign>[-+(])? ?"
     r"(?<number>(?<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?)(?:[eE][-+]?\d+)?)(?<close>\))?"
-    rf" ?(?:(?<money>{_MONEY}|%)|(?<unit>[\p{{L}}°][\p{{L}}°/²³]{{0,7}})\.?)? ?(?<close>[-)])?"
+    rf" ?(?:(?<money>{_MONEY}|%)|(?<unit>{_UNIT})\.?)? ?(?<close>[-)])?"
 )
+_MEASURE = regex.compile(r"-?\p{Sc}?\d[\d.,]*( (?![ap]m)[a-z]{1,3}|[kKM]|bn)|\p{Sc}[\d.,]+[mB]")
+"""A column of these is one of numbers, even if its units differ."""
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _DIGITS = {
     ".": re.compile(r"(9{1,3}([,' ])(999?\2)*(?<!\d\d \d\d )999|\d*)(\.\d*)?"),
@@ -47,8 +50,8 @@ def read_numbers(texts: Sequence[str], clues: Clues) -> Reading:
         is_usual = (np.array(units) == unit) & np.isin(moneys, ["", money])
     else:
         unit, is_usual = given.unit, np.isin(units, ["", given.unit])
-    is_measure = [bool(re.search(r" [a-z]{1,3}$", shape)) for shape in shapes]
-    n_alike = counts @ (is_amount & (np.isin(units, ["", unit]) | is_measure))
+    is_measure = [bool(_MEASURE.fullmatch(shape)) for shape in shapes]
+    n_alike = counts @ (is_amount & np.isin(units, ["", unit]) | is_measure)
     n_fitting = {mark: counts @ (each & is_amount & is_usual) for mark, each in fits.items()}
     mark, doubt = given.decimal or max(n_fitting, key=n_fitting.__getitem__), None
     is_read = fits[mark] & is_amount & is_usual

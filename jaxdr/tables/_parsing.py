@@ -40,9 +40,9 @@ def parsed_columns(
             parsed[name] = _with_values(column, reading, strays)
         elif not _are_categories(strays, column):
             troubles[name] = (
-                f"The column {name!r} holds mostly {reading.kind}s, but not all in one form: see "
-                f"{strays.texts[strays.counts().argmin()]!r}. Correct such cells, name them as "
-                "gaps with read_table's missing=, or leave the column out."
+                f"The column {name!r} holds mostly {reading.kind}s, but not in one form that can "
+                f"be read: see {strays.texts[strays.counts().argmin()]!r}. Correct such cells, "
+                "name them as gaps with read_table's missing=, or leave the column out."
             )
     return {name: _without_gap_marks(each) for name, each in parsed.items()}, troubles
 
@@ -53,7 +53,9 @@ def parsed_as(
     """New rows of a column that is known to be numeric. Any other texts become its `words`."""
     if not column.texts:
         return Column(kind, np.full(len(column.values), np.nan))
-    reading = _reading_as(kind, column, name, Clues(convention, expects_point=True))
+    reading = _reading_as(
+        kind, column, name, Clues(convention, expects_point=True, expects_time=kind == "time")
+    )
     is_stray, answers = np.isnan(reading.values), {word.casefold() for word in words}
     for place in np.flatnonzero(is_stray):
         text = column.texts[place]

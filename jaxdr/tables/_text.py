@@ -32,6 +32,7 @@ class Clues(NamedTuple):
     elsewhere: Convention = Convention()
     """What the table's other columns show. It only settles doubts."""
     expects_point: bool = False
+    expects_time: bool = False
 
 
 class Reading(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdr._core import Named, Status, checks, record, static
 from jaxdr._core.values.status import listing, warn
-from jaxdr.tables._blocks import Categories, Numbers, categories_block, numbers_block
+from jaxdr.tables._blocks import Categories, Numbers, as_digit, categories_block, numbers_block
 from jaxdr.tables._columns import Column, of_texts, raw_columns
 from jaxdr.tables._parsing import WORD_GAPS, parsed_as
 from jaxdr.tables._repeats import repeated_columns
@@ -128,8 +128,7 @@ def _as_in_fit(block: Numbers | Categories, column: Column, name: Hashable) -> C
     if isinstance(block, Categories):
         return column.as_text()
     if not column.is_numeric:
-        flags = ({"true": "1", "false": "0"}.get(text.lower(), text) for text in column.texts)
-        column = of_texts(flags, column.values, "text")
+        column = of_texts(map(as_digit, column.texts), column.values, "text")
         known = block.convention
         convention = Convention(known.decimal, known.unit or "", known.order, known.last_year)
         column = parsed_as(

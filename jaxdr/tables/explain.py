@@ -95,9 +95,11 @@ class Explanation:
     def _strengths(self, only_high: bool) -> np.ndarray:
         """Of two that are equally telling, the high one comes first.
 
-        A score speaks only for the rows that have a value.
+        A score speaks only for the rows that have a value, and a weak one only if the means agree.
         """
         excess = (self.scores - 0.5) * (1 if self._known_shares is None else self._known_shares)
+        is_contrary = excess * (self.means - self.other_means) < 0
+        excess = np.where(is_contrary & (np.abs(excess) < 3 * _LEAST_STRENGTH), 0, excess)
         return excess if only_high else np.abs(excess) + 1e-9 * excess
 
     def _top(self, n: int, only_high: bool) -> list[list[int]]:

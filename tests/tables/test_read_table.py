@@ -89,6 +89,11 @@ def test_unusual_names_are_names(read, text, names):
     assert list(read(text)) == names and len(read(text)) == 2
 
 
+@pytest.mark.parametrize("text", ["a,b,c\nYes,Yes,Yes\n" + "No,No,No\n" * 4, "a\n1\n2\n3\n4\n10\n"])
+def test_a_row_that_is_unusual_by_chance_stays(read, text):
+    assert len(read(text)) == 5
+
+
 def test_no_cell_is_cut_or_taken_for_a_comment(read):
     table = read('# exported today\na,b\nC#,\'1\'\n#2,\'2\'\n"a ""b""\n  \nc",\'3\'\n"\n",x\n')
     assert table.a[:3].tolist() == ["C#", "#2", 'a "b"\n  \nc']
@@ -108,6 +113,8 @@ def test_no_cell_is_cut_or_taken_for_a_comment(read):
         ("Rows,6,\nBy,me,\n" + CLEAN, "header="),
         ("Exported,today,by me\n" + CLEAN, "'kind'.*header=1"),
         ("1.5,2\n3,4\n", "header=False"),
+        ("x,red,1\ny,blue,2\n", "header=False"),
+        ("a b\n1 2\n3 4\n", "separator="),
         (CLEAN.replace("a,b", "a,a"), "named 'a'"),
         ("a,b\n", "no rows"),
         (" \n", "empty"),

@@ -76,10 +76,10 @@ def test_dates(read, cells, moments):
 
 
 @pytest.mark.parametrize(
-    "cells", [["18.00.00", "0.30.00"], ["18:00", "00:30"], ["6:00 pm", "12:30 AM"]]
+    "cells", [["18.00.00", "0.30.00"], ["18:00", "00:30"], ["6 pm", "12:30 AM"]]
 )
 def test_times_of_day(read, cells):
-    assert read(cells).tolist() == [datetime.time(18), datetime.time(0, 30)]
+    assert read(cells, day_first=True).tolist() == [datetime.time(18), datetime.time(0, 30)]
 
 
 @pytest.mark.parametrize("cells", [["26:00:00", "0:30:00"], ["1 days 02:00:00", "0 days 00:30:00"]])
