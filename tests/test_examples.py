@@ -39,7 +39,7 @@ def test_the_main_job_prints_what_the_readme_shows(capsys):
     map_and_clusters.main([])
     output, table = capsys.readouterr().out, pd.read_csv("map.clusters.csv")
     low, high = sorted(table.groupby("cluster").lifeExp.mean())
-    marks = f"lifeExp: {low:.1f} against {high:.1f}"
+    marks = f"lifeExp: {low:.3g} against {high:.3g}"
     assert marks in output and marks in text_of(PAGES[0])
 
 
