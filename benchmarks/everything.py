@@ -21,11 +21,12 @@ WITHOUT_DATA = (
     "tables",
     "reading",
     "scripts",
-    "answers",
+    "command",
     "growth",
     "large",
 )
 WITH_DATA = (
+    "answers",
     "spectral",
     "optimised",
     "clustering",
