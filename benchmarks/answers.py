@@ -26,8 +26,9 @@ from jaxdr import auto_clustering, encode, leiden, pca
 
 KEY, SIZES = jax.random.key(0), range(2, 21)
 SEEN = "penbased letter satimage housevotes vowel australian led7digit twonorm"
-HELD_OUT = """optdigits texture mushroom movement_libras splice spambase crx banana phoneme pima sonar
-mammographic saheart magic tae german ring hayes-roth bupa contraceptive marketing bands breast"""
+HELD_OUT = """optdigits texture mushroom movement_libras splice spambase crx banana phoneme pima
+sonar mammographic saheart magic tae german ring hayes-roth bupa contraceptive marketing bands
+breast"""
 
 
 def by_silhouette(x, _):
