@@ -173,3 +173,63 @@ def test_compare_knows_it_and_the_plot_has_a_bar_for_each_cluster():
     chosen = [text.get_text() for text in ax.get_yticklabels()].index("chosen: 3")
     assert [bar.get_width() for bar in ax.containers[chosen]] == [500, 300, 100]
     assert all(sum(bar.get_width() for bar in band) == 900 for band in ax.containers)
+
+
+def changes(**given):
+    return {"kept": [], "split": {}, "merged": {}, "new": [], "gone": []} | given
+
+
+def test_a_cluster_that_persists_keeps_its_number_and_no_number_is_used_twice():
+    first = fit(blobs([300, 200, 100])[0])
+    x, classes = blobs([100, 300, 0, 250], seed=1)
+    second = fit(x[::-1], like=first)
+    np.testing.assert_array_equal(second.labels, classes[::-1])
+    np.testing.assert_array_equal(auto_clustering.predict(second, x), classes)
+    assert second.changes == changes(kept=[0, 1], new=[3], gone=[2]) and first.changes is None
+    assert second.is_separate.tolist() == [True, True, False, True] and second.n_clusters == 3
+    assert any(np.array_equal(level, second.labels) for level in second.levels)
+
+
+@pytest.mark.exhaustive
+def test_a_number_stays_retired_through_later_refits():
+    second = fit(blobs([300, 200], seed=1)[0], like=fit(blobs([300, 200, 100])[0]))
+    x, classes = blobs([300, 200, 0, 100], seed=2)
+    third = fit(x, like=second)
+    np.testing.assert_array_equal(third.labels, classes)
+    assert third.changes == changes(kept=[0, 1], new=[3])
+
+
+@pytest.mark.exhaustive
+def test_a_gap_that_opens_is_a_split_and_one_that_fills_is_a_merge():
+    rng = np.random.default_rng(0)
+
+    def along(*spans):
+        places = np.concatenate([rng.uniform(low, high, 30 * (high - low)) for low, high in spans])
+        return np.float32(np.c_[places, 3 * rng.random(len(places))])
+
+    whole, apart = along((0, 18), (40, 50)), along((0, 6), (13, 18), (40, 50))
+    assert fit(apart, like=fit(whole)).changes == changes(kept=[1], split={0: [0, 2]})
+    assert fit(whole, like=fit(apart)).changes in [
+        changes(kept=[0], merged={heir: [1, 2]}) for heir in (1, 2)
+    ]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("load", [datasets.load_digits, datasets.load_diabetes])
+def test_a_quarter_more_rows_leave_most_rows_at_their_number(load):
+    x = np.float32(scale(load().data))[np.random.default_rng(0).permutation(len(load().data))]
+    earlier = fit(x[: (n := len(x) * 4 // 5)])
+    later = fit(x, like=earlier)
+    assert (later.labels[:n] == earlier.labels).mean() > 0.8
+
+
+@pytest.mark.exhaustive
+def test_like_traces_takes_sparse_rows_and_refuses_other_columns():
+    (x, _), (later, classes) = blobs([300, 200, 100]), blobs([100, 300, 0, 250], seed=1)
+    first, sparse = fit(x), scipy.sparse.csr_array
+    np.testing.assert_array_equal(jax.jit(fit)(later, like=first).labels, classes)
+    np.testing.assert_array_equal(fit(sparse(later), like=fit(sparse(x))).labels, classes)
+    with pytest.raises(ValueError, match="columns"):
+        fit(later[:, 1:], like=first)
+    with pytest.raises(ValueError, match="metric"):
+        fit(later, like=first, metric="cosine")

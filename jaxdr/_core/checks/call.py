@@ -294,7 +294,7 @@ class Inputs:
         result = result if n_rows is None else resized(result, n_rows)
         return named(with_flags(result, *self._stages), self.names)
 
-    def fitted(self, model: Model, **sizes: int) -> Model:
+    def fitted(self, model: Model, **sizes: Count) -> Model:
         """The `result` of a fit, without padding. It raises or warns for the flags that are set."""
         axes = {"rows": self.n, "columns": self.n_columns, "components": self.n_components}
         return checked(self.result(unpadded(model, axes, **sizes)))

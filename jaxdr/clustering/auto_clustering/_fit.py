@@ -1,6 +1,7 @@
 """Automatic clustering: many small communities, merged into a tree, and the best level of that."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -33,9 +34,16 @@ from jaxdr._core import (
 )
 from jaxdr.clustering._communities import communities
 from jaxdr.clustering.auto_clustering._levels import level_scores, spread_levels, traded
+from jaxdr.clustering.auto_clustering._likeness import (
+    Lineage,
+    Overlap,
+    fences,
+    numbers_like,
+    overlap_with,
+)
 from jaxdr.clustering.auto_clustering._modes import modes_of
 from jaxdr.clustering.auto_clustering._pieces import Distances, distances_to_pieces, links_between
-from jaxdr.clustering.auto_clustering._tree import clusters_at, merged
+from jaxdr.clustering.auto_clustering._tree import Tree, clusters_at, merged
 from jaxdr.neighbors._density import density_of
 from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._new_rows import voted_labels
@@ -55,12 +63,12 @@ class AutoClustering(Named):
     """The result of `fit`.
 
     Attributes:
-        labels: (n,) clusters, the largest first. Every row has one.
+        labels: (n,) clusters, the largest first, unless `like` gave their numbers.
         n_clusters: The number of clusters found.
         levels: (5, n) nested clusterings, from coarse to fine. One of them is `labels`. A tree with
             fewer than five levels repeats some.
-        is_separate: (n_clusters,): whether a dip in density sets each cluster apart, as
-            `quality.separation` finds. Under a trace, False fills it up to n entries.
+        is_separate: For each cluster's number, whether a dip in density sets it apart, as
+            `quality.separation` finds. Unused numbers are False, as are spare ones under a trace.
         status: What went wrong, if anything.
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
@@ -74,11 +82,23 @@ class AutoClustering(Named):
     _parents: Array
     _ranks: Array
     _finest: Array
+    _n_parts: Array
+    """From this many clusters on, the graph holds each together."""
+    _lineage: Lineage | None
     _rows: Rows
     _metric: Metric
     _n_neighbors: int = static()
     _firsts: Array | None = per_row(default=None)
     """(n,): each row's first copy, if the fit may have merged copies."""
+
+    @property
+    def changes(self) -> dict[str, Any] | None:
+        """What became of the clusters of `like`, or None without that.
+
+        "kept", "new" and "gone" are lists of numbers. "split" maps an earlier number to the
+        present ones, and "merged" maps a present number to the earlier ones.
+        """
+        return None if self._lineage is None else self._lineage.changes()
 
 
 @checks.public
@@ -90,6 +110,7 @@ def fit(
     metric: MetricLike = "euclidean",
     n_neighbors: int = 15,
     min_cluster_size: int | None = None,
+    like: AutoClustering | None = None,
     recall: float | None = None,
     graph: Neighbors | None = None,
     progress: bool | None = None,
@@ -109,6 +130,8 @@ def fit(
             taken from a precomputed graph.
         min_cluster_size: Smaller groups join their nearest cluster, at every level. By default it
             is a third of `n_neighbors`.
+        like: An earlier model of the same columns and metric. Its clusters stay, with their
+            numbers, wherever the rows are familiar. A new cluster gets a number never used before.
         recall: The target recall of the neighbour search. By default it is 1 (exact) up to 32,768
             rows, and 0.98 above that.
         graph: Precomputed `Neighbors` of these rows.
@@ -123,6 +146,7 @@ def fit(
     """
     loop.show_progress(progress)
     inputs = checks.Inputs(work=Work.EDGES)
+    x = x if like is None else _in_columns_of(like, x)
     data = graph_inputs(
         inputs, x, n_neighbors=n_neighbors, at_most=True, metric=metric, recall=recall, graph=graph
     )
@@ -144,20 +168,27 @@ def fit(
         distances = distances_to_pieces(data.metric, inputs.per_row(data.x), pieces, capacity)
     elif not is_sparse(data.x):
         distances = distances_to_pieces(data.metric, data.x, pieces, capacity)
-    lists = found.indices, found.distances
-    labels, levels, n_clusters, pieces, tree = _clusters(
-        weights, *lists, nodes, pieces, distances, least, capacity
-    )
+    overlap = None
+    if like is not None:
+        if data.metric.name != like._metric.name:
+            raise ValueError(f"like has the metric {like._metric.name!r}. Pass the same one.")
+        overlap = overlap_with(like, data.x, found.distances, pieces, capacity)
+    graphs = weights, found.indices, found.distances, nodes
+    clusters = _clusters(*graphs, pieces, distances, overlap, least, capacity)
 
-    # The separation is tested on the trimmed labels, and then takes the place of its stand-in.
+    tree, status = clusters.tree, status_of({_TOO_MANY: is_crowded})
     model = AutoClustering(
-        labels,
-        n_clusters,
-        levels,
-        is_crowded,
-        status_of({_TOO_MANY: is_crowded}),
-        pieces,
-        *tree,
+        clusters.labels,
+        clusters.n_clusters,
+        clusters.levels,
+        arrays.to_device(np.zeros(0, bool)),
+        status,
+        clusters.pieces,
+        tree.parents,
+        tree.ranks,
+        clusters.finest,
+        clusters.n_parts,
+        None,
         kept_rows(data.x, data.metric),
         data.metric,
         k,
@@ -165,7 +196,19 @@ def fit(
     )
     model = inputs.fitted(model)
     separation = quality.separation(x, model.labels, metric=metric, graph=graph)
-    return replace(model, is_separate=separation.is_separate)
+    model = replace(model, is_separate=separation.is_separate)
+    if like is None or overlap is None:
+        return model
+    numbered, n_numbers = _renumbered(model, overlap, like.labels)
+    return inputs.fitted(numbered, is_separate=n_numbers)
+
+
+def _in_columns_of(like: AutoClustering, x: ArrayLike | None) -> ArrayLike:
+    inputs = checks.Inputs(like, AutoClustering, "like")
+    if x is None or like._metric.name == "precomputed":
+        raise ValueError("like compares the rows of two fits, so both need x, and not distances.")
+    inputs.new_rows(x, like._rows.shape[1], like._metric, sparse=True)
+    return inputs.by_name(x)
 
 
 @compiled(Role.MINOR_STAGE)
@@ -181,6 +224,16 @@ def _at_most(pieces: Array, lengths: Array, nodes: ops.Nodes, capacity: int) -> 
     ).any()
 
 
+class _Clusters(NamedTuple):
+    labels: Array
+    n_clusters: Array
+    levels: Array
+    pieces: Array
+    tree: Tree
+    finest: Array
+    n_parts: Array
+
+
 @compiled(Role.SEQUENTIAL_STAGE)
 def _clusters(
     graph: Graph,
@@ -189,11 +242,11 @@ def _clusters(
     nodes: ops.Nodes,
     pieces: Array,
     distances: Distances | None,
+    overlap: Overlap | None,
     min_cluster_size: Count,
     capacity: int,
-) -> tuple[Array, Array, Array, Array, tuple[Array, Array, Array]]:
-    is_row = pieces < capacity
-    sizes = arrays.label_totals(is_row.astype(lengths.dtype), pieces, capacity)
+) -> _Clusters:
+    sizes = arrays.label_totals((pieces < capacity).astype(lengths.dtype), pieces, capacity)
     links = links_between(graph, pieces, capacity)
     density = density_of(indices, lengths, arrays.valid_mask(pieces, nodes.valid))
     modes = lax.cond(
@@ -204,6 +257,12 @@ def _clusters(
     tree = merged(links, distances, sizes, modes, min_cluster_size)
     scores = level_scores(tree, distances)
     n_clusters = jnp.where(tree.n_modes > 1, tree.n_modes, scores.argmax().astype(jnp.int32))
+    if overlap is not None:
+        fresh = clusters_at(tree.parents, tree.ranks, n_clusters)
+        tree = merged(links, distances, sizes, fences(overlap, fresh), min_cluster_size)
+        scores = level_scores(tree, distances)
+        n_clusters = jnp.where(overlap.were_connected, tree.n_parts, tree.n_modes)
+
     clusters = clusters_at(tree.parents, tree.ranks, n_clusters)
     pieces = traded(graph, indices, pieces, clusters, nodes, min_cluster_size)
     counts = spread_levels(scores, n_clusters, tree.finest)
@@ -211,7 +270,25 @@ def _clusters(
         lambda count: _labels(pieces, tree.parents, tree.ranks, count, nodes.n), counts
     )
     labels = levels[(counts == n_clusters).argmax()]
-    return labels, levels, n_clusters, pieces, (tree.parents, tree.ranks, tree.finest)
+    return _Clusters(labels, n_clusters, levels, pieces, tree, tree.finest, tree.n_parts)
+
+
+@compiled(Role.MINOR_STAGE)
+def _renumbered(
+    model: AutoClustering, overlap: Overlap, earlier_labels: Array
+) -> tuple[AutoClustering, Array]:
+    """The model with the earlier clusters' numbers, and how many numbers were ever used."""
+    ranks = jnp.zeros_like(model._parents).at[model._pieces].set(model.labels)
+    numbers, n_numbers, lineage = numbers_like(overlap, ranks, model.n_clusters, earlier_labels)
+    labels = jnp.where(model.labels < 0, -1, numbers[model.labels])
+    levels = jnp.where((model.levels == model.labels).all(axis=1)[:, None], labels, model.levels)
+    is_separate = (
+        jnp.zeros(len(lineage.heirs), bool).at[labels].set(model.is_separate[model.labels])
+    )
+    changed = replace(
+        model, labels=labels, levels=levels, is_separate=is_separate, _lineage=lineage
+    )
+    return changed, n_numbers
 
 
 @compiled(Role.MINOR_STAGE)
@@ -254,7 +331,7 @@ def predict(model: AutoClustering, x: ArrayLike) -> Array:
     """The cluster (m,) of each new row, by a weighted vote of its neighbours, or -1."""
     inputs = checks.Inputs(model, AutoClustering)
     x = inputs.new_rows(x, model._rows.shape[1], model._metric, sparse=True)
-    unused = ["levels", "is_separate", "_pieces", "_parents", "_ranks"]
+    unused = ["levels", "is_separate", "_pieces", "_parents", "_ranks", "_lineage"]
     return inputs.by_row(_predict, model, x, unused=unused)
 
 
