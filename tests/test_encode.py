@@ -268,6 +268,7 @@ def test_far_apart_groups_make_no_column_a_repeat():
         (["13/01/2020", "01/02/2020"], ["2020-01-13", "1/2/20"]),
         (pd.Categorical(["2020-01", "2020-02"]), pd.period_range("2020-01", periods=2, freq="M")),
         (["18.00.00", "10.05.00"], ["18:00", "10.05.00"]),
+        (["New York", "Bern"], ["New\u00a0York", "Bern"]),
         (["a", None], ["A", "NA"]),
     ],
 )

@@ -155,7 +155,7 @@ def _code_words(ranks: np.ndarray) -> np.ndarray:
 
 
 def _casefolded(texts: Sequence[str]) -> list[Any]:
-    return list(map(str.casefold, texts))
+    return [text.casefold().replace("\xa0", " ") for text in texts]  # older files keep those spaces
 
 
 def _as_values(texts: Sequence[str]) -> list[Any]:

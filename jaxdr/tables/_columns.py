@@ -136,10 +136,11 @@ def of_objects(distinct: list[Any], codes: np.ndarray) -> Column:
 
 
 def of_texts(distinct: Iterable[Any], codes: np.ndarray, kind: str) -> Column:
-    """Values that differ only in the spaces around them, or in Unicode form, are one."""
+    """Values that differ only in outer or no-break spaces, or in Unicode form, are one."""
     texts = [cell.strip() if type(cell) is str else as_text(cell).strip() for cell in distinct]
     if not (joined := "".join(texts)).isascii() or "\0" in joined:
-        texts = [unicodedata.normalize("NFC", text.strip("\0").strip()) for text in texts]
+        spaced = (text.strip("\0").strip().replace("\xa0", " ") for text in texts)
+        texts = [unicodedata.normalize("NFC", text) for text in spaced]
     if texts == distinct and all(texts):  # they are still distinct
         return Column(kind, codes, tuple(texts))
     texts, places = factorized(["", *texts])

@@ -45,9 +45,8 @@ def columns_in(
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Several columns are named {twice[0]!r}. Rename them.")
     columns = zip(names, grid, is_used, strict=True)
-    table = {name: _column_of(cells, rows) for name, cells, is_kept in columns if is_kept}
     _refuse_summary(grid, rows)
-    return dict(table.items())
+    return {name: _column_of(cells, rows) for name, cells, is_kept in columns if is_kept}
 
 
 def refuse_sums(columns: dict[Hashable, Column]) -> None:
@@ -61,8 +60,7 @@ def refuse_sums(columns: dict[Hashable, Column]) -> None:
             and (np.abs(each) > 0).sum() > 4  # among fewer, one is often half of the sum
             for each in known
         )
-        has_gap = any(each.is_gap[row] for each in columns.values())
-        if 2 * n_sums > len(known) and (n_sums > 1 or has_gap):
+        if 2 * n_sums > len(known) and len(columns) > 1:
             raise ValueError(f"The {name} row looks like a row of totals. Delete it.")
 
 
@@ -130,7 +128,7 @@ def _n_footnotes(
 def _check_names(names: list[str], head: list[list[str]], start: int) -> None:
     filled = list(filter(None, names))
     is_cut = any(";" in name for name in names) and any(map(_VALUE.fullmatch, names))
-    is_spaced = " " in names[0] and all(re.search(r"\d\s+[-\d]", row[0]) for row in head)
+    is_spaced = " " in names[0] and all(re.fullmatch(r"\S+(\s+[-\d.]+)+", row[0]) for row in head)
     if is_cut or (len(names) == 1 and (is_spaced or re.search(r"[;\t|]", names[0]))):
         raise _uneven(
             f"The line with {listing(filled, most=3)} seems to be cut in the wrong places."
@@ -174,10 +172,7 @@ def _is_second_header(grid: list[Cells], rows: np.ndarray, start: int, *, may_re
     places = [place for place, text in enumerate(first) if text and not GAP.fullmatch(text)]
     if not places or any(_VALUE.fullmatch(first[place]) for place in places):
         return False
-    places_of_new = [
-        i for i in places if (grid[i].codes[rows] == grid[i].codes[rows[0]]).sum() == 1
-    ]
-    if len(places_of_new) < len(places):
+    if any((grid[i].codes[rows] == grid[i].codes[rows[0]]).sum() > 1 for i in places):
         return False
     is_numeric = [_holds_values(column) for column in zip(*others, strict=True)]
     n_units = sum(
@@ -206,7 +201,7 @@ def _refuse_summary(grid: list[Cells], rows: np.ndarray) -> None:
         words = [
             (a, b)
             for a, b in zip(_texts(grid, row), grid, strict=True)
-            if a and not _VALUE.fullmatch(a)
+            if a and not re.search(r"\d", a)
         ]
         if len(words) == 1 and _SUMMARY.fullmatch(words[0][0]):
             codes = words[0][1].codes

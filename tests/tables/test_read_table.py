@@ -104,6 +104,7 @@ def test_no_cell_is_cut_or_taken_for_a_comment(read):
     ("text", "cause"),
     [
         (CLEAN + "Total,1,2\n", "'Total'.*totals"),
+        ("a,b\nx,CHF 5\ny,CHF 7\nTotal,CHF 12\n", "'Total'.*totals"),
         (CLEAN + ",18,55\n", "last row.*totals"),
         (CLEAN.replace(".", ","), "fields|header="),
         (CLEAN.replace("2.5", "2,5"), "'k0', '2', '5'.*fields"),
