@@ -22,6 +22,15 @@ class Curve:
     softness: Scalar = 1e-3
     """Added to each s, as in umap-learn, so that no force is infinite."""
 
+    @property
+    def width(self) -> Array:
+        """The distance at which q is 1/2."""
+        return jnp.exp(-self.log_a / (2 * self.b))
+
+    def zoomed(self, factor: Scalar) -> "Curve":
+        """The same curve for a map whose distances are `factor` times as long."""
+        return Curve(self.log_a - 2 * self.b * jnp.log(factor), self.b, self.softness * factor**2)
+
     def log_odds(self, s: Array) -> Array:
         """ln((1 - q) / q)."""
         return self.log_a + self.b * jnp.log(s + self.softness)
@@ -47,13 +56,12 @@ def curve_for(
     def gauss_newton(both: Array, _: None) -> tuple[Array, None]:
         q = jax.nn.sigmoid(-arrays.matmul(both, terms))
         jacobian = terms * q * (1 - q)
-        ((p, r), (_, t)), (u, v) = (
-            arrays.matmul(jacobian, jacobian.T),
-            arrays.matmul(jacobian, q - wanted),
-        )
+        normal = arrays.matmul(jacobian, jacobian.T)
+        p, r, t = normal[0, 0], normal[0, 1], normal[1, 1]
+        u, v = arrays.matmul(jacobian, q - wanted)
         return both + jnp.stack([t * u - r * v, p * v - r * u]) / (p * t - r * r), None
 
     log_a, b = lax.scan(gauss_newton, jnp.array([0, 1], gaps.dtype), length=16)[0]
     # On a line, rows must pass through each other, and sharp repulsion would scatter them.
     softness = jnp.full_like(b, 0.05 if n_components == 1 else softness)
-    return Curve(log_a - 2 * b * jnp.log(spread), b, softness * spread**2)
+    return Curve(log_a, b, softness).zoomed(spread)

@@ -3,16 +3,18 @@
 import copy
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import optax
+import scipy.sparse
 from jax import Array
 
 from jaxdr import neighbors, pca, umap
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import MetricLike
 from jaxdr._core.checks.peer_starts import in_umap_units
+from jaxdr._core.values.names import named
 from jaxdr._core.values.status import warn
 from jaxdr.estimators._base import Anchored, Iterative, lazy, on_host, own_copy, settings
 
@@ -126,9 +128,26 @@ class UMAP(Anchored, Iterative):
         """Place new rows on the map."""
         return self._apply(umap.transform, X)
 
-    def update(self, X: ArrayLike, ensure_all_finite: bool = True) -> NoReturn:
-        """Refused: a fitted map never moves."""
-        raise NotImplementedError("jaxdr's UMAP has no update. Use transform, or fit all rows.")
+    def update(self, X: ArrayLike, ensure_all_finite: bool = True) -> Self:
+        """Add the rows of `X` after the earlier ones, and refit all in a way that keeps the picture.
+
+        As in umap-learn, a map that is supervised or has precomputed distances cannot be updated.
+        """
+        earlier = self.model_
+        if self.metric == "precomputed":
+            raise ValueError(
+                "update needs rows, but this map was fitted on precomputed distances. Fit the "
+                "distances of all rows."
+            )
+        if self._of_graph["labels"] is not None:
+            raise ValueError(
+                "update has no classes for the new rows, but this map was fitted with y. Pass all "
+                "rows and labels to jaxdr.umap.fit, with like=estimator.model_."
+            )
+        x = _stacked(self._of_graph["x"], own_copy(self._rows(X, reset=False)))
+        given = self._settings() | {"like": earlier, "labels": None}
+        given["precomputed_knn"] = None, None  # those are the neighbours of the earlier rows alone
+        return self._keep(named(self._fitted(x, given), earlier.feature_names))
 
     @lazy
     def graph_(self) -> Any:
@@ -143,7 +162,9 @@ class UMAP(Anchored, Iterative):
         indices, distances, *_ = given.pop("precomputed_knn")
         if indices is not None:
             given["graph"] = neighbors.from_arrays(indices, distances, metric=given["metric"])
-        if isinstance(self.init, str) and self.init == "pca":
+        if "like" in given:
+            del given["init"]
+        elif isinstance(self.init, str) and self.init == "pca":
             given["init"] = in_umap_units(pca.fit(x, self.n_components).embedding, "init")
         elif not isinstance(self.init, str):
             given["init"] = in_umap_units(self.init, "init")
@@ -156,3 +177,10 @@ class UMAP(Anchored, Iterative):
         self._of_graph: dict[str, Any] = {name: given.get(name) for name in names}
         self._of_graph |= {"x": own_copy(x), "labels": copy.deepcopy(given["labels"])}
         return model
+
+
+def _stacked(earlier: Any, new: Any) -> Any:
+    """Both sets of rows, which are sparse if the earlier ones are."""
+    if scipy.sparse.issparse(earlier):
+        return scipy.sparse.vstack([earlier, scipy.sparse.csr_array(new)], format="csr")
+    return np.vstack([earlier, new.toarray() if scipy.sparse.issparse(new) else new])

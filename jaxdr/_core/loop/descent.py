@@ -1,5 +1,6 @@
 """An optax optimiser, with a state that can be saved, and a test of when to stop."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,8 +10,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 
-from jaxdr._core.values.numerics import lengths, safe_divide
+from jaxdr._core.values.numerics import Count, lengths, safe_divide
 from jaxdr._core.values.records import record, static
 from jaxdr._core.values.tracing import PyTree, strongly_typed
 
@@ -111,9 +113,32 @@ class Optimizer(NamedTuple):
         return jax.tree.unflatten(jax.tree.structure(blank), [leaves[name] for name in wanted])
 
 
-def penalty_at(penalty: Callable[..., Array] | None, params: object) -> Array | int:
-    """The user's penalty on the parameters, or 0 without one."""
-    return 0 if penalty is None else penalty(params)
+def penalty_at(penalty: Partial | None, params: object, n_iter: Count | None = None) -> Array | int:
+    """The user's penalty on the parameters, or 0 without one. It may ask for the step's number."""
+    if penalty is None:
+        return 0
+    if not _needs_step(penalty):
+        return penalty(params)
+    if n_iter is None:
+        raise TypeError(
+            "This method calls its penalty with the parameters alone, but penalty needs a second "
+            "argument. Give that a default."
+        )
+    return penalty(params, jnp.asarray(n_iter, jnp.int32))
+
+
+def _needs_step(penalty: Partial) -> bool:
+    """Whether it needs a second argument. One with a default, as in `lambda y, w=w`, keeps that."""
+    try:
+        signature = inspect.signature(penalty.func)
+        given = signature.bind_partial(*penalty.args, None, **penalty.keywords).arguments
+    except (TypeError, ValueError):  # the call itself says what is wrong, if anything
+        return False
+    positional = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return any(
+        each.kind in positional and each.default is each.empty and name not in given
+        for name, each in signature.parameters.items()
+    )
 
 
 def _progress(

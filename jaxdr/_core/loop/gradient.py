@@ -26,7 +26,7 @@ class GradientMethod(IterativeMethod):
     def _advance(self, problem: Problem, state: State) -> State:
         def objective(params: object) -> Array:
             value = self._step(problem.data.tree, params, state)
-            return value + penalty_at(problem.penalty, params)
+            return value + penalty_at(problem.penalty, params, state.n_iter)
 
         value, gradient = jax.value_and_grad(objective)(state.params)
         updates, opt_state = self._optimizer(problem, state).update(
@@ -63,8 +63,9 @@ def gradient_method(
     """A method whose steps follow the gradient of `loss`.
 
     It is an `iterative_method`, with the same arguments, whose `fit` also takes any optax
-    `optimizer`, and a `penalty` on the parameters that is added to the loss. A run stops once the
-    gradient is under `tol` times the largest that it met, or only rounding changes the loss.
+    `optimizer`, and a `penalty` on the parameters that is added to the loss. A penalty that needs a
+    second argument gets the number of the step. A run stops once the gradient is under `tol` times
+    the largest that it met, or only rounding changes the loss.
 
     Args:
         optimizer: The default one, or `(problem, state) -> optimizer`. Without it, `optax.lbfgs()`.

@@ -126,7 +126,8 @@ class IterativeMethod:
     def loss(self, problem: Problem, params: object) -> Array:
         """What the method minimises, at `params`, with the penalty if there is one."""
         self._check(problem)
-        return self._loss(problem.data.tree, params) + penalty_at(problem.penalty, params)
+        penalty = penalty_at(problem.penalty, params, problem.max_iter)
+        return self._loss(problem.data.tree, params) + penalty
 
     @fits.piece
     def finish(self, problem: Problem, state: State) -> object:
@@ -219,7 +220,8 @@ class IterativeMethod:
         else:
             model = as_model(self._finish(problem.data.tree, state))
         if hasattr(model, "loss"):
-            model = replace(model, loss=model.loss + penalty_at(problem.penalty, state.params))
+            penalty = penalty_at(problem.penalty, state.params, problem.max_iter)
+            model = replace(model, loss=model.loss + penalty)
         flags = self._flags(problem, state, model) | flags_of(own_status(model))
         return replace(model, status=states.final_status(state, flags))
 

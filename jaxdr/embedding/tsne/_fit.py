@@ -13,6 +13,7 @@ from jax.tree_util import Partial
 
 from jaxdr._core import (
     ArrayLike,
+    Count,
     Flag,
     Graph,
     Metric,
@@ -31,6 +32,8 @@ from jaxdr._core import (
     record,
     static,
 )
+from jaxdr.embedding._alignment import Alignment, aligned
+from jaxdr.embedding._like import anchors_of
 from jaxdr.embedding.tsne._affinities import entropy, joint_probabilities
 from jaxdr.embedding.tsne._kernel import MapKernel, as_map_kernel, underflows
 from jaxdr.embedding.tsne._optimizer import momentum_with_gains
@@ -39,6 +42,9 @@ from jaxdr.neighbors._lists import Neighbors
 from jaxdr.neighbors._ready import graph_inputs, kept_rows
 
 State: TypeAlias = loop.State[Array, loop.Descent]
+
+_GRIP = 0.5
+"""With `like`: the share of the way to its anchor that a row is drawn after each step."""
 
 _COARSE_MESH = Flag(
     "coarse_mesh",
@@ -74,6 +80,8 @@ class Problem(loop.Problem):
     learning_rate: Array | None
     start: Array | None
     """(n, d): the user's initialisation, or the principal scores."""
+    alignment: Alignment | None
+    """What keeps the map like an earlier one."""
     penalty: Partial | None
     n_components: int = static()
     init: str = static()
@@ -87,7 +95,7 @@ def loss(problem: Problem, params: Array) -> Array:
     """KL(P‖Q) of the (n, d) map `params`, plus the penalty if there is one."""
     Problem.check(problem)
     y = checks.with_shape(params, "params", (problem.p.n_rows, problem.n_components))
-    return cross_entropy(problem, y) - entropy(problem.p) + loop.penalty_at(problem.penalty, y)
+    return cross_entropy(problem, y) - entropy(problem.p) + _penalty(problem, y, problem.max_iter)
 
 
 def cross_entropy(problem: Problem, y: Array, exaggeration: Array | int = 1) -> Array:
@@ -106,13 +114,16 @@ def step(problem: Problem, state: State) -> State:
 
     def objective(y: Array) -> Array:
         descended = _regularized if state.opt_state.searches else cross_entropy
-        return descended(problem, y, exaggeration) + loop.penalty_at(problem.penalty, y)
+        return descended(problem, y, exaggeration) + _penalty(problem, y, state.n_iter)
 
     value, gradient = jax.value_and_grad(objective)(y)
     updates, opt_state = _optimizer(problem, exaggeration).update(
         gradient, state.opt_state, y, value=value, value_fn=objective
     )
-    return loop.next_state(problem, state, optax.apply_updates(y, updates), opt_state)
+    y = optax.apply_updates(y, updates)
+    if problem.alignment is not None:
+        y = problem.alignment.pulled(y, _GRIP)
+    return loop.next_state(problem, state, y, opt_state)
 
 
 @compiled
@@ -120,7 +131,9 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     """The state before the first step: a tiny map, so that the early steps can rearrange it."""
     Problem.check(problem)
     shape, scale = (problem.p.n_rows, problem.n_components), 1e-4 * problem.kernel.width
-    if problem.start is not None and problem.init == "given":
+    if problem.alignment is not None:
+        y = problem.alignment.start(5 * problem.kernel.width, 20 * problem.kernel.width)
+    elif problem.start is not None and problem.init == "given":
         limits = 0, 100 * problem.kernel.width
         y = ops.in_map_units(
             problem.start, problem.p, problem.nodes, problem.max_iter, limits, scale
@@ -143,6 +156,7 @@ def fit(
     key: Array | None = None,
     perplexity: float | Array = 30.0,
     init: str | ArrayLike = "pca",
+    like: TSNE | ArrayLike | None = None,
     method: Literal["auto", "exact", "mesh", "tree"] = "auto",
     metric: MetricLike = "euclidean",
     n_neighbors: int | None = None,
@@ -156,7 +170,7 @@ def fit(
     learning_rate: float | Array | None = None,
     mesh_size: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[Array], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -175,6 +189,8 @@ def fit(
         init: `"pca"`, `"random"`, or (n, d) coordinates. They are used as they are, unless they
             are far larger than a map: those are shrunk. Without rows or dense distances, `"pca"`
             stands for the eigenvectors of the graph's Laplacian.
+        like: An earlier model, or (n, d) coordinates of these rows, whose picture the map keeps.
+            With a model, the rows may be more, fewer or reordered. It halves `max_iter`.
         method: `"exact"`, `"mesh"` (d of 1 or 2), `"tree"` (d up to 3), or `"auto"`, which
             takes the cheapest that is accurate for the map as it grows.
         metric: As in `neighbors.search`. If left at the default, the metric of `graph` is used.
@@ -196,7 +212,8 @@ def fit(
         mesh_size: Cells along each axis of the mesh; by default chosen from n and the
             width of the map.
         optimizer: An optax optimiser; by default momentum with gains.
-        penalty: A function of the (n, d) map that is added to the loss.
+        penalty: A function of the (n, d) map that is added to the loss. If it needs a second
+            argument, that is the number of the step.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -213,6 +230,7 @@ def fit(
         n_components,
         perplexity=perplexity,
         init=init,
+        like=like,
         method=method,
         metric=metric,
         n_neighbors=n_neighbors,
@@ -250,6 +268,7 @@ def prepare(
     *,
     perplexity: float | Array = 30.0,
     init: str | ArrayLike = "pca",
+    like: TSNE | ArrayLike | None = None,
     method: Literal["auto", "exact", "mesh", "tree"] = "auto",
     metric: MetricLike = "euclidean",
     n_neighbors: int | None = None,
@@ -263,7 +282,7 @@ def prepare(
     learning_rate: float | Array | None = None,
     mesh_size: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[Array], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
     inputs = loop.inputs(Work.PAIRS, optimizer, penalty)
@@ -283,9 +302,14 @@ def prepare(
     exaggeration = inputs.number(early_exaggeration, "early_exaggeration", positive=True)
     n_steps, optimizer = checks.as_max_iter(max_iter), checks.as_optimizer(optimizer)
     checks.check_room(4 * n * d * data.x.dtype.itemsize, "This map", "Lower n_components")
+    anchors = anchors_of(inputs, like, TSNE, x, data, d, has_init=init != "pca")
 
     p, nodes = joint_probabilities(inputs, data, perplexity)
-    if init == "pca" and not (data.metric.name == "precomputed" and is_sparse(data.x)):
+    if (
+        anchors is None
+        and init == "pca"
+        and not (data.metric.name == "precomputed" and is_sparse(data.x))
+    ):
         start = ops.pca_init(inputs.per_row(data.x), inputs.n, data.metric, d)
     problem = Problem(
         p=p,
@@ -296,12 +320,13 @@ def prepare(
         early_exaggeration=exaggeration,
         learning_rate=inputs.optional_number(learning_rate, "learning_rate", positive=True),
         start=inputs.per_row(start),
+        alignment=None if anchors is None else anchors.alignment(inputs, nodes),
         penalty=checks.as_function(penalty, "penalty"),
         n_components=d,
         init=init,
         repulsion=repulsion,
         optimizer=optimizer,
-        max_iter=n_steps,
+        max_iter=n_steps if anchors is None else n_steps // 2,
     )
     return inputs.prepared(problem)
 
@@ -310,7 +335,7 @@ def prepare(
 def finish(problem: Problem, state: State) -> TSNE:
     """The model at this state."""
     Problem.check(problem, state)
-    embedding, value, status = _outcome(_with_accurate_repulsion(problem, state), state)
+    embedding, kernel, value, status = _outcome(_with_accurate_repulsion(problem, state), state)
     model = TSNE(
         embedding=embedding,
         loss=value,
@@ -319,7 +344,7 @@ def finish(problem: Problem, state: State) -> TSNE:
         status=status,
         _rows=kept_rows(problem.x, problem.metric),
         _metric=problem.metric,
-        _kernel=problem.kernel,
+        _kernel=kernel,
         _mesh_size=problem.repulsion.methods[0].mesh_size,
     )
     return loop.conclude(problem, model)
@@ -328,9 +353,15 @@ def finish(problem: Problem, state: State) -> TSNE:
 _init = init  # inside `fit`, that name is an argument's
 
 
+def _penalty(problem: Problem, y: Array, n_iter: Count) -> Array | int:
+    return loop.penalty_at(problem.penalty, aligned(problem.alignment, y), n_iter)
+
+
 def _exaggeration(problem: Problem, n_iter: Array) -> Array:
     is_early = n_iter < jnp.minimum(problem.max_iter // 4, 100)
-    return jnp.where(is_early, problem.early_exaggeration, 1)
+    early = problem.early_exaggeration
+    # An earlier picture has its clusters already, and the full factor would rearrange them.
+    return jnp.where(is_early, early if problem.alignment is None else jnp.sqrt(early), 1)
 
 
 def _optimizer(problem: Problem, exaggeration: Array) -> loop.Optimizer:
@@ -356,15 +387,15 @@ def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
     """The problem with a finer mesh or a tree, once the map has outgrown the one in use."""
 
     def is_too_coarse(repulsion: ops.Summations) -> Array:
-        status = _outcome(replace(problem, repulsion=repulsion), state)[2]
+        status = _outcome(replace(problem, repulsion=repulsion), state)[-1]
         return status.coarse_mesh or status.coarse_tree
 
     return replace(problem, repulsion=problem.repulsion.first_accurate(is_too_coarse))
 
 
 @compiled(Role.STAGE)
-def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
-    """The map, its loss, and what went wrong."""
+def _outcome(problem: Problem, state: State) -> tuple[Array, MapKernel, Array, Status]:
+    """The map, the kernel in its units, its loss, and what went wrong."""
     y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
     value = loss(problem, y)
     is_coarse = repulsion.is_inaccurate(kernel, y, problem.nodes.valid)
@@ -375,4 +406,6 @@ def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
         _COARSE_TREE: is_coarse & (not is_on_mesh),
         _UNDERFLOW: underflows(kernel, problem.p, y),
     }
-    return problem.nodes.coordinates(y), value, loop.final_status(state, flags)
+    if problem.alignment is not None:
+        y, kernel = problem.alignment.aligned(y), kernel.zoomed(problem.alignment.zoom(y))
+    return problem.nodes.coordinates(y), kernel, value, loop.final_status(state, flags)

@@ -40,19 +40,27 @@ class MapKernel:
 
     @property
     def width(self) -> Scalar:
-        """A power of two: the distance that plays the part which 1 plays for the default."""
+        """The distance that plays the part which 1 plays for the default."""
         return 1.0 if self.scale is None else self.scale
+
+    def zoomed(self, factor: Array) -> "MapKernel":
+        """For a map whose distances are `factor` times as long. A user's function stays as it is."""
+        return self if self.kernel else MapKernel(dof=self.dof, scale=self.width * factor)
 
     def __call__(self, s: Array) -> Array:
         if self.kernel is None:
-            return 1 / (1 + s) if self.dof is None else jnp.exp(-self.cost(s))
+            return 1 / (1 + self._in_widths(s)) if self.dof is None else jnp.exp(-self.cost(s))
         return self._on(self.kernel, s)
 
     def cost(self, s: Array) -> Array:
         """-ln kernel(s)."""
         if self.kernel is not None:
             return -self._on(functools.partial(_logarithm, self.kernel), s)
+        s = self._in_widths(s)
         return jnp.log1p(s) if self.dof is None else self.dof * jnp.log1p(s / self.dof)
+
+    def _in_widths(self, s: Array) -> Array:
+        return s if self.scale is None else s / self.scale**2
 
     def _on(self, function: Callable[[Array], Array], s: Array) -> Array:
         # Kept off 0, where a kernel of the distance itself would have an infinite derivative.

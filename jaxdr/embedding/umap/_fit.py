@@ -29,8 +29,10 @@ from jaxdr._core import (
     record,
     static,
 )
+from jaxdr.embedding._alignment import Alignment, aligned
 from jaxdr.embedding._curve import Curve, curve_for
 from jaxdr.embedding._fuzzy_set import fuzzy_simplicial_set
+from jaxdr.embedding._like import anchors_of
 from jaxdr.embedding.umap._records import UMAP
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._lists import Neighbors
@@ -39,6 +41,8 @@ from jaxdr.neighbors._ready import graph_inputs, kept_rows
 State: TypeAlias = loop.State[Array, loop.Descent]
 
 _INITIAL_RADIUS = 10
+_GRIP = 0.06
+"""With `like`: the share of the way to its anchor that a row is drawn after the first epoch."""
 
 
 @record
@@ -63,6 +67,8 @@ class Problem(loop.Problem):
     learning_rate: Array
     start: Array | None
     """(n, d): the user's initialisation, or a first guess at the spectral one."""
+    alignment: Alignment | None
+    """What keeps the map like an earlier one."""
     penalty: Partial | None
     n_components: int = static()
     n_neighbors: int = aside(is_static=True)
@@ -78,7 +84,7 @@ def loss(problem: Problem, params: Array) -> Array:
     curve, sampler = problem.curve, problem.sampler
     attraction = ops.edge_sum(lambda w, s: w * curve.attraction(s), sampler.graph, y)
     repulsion = problem.negative_sample_rate * sampler.negative_sum(curve.repulsion, y)
-    return attraction + repulsion + loop.penalty_at(problem.penalty, y)
+    return attraction + repulsion + _penalty(problem, y, problem.max_iter)
 
 
 def sampled_loss(problem: Problem, y: Array, epoch: Array, key: Array) -> Array:
@@ -88,7 +94,7 @@ def sampled_loss(problem: Problem, y: Array, epoch: Array, key: Array) -> Array:
         return problem.negative_sample_rate * problem.curve.repulsion(s)
 
     estimate = problem.sampler.sampled_sum(problem.curve.attraction, repulsion, y, epoch, key)
-    return estimate + loop.penalty_at(problem.penalty, y)
+    return estimate + _penalty(problem, y, epoch)
 
 
 @compiled
@@ -104,7 +110,10 @@ def step(problem: Problem, state: State) -> State:
     updates, opt_state = _optimizer(problem, state.n_iter).update(
         gradient, state.opt_state, y, value=value, value_fn=objective
     )
-    return loop.next_state(problem, state, optax.apply_updates(y, updates), opt_state)
+    y = optax.apply_updates(y, updates)
+    if problem.alignment is not None:
+        y = problem.alignment.pulled(y, _GRIP * _to_go(problem, state.n_iter))
+    return loop.next_state(problem, state, y, opt_state)
 
 
 @compiled(Role.MINOR_KERNEL)
@@ -113,15 +122,16 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
     Problem.check(problem)
     graph, d = problem.sampler.graph, problem.n_components
     start_key, key = jax.random.split(checks.as_key(key, "UMAP"))
-    if problem.init == "spectral":  # wider for a higher rate, whose first steps would mix its parts
+    if problem.alignment is not None:
+        y = problem.alignment.start(4 * problem.curve.width, 20 * problem.curve.width)
+    elif problem.init == "spectral":  # wider for a higher rate, whose first steps would mix parts
         radius = _INITIAL_RADIUS * (1 + _haste(problem)) / 2
         y = radius * ops.spectral_init(graph, problem.start, problem.nodes, d)
     elif problem.start is None:
         dtype = problem.sampler.degrees.dtype
         y = _INITIAL_RADIUS * jax.random.uniform(start_key, (graph.n_rows, d), dtype, -1, 1)
     else:
-        width = jnp.exp(-problem.curve.log_a / (2 * problem.curve.b))  # where q is 1/2
-        limits = 0.01 * _INITIAL_RADIUS, 3 * _INITIAL_RADIUS * jnp.maximum(width, 1)
+        limits = 0.01 * _INITIAL_RADIUS, 3 * _INITIAL_RADIUS * jnp.maximum(problem.curve.width, 1)
         y = ops.in_map_units(
             problem.start, graph, problem.nodes, problem.max_iter, limits, _INITIAL_RADIUS
         )
@@ -140,6 +150,7 @@ def fit(
     negative_sample_rate: float | Array = 5.0,
     metric: MetricLike = "euclidean",
     init: str | ArrayLike = "spectral",
+    like: UMAP | ArrayLike | None = None,
     labels: ArrayLike | None = None,
     recall: float | None = None,
     graph: Neighbors | None = None,
@@ -147,7 +158,7 @@ def fit(
     max_iter: int | None = None,
     learning_rate: float | Array = 1.0,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[Array], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -169,6 +180,8 @@ def fit(
         metric: As in `neighbors.search`. In place of the default, a graph's own counts.
         init: `"spectral"`, `"random"`, or (n, d) coordinates. They are used as they are, unless
             they are far smaller or larger than a map: those are scaled to a radius of 10.
+        like: An earlier model, or (n, d) coordinates of these rows, whose picture the map keeps.
+            With a model, the rows may be more, fewer or reordered. It halves `max_iter`.
         labels: (n,) classes, which the map then keeps apart. -1, None and NaN mean unknown.
         recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
@@ -176,7 +189,8 @@ def fit(
         max_iter: The number of epochs; by default 500, and past 10,000 rows 250.
         learning_rate: A factor on the default optimiser's rate.
         optimizer: An optax optimiser; by default Adam, at a rate that falls to 0.
-        penalty: A function of the (n, d) map that is added to the loss.
+        penalty: A function of the (n, d) map that is added to the loss. If it needs a second
+            argument, that is the number of the step.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -200,6 +214,7 @@ def fit(
         negative_sample_rate=negative_sample_rate,
         metric=metric,
         init=init,
+        like=like,
         labels=labels,
         recall=recall,
         graph=graph,
@@ -234,6 +249,7 @@ def prepare(
     negative_sample_rate: float | Array = 5.0,
     metric: MetricLike = "euclidean",
     init: str | ArrayLike = "spectral",
+    like: UMAP | ArrayLike | None = None,
     labels: ArrayLike | None = None,
     recall: float | None = None,
     graph: Neighbors | None = None,
@@ -241,7 +257,7 @@ def prepare(
     max_iter: int | None = None,
     learning_rate: float | Array = 1.0,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[Array], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
     inputs = loop.inputs(Work.EDGES, optimizer, penalty)
@@ -262,9 +278,10 @@ def prepare(
     n_epochs = checks.as_max_iter((500 if n <= 10_000 else 250) if max_iter is None else max_iter)
     optimizer = checks.as_optimizer(optimizer)
     checks.check_room(n * (8 * d + 128) * data.x.dtype.itemsize, "This map", "Lower n_components")
+    anchors = anchors_of(inputs, like, UMAP, x, data, d, has_init=init != "spectral")
 
     weights, nodes, copies, index = fuzzy_simplicial_set(inputs, data, labels)
-    if init == "spectral":
+    if anchors is None and init == "spectral":
         start = ops.spectral_guess(inputs.per_row(data.x), nodes.n, data.metric, d)
     problem = Problem(
         sampler=ops.EdgeSampler.of(weights, nodes),
@@ -277,12 +294,13 @@ def prepare(
         negative_sample_rate=inputs.number(negative_sample_rate, "negative_sample_rate"),
         learning_rate=inputs.number(learning_rate, "learning_rate", positive=True),
         start=inputs.per_row(start),
+        alignment=None if anchors is None else anchors.alignment(inputs, nodes),
         penalty=checks.as_function(penalty, "penalty"),
         n_components=d,
         n_neighbors=data.n_neighbors,
         init=init,
         optimizer=optimizer,
-        max_iter=n_epochs,
+        max_iter=n_epochs if anchors is None else n_epochs // 2,
     )
     return inputs.prepared(problem)
 
@@ -291,7 +309,7 @@ def prepare(
 def finish(problem: Problem, state: State) -> UMAP:
     """The model at this state."""
     Problem.check(problem, state)
-    embedding, value, status = _outcome(problem, state)
+    embedding, curve, value, status = _outcome(problem, state)
     model = UMAP(
         embedding=embedding,
         loss=value,
@@ -300,7 +318,7 @@ def finish(problem: Problem, state: State) -> UMAP:
         status=status,
         _rows=kept_rows(problem.x, problem.metric),
         _metric=problem.metric,
-        _curve=problem.curve,
+        _curve=curve,
         _n_neighbors=problem.n_neighbors,
         _index=problem.index,
     )
@@ -310,9 +328,18 @@ def finish(problem: Problem, state: State) -> UMAP:
 _init = init  # inside `fit`, that name is an argument's
 
 
+def _penalty(problem: Problem, y: Array, n_iter: Count) -> Array | int:
+    return loop.penalty_at(problem.penalty, aligned(problem.alignment, y), n_iter)
+
+
 def _haste(problem: Problem) -> Array:
     """From 1 to 3: a large map starts at a higher rate, since its rows have more to pass."""
     return jnp.clip(jnp.sqrt(jnp.asarray(problem.sampler.n, problem.curve.b.dtype)) / 45, 1, 3)
+
+
+def _to_go(problem: Problem, epoch: Count) -> Array:
+    """The share of the epochs that is left."""
+    return (1 - epoch / jnp.maximum(problem.max_iter, 1)).astype(problem.curve.b.dtype)
 
 
 def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
@@ -320,17 +347,18 @@ def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
 
     Its memory is short, so that one near negative sample does not hold a row back for long.
     """
-    dtype = problem.curve.b.dtype
-    to_go = (1 - epoch / jnp.maximum(problem.max_iter, 1)).astype(dtype)
+    to_go = _to_go(problem, epoch)
     # On a line, rows can only pass each other by jumping.
     peak = problem.learning_rate * (3 if problem.n_components == 1 else _haste(problem))
     return loop.Optimizer(problem.optimizer or optax.adam(peak * to_go**3, b1=0.6, b2=0.7))
 
 
 @compiled(Role.MINOR_KERNEL)
-def _outcome(problem: Problem, state: State) -> tuple[Array, Array, Status]:
-    """The map in which copies of a row lie together, its loss, and what went wrong."""
-    y, value = state.params, loss(problem, state.params)
+def _outcome(problem: Problem, state: State) -> tuple[Array, Curve, Array, Status]:
+    """The map in which copies lie together, q in its units, its loss, and what went wrong."""
+    y, curve, value = state.params, problem.curve, loss(problem, state.params)
     status = loop.final_status(state, {checks.DIVERGED: checks.any_non_finite(value)})
+    if problem.alignment is not None:
+        y, curve = problem.alignment.aligned(y), curve.zoomed(problem.alignment.zoom(y))
     y = y if problem.copies is None else arrays.take(y, problem.copies)
-    return problem.nodes.coordinates(y), value, status
+    return problem.nodes.coordinates(y), curve, value, status
