@@ -55,12 +55,17 @@ def by_leiden(x, _):
     )
 
 
+def by_evoc(x, _):
+    """It refuses fewer than four columns, so those get columns of zeros."""
+    return evoc.EVoC(random_state=0).fit_predict(np.pad(x, ((0, 0), (0, max(4 - x.shape[1], 0)))))
+
+
 PEERS = {
     "k-means by silhouette": by_silhouette,
     "Mixture by BIC": by_bic,
     "Leiden": by_leiden,
     "UMAP and HDBSCAN": lambda x, _: cluster.HDBSCAN().fit_predict(umap.UMAP().fit_transform(x)),
-    "EVoC": lambda x, _: evoc.EVoC(random_state=0).fit_predict(x),
+    "EVoC": by_evoc,
     "k-means, told k": lambda x, k: cluster.KMeans(k, n_init=10, random_state=0).fit_predict(x),
 }
 

@@ -3,7 +3,17 @@
 import importlib
 from types import ModuleType
 
-from jaxdr import compare, datasets, encode, explain, neighbors, quality, standardize, toolkit
+from jaxdr import (
+    analysis,
+    compare,
+    datasets,
+    encode,
+    explain,
+    neighbors,
+    quality,
+    standardize,
+    toolkit,
+)
 from jaxdr._core.runtime.disk import cache_on_disk
 from jaxdr._core.runtime.source import remember_source as _remember_source
 from jaxdr._core.sparse import SparseRows
@@ -74,6 +84,7 @@ __all__ = [
     "lda",
     "greedy",
     "lasso",
+    "analysis",
     "quality",
     "explain",
     "datasets",

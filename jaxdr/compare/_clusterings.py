@@ -10,7 +10,7 @@ from jax import Array
 from jaxdr import quality
 from jaxdr._core.checks.frames import names_of
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
-from jaxdr._core.checks.labels import as_clusters, as_labels
+from jaxdr._core.checks.labels import as_clusters, as_labels, check_row_order
 from jaxdr._core.checks.settings import as_count, as_key
 from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.runtime.kinds import in_kind
@@ -68,6 +68,7 @@ def clusterings(
         >>> report["hdbscan"].n_clusters, round(report["hierarchical"].adjusted_rand_index, 3)
         (3, 1.0)
     """
+    check_row_order(x, labels)
     if not is_concrete(x, key, labels):
         raise TypeError("compare.clusterings times its methods, so call it outside jit and vmap.")
     x, names = as_matrix(x, min_rows=3), names_of(x)

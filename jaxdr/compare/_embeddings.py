@@ -10,7 +10,7 @@ from jax import Array
 from jaxdr import quality
 from jaxdr._core.checks.frames import names_of
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, as_vector
-from jaxdr._core.checks.labels import as_labels
+from jaxdr._core.checks.labels import as_labels, check_row_order
 from jaxdr._core.checks.settings import as_count, as_key
 from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.runtime.kinds import in_kind
@@ -62,6 +62,8 @@ def embeddings(
         >>> report["PCA"].trustworthiness > 0.95 > report["last two"].trustworthiness
         True
     """
+    check_row_order(x, labels)
+    check_row_order(x, target, name="target")
     if not is_concrete(x, key, labels, target):
         raise TypeError("compare.embeddings times its methods, so call it outside jit and vmap.")
     x, names = as_matrix(x, min_rows=3 if target is None else 5), names_of(x)

@@ -10,6 +10,7 @@ from matplotlib.colors import Colormap
 
 from jaxdr._core.checks.frames import at_positions, columns_of, is_frame, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix
+from jaxdr._core.checks.labels import check_row_order
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import listing
@@ -91,6 +92,8 @@ def embedding(
         >>> from jaxdr import plot
         >>> ax = plot.embedding([[0, 0], [1, 2], [2, 1]], ["a", "b", "a"], legend="on data")
     """
+    check_row_order(embedding, labels, "embedding")
+    check_row_order(embedding, values, "embedding", "values")
     points = points_of(embedding)
     if isinstance(legend, str) and (legend != "on data" or labels is None):
         raise ValueError(f'legend must be True, False or, with labels, "on data", not {legend!r}.')
@@ -152,6 +155,7 @@ def features(
         >>> rows = [[0, 0, 5], [1, 2, 6], [2, 1, 7]]
         >>> panels = plot.features([[0, 0], [1, 2], [2, 1]], rows, ["c", "a"], names="abc")
     """
+    check_row_order(embedding, x, "embedding", "x")
     points, chosen = points_of(embedding)[:, :2], _chosen_columns(x, columns, names)
     colorings = [
         by_values(column, len(points), cmap, (vmin, vmax))

@@ -1,5 +1,6 @@
 """The page of any map, described from its labels."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,8 +10,11 @@ import numpy as np
 
 from jaxdr._core.checks.frames import refuse_container
 from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.labels import check_row_order
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import refuse_failure
+from jaxdr.analysis import Analysis
+from jaxdr.plot._analysis import description_of
 from jaxdr.plot._cells import as_column, cells_of, is_table
 from jaxdr.plot._colors import distinct_colors, starts_with_noise
 from jaxdr.plot._description import Card, Description, Level
@@ -33,7 +37,8 @@ def interactive(
     million rows or about 100 MB, it holds a sample of the rows, and says so.
 
     Args:
-        model: A model with an `embedding`, or (n, 2) coordinates.
+        model: A model with an `embedding`, or (n, 2) coordinates. An `Analysis` brings its own
+            clusters, names and scores.
         labels: (n,) classes or clusters to colour by at first, or a model that has `labels`. If the
             model has `levels` (levels x n), the page offers the choice among them.
         hover: A frame with a row for each point, a dict of columns, or (n,) texts. Each column
@@ -56,11 +61,20 @@ def interactive(
             f"scores must be a dict, but is {type(scores).__name__}. Name the numbers, as in "
             'scores={"neighbours kept": values}.'
         )
+    check_row_order(hover, labels, "hover")
+    check_row_order(model, labels, "model")
     if hover is not None and not is_table(hover):
         refuse_container(hover, "hover")
         hover = {getattr(hover, "name", None) or "text": hover}
-    levels, first = ([], 0) if labels is None else _levels_of(labels, len(points))
-    page = page_of(Description(title, "", points, levels, first, hover, scores or {}))
+    if isinstance(model, Analysis) and labels is None:
+        description = description_of(model, hover, title)
+        description = dataclasses.replace(
+            description, scores={**description.scores, **(scores or {})}
+        )
+    else:
+        levels, first = ([], 0) if labels is None else _levels_of(labels, len(points))
+        description = Description(title, "", points, levels, first, hover, scores or {})
+    page = page_of(description)
     if path is not None:
         Path(path).write_text(page.html, "utf-8")
     return page

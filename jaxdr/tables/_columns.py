@@ -91,10 +91,13 @@ def raw_columns(table: Any, name: str, only: Any = None) -> dict[Hashable, Colum
     """Of a frame, a record, or a list of records. Text is left as text."""
     if isinstance(table, Mapping):
         is_record = not any(np.ndim(value) for value in table.values())
-        lists = {key: [value] if is_record else list(value) for key, value in table.items()}
-        if len({len(values) for values in lists.values()}) > 1:
+        columns = {
+            key: _of_list([value]) if is_record else _of_values(value)
+            for key, value in table.items()
+        }
+        if len({len(column.values) for column in columns.values()}) > 1:
             raise ValueError(f"The columns of {name} differ in length.")
-        return {key: _of_list(values, table[key]) for key, values in lists.items()}
+        return columns
     if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
         keys = dict.fromkeys(key for row in table for key in row)
         return {key: _of_list([row.get(key) for row in table]) for key in keys}
@@ -188,6 +191,13 @@ def _of_series(series: Any) -> Column:
 def _of_categories(cells: list[Any], levels: list[Any]) -> Column:
     distinct, codes = factorized(levels + cells)
     return of_texts(distinct, codes[len(levels) :], "ordered" if levels else "category")
+
+
+def _of_values(values: Any) -> Column:
+    is_plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "iuf"
+    if is_plain and (values.dtype.kind == "f" or np.abs(values).max(initial=0) < EXACT_INTEGERS):
+        return Column("number", values.astype(float))
+    return _of_list(list(values), values)
 
 
 def _of_list(cells: list[Any], source: Any = None) -> Column:

@@ -18,17 +18,17 @@ def contrast(own: float, rest: float, kind: str) -> str:
     if kind in ("date", "time"):
         return _of_moments(means, kind)
     if kind in ("category", "gap"):
-        return " against ".join(map(_as_percentage, means))
+        return " against ".join(map(as_percentage, means))
     if kind == "duration":
         units = (unit for unit, per_day in _DURATIONS.items() if abs(means).max() * per_day >= 1)
         unit = next(units, "seconds")
         return f"{contrast(own * _DURATIONS[unit], rest * _DURATIONS[unit], 'number')} {unit}"
     # The last digit is worth at most half of the difference.
     step = abs(own - rest) / 2
-    return " against ".join(_as_number(mean, step) for mean in means)
+    return " against ".join(as_number(mean, step) for mean in means)
 
 
-def _as_number(mean: float, step: float) -> str:
+def as_number(mean: float, step: float) -> str:
     digits = 3
     if mean and step > 1e-13 * abs(mean):
         digits = max(3, int(np.floor(np.log10(abs(mean))) - np.floor(np.log10(step))) + 1)
@@ -37,7 +37,7 @@ def _as_number(mean: float, step: float) -> str:
     return f"{mean:.{digits}g}"
 
 
-def _as_percentage(share: float) -> str:
+def as_percentage(share: float) -> str:
     """0% and 100% are kept for none and all."""
     if 0 < share <= 0.005 or 0.995 <= share < 1:
         return "under 1%" if share < 0.5 else "over 99%"

@@ -104,16 +104,25 @@ def transform(model: Encoding, frame: Any) -> np.ndarray:
     """
     if not isinstance(model, Encoding):
         raise TypeError(f"model must be the result of encode.fit, not {type(model).__name__}.")
-    blocks = dict(zip(model.feature_names or (), model._blocks, strict=True))
-    raw = raw_columns(frame, "frame", only=blocks)
-    if absent := [name for name in blocks if name not in raw]:
-        raise ValueError(f"frame lacks the columns {absent}. Add them, with None if unknown.")
-    columns = {name: _as_in_fit(block, raw[name], name) for name, block in blocks.items()}
+    parts = blocks_and_columns(model, frame)
+    blocks = {name: block for name, block, _ in parts}
+    columns = {name: column for name, _, column in parts}
     data, unseen = _encoded(blocks, columns)
     gap_shares = model._gap_shares or [1.0] * len(blocks)  # which older files do not hold
     for (name, column), share in zip(columns.items(), gap_shares, strict=True):
         _warn_of_change(name, column, unseen.get(name), share)
     return data
+
+
+def blocks_and_columns(
+    model: Encoding, frame: Any
+) -> list[tuple[Hashable, Numbers | Categories, Column]]:
+    """Each block's name, the block, and the frame's column, read as it was in the fit."""
+    blocks = dict(zip(model.feature_names or (), model._blocks, strict=True))
+    raw = raw_columns(frame, "frame", only=blocks)
+    if absent := [name for name in blocks if name not in raw]:
+        raise ValueError(f"frame lacks the columns {absent}. Add them, with None if unknown.")
+    return [(name, block, _as_in_fit(block, raw[name], name)) for name, block in blocks.items()]
 
 
 def _why_unused(column: Column) -> str | None:
