@@ -1,27 +1,27 @@
-"""What follows a clustering, on synthetic data: its markers, and the main job on a mixed table.
+"""The command on a synthetic mixed table, and the markers of clusters beside scanpy's.
 
-python benchmarks/answers.py
+python benchmarks/command.py [markers small million]
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scanpy
 import scipy.sparse
-from harness import race
+from harness import race, run_jobs
 
 from jaxdr import explain
 
 RNG = np.random.default_rng(0)
 
 
-def markers(n=100_000, width=2000):
+def markers(_, n=100_000, width=2000):
     """Ten types of cell, in each of which one gene is raised."""
     types = np.arange(n) % 10
     x = scipy.sparse.random_array((n, width), density=0.05, format="csr", rng=RNG)
@@ -42,7 +42,7 @@ def markers(n=100_000, width=2000):
     )
 
 
-def main_job(n=10_000):
+def run_command(n, runs):
     kinds = np.arange(n) % 4
     table = pd.DataFrame(RNG.lognormal(RNG.normal(size=(4, 8))[kinds], 0.3)).add_prefix("amount ")
     table["plan"] = np.array(["basic", "plus", "pro", "team"])[kinds]
@@ -51,21 +51,28 @@ def main_job(n=10_000):
     table["is_active"], table["age"] = RNG.random(n) < 0.7, RNG.integers(18, 80, n)
     table["customer_id"] = [f"C{row:06}" for row in range(n)]
     table["email"] = [f"user{row}@example.org" for row in range(n)]
-    script = Path(__file__).resolve().parents[1] / "examples/map_and_clusters.py"
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(f"{folder}/table.csv", index=False)
         caches = {"JAXDR_CACHE_DIR": f"{folder}/cache", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
         # Python keeps its bytecode by default. Without it, every run compiles JAX's source again.
         options = {"cwd": folder, "env": os.environ | caches | {"PYTHONDONTWRITEBYTECODE": ""}}
-        for run in "First", "Second":
+        for run in runs:
             start = time.perf_counter()
             subprocess.run(
-                [sys.executable, script, "table.csv"], check=True, capture_output=True, **options
+                [sys.executable, "-m", "jaxdr", "table.csv"],
+                check=True,
+                capture_output=True,
+                **options,
             )
             seconds = time.perf_counter() - start
-            print(f"{run} run, {n:,} rows of {table.shape[1]} mixed columns: {seconds:.1f} s")
+            peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+            print(f"{run} run, {table.shape} mixed: {seconds:.1f} s, at most {peak:.1f} GB")
 
 
 if __name__ == "__main__":
-    markers()
-    main_job()
+    jobs = {
+        "markers": markers,
+        "small": lambda _: run_command(10_000, ["First", "Second", "Third"]),
+        "million": lambda _: run_command(1_000_000, ["First"]),
+    }
+    run_jobs(jobs, __doc__)

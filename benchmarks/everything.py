@@ -20,6 +20,7 @@ WITHOUT_DATA = (
     "small_calls",
     "tables",
     "reading",
+    "aligned",
     "scripts",
     "command",
     "growth",

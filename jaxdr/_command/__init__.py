@@ -78,7 +78,8 @@ def _run(arguments: argparse.Namespace) -> str:
             like=earlier,
             numbers=arguments.numbers,
         )
-        description, report = _analysis.description_of(model, shown, title), model.summary()
+        description = _analysis.description_of(model, shown, title)
+        report = model.summary(_row_names(table, model))
 
     stage("Writing")
     added = {
@@ -142,6 +143,13 @@ def _read(arguments: argparse.Namespace) -> tuple[Any, str]:
     for note in table.attrs["notes"]:
         print(in_own_terms(note))
     return table, arguments.file.name
+
+
+def _row_names(table: Any, model: analysis.Analysis) -> Any:
+    """The first column that tells the rows apart, or else their numbers from 1."""
+    names = (name for name, why in model.dropped.items() if why in ("an identifier", "row numbers"))
+    unique = (table[name] for name in names if name in table and table[name].is_unique)
+    return next(unique, np.arange(1, len(table) + 1))
 
 
 def _assignment(model: analysis.Analysis, new: analysis.Prediction) -> str:

@@ -32,7 +32,8 @@ def described(
         markers = [[f"words: {', '.join(each)}"] * bool(each) for each in phrases]
     else:
         explanation = explain.clusters(evidence, codes)
-        phrases, markers = explanation.phrases(5), explanation.sentences(3)
+        phrases = list(map(_with_gaps_as_one, explanation.phrases(5)))
+        markers = [[each.rsplit(" (AUC", 1)[0] for each in own] for own in explanation.sentences(3)]
     length = 3 if isinstance(evidence, Corpus) else 2
     titles = _distinct_names(numbers.tolist(), phrases, length, names)
     estimates = None if outcome is None else outcome.estimates(codes)
@@ -50,6 +51,17 @@ def described(
             zip(numbers.tolist(), _typical(rows, codes, sizes), strict=True)
         )
     )
+
+
+def _with_gaps_as_one(phrases: list[str]) -> list[str]:
+    """Those who skip a survey's questions skip many, and no single one names them."""
+    for ending, whole in (
+        (" is missing", "many values missing"),
+        (" is known", "few values missing"),
+    ):
+        if len(phrases) > 2 and all(each.endswith(ending) for each in phrases[:3]):
+            return [whole, *(each for each in phrases if not each.endswith(ending))]
+    return phrases
 
 
 def _distinct_names(

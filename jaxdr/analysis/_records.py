@@ -110,9 +110,18 @@ class Analysis:
         rest = "the others blend into a neighbour"
         return f"{start} A gap in density sets {n_separate} of them apart, and {rest}."
 
-    def summary(self) -> str:
-        """The whole result in plain words. Rows are counted from 0."""
+    def summary(self, row_names: Any = None) -> str:
+        """The whole result in plain words. Rows go by their (n,) `row_names`, or count from 0."""
+        if row_names is not None and len(row_names) != len(self.labels):
+            raise ValueError(f"row_names needs {len(self.labels)} names, not {len(row_names)}.")
+        titles = np.arange(len(self.labels)) if row_names is None else np.asarray(row_names)
+
+        def listed(rows: Any) -> str:
+            return ", ".join(printable(titles[row]) for row in rows)
+
         lines = [self.verdict(), *_in_words(self.changes), *_left_out(self.dropped)]
+        if others := [str(len(each)) for each in self._described if each is not self.clusters]:
+            lines += [f"Its other levels of detail have {', '.join(others)} clusters."]
         for cluster in self.clusters[:_MOST_LISTED]:
             share = 100 * cluster.size / len(self.labels)
             gap = "separate" if cluster.is_separate else "not separate"
@@ -122,14 +131,14 @@ class Analysis:
                 *cluster.markers,
             ]
             facts += [str(cluster.outcome)] * (cluster.outcome is not None)
-            facts += [f"typical rows: {', '.join(map(str, cluster.typical))}"]
+            facts += [f"typical rows: {listed(cluster.typical)}"]
             lines += [f"  {fact}" for fact in facts]
         if self.n_clusters > _MOST_LISTED:
             lines += ["", f"{self.n_clusters - _MOST_LISTED:,} more clusters are not listed."]
         strangest = [
             row for row in np.argsort(-self.unusual, kind="stable")[:5] if self.unusual[row] > 0.9
         ]
-        lines += ["", f"The most unusual rows: {', '.join(map(str, strangest))}."] * bool(strangest)
+        lines += ["", f"The most unusual rows: {listed(strangest)}."] * bool(strangest)
         return "\n".join(lines)
 
     def to_frame(self) -> Any:

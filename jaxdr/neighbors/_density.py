@@ -30,10 +30,17 @@ def density_of(indices: Array, distances: Array, is_row: Array) -> Density:
     near = max(k // 3, 1)
     is_known = is_row & (distances[:, near - 1] > 0) & (distances[:, -1] < jnp.inf)
     distances = jnp.where(is_known[:, None], distances, 1)
-    growth = jnp.log(distances[:, -1] / distances[:, near - 1]).mean(where=is_known)
-    dimension = math.log((k - 0.5) / (near - 0.5)) / growth
+
+    def dimension_between(low: int, high: int) -> Array:
+        inner, outer = distances[:, low - 1], distances[:, high - 1]
+        growth = jnp.log(safe_divide(outer, inner)).mean(where=is_known & (inner > 0))
+        return math.log((high - 0.5) / (low - 0.5)) / growth
+
+    dimension = dimension_between(near, k)
+    # Tiny clumps look flat from afar, but their nearest neighbours show their true dimension.
+    up_close = dimension_between(2, near) if near > 4 else dimension
     logs, counts = -jnp.log(distances.mean(axis=1)), is_known.astype(distances.dtype)
     logs = safe_divide(*(each + take(each, indices).sum(axis=1) for each in (logs, counts)))
-    is_reliable = (dimension > 0) & (dimension < _MOST_DIMENSIONS)
+    is_reliable = (dimension > 0) & (jnp.fmax(dimension, up_close) < _MOST_DIMENSIONS)
     logs *= jnp.where(is_reliable, dimension, 1)
     return Density(jnp.where(is_known, logs, -jnp.inf), is_reliable, (2 / k) ** 0.5)

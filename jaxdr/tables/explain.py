@@ -123,6 +123,8 @@ class Explanation:
             return f"{direction(kind, is_high=is_high)} {name}"
         if is_high:  # a plain statement must hold for most of the cluster
             return name if share > 0.5 else f"more often {name}"
+        if share >= 0.1 and kind == "gap":
+            return f"more often {name.removesuffix('missing')}known"
         if share >= 0.1:
             return f"less often {name}"
         return (

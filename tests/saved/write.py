@@ -8,9 +8,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 import jaxdr
 from jaxdr import (
+    analysis,
     compare,
     corpus,
     datasets,
@@ -36,7 +38,31 @@ KEY = jax.random.key(0)
 MANY_ROWS = np.tile(table(0)[0], (20, 1))
 WIDE_ROWS = jax.numpy.float32(np.random.default_rng(0).normal(size=(2048, 3)) @ np.eye(3, 10))
 
+
+def shoppers(n, seed=0):
+    """Three kinds of customer, in turn."""
+    rng, kinds = np.random.default_rng(seed), np.arange(n) % 3
+    return pd.DataFrame(
+        {
+            "income": rng.lognormal(9 + kinds, 0.2).round(2),
+            "visits": rng.poisson(10 + 40 * (kinds == 0)),
+            "age": rng.normal(45, 10, n).round(),
+            "plan": np.array(["basic", "café", "pro"])[kinds],
+            "member": np.where(kinds == 1, "yes", "no"),
+            "email": [f"user{row}@example.org" for row in range(n)],
+            "left": rng.random(n) < 0.1 + 0.3 * kinds,
+        }
+    )
+
+
+def refreshed_analysis():
+    earlier = analysis.fit(shoppers(90), key=KEY, outcome="left")
+    return analysis.fit(shoppers(90, seed=2), key=KEY, like=earlier)
+
+
 OTHERS = {
+    "analysis": refreshed_analysis,
+    "separation": lambda: quality.separation(*table(0), np.arange(60) % 3),
     "corpus": lambda: corpus.fit(["žluťoučký kůň", "kůň Straße"]),
     "neighbors": lambda: neighbors.search(*table(0), 5),
     "dataset": lambda: datasets.helix(20, key=KEY),
