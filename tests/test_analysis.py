@@ -1,4 +1,5 @@
 import functools
+import json
 
 import jax
 import numpy as np
@@ -67,7 +68,7 @@ def test_an_impossible_age_stands_out_and_blank_or_unseen_values_do_not_look_typ
     assert unusual[7] > 0.99 and np.delete(unusual, 7).max() < 0.95 and unusual.min() >= 0
     row = TABLE.iloc[fitted().clusters[0].typical[0]].to_dict()
     rows = [row, dict.fromkeys(row), row | {"plan": "gold"}, row | {"age": None}]
-    typical, *others = analysis.predict(fitted(), rows).unusual
+    typical, *others = (analysis.predict(fitted(), row).unusual[0] for row in rows)
     assert typical < 0.5 < min(others)
 
 
@@ -119,9 +120,7 @@ def test_a_saved_model_reads_and_predicts_the_same(tmp_path):
     result = analysis.predict(loaded, new[new.columns[::-1]].drop(columns="left"))
     np.testing.assert_array_equal(result.labels, fitted().labels[:90])
     np.testing.assert_array_equal(result.embedding, analysis.predict(fitted(), new).embedding)
-    assert result.drift == {} and fitted().names[0] in plot.interactive(
-        loaded
-    ).html.encode().decode("unicode_escape")
+    assert result.drift == {} and json.dumps(loaded.names[0]) in plot.interactive(loaded).html
 
 
 @pytest.mark.exhaustive

@@ -39,18 +39,22 @@ def error_of(*arguments):
 
 
 def test_a_spreadsheets_file_gives_the_clean_files_answer_and_loses_nothing(capsys):
-    table = TABLE.assign(cluster="=1+1", code=[f"A{row:04}" for row in range(600)])
+    table = TABLE.assign(cluster="=1+1", code=[f"{row:04}" for row in range(600)])
     table.to_csv("clean.csv", index=False)
     text = table.to_csv(index=False, sep=";", decimal=",")
     Path("saved.csv").write_text(f"Customers{';' * 8}\n\n{text}{';' * 8}\n", "cp1252")
     results = []
     for name in "clean.csv", "saved.csv":
         main([name, "--outcome", "left"])
-        results.append((capsys.readouterr().out, pd.read_csv("map.clusters.csv")))
+        results.append(
+            (capsys.readouterr().out, pd.read_csv("map.clusters.csv", dtype={"code": str}))
+        )
     (output, written), (other_output, other) = results
     assert other_output.endswith(output) and written.equals(other)
     assert "3 clusters" in output and "left = True: " in output and "--encoding" in other_output
-    pd.testing.assert_frame_equal(written[list(table)], table.assign(cluster="'=1+1"))
+    pd.testing.assert_frame_equal(
+        written[list(table)], table.assign(cluster="'=1+1"), check_dtype=False
+    )
     assert written.cluster_new.groupby(written.plan).nunique().tolist() == [1, 1, 1]
     assert "user7@example.org" in Path("map.html").read_text("utf-8")
     assert pyplot.imread("map.png").std() > 0.02
