@@ -16,7 +16,7 @@ from jaxdr.analysis._describing import described
 from jaxdr.analysis._outcome import outcome_of
 from jaxdr.analysis._records import Analysis, Prediction
 from jaxdr.analysis._source import source_of
-from jaxdr.analysis._space import Placed, fitted_space, placed, words_of
+from jaxdr.analysis._space import Placed, Space, fitted_space, placed, words_of
 from jaxdr.clustering import auto_clustering, kmeans
 from jaxdr.embedding import umap
 
@@ -101,7 +101,7 @@ def fit(
     )
 
     loop.stage("Explaining")
-    labels, evidence = np.asarray(clustering.labels), words or _used_columns(source.features, like)
+    labels, evidence = np.asarray(clustering.labels), words or _used_columns(source.features, space)
     levels = np.array(list({len(np.unique(each)): each for each in clustering.levels}.values()))
     kept = (
         {number: like.names[number] for number in (clustering.changes or {})["kept"]}
@@ -167,17 +167,15 @@ def _search_settings(x: Any) -> dict[str, Any]:
     return {} if len(x) <= _MOST_SEARCHED_EXACTLY else {"exact": False, "recall": 0.98}
 
 
-def _used_columns(features: Any, like: Analysis | None) -> Any:
-    """In a refit, a column that was left out, such as an outcome, names no cluster either."""
-    names = (
-        None if like is None or like._space.encoding is None else like._space.encoding.feature_names
-    )
-    if names is None:
+def _used_columns(features: Any, space: Space) -> Any:
+    """Only what has shaped the clusters may name them."""
+    if space.encoding is None:
         return features
+    names = list(space.encoding.feature_names or ())
     return (
         {name: features[name] for name in names}
         if isinstance(features, Mapping)
-        else features[list(names)]
+        else features[names]
     )
 
 
