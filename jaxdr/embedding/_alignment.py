@@ -10,8 +10,7 @@ from jax import Array, lax
 
 from jaxdr._core import Role, Scalar, Valid, arrays, compiled, record
 
-_REACH = 0.15
-"""As a share of the radius: the distance from its anchor at which a row counts half."""
+_LEAST_REACH = 0.15
 _JITTER = 1e-3
 """As a share of the radius. Rows that start in one place would never feel each other."""
 _N_REWEIGHTINGS = 2
@@ -27,6 +26,8 @@ class Alignment:
     radius: Array
     trust: Array
     """(n,): how much each anchor counts, from 0 to 1."""
+    reach: Array
+    """As a share of the radius: the distance from its anchor at which a row counts half."""
 
     @staticmethod
     @compiled(Role.MINOR_STAGE)
@@ -38,7 +39,8 @@ class Alignment:
         is_spread = (offsets * trust[:, None]).any()
         offsets = jnp.where(is_spread, offsets, arrays.fixed_noise(offsets.shape, offsets.dtype))
         center, radius = _center_and_radius(offsets, trust)
-        return Alignment((offsets - center) / radius, anchors[0] + center, radius, trust)
+        reach = jnp.maximum(3 / jnp.sqrt(trust.sum()), _LEAST_REACH)  # few rows lie far apart
+        return Alignment((offsets - center) / radius, anchors[0] + center, radius, trust, reach)
 
     def start(self, least: Scalar, most: Scalar) -> Array:
         """The anchors, with a radius within the limits that a method's steps can handle."""
@@ -62,7 +64,7 @@ class Alignment:
 
     def _weights(self, gaps: Array) -> Array:
         """Cauchy's, so that a row which belongs far from its anchor is let go."""
-        return self.trust / (1 + jnp.square(gaps / _REACH).sum(axis=1))
+        return self.trust / (1 + jnp.square(gaps / self.reach).sum(axis=1))
 
     def _similarity(self, y: Array) -> tuple[Array, Array]:
         """The shift and scale that put the map on `places`, judged by the rows that stayed."""

@@ -129,7 +129,7 @@ class UMAP(Anchored, Iterative):
         return self._apply(umap.transform, X)
 
     def update(self, X: ArrayLike, ensure_all_finite: bool = True) -> Self:
-        """Add the rows of `X` after the earlier ones, and refit all in a way that keeps the picture.
+        """Add the rows of `X` after the earlier ones, and refit them all with the same picture.
 
         As in umap-learn, a map that is supervised or has precomputed distances cannot be updated.
         """

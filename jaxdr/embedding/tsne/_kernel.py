@@ -44,7 +44,7 @@ class MapKernel:
         return 1.0 if self.scale is None else self.scale
 
     def zoomed(self, factor: Array) -> "MapKernel":
-        """For a map whose distances are `factor` times as long. A user's function stays as it is."""
+        """For a map whose distances are `factor` times as long. A user's function is kept."""
         return self if self.kernel else MapKernel(dof=self.dof, scale=self.width * factor)
 
     def __call__(self, s: Array) -> Array:

@@ -350,6 +350,8 @@ def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
     to_go = _to_go(problem, epoch)
     # On a line, rows can only pass each other by jumping.
     peak = problem.learning_rate * (3 if problem.n_components == 1 else _haste(problem))
+    if problem.alignment is not None:  # at the full rate, a few rows would jump across their map
+        peak *= jnp.minimum(jnp.sqrt(jnp.asarray(problem.sampler.n, peak.dtype)) / 20, 1)
     return loop.Optimizer(problem.optimizer or optax.adam(peak * to_go**3, b1=0.6, b2=0.7))
 
 
