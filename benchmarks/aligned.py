@@ -18,6 +18,8 @@ from jaxdr import tsne, umap
 
 KEY = jax.random.key(0)
 N_ROWS, EPOCHS = 1000, (1, 2, 4, 8, 16)
+LONG = 70
+"""A contender whose first call takes this many seconds runs only once."""
 
 
 def hidden_layers(images, classes):
@@ -67,9 +69,10 @@ def checkpoints(arguments):
     print("| | First call, s | Warm, s | Median movement | Of the worst class ", end="")
     print("| Mean trustworthiness | Of the worst map |\n|---|---|---|---|---|---|---|")
     for name, run in contenders.items():
-        (maps, first, _), warm = measure(run), measure(run)[1]
+        maps, first, _ = measure(run)
+        warm = f"{measure(run)[1]:.3g}" if first < LONG else ""
         quality = scores(layers, maps, classes[:N_ROWS])
-        print(f"| {name} | {first:.3g} | {warm:.3g} | {quality} |", flush=True)
+        print(f"| {name} | {first:.3g} | {warm} | {quality} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def _from_coordinates(like: ArrayLike, rows: Rows, d: int) -> Anchors:
 
 def _check_model(model: Any, model_class: type, data: GraphInputs, d: int) -> None:
     remedy = "If the rows are the same and in the same order, pass its embedding as like."
-    if type(model) is not model_class:
+    if not issubclass(type(model), model_class):
         raise TypeError(
             f"like must be a {model_class.__name__} model or coordinates, but is a "
             f"{type(model).__name__}. {remedy}"

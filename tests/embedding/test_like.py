@@ -122,7 +122,7 @@ def test_columns_are_matched_by_name(method):
     old = method.fit(frame[:N_OLD], key=KEY)
     new = method.fit(frame.iloc[:, ::-1], key=OTHER_KEY, like=old)
     assert movement(old.embedding, new.embedding[:N_OLD]) < 0.1
-    with pytest.raises(ValueError, match="lacks the columns.*pixel 3"):
+    with pytest.raises(ValueError, match=r"lacks the columns.*pixel 3"):
         method.fit(frame.rename(columns={"pixel 3": "other"}), key=KEY, like=old)
 
 
@@ -178,7 +178,7 @@ def test_a_penalty_sees_the_coordinates_that_the_model_gets(method):
 def test_a_bad_like_is_refused_with_its_cause(method):
     old, other = fresh(method), fresh(umap if method is tsne else tsne)
     fit = functools.partial(method.fit, key=KEY)
-    with pytest.raises(TypeError, match="model or coordinates.*pass its embedding"):
+    with pytest.raises(TypeError, match=r"model or coordinates.*pass its embedding"):
         fit(X, like=other)
     with pytest.raises(ValueError, match="fitted on 64 columns, but x has 10"):
         fit(X[:, :10], like=old)
@@ -186,7 +186,7 @@ def test_a_bad_like_is_refused_with_its_cause(method):
         fit(X, 3, like=old)
     with pytest.raises(ValueError, match=r"shape \(300, 2\).*pass the earlier model"):
         fit(X, like=old.embedding)
-    with pytest.raises(ValueError, match="like.*NaN"):
+    with pytest.raises(ValueError, match=r"like.*NaN"):
         fit(X[:N_OLD], like=old.embedding * np.nan)
     with pytest.raises(ValueError, match="like and init"):
         fit(X, like=old, init="random")

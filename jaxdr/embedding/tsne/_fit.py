@@ -360,8 +360,11 @@ def _penalty(problem: Problem, y: Array, n_iter: Count) -> Array | int:
 def _exaggeration(problem: Problem, n_iter: Array) -> Array:
     is_early = n_iter < jnp.minimum(problem.max_iter // 4, 100)
     early = problem.early_exaggeration
-    # An earlier picture has its clusters already, and the full factor would rearrange them.
-    return jnp.where(is_early, early if problem.alignment is None else jnp.sqrt(early), 1)
+    if problem.alignment is not None:
+        # The full factor would rearrange the earlier clusters, and shrink few rows to a point.
+        n = jnp.asarray(arrays.n_valid(problem.nodes.valid), early.dtype)
+        early **= jnp.minimum(n / 1000, 0.5)
+    return jnp.where(is_early, early, 1)
 
 
 def _optimizer(problem: Problem, exaggeration: Array) -> loop.Optimizer:

@@ -41,7 +41,7 @@ from jaxdr.neighbors._ready import graph_inputs, kept_rows
 State: TypeAlias = loop.State[Array, loop.Descent]
 
 _INITIAL_RADIUS = 10
-_GRIP = 0.06
+_GRIP = 0.2
 """With `like`: the share of the way to its anchor that a row is drawn after the first epoch."""
 
 
@@ -112,7 +112,7 @@ def step(problem: Problem, state: State) -> State:
     )
     y = optax.apply_updates(y, updates)
     if problem.alignment is not None:
-        y = problem.alignment.pulled(y, _GRIP * _to_go(problem, state.n_iter))
+        y = problem.alignment.pulled(y, _GRIP * _decay(problem, state.n_iter))
     return loop.next_state(problem, state, y, opt_state)
 
 
@@ -337,9 +337,9 @@ def _haste(problem: Problem) -> Array:
     return jnp.clip(jnp.sqrt(jnp.asarray(problem.sampler.n, problem.curve.b.dtype)) / 45, 1, 3)
 
 
-def _to_go(problem: Problem, epoch: Count) -> Array:
-    """The share of the epochs that is left."""
-    return (1 - epoch / jnp.maximum(problem.max_iter, 1)).astype(problem.curve.b.dtype)
+def _decay(problem: Problem, epoch: Count) -> Array:
+    """From 1 at the first epoch to 0 after the last."""
+    return jnp.asarray(1 - epoch / jnp.maximum(problem.max_iter, 1), problem.curve.b.dtype) ** 3
 
 
 def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
@@ -347,12 +347,12 @@ def _optimizer(problem: Problem, epoch: Count) -> loop.Optimizer:
 
     Its memory is short, so that one near negative sample does not hold a row back for long.
     """
-    to_go = _to_go(problem, epoch)
     # On a line, rows can only pass each other by jumping.
     peak = problem.learning_rate * (3 if problem.n_components == 1 else _haste(problem))
     if problem.alignment is not None:  # at the full rate, a few rows would jump across their map
         peak *= jnp.minimum(jnp.sqrt(jnp.asarray(problem.sampler.n, peak.dtype)) / 20, 1)
-    return loop.Optimizer(problem.optimizer or optax.adam(peak * to_go**3, b1=0.6, b2=0.7))
+    rate = peak * _decay(problem, epoch)
+    return loop.Optimizer(problem.optimizer or optax.adam(rate, b1=0.6, b2=0.7))
 
 
 @compiled(Role.MINOR_KERNEL)
