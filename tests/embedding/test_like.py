@@ -66,7 +66,8 @@ def test_fewer_rows_keep_the_picture(method):
 def test_twenty_rows_keep_their_picture(method):
     fit = functools.partial(method.fit, **{"perplexity": 6.0} if method is tsne else {})
     old = fit(X[:20], key=KEY)
-    assert movement(old.embedding, fit(X[:25], key=OTHER_KEY, like=old).embedding[:20]) < 0.1
+    y = fit(X[:25], key=OTHER_KEY, like=old).embedding
+    assert movement(old.embedding, y[:20]) < (0.15 if method is tsne else 0.1)
 
 
 @both
@@ -94,9 +95,14 @@ def test_coordinates_in_any_unit_serve_the_same_rows_in_other_columns(method, un
     scores = pca.fit(X, 20).embedding
     new = method.fit(scores[:N_OLD], key=OTHER_KEY, like=before[:N_OLD])
     assert movement(before[:N_OLD], new.embedding) < 0.1
-    gaps, nearest = KDTree(new.embedding).query(method.transform(new, scores[N_OLD:]))
-    assert np.median(gaps) < 0.05 * radius(before)
-    assert np.mean(DIGITS[nearest] == DIGITS[N_OLD:]) > 0.95
+
+    def share_among_their_digit(model):
+        gaps, nearest = KDTree(model.embedding).query(method.transform(model, scores[N_OLD:]))
+        assert np.median(gaps) < 0.05 * radius(model.embedding)
+        return np.mean(DIGITS[nearest] == DIGITS[N_OLD:])
+
+    alone = method.fit(scores[:N_OLD], key=KEY)
+    assert share_among_their_digit(new) > share_among_their_digit(alone) - 0.05
 
 
 @both

@@ -43,7 +43,7 @@ from jaxdr.neighbors._ready import graph_inputs, kept_rows
 
 State: TypeAlias = loop.State[Array, loop.Descent]
 
-_GRIP = 0.5
+_GRIP = 0.65
 """With `like`: the share of the way to its anchor that a row is drawn after each step."""
 
 _COARSE_MESH = Flag(
@@ -363,7 +363,7 @@ def _exaggeration(problem: Problem, n_iter: Array) -> Array:
     if problem.alignment is not None:
         # The full factor would rearrange the earlier clusters, and shrink few rows to a point.
         n = jnp.asarray(arrays.n_valid(problem.nodes.valid), early.dtype)
-        early **= jnp.minimum(n / 1000, 0.5)
+        early **= jnp.minimum(n / 600, 0.5)
     return jnp.where(is_early, early, 1)
 
 
