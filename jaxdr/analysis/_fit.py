@@ -83,8 +83,7 @@ def fit(
     loop.stage("Encoding")
     words = None if source.texts is None else words_of(source.texts)
     if like is None:
-        is_matrix = not (checks.is_frame(table) or isinstance(table, Mapping | list))
-        space, rows = fitted_space(source, words, numbers, is_matrix)
+        space, rows = fitted_space(source, words, numbers)
     else:
         space, rows = like._space, placed(like._space, source)
         _warn_of(rows.drift)
@@ -104,26 +103,17 @@ def fit(
     labels, evidence = np.asarray(clustering.labels), words or _used_columns(source.features, space)
     levels = np.array(list({len(np.unique(each)): each for each in clustering.levels}.values()))
     kept = (
-        {number: like.names[number] for number in (clustering.changes or {})["kept"]}
-        if like
-        else {}
+        {}
+        if like is None
+        else {each: like.names[each] for each in (clustering.changes or {})["kept"]}
     )
+    is_separate = np.asarray(clustering.is_separate)
+    chosen = described(labels, x, evidence, target, is_separate, kept)
     clusters = tuple(
-        described(
-            level,
-            x,
-            evidence,
-            target,
-            *((clustering.is_separate, kept) if np.array_equal(level, labels) else (None, {})),
-        )
+        chosen if np.array_equal(level, labels) else described(level, x, evidence, target, None, {})
         for level in levels
     )
-    names = {
-        each.number: each.name
-        for level in clusters
-        for each in level
-        if each.is_separate is not None
-    }
+    names = {cluster.number: cluster.name for cluster in chosen}
     distances = _distances(graph.distances, rows)
     usual = max(float(np.quantile(distances, 0.95)), 0.1 * float(x.var(axis=0).sum()) ** 0.5)
     recall = quality.neighbor_recall(None, picture.embedding, min(12, k), graph=graph, per_row=True)
@@ -131,8 +121,8 @@ def fit(
         labels,
         np.asarray(picture.embedding),
         levels,
-        tuple(names.get(number, "") for number in range(len(clustering.is_separate))),
-        np.asarray(clustering.is_separate),
+        tuple(names.get(number, "") for number in range(len(is_separate))),
+        is_separate,
         _unusual(distances, usual),
         np.asarray(recall),
         clusters,

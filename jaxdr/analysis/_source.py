@@ -18,10 +18,14 @@ class Source(NamedTuple):
     outcome_name: str
     text_column: Hashable | None
     n_rows: int
+    n_unnamed: int | None
+    """The columns of a matrix, which go by position."""
 
 
 def source_of(table: Any, outcome: Any = None, text: Any = None, drop: Any = ()) -> Source:
     """`outcome` and `text` each name a column, or hold a value for each row."""
+    shape = () if checks.is_frame(table) else np.shape(table)
+    n_unnamed = shape[1] if len(shape) == 2 else None
     table = table if is_sparse(table) and not checks.is_frame(table) else _with_columns(table)
     names = list(table) if isinstance(table, Mapping) else list(checks.names_of(table) or ())
     if isinstance(table, Mapping):
@@ -62,6 +66,7 @@ def source_of(table: Any, outcome: Any = None, text: Any = None, drop: Any = ())
         str(name),
         column,
         n_rows,
+        n_unnamed,
     )
 
 

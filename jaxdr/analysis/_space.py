@@ -28,9 +28,7 @@ class Space:
     weighting: tfidf.TFIDF | None
     axes: pca.PCA | None
     text_column: Hashable | None = static()
-    is_matrix: bool = static()
-    """Whether the columns go by position."""
-    n_columns: int = static()
+    n_unnamed: int | None = static()
 
 
 class Placed(NamedTuple):
@@ -47,9 +45,7 @@ def words_of(texts: list[str]) -> corpus.Corpus:
     return corpus.fit(texts, min_df=2, max_df=0.7, max_features=50_000, stop_words="english")
 
 
-def fitted_space(
-    source: Source, words: corpus.Corpus | None, numbers: str, is_matrix: bool
-) -> tuple[Space, Placed]:
+def fitted_space(source: Source, words: corpus.Corpus | None, numbers: str) -> tuple[Space, Placed]:
     encoding, weighting, axes, n_unknown = None, None, None, np.zeros(1)
     profiles: tuple[Profile, ...] = ()
     if source.features is None:
@@ -71,10 +67,7 @@ def fitted_space(
             warnings.simplefilter("ignore", FitWarning)
             axes = pca.fit(x, min(_N_AXES, x.shape[0] - 1, x.shape[1]))
         axes = replace(axes, embedding=axes.embedding[:1])
-    n_columns = len(source.features) if isinstance(source.features, dict) else x.shape[1]
-    space = Space(
-        encoding, profiles, words, weighting, axes, source.text_column, is_matrix, n_columns
-    )
+    space = Space(encoding, profiles, words, weighting, axes, source.text_column, source.n_unnamed)
     return space, _placed(space, x, n_unknown, {})
 
 
@@ -91,9 +84,9 @@ def placed(space: Space, source: Source) -> Placed:
         if isinstance(source.features, dict)
         else list(source.features.columns)
     )
-    if space.is_matrix and len(names) != space.n_columns:
+    if source.n_unnamed and space.n_unnamed not in (None, source.n_unnamed):
         raise ValueError(
-            f"The model was fitted on {space.n_columns} columns, but the table has {len(names)}."
+            f"The model was fitted on {space.n_unnamed} columns, but the table has {source.n_unnamed}."
         )
     if absent := [name for name in space.encoding.feature_names or () if name not in names]:
         raise ValueError(
