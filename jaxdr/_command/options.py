@@ -11,6 +11,7 @@ _SPELT_OUT = {
     "header=False": "--no-header",
     "day_first=True": "--day-first",
     "day_first=False": "--no-day-first",
+    "frame has": "The table has",
     "n_clusters=": "clusters=",
     "n_clusters": "--clusters",
 }

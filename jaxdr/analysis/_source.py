@@ -24,7 +24,7 @@ class Source(NamedTuple):
 
 def source_of(table: Any, outcome: Any = None, text: Any = None, drop: Any = ()) -> Source:
     """`outcome` and `text` each name a column, or hold a value for each row."""
-    shape = () if checks.is_frame(table) else np.shape(table)
+    shape: Any = () if checks.is_frame(table) else np.shape(table)
     n_unnamed = shape[1] if len(shape) == 2 else None
     table = table if is_sparse(table) and not checks.is_frame(table) else _with_columns(table)
     names = list(table) if isinstance(table, Mapping) else list(checks.names_of(table) or ())

@@ -40,9 +40,13 @@ class Placed(NamedTuple):
 
 def words_of(texts: list[str]) -> corpus.Corpus:
     """Words that nearly all or nearly no documents have tell none apart."""
-    if not any(map(str.strip, texts)):
-        raise ValueError("All documents are empty. Pass text= another column.")
-    return corpus.fit(texts, min_df=2, max_df=0.7, max_features=50_000, stop_words="english")
+    try:
+        return corpus.fit(texts, min_df=2, max_df=0.7, max_features=50_000, stop_words="english")
+    except ValueError as error:
+        raise ValueError(
+            "No word is shared by some of the documents but not by nearly all, so nothing tells "
+            "them apart. Pass text= other documents."
+        ) from error
 
 
 def fitted_space(source: Source, words: corpus.Corpus | None, numbers: str) -> tuple[Space, Placed]:
@@ -86,7 +90,7 @@ def placed(space: Space, source: Source) -> Placed:
     )
     if source.n_unnamed and space.n_unnamed not in (None, source.n_unnamed):
         raise ValueError(
-            f"The model was fitted on {space.n_unnamed} columns, but the table has {source.n_unnamed}."
+            f"The model has {space.n_unnamed} columns, but the table has {source.n_unnamed}."
         )
     if absent := [name for name in space.encoding.feature_names or () if name not in names]:
         raise ValueError(

@@ -77,7 +77,9 @@ def fit(frame: Any, *, numbers: str = "auto") -> Encoding:
     reasons |= {name: why for name, each in table.items() if (why := _why_unused(each))}
     columns = {name: each for name, each in table.items() if name not in reasons}
     if not columns:
-        raise ValueError(f"frame has no column that can be used. Left out were {reasons}.")
+        raise ValueError(
+            f"frame has no column that can be used. Left out were {reasons}. Add one that varies."
+        )
     blocks: dict[Hashable, Numbers | Categories] = {
         name: numbers_block(each, numbers) if each.is_numeric else categories_block(each)
         for name, each in columns.items()
