@@ -13,6 +13,15 @@ from jaxdr._core.checks import detail
 from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.frames import Names, matched, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.checks.masks import (
+    TOO_FEW_KEPT,
+    as_fitted,
+    as_mask,
+    kept_rows_of,
+    put_back,
+    refuse_mask,
+    unmasked,
+)
 from jaxdr._core.checks.metrics import (
     EUCLIDEAN,
     Metric,
@@ -23,7 +32,13 @@ from jaxdr._core.checks.metrics import (
 )
 from jaxdr._core.checks.new_rows import in_blocks
 from jaxdr._core.checks.padding import can_pad, padded, resized, unpadded, with_columns
-from jaxdr._core.checks.settings import as_choice, as_number, check_class, out_of_range
+from jaxdr._core.checks.settings import (
+    as_choice,
+    as_number,
+    check_class,
+    count_up_to_rows,
+    out_of_range,
+)
 from jaxdr._core.checks.sizes import Work, capacity, has_padded_columns
 from jaxdr._core.checks.sparse_input import as_dense_or_sparse, is_sparse
 from jaxdr._core.checks.sparse_metrics import as_any_rows, n_stored
@@ -31,7 +46,7 @@ from jaxdr._core.checks.weights import as_weights
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.names import named
-from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.numerics import Count, valid_mask
 from jaxdr._core.values.records import with_fields
 from jaxdr._core.values.status import (
     Flag,
@@ -58,7 +73,8 @@ class Inputs:
     A concrete argument that is bad raises at once. A traced one cannot, so its flag is kept, and
     `result` turns the result into NaN. The names of a frame's columns and the number of rows
     before padding are kept too. A call on a fitted model starts with that, and its class. One that
-    names its kind of `work` has its rows padded for that.
+    names its kind of `work` has its rows padded for that. With `where`, it works on the rows that
+    are `kept`.
     """
 
     def __init__(
@@ -68,6 +84,7 @@ class Inputs:
         name: str = "model",
         *,
         work: Work | None = None,
+        where: ArrayLike | None = None,
     ) -> None:
         self.names: Names | None = None
         """Those of the model's columns, or else of the first frame's."""
@@ -79,6 +96,7 @@ class Inputs:
         """The columns that are not padding, if any may be."""
         self.n_components: Count | None = None
         """The clusters or components that are not padding, if any may be."""
+        self.mask = as_mask(where)
         self._work, self._metric = work, "euclidean"
         self._shape: tuple[int, ...] = ()
         self._capacity = 0
@@ -106,9 +124,35 @@ class Inputs:
         self.names = self.names or names_of(x)
         return x
 
+    def kept(self, values: ArrayLike, name: str = "x") -> ArrayLike:
+        """An unchecked argument with an entry for each row, for the rows that `where` keeps."""
+        return kept_rows_of(self.mask, values, name)
+
+    def kept_data(self, x: ArrayLike, metric: Metric = EUCLIDEAN, name: str = "x") -> ArrayLike:
+        """The unchecked data set, `by_name` and `kept`."""
+        if metric.name == "precomputed":
+            refuse_mask(self.mask, 'metric="precomputed"', "Pass the rows, or x[where][:, where]")
+        return self.kept(self.by_name(x, name), name)
+
+    @property
+    def n_kept(self) -> Array | None:
+        """Under a traced `where`, how many of the first rows count. Otherwise all of them do."""
+        return self.mask.count if self.mask and self.mask.is_padded else None
+
+    def needs_rows(self, least: Count) -> None:
+        """Flag a traced `where` that keeps fewer rows. A check of the shapes covers any other."""
+        if self.mask and self.mask.is_padded:
+            self.noted(None, status_of({TOO_FEW_KEPT: self.mask.is_kept.sum() < least}))
+
+    def count_up_to_rows(self, value: object, name: str, x: Rows) -> int:
+        """A whole number from 1 to the rows that count."""
+        self.needs_rows(count := count_up_to_rows(value, name, x))
+        return count
+
     def as_data(self, x: Data, status: Status | None = None) -> Data:
         """Take checked rows for those that later weights, numbers and padding go by."""
         self.dtype, self.n, self._shape = x.dtype, x.shape[0], x.shape  # jax.export has no len
+        self.needs_rows(1)
         return self.noted(x, status or all_clear())
 
     def rows(
@@ -123,7 +167,8 @@ class Inputs:
     ) -> Any:
         """A data set that suits its metric, as a float matrix; or if allowed, as `SparseRows`."""
         check = as_any_rows if sparse else as_rows
-        x, status = check(self.by_name(x, name), metric, name, min_rows=min_rows)
+        x, status = check(self.kept_data(x, metric, name), metric, name, min_rows=min_rows)
+        self.needs_rows(min_rows)
         if max_rows and len(x) > max_rows:
             raise ValueError(
                 f"{name} has {len(x):,} rows, but this takes at most {max_rows:,}. Merge near "
@@ -201,7 +246,8 @@ class Inputs:
 
     def weights(self, sample_weight: ArrayLike | None) -> Array:
         """One for each row; by default 1."""
-        return self.noted(*as_weights(sample_weight, int(self.n), np.dtype(self.dtype)))
+        weights = self.kept(sample_weight, "sample_weight")
+        return self.noted(*as_weights(weights, int(self.n), np.dtype(self.dtype)))
 
     def number(
         self,
@@ -248,7 +294,9 @@ class Inputs:
         """The name of a map's initialisation, or else `"given"` and the (n, d) coordinates."""
         if isinstance(init, str):
             return as_choice(init, "init", choices), None
-        start = with_shape(as_matrix(init, "init"), "init", (int(self.n), n_components))
+        start = with_shape(
+            as_matrix(self.kept(init, "init"), "init"), "init", (int(self.n), n_components)
+        )
         return "given", self.noted(start.astype(self.dtype), all_clear())
 
     def laid_out(
@@ -262,7 +310,7 @@ class Inputs:
         if metric.name == "precomputed" or not can_pad(x, self._values):
             self._work = None
         if self._work is None:
-            self.n, self._shape = len(x), x.shape
+            self.n, self._shape = len(x) if self.n_kept is None else self.n_kept, x.shape
             return x, self.n
         width = x.shape[-1]
         x, self.n = padded(x, self._work, metric.name, n_centers)
@@ -273,7 +321,10 @@ class Inputs:
 
     def per_row(self, values: T, fill: float | None = None) -> T:
         """Values for each row, or None, as long as the rows that are `laid_out`."""
-        return values if values is None else resized(values, self._shape[0], fill)
+        if values is None or fill is None or self.n_kept is None:
+            return values if values is None else resized(values, self._shape[0], fill)
+        rows = cast(Any, values)
+        return jnp.where(valid_mask(rows, self.n_kept), rows.T, jnp.asarray(fill, rows.dtype)).T
 
     def capacity(self, k: int) -> tuple[int, Count]:
         """The length of the arrays that hold k clusters or the like, and k as programs take it."""
@@ -291,18 +342,18 @@ class Inputs:
 
     def result(self, result: T, *, n_rows: int | None = None) -> T:
         """`result` with the flags and the names of the input; NaN and -1 if that was bad."""
-        result = result if n_rows is None else resized(result, n_rows)
+        result = result if n_rows is None else put_back(self.mask, resized(result, n_rows))
         return named(with_flags(result, *self._stages), self.names)
 
     def fitted(self, model: Model, **sizes: Count) -> Model:
         """The `result` of a fit, without padding. It raises or warns for the flags that are set."""
         axes = {"rows": self.n, "columns": self.n_columns, "components": self.n_components}
-        return checked(self.result(unpadded(model, axes, **sizes)))
+        return checked(self.result(unmasked(unpadded(model, axes, **sizes), self.mask)))
 
     def prepared(self, problem: Model) -> Model:
         """An iterative method's problem, with the flags, the names and the number of rows."""
         status = refuse_failure(status_of({}, *self._stages))
-        sizes = {"n": self.n, "n_columns": self.n_columns}
+        sizes = {"n": self.n, "n_columns": self.n_columns, "row_mask": self.mask}
         return replace(cast(Any, problem), status=status, feature_names=self.names, **sizes)
 
     def in_blocks(self, function: Callable[[Any], T], x: Rows) -> T:
@@ -316,7 +367,7 @@ class Inputs:
 
         It gets the model without its `unused` fields, so that models of other sizes share its code.
         """
-        needed = with_fields(model, **dict.fromkeys(["status", *unused]))
+        needed = with_fields(as_fitted(model), **dict.fromkeys(["status", *unused]))
         return self.result(in_blocks(lambda block: function(needed, block), x, model))
 
 

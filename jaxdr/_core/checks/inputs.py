@@ -60,14 +60,14 @@ def as_host_vector(
     values: ArrayLike, name: str, length: int, *, allow_missing: bool = False
 ) -> np.ndarray:
     """`as_vector`, for work in NumPy."""
-    array = one_per_row(np.asarray(_as_array(values, name)[0]), name, length)
+    array = one_per_row(np.asarray(as_array(values, name)[0]), name, length)
     return _as_host_float(array, name, None, allow_missing)
 
 
 def _as_table(
     x: ArrayLike, name: str, min_rows: int, n_columns: int | None
 ) -> tuple[Any, list[Any] | None]:
-    values, columns = _as_array(x, name)
+    values, columns = as_array(x, name)
     if values.ndim != 2:
         raise ValueError(
             f"{name} must have two axes (rows, columns), but has shape {values.shape}. Use "
@@ -119,7 +119,7 @@ def with_shape(array: Array, name: str, shape: tuple[int, ...]) -> Array:
 
 def as_vector(values: ArrayLike, name: str, length: int, *, allow_missing: bool = False) -> Array:
     """One float for each of `length` rows."""
-    array = _as_array(values, name)[0]
+    array = as_array(values, name)[0]
     array = one_per_row(np.asarray(array) if is_on_host(array) else array, name, length)
     return _as_float(array, name, None, allow_missing)
 
@@ -136,7 +136,7 @@ def one_per_row(array: Column, name: str, length: int | None) -> Column:
     return array
 
 
-def _as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
+def as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
     """A real array, and its columns' names if it has any."""
     refuse_container(x, name)
     if hasattr(x, "todense"):

@@ -11,6 +11,8 @@ from jax import Array, lax
 from jaxdr._core.arrays.derivatives import refuse_derivative
 from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.masks import refuse_mask, unmasked
 from jaxdr._core.checks.padding import unpadded
 from jaxdr._core.checks.settings import as_function
 from jaxdr._core.checks.sizes import Work
@@ -72,10 +74,14 @@ def fit(
     return finish(problem, state)
 
 
-def inputs(work: Work | None = None, *functions: object) -> Inputs:
+def inputs(work: Work | None = None, *functions: object, where: ArrayLike | None = None) -> Inputs:
     """For `prepare`, whose states the user's `functions` will see, unless they are None."""
-    is_unseen = _IS_UNSEEN.get() and all(each is None for each in functions)
-    return Inputs(work=work if is_unseen else None)
+    has_functions = any(each is not None for each in functions)
+    made = Inputs(work=work if _IS_UNSEEN.get() and not has_functions else None, where=where)
+    if has_functions and made.n_kept is not None:
+        what = "a function that sees the parameters, while the mask is traced"
+        refuse_mask(made.mask, what, "Pass a NumPy mask, or drop the penalty or the optimizer")
+    return made
 
 
 def piece(function: Function) -> Function:
@@ -96,5 +102,6 @@ def conclude(
 ) -> Model:
     """The model without padding, and with the input's flags and names. It raises or warns."""
     sizes = {"rows": problem.n, "columns": problem.n_columns, "components": n_components}
-    model = with_flags(unpadded(model, sizes, **lengths), problem.status)
+    model = unmasked(unpadded(model, sizes, **lengths), problem.row_mask)
+    model = with_flags(model, problem.status)
     return checked(named(model, problem.feature_names))

@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxdr._core.checks.masks import RowMask
 from jaxdr._core.checks.settings import as_key, check_class
 from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import Count
-from jaxdr._core.values.records import record
+from jaxdr._core.values.records import aside, record
 from jaxdr._core.values.status import NOT_CONVERGED, Flag, Status, all_clear, failed, status_of
 from jaxdr._core.values.tracing import strongly_typed
 
@@ -36,6 +37,8 @@ class Problem(Named):
     """The columns that are not padding, if any may be."""
     status: Status = all_clear()
     """The flags of the input, if that is traced."""
+    row_mask: RowMask | None = aside(default=None)
+    """The rows that `where` keeps. The problem and its states hold only those, and padding."""
 
     @classmethod
     def check(cls, problem: object, *states: object) -> None:

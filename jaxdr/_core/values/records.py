@@ -46,9 +46,9 @@ def per_column(**options: Any) -> Any:
     return along(None, "columns", **options)
 
 
-def aside(*, is_static: bool = False) -> Any:
+def aside(*, is_static: bool = False, **options: Any) -> Any:
     """Mark a problem's field as only for its model. No program gets it, so none depends on it."""
-    return dataclasses.field(metadata={"is_aside": True, "static": is_static})
+    return dataclasses.field(metadata={"is_aside": True, "static": is_static}, **options)
 
 
 @dataclass_transform(

@@ -131,6 +131,7 @@ def fit(
     max_iter: int = 300,
     tol: float | Array = 1e-4,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -155,6 +156,7 @@ def fit(
         tol: Stop once the centres' summed squared shift is under this share of the columns' mean
             variance. With 0, run until no label changes.
         sample_weight: (n,) non-negative weights.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -176,6 +178,7 @@ def fit(
         max_iter=max_iter,
         tol=tol,
         sample_weight=sample_weight,
+        where=where,
     )
     return loop.fit(
         problem,
@@ -201,12 +204,13 @@ def prepare(
     max_iter: int = 300,
     tol: float | Array = 1e-4,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs, measure = loop.inputs(Work.CENTERS), checks.as_metric(metric)
+    inputs, measure = loop.inputs(Work.CENTERS, where=where), checks.as_metric(metric)
     checks.refuse_discrete(measure, "k-means")
-    x = inputs.as_data(checked_rows(inputs, x, measure))
-    measure, k = inputs.metric(measure, x), checks.count_up_to_rows(n_clusters, "n_clusters", x)
+    x = inputs.as_data(checked_rows(inputs, inputs.kept_data(x, measure), measure))
+    measure, k = inputs.metric(measure, x), inputs.count_up_to_rows(n_clusters, "n_clusters", x)
     init, start = as_initialization(inputs, init, x, measure, k)
     n_init, weights = as_n_init(n_init, init), inputs.weights(sample_weight)
     check_room_for(x, k, n_init)

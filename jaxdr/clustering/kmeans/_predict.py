@@ -11,7 +11,7 @@ from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows
 from jaxdr.clustering.kmeans._records import KMeans
 
 
-@checks.public
+@checks.layer
 def predict(model: KMeans, x: ArrayLike) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
     inputs = checks.Inputs(model, KMeans)
@@ -26,7 +26,7 @@ def _labels(model: KMeans, x: Any) -> Array:
     return ops.where_defined(labels, model._metric, x, model.centers)
 
 
-@checks.public
+@checks.layer
 def transform(model: KMeans, x: ArrayLike) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
     inputs = checks.Inputs(model, KMeans)
