@@ -68,6 +68,7 @@ def fit(
     fill_missing: bool = False,
     keep_missing: bool = False,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
 ) -> Standardization:
     """Centre and scale each column. A constant column becomes 0.
 
@@ -82,16 +83,21 @@ def fit(
         fill_missing: First replace NaN by the column's median, here and in `transform`.
         keep_missing: Ignore NaN when computing the centres and scales, and keep it in the result.
         sample_weight: (n,) weights of the rows, for the means and standard deviations.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get zeros.
 
     Examples:
         >>> from jaxdr import standardize
         >>> standardize.fit([[1, 5], [3, 5]]).data.tolist()
         [[-1.0, 0.0], [1.0, 0.0]]
     """
-    inputs, robust, fills = checks.Inputs(work=Work.COLUMNS), bool(robust), bool(fill_missing)
+    inputs, robust, fills = (
+        checks.Inputs(work=Work.COLUMNS, where=where),
+        bool(robust),
+        bool(fill_missing),
+    )
     keeps = bool(keep_missing) and not fills
     x = inputs.as_data(
-        _with_gaps(inputs.by_name(x), "x", None, fills or keeps, fills or keeps or robust)
+        _with_gaps(inputs.kept_data(x), "x", None, fills or keeps, fills or keeps or robust)
     )
     if robust and sample_weight is not None:
         raise ValueError(
@@ -106,7 +112,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@checks.public
+@checks.layer
 def transform(model: Standardization, x: ArrayLike) -> Rows:
     """Standardise new rows (m, D) by the fitted centres and scales."""
     inputs = checks.Inputs(model, Standardization)
@@ -121,7 +127,7 @@ def _standardized(model: Standardization, x: Rows) -> Rows:
     return (_filled(x, model._fill) - model.center) / model.scale
 
 
-@checks.public
+@checks.layer
 def inverse_transform(model: Standardization, data: ArrayLike) -> Rows:
     """Take standardised rows (m, D) back to the original units."""
     inputs = checks.Inputs(model, Standardization)

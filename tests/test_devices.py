@@ -50,6 +50,21 @@ def test_four_devices_give_one_devices_results(jobs):
     assert exit_codes(process) == [0]
 
 
+@pytest.mark.parametrize(
+    "jobs",
+    [
+        "layer:standardize",
+        *exhaustive(
+            "gradients streams fit:dbscan",
+            "layer:pca layer:kmeans layer:dbscan layer:lda",
+        ),
+    ],
+)
+def test_layers_keep_their_sharding_and_fits_run_on_shards(jobs):
+    process = python("-m", "tests.blocks_on_four_devices", *jobs.split(), JAX_NUM_CPU_DEVICES="4")
+    assert exit_codes(process) == [0]
+
+
 SECOND_DEVICE = """
 import sys, jax, numpy as np
 from jaxdr._core.runtime import platforms, programs

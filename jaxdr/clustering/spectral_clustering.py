@@ -205,7 +205,7 @@ def _indicators(groups: Array, degrees: Array, is_node: Array, k: int) -> Array:
     return members * lax.rsqrt(arrays.matmul(degrees, members))
 
 
-@checks.public
+@checks.layer
 def predict(model: SpectralClustering, x: ArrayLike) -> Array:
     """The cluster (m,) of each new row, by a weighted vote of its neighbours, or -1."""
     inputs = checks.Inputs(model, SpectralClustering)

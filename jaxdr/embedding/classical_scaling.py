@@ -120,7 +120,7 @@ def _scaled(
     return ClassicalScaling(*results, axes.projection, metric, rows, unit, x.shape[1])
 
 
-@checks.public
+@checks.layer
 def transform(model: ClassicalScaling, x: ArrayLike) -> Array:
     """Embed new rows (m, D), or their (m, n) distances to the training rows, by Gower's formula."""
     inputs = checks.Inputs(model, ClassicalScaling)

@@ -138,7 +138,7 @@ def fit(
     return inputs.fitted(_fit_dense(x, sigma, alpha, d, t))
 
 
-@checks.public
+@checks.layer
 def transform(model: DiffusionMap, x: ArrayLike) -> Array:
     """Embed new rows (m, D) by the walk's first step from them to the training rows (Nyström).
 

@@ -147,7 +147,7 @@ def _fit(x: Array, k: ops.Kernel, m: int, d: int) -> KernelPCA:
     return KernelPCA(*results, status, k, axes.projection, landmarks, rows, x.shape[1])
 
 
-@checks.public
+@checks.layer
 def transform(model: KernelPCA, x: ArrayLike) -> Array:
     """Embed new rows (m, D), or their (m, n) kernel values with the training rows."""
     inputs = checks.Inputs(model, KernelPCA)
@@ -160,7 +160,7 @@ def _transform(model: KernelPCA, x: Array) -> Array:
     return _placed(model._kernel, model._landmarks, model._projection, x, len(model.embedding))
 
 
-@checks.public
+@checks.layer
 def inverse_transform(
     model: KernelPCA, embedding: ArrayLike, *, reg: float | Array = 1e-3
 ) -> Array:

@@ -45,6 +45,12 @@ _LOW_RANK = Flag(
     "The data has rank $rank as far as its precision can tell, so the further components are 0. "
     "Lower n_components, or pass standardize=True if the columns differ widely in scale.",
 )
+_LIGHT = Flag(
+    "too_little_weight",
+    "sample_weight counts copies of a row, and one row in all has no variance. Scale the weights "
+    "so that they sum to the number of rows.",
+    fatal=True,
+)
 _ONE_ROW = Flag("one_row", "One row has no variance. Pass more batches to update.", fatal=True)
 
 
@@ -106,6 +112,8 @@ def fit(
     standardize: bool = False,
     whiten: bool = False,
     center: bool = True,
+    sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> PCA:
     """Project rows on the top eigenvectors of their covariance (Pearson 1901; Hotelling 1933).
@@ -121,6 +129,9 @@ def fit(
         standardize: Use the correlation matrix, so that the columns' units do not matter.
         whiten: Scale each score to variance 1.
         center: With False this is a truncated SVD, and each variance is a mean square about 0.
+        sample_weight: (n,) non-negative weights for dense rows. A row counts as that many copies,
+            so they must sum to more than 1. The derivative in a weight of exactly 0 is NaN.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get zeros.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
     Examples:
@@ -130,19 +141,51 @@ def fit(
         [[0.6 0.8]] 25.0
     """
     loop.show_progress(progress)
-    inputs = checks.Inputs(work=Work.COLUMNS)
+    inputs = checks.Inputs(work=Work.COLUMNS, where=where)
     x = inputs.rows(x, min_rows=2, sparse=True)
     most, scaling = min(x.shape), {"center": bool(center), "standardize": bool(standardize)}
     d = checks.as_count_or_share(n_components, "n_components", most, "the shorter side of x")
     loop.stage("Principal axes")
+    weights = None if sample_weight is None else _as_weights(inputs, x, sample_weight)
     x, n = inputs.laid_out(x)
+    rows, mean = x, None
+    if weights is not None:
+        roots = inputs.per_row(_roots(weights), fill=0)
+        rows, mean, status = _weighted_rows(
+            x, n, inputs.per_row(weights, fill=0), roots, bool(center)
+        )
+        inputs.noted(None, checks.refuse_failure(status))
+        scaling["center"] = False
     if isinstance(d, int):
+        inputs.needs_rows(d)
         capacity, n_axes = inputs.capacity(d)
-        axes = ops.top_axes(x, n, n_axes, capacity, **scaling)
+        axes = ops.top_axes(rows, n, n_axes, capacity, **scaling)
     else:
-        axes = ops.axes_for_share(x, n, d, most, **scaling)
+        axes = ops.axes_for_share(rows, n, d, most, **scaling)
         n_axes = len(axes.components)
+    axes = axes if mean is None else axes._replace(mean=mean)
     return inputs.fitted(_model_of_rows(x, axes, n_axes, bool(whiten)))
+
+
+def _as_weights(inputs: checks.Inputs, x: Rows, sample_weight: ArrayLike) -> Array:
+    if is_sparse(x):
+        raise ValueError("PCA takes sample_weight for dense rows only. Pass x.todense().")
+    return inputs.weights(sample_weight)
+
+
+@compiled
+def _roots(weights: Array) -> Array:
+    return jnp.sqrt(weights)
+
+
+@compiled(Role.STAGE)
+def _weighted_rows(
+    x: Array, n: Count, weights: Array, roots: Array, center: bool
+) -> tuple[Array, Array, Status]:
+    """n rows whose plain second moments are the weighted covariance of `x`, and the mean of `x`."""
+    mean, total = arrays.column_mean(x, weights) * center, weights.sum()
+    factor = jnp.sqrt((n - 1) / jnp.where(total > 1, total - 1, 1))
+    return (x - mean) * (factor * roots)[:, None], mean, status_of({_LIGHT: total <= 1 + 1e-4})
 
 
 @compiled(Role.STAGE)
@@ -169,7 +212,7 @@ def loadings(model: PCA) -> dict[Hashable, np.ndarray]:
     return dict(zip(names, np.array(model.components).T, strict=True))
 
 
-@checks.public
+@checks.layer
 def transform(model: PCA, x: ArrayLike) -> Array:
     """The scores (m, d) of new rows (m, D), dense or sparse."""
     inputs = checks.Inputs(model, PCA)
@@ -183,7 +226,7 @@ def _scores(model: PCA, x: Rows) -> Array:
     return scores * arrays.safe_divide(1, model._score_scale)
 
 
-@checks.public
+@checks.layer
 def inverse_transform(model: PCA, embedding: ArrayLike) -> Array:
     """The rows (m, D) in the fitted subspace that have these scores (m, d)."""
     inputs = checks.Inputs(model, PCA)
@@ -230,12 +273,28 @@ def init_stream(
 
 
 @checks.public
-def update(state: Stream, batch: ArrayLike) -> Stream:
-    """The state after one more batch of rows."""
+def update(
+    state: Stream,
+    batch: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    axis_name: Hashable | None = None,
+) -> Stream:
+    """The state after one more batch of rows.
+
+    Args:
+        state: From `init_stream` or `update`.
+        batch: (m, D) dense rows.
+        sample_weight: (m,) non-negative weights: a row counts as that many copies.
+        axis_name: Inside `jax.shard_map`, the axis or axes over which the batch is split. Every
+            device then gets the state that has seen all the rows.
+    """
     inputs = checks.Inputs(state, Stream, "state", work=Work.ROWS)
     batch = inputs.new_rows(batch, state._n_columns, name="batch")
-    settings = state._n_components, state._standardize
-    moments = ops.with_batch(state._moments, *inputs.laid_out(batch), *settings)
+    weights = None if sample_weight is None else inputs.weights(sample_weight)
+    rows, settings = inputs.laid_out(batch), (state._n_components, state._standardize)
+    weights = inputs.per_row(weights, fill=0)
+    moments = ops.with_batch(state._moments, *rows, *settings, weights, axis_name)
     return inputs.result(dataclasses.replace(state, _moments=moments))
 
 

@@ -119,7 +119,7 @@ def fit(
     return inputs.fitted(SpectralEmbedding(embedding, values, n_parts, status, *training))
 
 
-@checks.public
+@checks.layer
 def transform(model: SpectralEmbedding, x: ArrayLike) -> Array:
     """Embed new rows (m, D) as their neighbours' weighted mean, divided by 1 - λ (Nyström).
 

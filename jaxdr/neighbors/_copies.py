@@ -17,7 +17,7 @@ from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse import add_at
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import Boolean, Count, take
+from jaxdr._core.values.numerics import Boolean, Count, take, valid_mask
 from jaxdr._core.values.status import Flag, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete, is_on_host, is_traced
 from jaxdr.neighbors._lists import Neighbors
@@ -43,6 +43,7 @@ def among_distinct(
     recall: float | None,
     ready: Any,
     may_be_short: bool,
+    n_kept: Array | None = None,
 ) -> tuple[Neighbors, Array | None]:
     """The lists, and each row's first copy if they name only those. A copy has its first's list."""
     is_listed = metric.name == "precomputed" and is_sparse(x)
@@ -60,10 +61,10 @@ def among_distinct(
             status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
             return replace(found, status=status), None
     check_room_for_lists(len(x), k, x.dtype)
-    rows, n = in_bucket(x, metric)
+    rows, n = in_bucket(x, metric) if n_kept is None else (x, n_kept)
     firsts = resized(_firsts(*lax.stop_gradient((metric, rows)), n, k, may_be_short), len(x))
     if not is_concrete(firsts):
-        order, n_distinct = marked_first(are_first(firsts))
+        order, n_distinct = marked_first(are_first(firsts) & valid_mask(x, n_kept))
         rows = reordered(x, order, metric.name == "precomputed")
         found = neighbors_of(rows, metric, k, recall, n_distinct)
     elif len(distinct := np.unique(firsts)) < len(x):
@@ -80,7 +81,7 @@ def among_distinct(
         )
         order = resized(order, size, size)
         indices, distances = _for_all_rows(
-            indices, distances, longer, order, n_distinct, k, may_be_short
+            indices, distances, longer, order, n_distinct, k, may_be_short, n_kept
         )
         found = Neighbors(
             resized(indices, len(x)), resized(distances, len(x)), status, ready and ready._metric
@@ -160,6 +161,7 @@ def _for_all_rows(
     n_distinct: Array,
     k: int,
     may_be_short: bool,
+    n_kept: Array | None,
 ) -> tuple[Array, Array]:
     rows = jnp.arange(len(firsts), dtype=jnp.int32)
     ranks = take(rows.at[order].set(rows, mode="drop"), firsts)
@@ -171,7 +173,8 @@ def _for_all_rows(
     if may_be_short:
         # Lists of all the distinct rows show no neighbourhood. Keep a third, and what ties with it.
         last = distances[:, jnp.clip((n_distinct - 1) // 3, 1, k) - 1, None]
-        is_listed &= (n_distinct > k) | ((distances <= last * (1 + TIE)) & (n_distinct > 2))
+        longest = k if n_kept is None else jnp.minimum(k, n_kept - 1)
+        is_listed &= (n_distinct > longest) | ((distances <= last * (1 + TIE)) & (n_distinct > 2))
     return jnp.where(is_listed, indices, rows[:, None]), jnp.where(is_listed, distances, jnp.inf)
 
 

@@ -21,7 +21,7 @@ from jaxdr._core.ops.graph.nodes import Nodes
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import Count, safe_divide, take
+from jaxdr._core.values.numerics import Count, safe_divide, take, valid_mask
 from jaxdr._core.values.status import Flag, Status, all_clear, refuse_failure, status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._copies import (
@@ -60,16 +60,18 @@ def neighbor_graph(
     recall: float | None,
     ready: Neighbors | None,
     for_clusters: bool,
+    n_kept: Array | None = None,
 ) -> tuple[Neighbors, Nodes]:
     """For a method that weighs the edges: each row's neighbours, and which rows take part.
 
     A map needs edges even among a few distinct rows. `for_clusters`, each is a component instead.
+    With a traced `n_kept`, the further rows are padding.
     """
-    found, firsts = among_distinct(x, metric, k, recall, ready, may_be_short=True)
-    is_void = _are_void(x, metric, found, firsts)
+    found, firsts = among_distinct(x, metric, k, recall, ready, may_be_short=True, n_kept=n_kept)
+    is_void = _are_void(x, metric, found, firsts, n_kept)
     if firsts is None and is_void is None and _are_full(found):
         return replace(found, status=status_of({}, found.status, _CLEAR)), Nodes()
-    indices, distances, nodes, status = _pruned(found, firsts, is_void, for_clusters)
+    indices, distances, nodes, status = _pruned(found, firsts, is_void, for_clusters, n_kept)
     status = refuse_failure(status_of({}, found.status, status))
     return replace(found, indices=indices, distances=distances, status=status), nodes
 
@@ -88,7 +90,9 @@ def _are_full(found: Neighbors) -> bool:
     return is_concrete(found) and bool(readable(found.distances)[:, -1].max() < np.inf)
 
 
-def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -> Array | None:
+def _are_void(
+    x: Rows, metric: Metric, found: Neighbors, firsts: Array | None, n_kept: Array | None = None
+) -> Array | None:
     """(n, k): the entries that tie with most of the rows. None if there are known to be none."""
     distances, (n, k) = lax.stop_gradient(found.distances), found.indices.shape
     measure = found._metric or metric
@@ -111,12 +115,16 @@ def _are_void(x: Rows, metric: Metric, found: Neighbors, firsts: Array | None) -
         is_void = _at_1(padded(distances, Work.EDGES)[0])
     else:
         rows, count = in_bucket(*lax.stop_gradient((x, metric)), distances)
+        count = count if n_kept is None else n_kept
         longer = None if firsts is None else resized(firsts, len(rows), 0)
         is_void = _tied_with_most(
             lax.stop_gradient(metric), rows, count, resized(distances, len(rows)), longer
         )
     is_void = resized(is_void, n)
-    if is_tiny and not is_concrete(firsts):
+    if n_kept is not None:
+        are_few = (n_kept <= k + 1) | (not by_ceiling and n_kept < N_SAMPLED)
+        is_void &= ~(are_few & are_first(firsts).all(where=valid_mask(x, n_kept)))
+    elif is_tiny and not is_concrete(firsts):
         is_void &= ~are_first(firsts).all()
     return None if is_concrete(is_void) and not readable(is_void).any() else is_void
 
@@ -160,13 +168,18 @@ def _tied_with_most(
 
 
 def _pruned(
-    found: Neighbors, firsts: Array | None, is_void: Array | None, for_clusters: bool
+    found: Neighbors,
+    firsts: Array | None,
+    is_void: Array | None,
+    for_clusters: bool,
+    n_kept: Array | None,
 ) -> tuple[Array, Array, Nodes, Status]:
     """The lists without their void entries and their clumps, and the rows that still take part."""
     may_pad = can_pad(found, firsts, is_void)
     indices, n = (
         padded(found.indices, Work.EDGES) if may_pad else (found.indices, len(found.indices))
     )
+    n = n if n_kept is None else n_kept
     others = found.distances, firsts, is_void
     distances, firsts, is_void = jax.tree.map(lambda each: resized(each, len(indices)), others)
     *per_row, are_few, status = _pruned_rows(indices, distances, firsts, is_void, n, for_clusters)

@@ -3,20 +3,38 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.frames import refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix
 from jaxdr._core.checks.metrics import BAD_METRIC, SLACK, Metric, MetricLike, as_metric
 from jaxdr._core.checks.settings import as_count, check_single
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.checks.sparse_metrics import stored_distances
+from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.runtime.kinds import in_kind
 from jaxdr._core.values.records import record, static
-from jaxdr._core.values.status import Status, listing, refuse_failure, status_of, warn
+from jaxdr._core.values.status import (
+    NON_FINITE,
+    Flag,
+    Status,
+    listing,
+    refuse_failure,
+    status_of,
+    warn,
+)
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._leaves import LeafIndex
+
+_FAULTY = Flag(
+    "faulty_lists",
+    "The graph lists a row twice or one that there is not, or has a negative distance. Build it by "
+    "searching the data against itself, with a distance rather than a similarity.",
+    fatal=True,
+)
 
 
 @record(saved_as="neighbors.Neighbors")
@@ -64,13 +82,15 @@ class Neighbors:
 
 
 @in_kind
+@at_full_precision
 def from_arrays(
     indices: ArrayLike, distances: ArrayLike, *, metric: MetricLike = "euclidean"
 ) -> Neighbors:
     """Convert the neighbours that another tool has found, such as pynndescent or faiss.
 
     If any row lists itself, every row loses one entry: itself if it is listed, and otherwise its
-    farthest neighbour. This runs in NumPy, so call it outside `jit`.
+    farthest neighbour. Traced arrays cannot lose a column, so there the last one becomes missing,
+    and faulty lists set a flag.
 
     Args:
         indices: (n, k) integers, in any order within a row. An index of -1 or an infinite distance
@@ -85,39 +105,50 @@ def from_arrays(
         [[1], [0]]
     """
     refuse_container(indices, "indices")
-    if not is_concrete(indices, distances):
-        raise TypeError(
-            "from_arrays reads its arrays. Call it outside jit, and pass its result in."
-        )
     refuse_container(distances, "distances")
-    indices = np.ma.filled(indices, -1) if np.ma.isMA(indices) else np.asarray(indices)
-    lengths = np.asarray(distances)
+    xp: Any = np if is_concrete(indices, distances) else jnp
+    indices = xp.asarray(np.ma.filled(indices, -1) if np.ma.isMA(indices) else indices)
+    lengths = xp.asarray(distances)
     if indices.dtype.kind not in "iu" or indices.shape != lengths.shape:
         raise ValueError(
             f"indices must be whole numbers of the distances' shape {lengths.shape}, but is "
             f"{indices.dtype}{list(indices.shape)}. scikit-learn and faiss give distances first."
         )
     is_absent = (indices == -1) | (lengths == np.inf)
-    lengths = np.asarray(as_matrix(np.where(is_absent, 0, lengths), "distances", min_rows=2))
-    rows, indices = np.arange(len(indices))[:, None], np.where(is_absent, -1, indices.astype(int))
-    ordered = np.sort(indices)
+    lengths = xp.asarray(as_matrix(xp.where(is_absent, 0, lengths), "distances", min_rows=2))
+    rows, indices = xp.arange(len(indices))[:, None], xp.where(is_absent, -1, indices.astype(int))
+    ordered = xp.sort(indices)
     faults = {
         "lists a row that there is not": (indices < -1) | (indices >= len(indices)),
-        "lists a row twice": (np.diff(ordered) == 0) & (ordered[:, 1:] >= 0),
+        "lists a row twice": (xp.diff(ordered) == 0) & (ordered[:, 1:] >= 0),
         "has a negative distance": lengths < -SLACK * lengths.max(),
     }
+    flags = {
+        NON_FINITE: ~xp.isfinite(lengths).all(),
+        _FAULTY: xp.any(xp.array([each.any() for each in faults.values()])),
+    }
+    lengths, is_own = xp.where(is_absent, np.inf, xp.maximum(lengths, 0)), indices == rows
+    order = xp.lexsort((indices, lengths, is_own))
+    indices, lengths = indices[rows, order].astype(np.int32), lengths[rows, order]
+    status = status_of({BAD_METRIC: False})
+    if xp is jnp:
+        is_lost = is_own.any() & (jnp.arange(order.shape[1]) == order.shape[1] - 1)
+        lists = jnp.where(is_lost, -1, indices), jnp.where(is_lost, jnp.inf, lengths)
+        return with_flags(Neighbors(*lists, status, as_metric(metric), len(rows)), status_of(flags))
+    _refuse_faults(faults)
+    if not (k := order.shape[1] - is_own.any()):
+        raise ValueError("The graph lists only the rows themselves. Ask for more neighbours.")
+    indices, lengths = jax.device_put((indices[:, :k], lengths[:, :k]))
+    return Neighbors(indices, lengths, status, as_metric(metric), len(rows))
+
+
+def _refuse_faults(faults: dict[str, np.ndarray]) -> None:
     for fault, is_wrong in faults.items():
         if wrong := np.flatnonzero(is_wrong.any(axis=1)).tolist():
             raise ValueError(
                 f"The graph {fault}, in rows {listing(wrong)}. Build it by searching the data "
                 "against itself, with a distance rather than a similarity."
             )
-    lengths, is_own = np.where(is_absent, np.inf, np.maximum(lengths, 0)), indices == rows
-    order = np.lexsort((indices, lengths, is_own))[:, : indices.shape[1] - is_own.any()]
-    if not order.size:
-        raise ValueError("The graph lists only the rows themselves. Ask for more neighbours.")
-    indices, lengths = jax.device_put((indices[rows, order].astype(np.int32), lengths[rows, order]))
-    return Neighbors(indices, lengths, status_of({BAD_METRIC: False}), as_metric(metric), len(rows))
 
 
 @in_kind

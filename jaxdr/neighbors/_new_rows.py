@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxdr._core import sparse
 from jaxdr._core.arrays.rows import map_rows
+from jaxdr._core.checks.masks import n_training_rows
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import is_sparse
 from jaxdr._core.ops.geometry.distances import distance_table
@@ -16,7 +17,7 @@ from jaxdr._core.ops.geometry.duplicates import reordered
 from jaxdr._core.ops.graph.nodes import on_rim
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import spread_rows, take
+from jaxdr._core.values.numerics import spread_rows, take, valid_mask
 from jaxdr._core.values.status import refuse_failure
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._copies import TIE, are_first, marked_first, readable
@@ -74,7 +75,7 @@ def nearest_training_rows(
     """The indices and distances (m, k) for new rows, and which of them have no neighbour."""
     rows = training_rows(model)
     if index is None or is_sparse(x):
-        near = find(model._metric, rows, x, min(k, len(rows)))
+        near = find(model._metric, rows, x, min(k, len(rows)), n_training_rows(model))
     else:
         near = find_in(index, model._metric, rows, x, k)
     if model._metric.name == "function":
@@ -137,7 +138,9 @@ def voted_labels(model: Any, x: Rows, weigh: Callable[[Array], Array]) -> Array:
     weights = weigh(distances)
     if model._firsts is not None:  # as in the fit, copies vote once, and get their first's label
         is_first = are_first(model._firsts)
-        is_copy = (distances[:, :1] == 0) & ~is_first.all()
+        is_copy = (distances[:, :1] == 0) & ~is_first.all(
+            where=valid_mask(is_first, n_training_rows(model))
+        )
         weights = jnp.where((take(is_first, indices) & ~is_copy).at[:, 0].set(True), weights, 0)
     votes = map_rows(winner, take(model.labels, indices), weights)
     return jnp.where(is_isolated, -1, votes)

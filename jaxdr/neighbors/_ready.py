@@ -75,6 +75,10 @@ def graph_inputs(
 ) -> GraphInputs:
     """With `at_most`, a ready graph that has fewer than `n_neighbors` is taken as it is."""
     measure, has_rows = _metric(x, metric, graph), x is not None
+    if graph is not None or affinities is not None:
+        inputs.refuse_mask(
+            "graph or affinities", "Pass the rows alone, or a graph of the kept rows"
+        )
     if has_rows:
         x = inputs.rows(x, metric=measure, min_rows=2, sparse=True)
         keep_distances(measure)
@@ -101,7 +105,10 @@ def fitted_neighbors(
     for_clusters: bool = False,
 ) -> tuple[Neighbors, Nodes]:
     """`neighbor_graph`, laid out for the call's work. The method's rows go `with_rows` alike."""
-    found, nodes = neighbor_graph(data.x, data.metric, k, data.recall, data.graph, for_clusters)
+    inputs.needs_rows(data.n_neighbors + 1)
+    found, nodes = neighbor_graph(
+        data.x, data.metric, k, data.recall, data.graph, for_clusters, inputs.n_kept
+    )
     inputs.noted(found, found.status)
     is_square = with_rows and data.metric.name == "precomputed"
     indices, n = inputs.laid_out(found.indices, PRECOMPUTED if is_square else EUCLIDEAN)

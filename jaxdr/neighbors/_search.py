@@ -14,6 +14,7 @@ from jaxdr._core.arrays.derivatives import in_own_rule
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.masks import RowMask, put_back
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
 from jaxdr._core.checks.padding import (
     can_pad,
@@ -63,6 +64,7 @@ def search(
     metric: MetricLike = "euclidean",
     exact: bool = True,
     recall: float | None = None,
+    where: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Neighbors:
     """Find the nearest rows of `x`, for each query or for each row of `x` itself.
@@ -84,6 +86,8 @@ def search(
         exact: Pass False for an approximate search, with `recall=0.98`.
         recall: The fraction of the true neighbours to find, at least. Below 1, a large Euclidean,
             cosine or correlation search is approximate, and is calibrated on a sample of queries.
+        where: (n,) booleans, which may be traced. The other rows of `x` are nobody's neighbours.
+            Without `queries`, their own lists hold the index -1 at an infinite distance.
         progress: Show a progress bar; by default in a terminal or notebook, after two seconds.
 
     Examples:
@@ -92,14 +96,26 @@ def search(
         >>> found.indices.tolist(), found.distances.tolist()
         ([[1], [0], [1]], [[1.0], [1.0], [4.0]])
     """
-    inputs, is_self = Inputs(), queries is None
+    inputs, is_self = Inputs(where=where), queries is None
     x, measure = inputs.rows_and_metric(x, metric, min_rows=1 + is_self, sparse=True)
     if not is_self:
         queries = inputs.queries(queries, "queries", x, measure)
     k = as_count(n_neighbors, "n_neighbors", 1, len(x) - is_self, "the other rows of x")
     show_progress(progress)
-    found = find(measure, x, queries, k, recall=as_recall(recall) or (1 if exact else _RECALL))
-    return inputs.fitted(replace(found, _metric=measure, _n_searched=len(x), _index=None))
+    inputs.needs_rows(k + is_self)
+    recall = as_recall(recall) or (1 if exact else _RECALL)
+    found = find(measure, x, queries, k, inputs.n_kept, recall=recall)
+    found = replace(found, _metric=measure, _n_searched=len(x), _index=None)
+    return inputs.fitted(_among_all_rows(found, inputs.mask, is_self) if inputs.mask else found)
+
+
+def _among_all_rows(found: Neighbors, mask: RowMask, is_self: bool) -> Neighbors:
+    """Neighbours among the kept rows, by the caller's row numbers."""
+    indices, distances = take(mask.sources, found.indices), found.distances
+    if is_self:
+        indices = put_back(mask, indices)
+        distances = jnp.where(indices < 0, jnp.inf, put_back(mask, distances))
+    return replace(found, indices=indices, distances=distances, _n_searched=len(mask.is_kept))
 
 
 def find(

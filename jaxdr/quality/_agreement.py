@@ -1,5 +1,7 @@
 """How far two labellings of the same rows agree."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -7,39 +9,52 @@ from jaxdr._core import ArrayLike, Count, Work, arrays, checks, compiled
 
 
 @checks.public
-def adjusted_rand_index(labels: ArrayLike, other: ArrayLike) -> Array:
+def adjusted_rand_index(
+    labels: ArrayLike, other: ArrayLike, *, where: ArrayLike | None = None
+) -> Array:
     """The agreement of two labellings on pairs of rows: 1 if they are equal, and 0 for chance.
 
     From Hubert and Arabie (1985). Labels may be of any kind. Takes O(n log n) time.
+
+    Rows for which `where` is false are ignored.
 
     Examples:
         >>> from jaxdr import quality
         >>> float(quality.adjusted_rand_index([0, 0, 1, 1], ["b", "b", "a", "a"]))
         1.0
     """
-    return _rand(*_codes(labels, other))
+    return _score(_rand, labels, other, where)
 
 
 @checks.public
-def normalized_mutual_info(labels: ArrayLike, other: ArrayLike) -> Array:
+def normalized_mutual_info(
+    labels: ArrayLike, other: ArrayLike, *, where: ArrayLike | None = None
+) -> Array:
     """The mutual information of two labellings, divided by their mean entropy: from 0 to 1.
+
+    Rows for which `where` is false are ignored.
 
     Examples:
         >>> from jaxdr import quality
         >>> round(float(quality.normalized_mutual_info([0, 0, 1, 1], [0, 1, 0, 1])), 3)
         0.0
     """
-    return _information(*_codes(labels, other))
+    return _score(_information, labels, other, where)
 
 
-def _codes(labels: ArrayLike, other: ArrayLike) -> tuple[Array, Array, Count]:
+def _score(
+    formula: Callable[..., Array], labels: ArrayLike, other: ArrayLike, where: ArrayLike | None
+) -> Array:
     checks.check_row_order(labels, other, "labels", "other")
-    first = checks.as_labels(labels, "labels")[0]
-    second = checks.as_labels(other, "other", len(first))[0]
-    inputs = checks.Inputs(work=Work.ROWS)
+    inputs = checks.Inputs(work=Work.ROWS, where=where)
+    first = inputs.labels(labels, "labels", None)[0]
+    second = inputs.labels(other, "other", len(first))[0]
+    inputs.needs_rows(1)
     rows, n = inputs.laid_out(first)
     last = len(rows) - 1  # a label that no row that counts can have, which sorts to the end
-    return inputs.per_row(first, fill=last), inputs.per_row(second, fill=last), n
+    return inputs.result(
+        formula(inputs.per_row(first, fill=last), inputs.per_row(second, fill=last), n)
+    )
 
 
 def _group_sizes(a: Array, b: Array) -> list[Array]:

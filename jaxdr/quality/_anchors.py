@@ -21,8 +21,13 @@ class Anchors:
         return jnp.where(arrays.valid_mask(scores, self.count), scores, 0).sum() / self.count
 
 
-def anchor_rows(n: int, max_rows: int | None, size: int) -> Anchors:
-    """All n rows, which are padded to `size`, or `max_rows` spread over them."""
+def anchor_rows(inputs: checks.Inputs, max_rows: int | None, size: int) -> Anchors:
+    """All the rows, which are padded to `size`, or `max_rows` spread over them."""
+    if max_rows is not None:
+        inputs.refuse_traced_mask("max_rows")
+    if inputs.n_kept is not None:
+        return Anchors(jnp.arange(size, dtype=jnp.int32) % inputs.n_kept, inputs.n_kept, True)
+    n = inputs.n_rows
     m = n if max_rows is None else min(checks.as_count(max_rows, "max_rows"), n)
     return Anchors(
         np.resize(arrays.spread_rows(n, m), size if m == n else m), np.asarray(m, np.int32), m == n

@@ -17,12 +17,14 @@ class _Clusters(NamedTuple):
 
 
 @checks.public
-def davies_bouldin(x: ArrayLike, labels: ArrayLike) -> Array:
+def davies_bouldin(x: ArrayLike, labels: ArrayLike, *, where: ArrayLike | None = None) -> Array:
     """The mean over clusters i of the largest (s_i + s_j) / d_ij (Davies and Bouldin 1979).
 
     s is the mean distance of a cluster's rows from its centroid, and d is the distance between two
     centroids. Lower is better. Every label counts as a cluster, so drop noise first.
     Takes O((n + k²)D) time for k clusters. If the labels are traced, as in `jit`, k counts as n.
+
+    Rows for which `where` is false are ignored.
 
     Examples:
         >>> from jaxdr import quality
@@ -30,18 +32,20 @@ def davies_bouldin(x: ArrayLike, labels: ArrayLike) -> Array:
         0.25
     """
     checks.check_row_order(x, labels)
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     x = inputs.rows(x, min_rows=2)
     return inputs.result(_davies_bouldin(*clustered_rows(inputs, checks.EUCLIDEAN, x, labels)))
 
 
 @checks.public
-def calinski_harabasz(x: ArrayLike, labels: ArrayLike) -> Array:
+def calinski_harabasz(x: ArrayLike, labels: ArrayLike, *, where: ArrayLike | None = None) -> Array:
     """The ratio of between-cluster to within-cluster variance (Caliński and Harabasz 1974).
 
     Higher is better. Each sum of squares is divided by its degrees of freedom, k - 1 and n - k. The
     score is infinite if no cluster has any spread. Every label counts as a cluster, so drop noise
     first. Takes O(nD) time.
+
+    Rows for which `where` is false are ignored.
 
     Examples:
         >>> from jaxdr import quality
@@ -49,7 +53,7 @@ def calinski_harabasz(x: ArrayLike, labels: ArrayLike) -> Array:
         32.0
     """
     checks.check_row_order(x, labels)
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     x = inputs.rows(x, min_rows=2)
     return inputs.result(_calinski_harabasz(*clustered_rows(inputs, checks.EUCLIDEAN, x, labels)))
 

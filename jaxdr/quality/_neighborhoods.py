@@ -37,6 +37,7 @@ def trustworthiness(
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
     per_row: bool = False,
+    where: ArrayLike | None = None,
 ) -> Array:
     """Whether neighbours in the embedding are also near in `x`: 1 is best, and 0.5 is chance.
 
@@ -51,16 +52,19 @@ def trustworthiness(
         max_rows: Estimate the score from this many rows i, each still ranked against all n.
         per_row: Return the (n,) scores of the rows, whose mean is the score. A row that `max_rows`
             leaves out gets NaN.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get a score of 0.
 
     Examples:
         >>> from jaxdr import quality
         >>> float(quality.trustworthiness([[0, 0], [1, 0], [5, 0]], [[0], [1], [5]], 1))
         1.0
     """
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
-    scores = _rank_scores(picture, data, n, anchors, _under_half(n_neighbors, n), bool(per_row))
-    return inputs.result(scores, n_rows=int(n) if per_row else None)
+    scores = _rank_scores(
+        picture, data, n, anchors, _under_half(inputs, n_neighbors), bool(per_row)
+    )
+    return inputs.result(scores, n_rows=inputs.n_rows if per_row else None)
 
 
 @checks.public
@@ -73,15 +77,18 @@ def continuity(
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
     per_row: bool = False,
+    where: ArrayLike | None = None,
 ) -> Array:
     """Whether neighbours in `x` are also near in the embedding: 1 is best.
 
     This is `trustworthiness` with the two spaces swapped, and it takes the same arguments.
     """
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=3)
-    scores = _rank_scores(data, picture, n, anchors, _under_half(n_neighbors, n), bool(per_row))
-    return inputs.result(scores, n_rows=int(n) if per_row else None)
+    scores = _rank_scores(
+        data, picture, n, anchors, _under_half(inputs, n_neighbors), bool(per_row)
+    )
+    return inputs.result(scores, n_rows=inputs.n_rows if per_row else None)
 
 
 @checks.public
@@ -94,6 +101,7 @@ def neighbor_recall(
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
     per_row: bool = False,
+    where: ArrayLike | None = None,
     graph: Neighbors | None = None,
 ) -> Array:
     """The fraction of each row's k nearest neighbours in `x` that the embedding preserves.
@@ -107,20 +115,21 @@ def neighbor_recall(
         >>> quality.neighbor_recall([[0], [1], [5]], [[0], [4], [5]], 1, per_row=True).tolist()
         [1.0, 0.0, 1.0]
     """
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     if graph is None:
         data, picture, n, anchors = _spaces(inputs, x, embedding, metric, max_rows, min_rows=2)
         k = checks.as_count(
-            n_neighbors, "n_neighbors", 1, int(n) - 1, "one less than the rows of x"
+            n_neighbors, "n_neighbors", 1, inputs.n_rows - 1, "one less than the rows of x"
         )
+        inputs.needs_rows(k + 1)
         scores = _recall(data, picture, n, anchors, k, bool(per_row))
-        return inputs.result(scores, n_rows=int(n) if per_row else None)
+        return inputs.result(scores, n_rows=inputs.n_rows if per_row else None)
     ready = graph_inputs(inputs, x, n_neighbors=n_neighbors, metric=metric, graph=graph)
     y, n = inputs.laid_out(_as_embedding(inputs, embedding, len(ready.x)))
-    anchors, k = anchor_rows(int(n), max_rows, len(y)), ready.n_neighbors
+    anchors, k = anchor_rows(inputs, max_rows, len(y)), ready.n_neighbors
     true = inputs.per_row(cast(Neighbors, ready.graph).indices)
     scores = _recall_of_graph(true, (checks.EUCLIDEAN, y), n, anchors, k, bool(per_row))
-    return inputs.result(scores, n_rows=int(n) if per_row else None)
+    return inputs.result(scores, n_rows=inputs.n_rows if per_row else None)
 
 
 def _spaces(
@@ -139,19 +148,23 @@ def _spaces(
         (measure, rows),
         (checks.EUCLIDEAN, inputs.per_row(y)),
         n,
-        anchor_rows(len(x), max_rows, len(rows)),
+        anchor_rows(inputs, max_rows, len(rows)),
     )
 
 
 def _as_embedding(inputs: checks.Inputs, embedding: ArrayLike, n_rows: int) -> Array:
+    embedding = inputs.kept(embedding, "embedding")
     y = inputs.noted(*checks.as_rows(embedding, checks.EUCLIDEAN, "embedding"))
     if len(y) != n_rows:
         raise ValueError(f"x has {n_rows} rows, but embedding has {len(y)}. They must match.")
     return y
 
 
-def _under_half(n_neighbors: int, n: Count) -> int:
-    return checks.as_count(n_neighbors, "n_neighbors", 1, (int(n) - 1) // 2, "under half the rows")
+def _under_half(inputs: checks.Inputs, n_neighbors: int) -> int:
+    most = (inputs.n_rows - 1) // 2
+    k = checks.as_count(n_neighbors, "n_neighbors", 1, most, "under half the rows")
+    inputs.needs_rows(2 * k + 1)
+    return k
 
 
 def _neighbors_of(space: _Space, n: Count, anchors: Anchors, k: int) -> Array:

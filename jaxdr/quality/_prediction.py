@@ -12,8 +12,12 @@ _N_FOLDS = 5
 
 @checks.public
 @checks.no_derivative("nearest_neighbor_error")
-def nearest_neighbor_error(embedding: ArrayLike, labels: ArrayLike) -> Array:
+def nearest_neighbor_error(
+    embedding: ArrayLike, labels: ArrayLike, *, where: ArrayLike | None = None
+) -> Array:
     """The fraction of rows whose nearest neighbour has a different label. It costs one search.
+
+    Rows for which `where` is false are ignored.
 
     Examples:
         >>> from jaxdr import quality
@@ -21,19 +25,27 @@ def nearest_neighbor_error(embedding: ArrayLike, labels: ArrayLike) -> Array:
         0.5
     """
     checks.check_row_order(embedding, labels, "embedding")
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     embedding = inputs.rows(embedding, "embedding", min_rows=2)
-    codes = checks.as_labels(labels, "labels", len(embedding))[0]
+    codes = inputs.labels(labels, "labels", len(embedding))[0]
     y, n = inputs.laid_out(embedding)
     return inputs.result(_error(y, n, inputs.per_row(codes)))
 
 
 @checks.public
-def target_r2(embedding: ArrayLike, target: ArrayLike, n_neighbors: int = 15) -> Array:
+def target_r2(
+    embedding: ArrayLike,
+    target: ArrayLike,
+    n_neighbors: int = 15,
+    *,
+    where: ArrayLike | None = None,
+) -> Array:
     """The R² of a k-nearest-neighbour regression of the target on the embedding.
 
     It uses 5-fold cross-validation: row i is in fold i mod 5, and its neighbours come from the
     other folds. 1 is best, and 0 is no better than the mean.
+
+    Rows for which `where` is false are ignored.
 
     Examples:
         >>> import numpy as np
@@ -43,11 +55,12 @@ def target_r2(embedding: ArrayLike, target: ArrayLike, n_neighbors: int = 15) ->
         1.0
     """
     checks.check_row_order(embedding, target, "embedding", "target")
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     embedding = inputs.rows(embedding, "embedding", min_rows=_N_FOLDS)
     most = len(embedding) - arrays.ceil_div(len(embedding), _N_FOLDS)
     k = checks.as_count(n_neighbors, "n_neighbors", 1, most, "the rows outside one fold")
-    values = checks.as_vector(target, "target", len(embedding))
+    inputs.needs_rows(arrays.ceil_div(k * _N_FOLDS, _N_FOLDS - 1))
+    values = checks.as_vector(inputs.kept(target, "target"), "target", len(embedding))
     if checks.is_concrete(values) and np.ptp(np.asarray(values)) == 0:
         raise ValueError("target is constant, so it has no variance to explain.")
     y, n = inputs.laid_out(checks.refuse_derivative(embedding, "target_r2"))

@@ -19,6 +19,7 @@ def silhouette(
     *,
     metric: MetricLike = "euclidean",
     max_rows: int | None = None,
+    where: ArrayLike | None = None,
 ) -> Array:
     """The mean of (b - a) / max(a, b), from -1 to 1 (Rousseeuw 1987). Takes O(n²D) time.
 
@@ -30,6 +31,7 @@ def silhouette(
         labels: (n,) labels of any kind, of at least two clusters.
         metric: As in `neighbors.search`.
         max_rows: Estimate the mean from this many rows, each still measured against all n.
+        where: (n,) booleans, which may be traced. The other rows are ignored.
 
     Examples:
         >>> from jaxdr import quality
@@ -37,10 +39,10 @@ def silhouette(
         1.0
     """
     checks.check_row_order(x, labels)
-    inputs = checks.Inputs(work=Work.PAIRS)
+    inputs = checks.Inputs(work=Work.PAIRS, where=where)
     x, measure = inputs.rows_and_metric(x, metric, min_rows=2, sparse=True)
     rows, codes, n_codes = clustered_rows(inputs, measure, x, labels)
-    anchors = anchor_rows(len(x), max_rows, len(rows))
+    anchors = anchor_rows(inputs, max_rows, len(rows))
     return inputs.result(_silhouette(measure, rows, codes, anchors, n_codes))
 
 
@@ -48,7 +50,7 @@ def clustered_rows(
     inputs: checks.Inputs, metric: Metric, x: Rows, labels: ArrayLike
 ) -> tuple[Any, Array, int]:
     """Padded rows, their labels as codes, and a bound on those, which is the padding's code."""
-    codes, classes = checks.as_labels(labels, "labels", len(x))
+    codes, classes = inputs.labels(labels, "labels", len(x))
     if classes is not None and len(classes) < 2:
         raise ValueError("labels holds one cluster, but this score compares at least two.")
     n_codes = len(x) if classes is None else arrays.bucket(max(len(classes), 16), 1)

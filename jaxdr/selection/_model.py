@@ -56,7 +56,7 @@ class Selection(Named):
         return len(self.support)
 
 
-@checks.public
+@checks.layer
 def transform(model: Selection, x: ArrayLike) -> Any:
     """The chosen columns of `x`, in their original order: (m, D) to (m, number chosen).
 
@@ -82,7 +82,7 @@ def _chosen_columns(inputs: checks.Inputs, model: Selection, x: ArrayLike) -> An
     return inputs.in_blocks(functools.partial(_columns, chosen), rows)
 
 
-@checks.public
+@checks.layer
 def predict(model: Selection, x: ArrayLike) -> Any:
     """The prediction for each row of `x`: `x·coef + intercept`, or the likeliest class's label.
 
@@ -97,7 +97,7 @@ def predict(model: Selection, x: ArrayLike) -> Any:
     )
 
 
-@checks.public
+@checks.layer
 def predict_proba(model: Selection, x: ArrayLike) -> Array:
     """The probability of each of `model.classes`, for each row of `x`: (m, D) to (m, K)."""
     inputs = checks.Inputs(model, Selection)

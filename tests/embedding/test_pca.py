@@ -192,3 +192,51 @@ def test_timestamps_and_incomes_do_not_drown_the_counts_beside_them(shape, form,
     model = pca.fit(form(x), 6)
     np.testing.assert_allclose(model.explained_variance, s[:6] ** 2 / (len(x) - 1), rtol=1e-4)
     np.testing.assert_allclose(abs(model.embedding) / s[:6], abs(u[:, :6]), atol=1e-4)
+
+
+def weighted_rows(width=5):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 5)) @ rng.normal(size=(5, width)) + rng.normal(size=(30, width))
+    return f4(x + 50), rng.integers(0, 4, 30)
+
+
+@pytest.mark.parametrize("width", [5, *exhaustive(100)])
+@pytest.mark.parametrize("standardize", [False, *exhaustive(True)])
+def test_a_weight_counts_copies_of_a_row(width, standardize):
+    x, counts = weighted_rows(width)
+    copies = np.float64(np.repeat(x, counts, axis=0))
+    scale = copies.std(axis=0, ddof=1) if standardize else 1
+    peer = peer_of(copies / scale, 2)
+    model = pca.fit(x, 2, sample_weight=counts, standardize=standardize)
+    np.testing.assert_allclose(model.explained_variance, peer.explained_variance_, 1e-4)
+    np.testing.assert_allclose(model.explained_variance_ratio, peer.explained_variance_ratio_, 1e-4)
+    np.testing.assert_allclose(abs(model.embedding), abs(peer.transform(x / scale)), atol=1e-3)
+    with pytest.raises(ValueError, match="Scale the weights"):
+        pca.fit(x, 2, sample_weight=counts / counts.sum(), standardize=standardize)
+
+
+@pytest.mark.exhaustive
+def test_a_weighted_fit_has_a_derivative_in_its_weights(float64):
+    x, counts = weighted_rows()
+
+    def variance(weights):
+        return pca.fit(np.float64(x), 2, sample_weight=weights).explained_variance
+
+    def expected(weights):
+        covariance = np.cov(x.T, aweights=weights, bias=True) * weights.sum() / (weights.sum() - 1)
+        return np.linalg.eigvalsh(covariance)[:2:-1]
+
+    weights, move = counts + 0.5, np.cos(np.arange(30))
+    slope = (expected(weights + 1e-5 * move) - expected(weights - 1e-5 * move)) / 2e-5
+    np.testing.assert_allclose(jax.jit(jax.jacrev(variance))(weights) @ move, slope, 1e-5)
+
+
+@pytest.mark.exhaustive
+def test_a_stream_takes_weights_and_a_traced_negative_one_spoils_it():
+    x, counts = weighted_rows()
+    state = pca.init_stream(x[:10], 2)
+    model = pca.finish_stream(pca.update(state, x[10:], sample_weight=counts[10:]))
+    peer = peer_of(np.r_[x[:10], np.repeat(x[10:], counts[10:], axis=0)], 2)
+    np.testing.assert_allclose(model.explained_variance, peer.explained_variance_, 1e-4)
+    with pytest.raises(ValueError, match="NaN"):
+        pca.finish_stream(jax.jit(pca.update)(state, x[10:], sample_weight=counts[10:] - 0.5))

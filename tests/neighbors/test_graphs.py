@@ -172,3 +172,30 @@ def test_distances_that_rounding_put_below_zero_are_distances():
     assert table[0, 1] < 0 == found.distances[0, 0]
     with pytest.raises(ValueError, match="negative"):
         neighbors.search(table - 0.01, 6, metric="precomputed")
+
+
+def test_traced_arrays_become_a_graph_or_set_a_flag():
+    search = peer.NearestNeighbors(n_neighbors=4).fit(X)
+    (lengths, indices), convert = search.kneighbors(X), jax.jit(neighbors.from_arrays)
+    graph = jax.device_get(convert(indices[:, ::-1], np.float32(lengths[:, ::-1])))
+    np.testing.assert_array_equal(graph.indices, np.c_[indices[:, 1:], np.full(len(X), -1)])
+    np.testing.assert_allclose(graph.distances[:, :3], lengths[:, 1:], 1e-6)
+    with pytest.raises(ValueError, match="one that there is not"):
+        jaxdr.check(convert(indices + 1, np.float32(lengths)))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("affinities", [lambda x: tsne.affinities(x, 5.0), jaxdr.umap.affinities])
+def test_traced_affinities_work_as_a_graph(affinities):
+    @jax.jit
+    def uses(x):
+        weights = affinities(x)
+        degrees = toolkit.Graph.from_scipy(weights).sum_edges(lambda weight: weight)
+        values = toolkit.laplacian_eigenpairs(weights, 2).values
+        jax.eval_shape(lambda: tsne.fit(None, affinities=weights, max_iter=1))
+        return weights.todense(), degrees, weights.sum_edges(lambda weight: weight), values
+
+    matrix, *degrees, values = jax.device_get(uses(X))
+    np.testing.assert_allclose(degrees, [matrix.sum(axis=1)] * 2, 1e-5)
+    laplacian = sp.csgraph.laplacian(np.float64(matrix), normed=True)
+    np.testing.assert_allclose(values, np.linalg.eigvalsh(laplacian)[1:3], atol=1e-4)

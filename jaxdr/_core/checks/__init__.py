@@ -19,6 +19,7 @@ from jaxdr._core.checks.frames import (
 from jaxdr._core.checks.inputs import as_host_matrix, as_matrix, as_vector, with_shape
 from jaxdr._core.checks.labels import as_clusters, as_labels, check_row_order
 from jaxdr._core.checks.layers import layer
+from jaxdr._core.checks.masks import as_fitted, n_training_rows, without_masked_rows
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, as_metric, as_rows, refuse_discrete
 from jaxdr._core.checks.optimizers import as_optimizer
 from jaxdr._core.checks.settings import (

@@ -6,6 +6,7 @@ from typing import Any, cast
 from jaxdr._core.runtime.contexts import Function, at_full_precision
 from jaxdr._core.runtime.devices import splitting
 from jaxdr._core.runtime.kinds import in_kind
+from jaxdr._core.runtime.manual_axes import on_each_device
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.progress import showing
 from jaxdr._core.values.records import is_record, results_of
@@ -33,7 +34,17 @@ _nan_where = compiled(nan_where)
 
 def public(function: Function) -> Function:
     """Run at full precision, on the rows' devices and under one bar; give the rows' kind back."""
-    return in_kind(showing()(at_full_precision(cast(Function, splitting(function)))))
+    return at_boundary(on_devices(function))
+
+
+def at_boundary(function: Function) -> Function:
+    """The outer half of `public`: the precision, the bar and the kind of the results."""
+    return in_kind(showing()(at_full_precision(function)))
+
+
+def on_devices(function: Function) -> Function:
+    """The inner half of `public`: under a mesh, or inside `jax.shard_map`."""
+    return cast(Function, splitting(on_each_device(function)))
 
 
 def own_status(model: Any) -> Status:

@@ -13,6 +13,7 @@ from jaxdr._core.checks import detail
 from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.frames import Names, matched, names_of, refuse_container
 from jaxdr._core.checks.inputs import ArrayLike, as_matrix, with_shape
+from jaxdr._core.checks.labels import as_labels
 from jaxdr._core.checks.masks import (
     TOO_FEW_KEPT,
     as_fitted,
@@ -31,7 +32,7 @@ from jaxdr._core.checks.metrics import (
     probe_metric,
 )
 from jaxdr._core.checks.new_rows import in_blocks
-from jaxdr._core.checks.padding import can_pad, padded, resized, unpadded, with_columns
+from jaxdr._core.checks.padding import blanked, can_pad, padded, resized, unpadded, with_columns
 from jaxdr._core.checks.settings import (
     as_choice,
     as_number,
@@ -92,6 +93,8 @@ class Inputs:
         """The rows' type, which numbers take too."""
         self.n: Count = 0
         """The rows that are not padding."""
+        self.n_rows = 0
+        """The length of the checked rows, before they are `laid_out`."""
         self.n_columns: Count | None = None
         """The columns that are not padding, if any may be."""
         self.n_components: Count | None = None
@@ -131,7 +134,7 @@ class Inputs:
     def kept_data(self, x: ArrayLike, metric: Metric = EUCLIDEAN, name: str = "x") -> ArrayLike:
         """The unchecked data set, `by_name` and `kept`."""
         if metric.name == "precomputed":
-            refuse_mask(self.mask, 'metric="precomputed"', "Pass the rows, or x[where][:, where]")
+            self.refuse_mask('metric="precomputed"', "Pass the rows, or x[where][:, where]")
         return self.kept(self.by_name(x, name), name)
 
     @property
@@ -142,7 +145,36 @@ class Inputs:
     def needs_rows(self, least: Count) -> None:
         """Flag a traced `where` that keeps fewer rows. A check of the shapes covers any other."""
         if self.mask and self.mask.is_padded:
-            self.noted(None, status_of({TOO_FEW_KEPT: self.mask.is_kept.sum() < least}))
+            are_few = self.mask.is_kept.sum() < least
+            self.noted(None, refuse_failure(status_of({TOO_FEW_KEPT: are_few})))
+
+    def counted(self, n_rows: int, less: int = 0) -> Count:
+        """How many of these `kept` rows count, `less` a few, as a number that programs trace."""
+        return np.asarray(n_rows - less, np.int32) if self.n_kept is None else self.n_kept - less
+
+    def refuse_mask(self, what: str, remedy: str) -> None:
+        """For an argument that `where` cannot be applied to."""
+        refuse_mask(self.mask, what, remedy)
+
+    def refuse_traced_mask(self, what: str) -> None:
+        """For an argument that cannot skip padding."""
+        if self.n_kept is not None:
+            raise ValueError(
+                f"A traced where cannot be combined with {what}. Leave one of the two out, or pass "
+                "the mask as a NumPy array that the traced function closes over."
+            )
+
+    def as_fitted(self, model: Model) -> Model:
+        """A model with only the rows that it was fitted on. The result gets all of them again."""
+        self.mask = getattr(model, "_mask", None)
+        return as_fitted(model)
+
+    def labels(self, labels: ArrayLike, name: str, length: int | None) -> tuple[Array, Any]:
+        """`as_labels` of the `kept` rows. Their codes are less than the number that count."""
+        codes, classes = as_labels(self.kept(labels, name), name, length)
+        if self.n_kept is None:
+            return codes, classes
+        return as_labels(jnp.where(valid_mask(codes, self.n_kept), codes, len(codes)), name)
 
     def count_up_to_rows(self, value: object, name: str, x: Rows) -> int:
         """A whole number from 1 to the rows that count."""
@@ -152,6 +184,7 @@ class Inputs:
     def as_data(self, x: Data, status: Status | None = None) -> Data:
         """Take checked rows for those that later weights, numbers and padding go by."""
         self.dtype, self.n, self._shape = x.dtype, x.shape[0], x.shape  # jax.export has no len
+        self.n_rows = x.shape[0]
         self.needs_rows(1)
         return self.noted(x, status or all_clear())
 
@@ -247,7 +280,7 @@ class Inputs:
     def weights(self, sample_weight: ArrayLike | None) -> Array:
         """One for each row; by default 1."""
         weights = self.kept(sample_weight, "sample_weight")
-        return self.noted(*as_weights(weights, int(self.n), np.dtype(self.dtype)))
+        return self.noted(*as_weights(weights, self.n_rows, np.dtype(self.dtype)))
 
     def number(
         self,
@@ -295,7 +328,7 @@ class Inputs:
         if isinstance(init, str):
             return as_choice(init, "init", choices), None
         start = with_shape(
-            as_matrix(self.kept(init, "init"), "init"), "init", (int(self.n), n_components)
+            as_matrix(self.kept(init, "init"), "init"), "init", (self.n_rows, n_components)
         )
         return "given", self.noted(start.astype(self.dtype), all_clear())
 
@@ -324,7 +357,8 @@ class Inputs:
         if values is None or fill is None or self.n_kept is None:
             return values if values is None else resized(values, self._shape[0], fill)
         rows = cast(Any, values)
-        return jnp.where(valid_mask(rows, self.n_kept), rows.T, jnp.asarray(fill, rows.dtype)).T
+        filled = jnp.where(valid_mask(rows, self.n_kept), rows.T, jnp.asarray(fill, rows.dtype))
+        return cast(T, filled.T)
 
     def capacity(self, k: int) -> tuple[int, Count]:
         """The length of the arrays that hold k clusters or the like, and k as programs take it."""
@@ -348,6 +382,8 @@ class Inputs:
     def fitted(self, model: Model, **sizes: Count) -> Model:
         """The `result` of a fit, without padding. It raises or warns for the flags that are set."""
         axes = {"rows": self.n, "columns": self.n_columns, "components": self.n_components}
+        if self.n_kept is not None:
+            model = blanked(model, sizes)
         return checked(self.result(unmasked(unpadded(model, axes, **sizes), self.mask)))
 
     def prepared(self, problem: Model) -> Model:

@@ -68,11 +68,16 @@ def _as_table(
     x: ArrayLike, name: str, min_rows: int, n_columns: int | None
 ) -> tuple[Any, list[Any] | None]:
     values, columns = as_array(x, name)
+    if values.ndim > 2:
+        raise ValueError(
+            f"{name} must have two axes (rows, columns), but has shape {values.shape}. Use "
+            f"jax.vmap for several data sets, {name}.reshape(-1, {values.shape[-1]}) to pool "
+            f"their rows, or {name}.reshape(len({name}), -1) to flatten images."
+        )
     if values.ndim != 2:
         raise ValueError(
             f"{name} must have two axes (rows, columns), but has shape {values.shape}. Use "
-            f"{name}.reshape(-1, 1) for one column, {name}.reshape(1, -1) for one row, or "
-            f"{name}.reshape(len({name}), -1) to flatten images."
+            f"{name}.reshape(-1, 1) for one column, or {name}.reshape(1, -1) for one row."
         )
     check_shape(values.shape, name, min_rows, n_columns)
     return values, columns

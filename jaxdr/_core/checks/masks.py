@@ -94,7 +94,7 @@ def kept_rows_of(mask: RowMask | None, values: ArrayLike, name: str) -> ArrayLik
     sources = np.asarray(mask.sources)
     if isinstance(values, list | tuple):
         return [values[row] for row in sources]
-    return getattr(values, "iloc", values)[sources]
+    return cast(Any, getattr(values, "iloc", values))[sources]
 
 
 def put_back(mask: RowMask | None, values: Any, axis: int = 0) -> Any:
@@ -129,6 +129,21 @@ def as_fitted(model: T) -> T:
         for name, axis in _row_axes(model).items()
     }
     return with_fields(model, **fields, _mask=mask if mask.is_padded else None)
+
+
+def n_training_rows(model: Any) -> Array | None:
+    """For a model `as_fitted`: how many of its rows are no padding, or None if none is."""
+    mask = getattr(model, "_mask", None)
+    return None if mask is None else mask.count
+
+
+def without_masked_rows(model: T, name: str) -> T:
+    """`as_fitted`, for a use that cannot skip padding."""
+    if n_training_rows(model := as_fitted(model)) is not None:
+        raise ValueError(
+            f"{name} was fitted with a traced where, so it holds padding. Fit it with a NumPy mask."
+        )
+    return model
 
 
 def _row_axes(model: object) -> dict[str, int]:

@@ -19,7 +19,7 @@ from jaxdr._core.checks.sizes import MOST_COARSE, Work, padded_columns, padded_s
 from jaxdr._core.runtime.calls import current_call
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.sparse import SparseRows, with_n_rows
-from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.numerics import Count, valid_mask
 from jaxdr._core.values.tracing import PyTree, is_concrete, is_on_host, is_traced
 from jaxdr._core.values.transfer import to_device
 
@@ -144,3 +144,15 @@ def unpadded(model: T, sizes: Mapping[str, Count | None], **lengths: Count) -> T
         if last is not None and is_concrete(last) and value.shape[-1] > int(last):
             cuts[field.name] = with_columns(value, int(last))
     return replace(cast(Any, model), **cuts) if cuts else model
+
+
+def blanked(model: T, lengths: Mapping[str, Count]) -> T:
+    """A model whose fields are 0 beyond their `lengths`, which cannot be cut off if traced."""
+    fields = {name: getattr(model, name) for name in lengths}
+    return replace(
+        cast(Any, model),
+        **{
+            name: jnp.where(valid_mask(value, lengths[name]), value.T, jnp.zeros_like(value.T)).T
+            for name, value in fields.items()
+        },
+    )

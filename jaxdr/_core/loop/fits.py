@@ -12,7 +12,7 @@ from jaxdr._core.arrays.derivatives import refuse_derivative
 from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.masks import refuse_mask, unmasked
+from jaxdr._core.checks.masks import unmasked
 from jaxdr._core.checks.padding import unpadded
 from jaxdr._core.checks.settings import as_function
 from jaxdr._core.checks.sizes import Work
@@ -78,9 +78,8 @@ def inputs(work: Work | None = None, *functions: object, where: ArrayLike | None
     """For `prepare`, whose states the user's `functions` will see, unless they are None."""
     has_functions = any(each is not None for each in functions)
     made = Inputs(work=work if _IS_UNSEEN.get() and not has_functions else None, where=where)
-    if has_functions and made.n_kept is not None:
-        what = "a function that sees the parameters, while the mask is traced"
-        refuse_mask(made.mask, what, "Pass a NumPy mask, or drop the penalty or the optimizer")
+    if has_functions:
+        made.refuse_traced_mask("a penalty or an optimizer, which would see the padding")
     return made
 
 

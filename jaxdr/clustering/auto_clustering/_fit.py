@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,6 +18,7 @@ from jaxdr._core import (
     MetricLike,
     Named,
     Role,
+    RowMask,
     Rows,
     Status,
     Work,
@@ -90,6 +92,7 @@ class AutoClustering(Named):
     _n_neighbors: int = static()
     _firsts: Array | None = per_row(default=None)
     """(n,): each row's first copy, if the fit may have merged copies."""
+    _mask: RowMask | None = None
 
     @property
     def changes(self) -> dict[str, Any] | None:
@@ -113,6 +116,7 @@ def fit(
     like: AutoClustering | None = None,
     recall: float | None = None,
     graph: Neighbors | None = None,
+    where: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> AutoClustering:
     """Find the clusters without being told how many, and say which of them are separate.
@@ -135,6 +139,7 @@ def fit(
         recall: The target recall of the neighbour search. By default it is 1 (exact) up to 32,768
             rows, and 0.98 above that.
         graph: Precomputed `Neighbors` of these rows.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
     Examples:
@@ -145,20 +150,23 @@ def fit(
         [1, 1, 1, 0, 0, 0, 0]
     """
     loop.show_progress(progress)
-    inputs = checks.Inputs(work=Work.EDGES)
-    x = x if like is None else _in_columns_of(like, x)
+    inputs = checks.Inputs(work=Work.EDGES, where=where)
+    if like is not None:
+        inputs.refuse_traced_mask("like")
+        x, like = _in_columns_of(like, x, inputs.kept(x)), checks.without_masked_rows(like, "like")
     data = graph_inputs(
         inputs, x, n_neighbors=n_neighbors, at_most=True, metric=metric, recall=recall, graph=graph
     )
     n, k, key = len(data.x), data.n_neighbors, checks.as_key(key, "auto_clustering")
     size = max(k // 3, 1) if min_cluster_size is None else min_cluster_size
-    least = np.asarray(checks.count_up_to_rows(size, "min_cluster_size", data.x), np.int32)
+    least = np.asarray(inputs.count_up_to_rows(size, "min_cluster_size", data.x), np.int32)
 
     found, nodes = fitted_neighbors(inputs, data, k, with_rows=False, for_clusters=True)
     weights = ops.fuzzy_graph(found.indices, found.distances, nodes.valid)
     loop.stage("Communities")
     # Modularity cannot see groups that are a tiny share of the graph, so many rows need it higher.
-    resolution = arrays.to_device(np.clip((n / 8000) ** 1.3, 2, 100).astype(inputs.dtype))
+    resolution = ((inputs.counted(n) / 8000) ** 1.3).clip(2, 100).astype(inputs.dtype)
+    resolution = jax.device_put(resolution)
     pieces, n_found, _ = communities(weights, nodes, resolution, key, np.asarray(2, np.int32))
     capacity = arrays.bucket(max(int(n_found), 64), 1) if checks.is_concrete(n_found) else n
     capacity = min(capacity, MOST_PIECES)
@@ -195,19 +203,19 @@ def fit(
         nodes.firsts,
     )
     model = inputs.fitted(model)
-    separation = quality.separation(x, model.labels, metric=metric, graph=graph)
+    separation = quality.separation(x, model.labels, metric=metric, graph=graph, where=where)
     model = replace(model, is_separate=separation.is_separate)
     if like is None or overlap is None:
         return model
-    numbered, n_numbers = _renumbered(model, overlap, like.labels)
+    numbered, n_numbers = _renumbered(checks.as_fitted(model), overlap, like.labels)
     return inputs.fitted(numbered, is_separate=n_numbers)
 
 
-def _in_columns_of(like: AutoClustering, x: ArrayLike | None) -> ArrayLike:
+def _in_columns_of(like: AutoClustering, x: ArrayLike | None, kept: ArrayLike) -> ArrayLike:
     inputs = checks.Inputs(like, AutoClustering, "like")
     if x is None or like._metric.name == "precomputed":
         raise ValueError("like compares the rows of two fits, so both need x, and not distances.")
-    inputs.new_rows(x, like._rows.shape[1], like._metric, sparse=True)
+    inputs.new_rows(kept, like._rows.shape[1], like._metric, sparse=True)
     return inputs.by_name(x)
 
 
@@ -312,7 +320,8 @@ def cut(model: AutoClustering, n_clusters: int) -> Array:
             f"n_clusters is {n_clusters}, but the finest level has {int(model._finest)} clusters. "
             "Ask for fewer, or use kmeans, which gives any number."
         )
-    pieces, n = inputs.laid_out(model._pieces)
+    model = inputs.as_fitted(model)
+    pieces, n = inputs.laid_out(model._pieces)[0], inputs.counted(len(model._pieces))
     labels = _cut(
         pieces, model._parents, model._ranks, model._finest, np.asarray(n_clusters, np.int32), n
     )
@@ -326,7 +335,7 @@ def _cut(
     return jnp.where(n_clusters <= finest, _labels(pieces, parents, ranks, n_clusters, n), -1)
 
 
-@checks.public
+@checks.layer
 def predict(model: AutoClustering, x: ArrayLike) -> Array:
     """The cluster (m,) of each new row, by a weighted vote of its neighbours, or -1."""
     inputs = checks.Inputs(model, AutoClustering)

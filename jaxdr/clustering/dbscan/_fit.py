@@ -78,6 +78,7 @@ def fit(
     min_samples: float | Array = 5,
     metric: MetricLike = "euclidean",
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> DBSCAN:
     """Cluster rows by density (Ester, Kriegel, Sander and Xu 1996).
@@ -98,6 +99,7 @@ def fit(
         metric: As in `neighbors.search`. A function must be symmetric.
         sample_weight: (n,) non-negative weights: a row counts as that many rows. One of weight 0
             is never core, so it changes no other row's label.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
     Examples:
@@ -106,7 +108,7 @@ def fit(
         [0, 0, 0, -1]
     """
     loop.show_progress(progress)
-    inputs = checks.Inputs(work=Work.ROWS)
+    inputs = checks.Inputs(work=Work.ROWS, where=where)
     x, measure = inputs.rows_and_metric(
         x, metric, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True, by_radius=True
     )
@@ -141,7 +143,7 @@ def _fit(
     )
 
 
-@checks.public
+@checks.layer
 def predict(model: DBSCAN, x: ArrayLike) -> Array:
     """The cluster (m,) of each new row's nearest core row within eps, or -1."""
     inputs = checks.Inputs(model, DBSCAN)

@@ -74,6 +74,7 @@ def fit(
     max_iter: int = 500,
     tol: float | Array = 1e-4,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -99,6 +100,7 @@ def fit(
         max_iter: The maximum number of steps.
         tol: Stop once a step raises the mean log density by no more than this.
         sample_weight: (n,) non-negative weights.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -121,6 +123,7 @@ def fit(
         max_iter=max_iter,
         tol=tol,
         sample_weight=sample_weight,
+        where=where,
     )
     return loop.fit(
         problem,
@@ -148,11 +151,12 @@ def prepare(
     max_iter: int = 500,
     tol: float | Array = 1e-4,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs(Work.COMPONENTS)
+    inputs = loop.inputs(Work.COMPONENTS, where=where)
     x = inputs.rows(x, min_rows=2)
-    k, d, start = checks.count_up_to_rows(n_components, "n_components", x), x.shape[1], None
+    k, d, start = inputs.count_up_to_rows(n_components, "n_components", x), x.shape[1], None
     form = (
         "diagonal"
         if checks.as_choice(covariance, "covariance", _COVARIANCES) == "diag"

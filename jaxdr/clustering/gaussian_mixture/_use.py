@@ -43,7 +43,7 @@ def _logs(mixture: Components, units: Array, x: Array) -> Array:
     return over_rows(mixture, units, x, lambda scores: shares_of(scores)[1]) - jnp.log(units).sum()
 
 
-@checks.public
+@checks.layer
 def predict(model: GaussianMixture, x: ArrayLike) -> Array:
     """The most probable component (m,) of each new row (m, D)."""
     inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
@@ -51,7 +51,7 @@ def predict(model: GaussianMixture, x: ArrayLike) -> Array:
     return inputs.result(_applied(_labels, inputs, model, x))
 
 
-@checks.public
+@checks.layer
 def predict_proba(model: GaussianMixture, x: ArrayLike) -> Array:
     """The probability (m, k) of each component, for each new row (m, D)."""
     inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
@@ -59,7 +59,7 @@ def predict_proba(model: GaussianMixture, x: ArrayLike) -> Array:
     return inputs.result(_applied(_shares, inputs, model, x)[:, : len(model.weights)])
 
 
-@checks.public
+@checks.layer
 def log_density(model: GaussianMixture, x: ArrayLike) -> Array:
     """ln p(x) (m,) of new rows (m, D). It is low for outliers."""
     inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)

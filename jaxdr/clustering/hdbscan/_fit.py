@@ -16,6 +16,7 @@ from jaxdr._core import (
     MetricLike,
     Named,
     Role,
+    RowMask,
     Rows,
     Status,
     Work,
@@ -87,6 +88,7 @@ class HDBSCAN(Named):
     _may_be_single: bool = static(default=False)
     _edges: Array | None = None
     """(2, merges): the ends of the spanning tree's edges."""
+    _mask: RowMask | None = None
 
 
 @checks.public
@@ -101,6 +103,7 @@ def fit(
     epsilon: float | Array = 0.0,
     allow_single_cluster: bool = False,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> HDBSCAN:
     """Cluster rows by density, at every radius at once (Campello, Moulavi and Sander 2013).
@@ -127,6 +130,7 @@ def fit(
             the rows that stay until it ends, or until `epsilon` if that is given.
         sample_weight: (n,) non-negative weights: a row counts as that many rows. One of weight 0 is
             left out, and labelled -1.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
     Examples:
@@ -135,7 +139,7 @@ def fit(
         [0, 0, 0, 1, 1, 1, -1]
     """
     loop.show_progress(progress)
-    inputs = checks.Inputs(work=Work.NEIGHBORS)
+    inputs = checks.Inputs(work=Work.NEIGHBORS, where=where)
     x, measure = inputs.rows_and_metric(
         x, metric, min_rows=2, max_rows=checks.MOST_NUMBERED, sparse=True, symmetric=True
     )
@@ -213,6 +217,7 @@ def recut(
         (4, 2)
     """
     inputs = checks.Inputs(model, HDBSCAN)
+    model = inputs.as_fitted(model)
     inputs.as_data(model.probabilities)
     size = checks.as_count(min_cluster_size, "min_cluster_size", 2)
     selection = checks.as_choice(selection or model._selection, "selection", get_args(_Selection))
@@ -233,7 +238,7 @@ def recut(
     return inputs.fitted(model)
 
 
-@checks.public
+@checks.layer
 def predict(model: HDBSCAN, x: ArrayLike) -> Array:
     """The cluster (m,) that each new row would join, or -1. Training rows get their own labels.
 
@@ -245,7 +250,7 @@ def predict(model: HDBSCAN, x: ArrayLike) -> Array:
     return inputs.by_row(_predict, model, x, unused=["probabilities", "outlier_scores"])
 
 
-@checks.public
+@checks.layer
 def predict_proba(model: HDBSCAN, x: ArrayLike) -> Array:
     """Each new row's membership strength (m,) in the cluster that `predict` gives; 0 for noise.
 
@@ -275,7 +280,7 @@ def _joined(model: HDBSCAN, x: Rows) -> tuple[Array, Array, Array]:
     """The training row that each new row joins, that edge's length, and if it is in a cluster."""
     (model, x), n = lax.stop_gradient((model, x)), len(model.labels)
     rows, cores, weights = training_rows(model), model._tree.heights[:n], model._tree.sizes[:n]
-    is_kept = weights > 0 if model._is_weighted else None
+    is_kept = weights > 0 if model._is_weighted or model._mask else None
     near = find_among(model._metric, rows, is_kept, x, min(model._n_listed + 1, n))
     missing = jnp.full(len(x), checks.with_slack(jnp.asarray(model._min_samples, weights.dtype)))
     own = listed_cores(near.distances, arrays.take(weights, near.indices), missing)

@@ -14,6 +14,7 @@ from jaxdr._core import (
     MetricLike,
     Named,
     Role,
+    RowMask,
     Rows,
     Status,
     Work,
@@ -47,7 +48,8 @@ class Hierarchical(Named):
     Attributes:
         labels: (n,) clusters, numbered in the order of their first rows.
         merges: (n - 1, 4), SciPy's linkage matrix. Row i makes cluster n + i, and holds the two
-            clusters that merge, their distance, and the new size.
+            clusters that merge, their distance, and the new size. With `where`, n counts and
+            numbers only the kept rows; a traced mask leaves rows of zeros at the end.
         status: What went wrong, if anything.
         feature_names: The columns' names, if the rows came as a frame; otherwise None.
     """
@@ -57,12 +59,13 @@ class Hierarchical(Named):
     status: Status
     _rows: Rows
     _metric: Metric
+    _mask: RowMask | None = None
 
     def to_scipy(self) -> np.ndarray:
         """`merges` as a float64 NumPy array, which SciPy's functions demand."""
         checks.check_single(self, self.merges.ndim == 2, "to_scipy takes one model")
         checks.refuse_failure(self.status)
-        return np.array(self.merges, np.float64)
+        return np.array(self.merges, np.float64)[np.asarray(self.merges)[:, 3] > 0]
 
 
 @checks.public
@@ -74,6 +77,7 @@ def fit(
     linkage: Literal["ward", "single", "average", "complete"] = "ward",
     metric: MetricLike = "euclidean",
     distance_threshold: float | Array | None = None,
+    where: ArrayLike | None = None,
     max_bytes: float = checks.DEFAULT_MAX_BYTES,
     progress: bool | None = None,
 ) -> Hierarchical:
@@ -95,6 +99,7 @@ def fit(
         linkage: `"ward"`, `"single"`, `"average"` or `"complete"`.
         metric: As in `neighbors.search`; for Ward, Euclidean. A function must be symmetric.
         distance_threshold: In place of `n_clusters`: make only the merges that lie below this.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         max_bytes: Refuse a matrix of distances that needs more memory than this.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
@@ -107,7 +112,7 @@ def fit(
     loop.show_progress(progress)
     checks.as_choice(linkage, "linkage", ("ward", "single", "average", "complete"))
     inputs, is_square = (
-        checks.Inputs(work=Work.PAIRS),
+        checks.Inputs(work=Work.PAIRS, where=where),
         checks.as_metric(metric).name == "precomputed",
     )
     may_be_sparse = linkage == "single" or not is_square
@@ -125,7 +130,7 @@ def fit(
             'linkage="average", or the embedding from pca or classical_scaling.'
         )
     threshold = inputs.optional_number(distance_threshold, "distance_threshold")
-    k = checks.count_up_to_rows(n_clusters, "n_clusters", x) if threshold is None else 1
+    k = inputs.count_up_to_rows(n_clusters, "n_clusters", x) if threshold is None else 1
     if linkage in ("average", "complete"):
         n_bytes = len(x) ** 2 * x.dtype.itemsize * (1 + is_square)
         checks.check_memory(
@@ -142,11 +147,10 @@ def fit(
         loop.stage("Merges")
         edges = _agglomerated(measure, rows, n, linkage)
     merges, status = _merges(edges, n, order, is_square and is_sparse(x))
-    labels = _labels(
-        merges, np.asarray(len(x) - 1, np.int32), np.asarray(len(x) - k, np.int32), threshold, True
-    )
+    n_merges = inputs.counted(len(x), less=1)
+    labels = _labels(merges, n_merges, inputs.counted(len(x), less=k), threshold, True)
     model = Hierarchical(labels, merges, status, kept_rows(x, measure), measure)
-    return inputs.fitted(model, merges=len(x) - 1)
+    return inputs.fitted(model, merges=n_merges)
 
 
 @compiled(Role.STAGE)
@@ -219,10 +223,11 @@ def cut(
     inputs = checks.Inputs(model, Hierarchical, work=Work.ROWS)
     if (n_clusters is None) == (height is None):
         raise ValueError("A cut needs either n_clusters or height. Pass one of them.")
+    model = inputs.as_fitted(model)
     n, merges = len(model.labels), inputs.as_data(model.merges)
-    k = 1 if n_clusters is None else checks.count_up_to_rows(n_clusters, "n_clusters", model.labels)
-    height, (merges, n_merges) = inputs.optional_number(height, "height"), inputs.laid_out(merges)
-    labels = _labels(merges, n_merges, np.asarray(n - k, np.int32), height)
+    k = 1 if n_clusters is None else inputs.count_up_to_rows(n_clusters, "n_clusters", model.labels)
+    height, merges = inputs.optional_number(height, "height"), inputs.laid_out(merges)[0]
+    labels = _labels(merges, inputs.counted(n, less=1), inputs.counted(n, less=k), height)
     return inputs.result(labels, n_rows=n)
 
 
@@ -243,7 +248,7 @@ def _labels(
     return ops.numbered(ops.flattened(parents)[: len(merges) + 1], n_nodes)
 
 
-@checks.public
+@checks.layer
 def predict(model: Hierarchical, x: ArrayLike) -> Array:
     """The cluster (m,) of each new row's nearest training row; -1 if they share no feature."""
     inputs = checks.Inputs(model, Hierarchical)

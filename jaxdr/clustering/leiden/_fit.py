@@ -9,6 +9,7 @@ from jaxdr._core import (
     Metric,
     MetricLike,
     Named,
+    RowMask,
     Rows,
     Status,
     Work,
@@ -47,6 +48,7 @@ class Leiden(Named):
     _n_neighbors: int = static()
     _firsts: Array | None = per_row(default=None)
     """(n,): each row's first copy, if the fit may have merged copies."""
+    _mask: RowMask | None = None
 
 
 @checks.public
@@ -62,6 +64,7 @@ def fit(
     graph: Neighbors | None = None,
     affinities: ArrayLike | Graph | None = None,
     max_iter: int = 2,
+    where: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Leiden:
     """Maximise Σ (w_ij - γ d_i d_j / 2m) / 2m over the pairs in one community (Traag et al. 2019).
@@ -84,6 +87,7 @@ def fit(
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`. Its diagonal is left
             out.
         max_iter: The number of passes through all levels, each starting from the previous result.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
 
     Examples:
@@ -94,7 +98,7 @@ def fit(
         [1, 1, 1, 0, 0, 0, 0]
     """
     loop.show_progress(progress)
-    inputs = checks.Inputs(work=Work.EDGES)
+    inputs = checks.Inputs(work=Work.EDGES, where=where)
     data = graph_inputs(
         inputs,
         x,
@@ -121,7 +125,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@checks.public
+@checks.layer
 def predict(model: Leiden, x: ArrayLike) -> Array:
     """The community (m,) of each new row, by a weighted vote of its neighbours, or -1."""
     inputs = checks.Inputs(model, Leiden)

@@ -7,7 +7,7 @@ from jaxdr.embedding.autoencoder._network import forward, scaled, unscaled
 from jaxdr.embedding.autoencoder._records import Autoencoder
 
 
-@checks.public
+@checks.layer
 def transform(model: Autoencoder, x: ArrayLike) -> Array:
     """The encoder: the codes (m, d) of new rows (m, D)."""
     inputs = checks.Inputs(model, Autoencoder)
@@ -21,7 +21,7 @@ def _encoded(model: Autoencoder, x: Array) -> Array:
     return arrays.map_rows(lambda row: forward(layers, model._activation, scaled(scaling, row)), x)
 
 
-@checks.public
+@checks.layer
 def inverse_transform(model: Autoencoder, embedding: ArrayLike) -> Array:
     """The decoder: rows (m, D) in the original units, from codes (m, d)."""
     inputs = checks.Inputs(model, Autoencoder)

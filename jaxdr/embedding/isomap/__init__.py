@@ -131,7 +131,7 @@ def fit(
     return inputs.fitted(Isomap(*results, geodesics, axes.projection, unit, *training))
 
 
-@checks.public
+@checks.layer
 def transform(model: Isomap, x: ArrayLike) -> Array:
     """Embed new rows (m, D), whose paths enter the graph at their k nearest training rows."""
     inputs = checks.Inputs(model, Isomap)

@@ -141,7 +141,7 @@ def fit(
     return inputs.fitted(model)
 
 
-@checks.public
+@checks.layer
 def transform(model: LLE, x: ArrayLike) -> Array:
     """Embed new rows (m, D) by their reconstruction weights on the k nearest training rows."""
     inputs = checks.Inputs(model, LLE)

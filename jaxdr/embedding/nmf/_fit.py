@@ -99,6 +99,7 @@ def fit(
     loss: Literal["squared", "kl"] = "squared",
     init: str | tuple[ArrayLike, ArrayLike] = "nndsvd",
     mask: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     l1: float | Array = 0.0,
     l2: float | Array = 0.0,
     max_iter: int = 1000,
@@ -120,6 +121,7 @@ def fit(
         loss: `"squared"`, or `"kl"`, the Kullback-Leibler divergence, which suits counts.
         init: `"nndsvd"`, from the singular vectors; `"random"`; or a tuple of W and H.
         mask: (n, D), true where an entry is known. The others are left out, and may be NaN.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get zeros.
         l1: Makes both factors sparse. For X of root mean square 1, it adds l1 (D ΣW + n ΣH). On
             other scales it has the same effect, and a mask scales it by the fraction of entries
             that are observed.
@@ -145,6 +147,7 @@ def fit(
         loss=loss,
         init=init,
         mask=mask,
+        where=where,
         l1=l1,
         l2=l2,
         max_iter=max_iter,
@@ -172,14 +175,15 @@ def prepare(
     loss: Literal["squared", "kl"] = "squared",
     init: str | tuple[ArrayLike, ArrayLike] = "nndsvd",
     mask: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     l1: float | Array = 0.0,
     l2: float | Array = 0.0,
     max_iter: int = 1000,
     tol: float | Array = 1e-4,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs(Work.ROWS)
-    x, mask = as_rows_and_mask(inputs, x, mask)
+    inputs = loop.inputs(Work.ROWS, where=where)
+    x, mask = as_rows_and_mask(inputs, inputs.kept_data(x), inputs.kept_data(mask, name="mask"))
     k = checks.as_count(n_components, "n_components")
     is_squared = checks.as_choice(loss, "loss", ("squared", "kl")) == "squared"
     init, start = as_initialization(inputs, init, x, k)

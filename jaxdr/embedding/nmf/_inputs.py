@@ -96,12 +96,15 @@ def as_initialization(
                 f"n_components must be at most {min(n, d)} (the rows or columns of x), but is "
                 f'{k}. For more, pass init="random".'
             )
+        inputs.needs_rows(k if init == "nndsvd" else 1)
         return checks.as_choice(init, "init", ("nndsvd", "random")), None
     if not (isinstance(init, tuple) and len(init) == 2):
         raise TypeError('init must be "nndsvd", "random", or a tuple of W and H.')
     parts = [
         checks.with_shape(checks.as_matrix(part, "init"), "init", shape).astype(x.dtype)
-        for part, shape in zip(init, ((n, k), (k, d)), strict=True)
+        for part, shape in zip(
+            (inputs.kept(init[0], "init"), init[1]), ((n, k), (k, d)), strict=True
+        )
     ]
     return "given", Factors(*(inputs.noted(part, _inspected(part)) for part in parts))
 

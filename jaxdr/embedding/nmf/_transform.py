@@ -51,7 +51,7 @@ def _updater(given: tuple) -> Callable[[Array], Array]:
     return updater(terms, x, mask, h, is_of_rows=True)
 
 
-@checks.public
+@checks.layer
 def transform(model: NMF, x: ArrayLike, *, mask: ArrayLike | None = None) -> Array:
     """The weights W (m, k) that best reconstruct new rows (m, D), or their observed entries."""
     inputs = checks.Inputs(model, NMF)
@@ -68,7 +68,7 @@ def _transform(model: NMF, x: Rows, mask: Array | None = None) -> Array:
     return best_amounts(terms, scaled(x, terms.unit), mask, model.components / root).T * root
 
 
-@checks.public
+@checks.layer
 def inverse_transform(model: NMF, embedding: ArrayLike) -> Array:
     """The reconstruction WH (m, D) for weights W (m, k). It imputes any masked entries."""
     inputs = checks.Inputs(model, NMF)

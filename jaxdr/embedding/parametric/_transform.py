@@ -51,7 +51,7 @@ class Parametric(Named):
     _n_columns: int = static()
 
 
-@checks.public
+@checks.layer
 def transform(model: Parametric, x: ArrayLike) -> Array:
     """The coordinates (m, d) of new rows (m, D), dense or sparse, by the network alone."""
     inputs = checks.Inputs(model, Parametric)

@@ -11,7 +11,7 @@ from jaxdr.embedding.sammon._records import Sammon
 _N_STARTS, _N_STEPS = 8, 100
 
 
-@checks.public
+@checks.layer
 def transform(model: Sammon, x: ArrayLike) -> Array:
     """Embed new rows (m, D), or their (m, n) distances to the training rows, on the fixed map.
 

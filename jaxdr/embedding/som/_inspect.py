@@ -8,7 +8,7 @@ from jaxdr.embedding.som._records import SOM
 from jaxdr.embedding.som._units import Units, mean_distance, runners_up, winners
 
 
-@checks.public
+@checks.layer
 def predict(model: SOM, x: ArrayLike) -> Array:
     """The best-matching unit of each new row (m, D), in O(mUD) time."""
     inputs = checks.Inputs(model, SOM)
@@ -16,7 +16,7 @@ def predict(model: SOM, x: ArrayLike) -> Array:
     return inputs.by_row(_winners, model, x, unused=["embedding", "labels"])
 
 
-@checks.public
+@checks.layer
 def transform(model: SOM, x: ArrayLike) -> Array:
     """The grid position of each new row's best-matching unit: (m, len(grid))."""
     inputs = checks.Inputs(model, SOM)

@@ -40,6 +40,7 @@ def separation(
     *,
     metric: MetricLike = "euclidean",
     graph: Neighbors | None = None,
+    where: ArrayLike | None = None,
 ) -> Separation:
     """Test, for each cluster, whether the density dips between it and its nearest cluster.
 
@@ -55,6 +56,7 @@ def separation(
             count towards the density. Traced labels are whole numbers under n, and give n entries.
         metric: As in `neighbors.search`. Precomputed distances have no line, and so show less.
         graph: Precomputed `Neighbors`. They serve where x is None or the metric is a function.
+        where: (n,) booleans, which may be traced. The other rows are ignored.
 
     Examples:
         >>> import numpy as np
@@ -65,11 +67,14 @@ def separation(
         >>> quality.separation(x + halves[:, None], halves).is_separate.tolist()
         [True, True]
     """
-    inputs = checks.Inputs(work=Work.NEIGHBORS)
+    inputs = checks.Inputs(work=Work.NEIGHBORS, where=where)
     n_rows = [*np.shape(cast(Any, x)), 0][0] if graph is None else _N_NEIGHBORS + 1
+    n_rows = len(inputs.mask.sources) if inputs.mask else n_rows
     k = max(min(_N_NEIGHBORS, n_rows - 1), 1)
     data = graph_inputs(inputs, x, n_neighbors=k, at_most=True, metric=metric, graph=graph)
-    codes, n_clusters = _codes_of(labels, len(data.x))
+    codes, n_clusters = _codes_of(
+        inputs.kept(getattr(labels, "labels", labels), "labels"), len(data.x)
+    )
     capacity = max(arrays.bucket(n_clusters + 1, 1), 64)
 
     points: Points | None = None
@@ -77,6 +82,7 @@ def separation(
         rows, n = inputs.laid_out(data.x, data.metric)
         points = sampled_points(data.metric, rows, inputs.per_row(codes), n, capacity)
     if points is None or data.metric.name == "function":
+        inputs.refuse_traced_mask("this metric")
         found = fitted_neighbors(checks.Inputs(), data, data.n_neighbors, for_clusters=True)[0]
         inputs.noted(found, found.status)
         result = _tested(found.indices, found.distances, codes, points, capacity)
@@ -88,7 +94,6 @@ def separation(
 
 def _codes_of(labels: ArrayLike, n: int) -> tuple[Array, int]:
     """Labels as numbers from 0, or -1 for noise; and a bound on them."""
-    labels = getattr(labels, "labels", labels)
     if checks.is_concrete(labels):
         codes, classes = checks.as_clusters(labels, "labels", n)
         return arrays.to_device(codes), len(classes)

@@ -22,6 +22,7 @@ def fit(
     standardize: bool = False,
     refit: bool = False,
     sample_weight: ArrayLike | None = None,
+    where: ArrayLike | None = None,
     n_classes: int | None = None,
     tol: float | Array = 1e-6,
     max_iter: int = 200,
@@ -44,6 +45,7 @@ def fit(
             of `x`.
         refit: Learn the unpenalised model on the chosen columns, which undoes the shrinkage.
         sample_weight: (n,) weights of the rows. Only their ratios matter.
+        where: (n,) booleans, which may be traced. The other rows are ignored.
         n_classes: The number of classes, needed only if `y` is traced and has more than two.
         tol: Stop at this duality gap, as a fraction of the loss of an intercept-only model.
         max_iter: The maximum number of Newton steps.
@@ -57,9 +59,9 @@ def fit(
         [1.8 0. ] [ True False]
     """
     loop.show_progress(progress)
-    inputs = checks.Inputs(work=Work.ROWS)
+    inputs = checks.Inputs(work=Work.ROWS, where=where)
     x = inputs.rows(x, sparse=True)
-    target, classes = as_target(y, len(x), loss, n_classes)
+    target, classes = as_target(inputs.kept(y, "y"), len(x), loss, n_classes)
     problem = as_problem(inputs, x, target, standardize, refit, sample_weight, tol, max_iter)
     loop.stage("LASSO")
     model = solve_one(problem, inputs.number(alpha, "alpha"))
@@ -92,7 +94,7 @@ def path(
             smallest penalty that selects no column, down to `min_ratio` times that.
         min_ratio: By default 0.001, or 0.01 if there are no more rows than columns.
 
-    The other arguments are those of `fit`.
+    The other arguments are those of `fit`, without `where`.
 
     Examples:
         >>> x = [[0, 1], [1, 0], [2, 0], [3, 1]]

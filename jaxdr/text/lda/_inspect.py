@@ -13,7 +13,7 @@ from jaxdr.text.lda import _collapsed, _variational
 from jaxdr.text.lda._records import LDA, theta_of
 
 
-@checks.public
+@checks.layer
 def transform(model: LDA, counts: ArrayLike, *, n_steps: int = 50) -> Array:
     """The topic mix θ of each new document, (documents, K). An empty one gets α / Σα.
 

@@ -27,7 +27,7 @@ from jaxdr._core.sparse import SparseRows, add_at, entries
 from jaxdr._core.sparse._rows import as_csr, from_csr
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.records import outcome, record, static
-from jaxdr._core.values.tracing import ceil_div, is_concrete
+from jaxdr._core.values.tracing import ceil_div, is_concrete, is_traced
 
 
 def _mean(a: Array, b: Array) -> Array:
@@ -83,7 +83,10 @@ class Graph:
     @staticmethod
     @in_kind
     def from_scipy(matrix: ArrayLike) -> "Graph":
-        """An edge for each nonzero of a symmetric matrix, but for those on its diagonal."""
+        """An edge for each nonzero of a symmetric matrix, but for those on its diagonal.
+
+        Under a trace, it takes only what `tsne.affinities` or `umap.affinities` returns.
+        """
         return graph_of(matrix, "matrix")
 
     def to_scipy(self) -> Any:
@@ -129,6 +132,8 @@ class Graph:
 
 def graph_of(matrix: ArrayLike, name: str) -> Graph:
     """`Graph.from_scipy`, for the argument of this name."""
+    if isinstance(matrix, Affinities) and is_traced():
+        return matrix._graph
     sparse = as_sparse(matrix, name)
     check_symmetric(sparse.to_scipy(), name)
     weights, targets, owners = map(np.asarray, entries(sparse))
@@ -146,11 +151,24 @@ def undirected(indices: Array, weights: Array, combine: Callable[..., Array] = _
 
 @record(saved_as="jaxdr.Affinities")
 class Affinities(SparseRows):
-    """A symmetric matrix of edge weights, which keeps its graph for `edge_sum`."""
+    """A symmetric matrix of edge weights, which also works as a `Graph`."""
 
     _graph: Graph = outcome()
 
     __repr__ = SparseRows.__repr__
+
+    @property
+    def n_rows(self) -> int:
+        """As in `Graph`."""
+        return self._graph.n_rows
+
+    def sum_edges(self, function: Callable[..., Array], values: ArrayLike | None = None) -> Array:
+        """As in `Graph`."""
+        return self._graph.sum_edges(function, values)
+
+    def parts(self) -> tuple[Array, Array]:
+        """As in `Graph`."""
+        return self._graph.parts()
 
 
 def as_affinities(p: Graph) -> Affinities:

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.checks.settings import as_count
-from jaxdr._core.ops.graph.graph import Graph, degrees_of, edge_sums
+from jaxdr._core.ops.graph.graph import Affinities, Graph, degrees_of, edge_sums
 from jaxdr._core.ops.linalg.eigenpairs import Eigenpairs
 from jaxdr._core.ops.linalg.lowest import lowest_eigenpairs
 from jaxdr._core.runtime.contexts import at_full_precision
@@ -35,6 +35,7 @@ def laplacian_eigenpairs(graph: Graph, k: int, *, loops: Scalar = 0.0) -> Eigenp
         >>> print(toolkit.laplacian_eigenpairs(chain, 2).values.round(2))
         [1. 2.]
     """
+    graph = graph._graph if isinstance(graph, Affinities) else graph
     if not isinstance(graph, Graph):
         raise TypeError(f"graph is a {type(graph).__name__}. Make a toolkit.Graph from it.")
     if is_concrete(graph) and np.min(np.asarray(graph._weights)) < 0:

@@ -2,8 +2,10 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,6 +13,7 @@ from jax import Array, lax
 from jaxdr._core.arrays.blocks import block_rows, map_blocks, materialize, sum_blocks
 from jaxdr._core.arrays.sums import column_mean
 from jaxdr._core.checks.detail import keep_batch
+from jaxdr._core.runtime.manual_axes import on_each_device
 from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.runtime.precision import use_float64_if
 from jaxdr._core.runtime.programs import compiled
@@ -25,6 +28,7 @@ from jaxdr._core.values.numerics import (
 )
 from jaxdr._core.values.records import record
 from jaxdr._core.values.rounding import HostRows, blurs_axes
+from jaxdr._core.values.status import nan_where
 from jaxdr._core.values.tracing import PyTree, ceil_div, is_concrete
 
 _N_SPARE = 4
@@ -84,21 +88,33 @@ def moments_of(x: Array, n: Valid = None, center: bool = True) -> Moments:
     return Moments(origin, unit, count, sums * center, products, x[:0])
 
 
-def careful_moments(x: Array, n: Valid, k: int, standardize: bool, center: bool = True) -> Moments:
-    """`moments_of`, from which the top k axes come out right however much they differ."""
-    is_row = valid_mask(x, n, x.dtype)
+def careful_moments(
+    x: Array, n: Valid, k: int, standardize: bool, center: bool = True, weights: Array | None = None
+) -> Moments:
+    """`moments_of`, from which the top k axes come out right however much they differ.
+
+    `weights` take the place of n, and may all be 0.
+    """
+    is_row = roots = valid_mask(x, n, x.dtype)
+    count = divisor = is_row.sum()
     origin = lax.stop_gradient(column_mean(x, is_row)) * center
-    extent, count = _extent(x, origin), is_row.sum()
+    if weights is not None:
+        is_row, roots = weights, jnp.sqrt(weights)
+        count = nan_where(weights.sum(), weights.min() < 0)  # a stream has no status
+        divisor = jnp.where(count == 0, 1, count)
+        origin = lax.stop_gradient(column_mean(x, jnp.where(count == 0, 1, weights))) * center
+    counted = x if weights is None else jnp.where(weights[:, None] > 0, x, origin)
+    extent = _extent(counted, origin)
     unit = power_of_two(extent)
     origin, inverse = materialize((origin, 1 / unit))
     offset = center * sum_blocks(
-        lambda block, is_new: matmul(block[1] * is_new, (block[0] - origin) * inverse) / count,
+        lambda block, is_new: matmul(block[1] * is_new, (block[0] - origin) * inverse) / divisor,
         (x, is_row),
         block_rows(x.shape[1]),
     )
     strong, weak = _strong_and_weak(
         lambda block: ((block[0] - origin) * inverse - offset) * block[1][:, None],
-        (x, is_row),
+        (x, roots),
         min(k + _N_SPARE, x.shape[1]),
         _importance(extent, standardize),
     )
@@ -152,16 +168,52 @@ def merged(a: Moments, b: Moments, standardize: bool) -> Moments:
     return _about(origin, unit, count, offset, weak, strong)
 
 
-def with_batch(before: Moments | None, x: Array, n: Count, k: int, standardize: bool) -> Moments:
-    """The careful moments of a stream, once it has seen the first n rows of `x` too."""
+def with_batch(
+    before: Moments | None,
+    x: Array,
+    n: Count,
+    k: int,
+    standardize: bool,
+    weights: Array | None = None,
+    axis_name: Hashable | None = None,
+) -> Moments:
+    """The careful moments of a stream, once it has seen the first n rows of `x` too.
+
+    With an `axis_name`, it sees those of every device.
+    """
     keep_batch()
-    moments = _of_batch(x, n, k, standardize)
-    moments = moments if before is None else _merged(before, moments, standardize)
+    moments = on_each_device(_of_batch)(x, n, k, standardize, True, weights)
+    if before is not None and axis_name is not None:
+        moments = on_each_device(_with_parts)(
+            before, _of_all_devices(moments, axis_name), standardize
+        )
+    elif before is not None:
+        moments = (_merged if weights is None else _with_part)(before, moments, standardize)
     _keep_strong_axes(moments, k)
     return moments
 
 
 _of_batch, _merged = compiled(careful_moments), compiled(merged)
+
+
+@compiled
+def _with_part(before: Moments, part: Moments, standardize: bool) -> Moments:
+    """`merged`, for a part that may have no weight."""
+    is_empty = part.count == 0
+    both = merged(before, replace(part, count=jnp.where(is_empty, 1, part.count)), standardize)
+    return jax.tree.map(functools.partial(jnp.where, is_empty), before, both)
+
+
+@compiled
+def _with_parts(before: Moments, parts: Moments, standardize: bool) -> Moments:
+    return lax.scan(lambda a, b: (_with_part(a, b, standardize), None), before, parts)[0]
+
+
+def _of_all_devices(moments: Moments, axis_name: Hashable) -> Moments:
+    """Stacked, by a sum, whose result `jax.shard_map` knows to be the same on every device."""
+    is_own = jnp.arange(lax.axis_size(axis_name)) == lax.axis_index(axis_name)
+    stacked = jax.tree.map(lambda part: jnp.where(is_own, part.T[..., None], 0).T, moments)
+    return lax.psum(stacked, axis_name)
 
 
 def _keep_strong_axes(moments: Moments, k: int) -> None:

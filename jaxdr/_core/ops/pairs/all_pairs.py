@@ -18,7 +18,7 @@ from jaxdr._core.ops.pairs.mesh import fits_mesh, interpolate, mesh_sum_and_grad
 from jaxdr._core.ops.pairs.tiles import exact_sum, exact_sum_and_gradient, field_at
 from jaxdr._core.ops.pairs.tree import tree_sum_and_gradient
 from jaxdr._core.runtime.platforms import tuning
-from jaxdr._core.values.numerics import Boolean, Count, spread_rows, valid_mask
+from jaxdr._core.values.numerics import Boolean, Count, Valid, spread_rows, valid_mask
 from jaxdr._core.values.tracing import is_traced
 
 METHODS = "auto", "exact", "mesh", "tree"
@@ -100,12 +100,13 @@ def pair_sum(f: OfSquares, y: Array, valid: Count, how: Summations) -> Array:
 
 
 def field_of(
-    f: OfSquares, y: Array, mesh_size: int | None
+    f: OfSquares, y: Array, mesh_size: int | None, n: Valid = None
 ) -> Callable[[Array], tuple[Array, Array]]:
     """From new points to Σ f(s) over the map y, and its gradient; on a mesh, or else exactly."""
     if mesh_size is None:
-        return lambda points: field_at(points, y, f)
-    return functools.partial(interpolate, potential_of(y, f, mesh_size))
+        masses = 1 if n is None else valid_mask(y, n, y.dtype)
+        return lambda points: field_at(points, y, f, masses)
+    return functools.partial(interpolate, potential_of(y, len(y) if n is None else n, f, mesh_size))
 
 
 def _sum_and_gradient(

@@ -51,9 +51,9 @@ def mesh_sum_and_gradient(y: Array, n: Count, f: OfSquares, size: int) -> tuple[
     return (density * potential.values).sum() - own, 2 * derivatives * valid_mask(y, n)[:, None]
 
 
-def potential_of(y: Array, f: OfSquares, size: int) -> Potential:
-    """The field of the rows `y`."""
-    return _solve(y, len(y), f, size)[0]
+def potential_of(y: Array, n: Count, f: OfSquares, size: int) -> Potential:
+    """The field of the first n rows of `y`."""
+    return _solve(y, n, f, size)[0]
 
 
 def interpolate(potential: Potential, y: Array) -> tuple[Array, Array]:
