@@ -23,6 +23,8 @@ from jaxdr import (
     nmf,
     quality,
     standardize,
+    tsne,
+    umap,
 )
 from tests.method import exhaustive
 
@@ -130,6 +132,7 @@ SETTINGS = {
     "medians": (lambda x, **k: standardize.fit(x, robust=True, fill_missing=True, **k).data, GAPS),
     "gaps": (lambda x, m, **k: nmf.fit(abs(x), 2, mask=m, **k).embedding, GAPS, 1.0 * (GAPS == X)),
     "classes": (lambda x, y, **k: lasso.fit(x, y, 0.05, loss="logistic", **k).coef, X, OTHERS % 2),
+    "short lists": (lambda x, **k: tsne.fit(x, perplexity=20.0, max_iter=2, **k).loss[None], X),
     "copies": (
         lambda x, **k: leiden.fit(x, key=KEY, n_neighbors=4, **k).labels,
         X[np.arange(70) % 14],
@@ -144,6 +147,19 @@ def test_other_arguments_with_a_row_each_follow_a_traced_mask(name):
     data = [np.float32(part) if part.dtype == float else part for part in data]
     got, expected = masked(fit, *data), fit(*(part[WHERE] for part in data))
     np.testing.assert_allclose(got[WHERE] if len(got) == 70 else got, expected, 1e-2, 1e-3)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore:.*before it converged:jaxdr.FitWarning")
+def test_a_masked_map_can_be_followed():
+    fit = functools.partial(umap.fit, key=KEY, max_iter=4)
+    model, alone = fit(spoilt(X), labels=CLASSES, where=WHERE), fit(X[WHERE], labels=CLASSES[WHERE])
+    expected = fit(X[WHERE], like=alone).embedding
+    np.testing.assert_array_equal(
+        fit(spoilt(X), like=model, where=WHERE).embedding[WHERE], expected
+    )
+    with pytest.raises(ValueError, match="traced where cannot be combined with like"):
+        jax.eval_shape(functools.partial(fit, like=model), X, where=WHERE)
 
 
 def test_too_few_rows_raise_or_set_a_flag():

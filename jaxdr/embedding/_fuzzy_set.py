@@ -28,7 +28,7 @@ def fuzzy_simplicial_set(
     keeps_duplicates: bool = False,
 ) -> tuple[Graph, ops.Nodes, Array | None, LeafIndex | None]:
     """W; which rows take part; each row's first copy among its neighbours; the search's index."""
-    classes = None if labels is None else _as_classes(labels, len(data.x))
+    classes = None if labels is None else _as_classes(inputs.kept(labels, "labels"), len(data.x))
     if data.affinities is not None:
         weights, nodes, copies, index = data.affinities, nodes_of(data.affinities), None, None
     else:

@@ -50,11 +50,12 @@ def anchors_of(
         return inputs.noted(None, checks.all_clear(_BAD_ANCHORS))
     if has_init:
         raise ValueError("like and init both say where the rows start. Pass only one of them.")
+    inputs.refuse_traced_mask("like")
     if dataclasses.is_dataclass(like):
         _check_model(like, model_class, data, d)
-        anchors = _from_model(like, x, data)
+        anchors = _from_model(checks.without_masked_rows(like, "like"), inputs.kept(x), data)
     else:
-        anchors = _from_coordinates(like, data.x, d)
+        anchors = _from_coordinates(inputs.kept(like, "like"), data.x, d)
     status = status_of({_BAD_ANCHORS: checks.any_non_finite(anchors.places)})
     return inputs.noted(anchors, checks.refuse_failure(status))
 

@@ -20,6 +20,7 @@ from jaxdr._core.loop.driver import Callback, Chunks, run
 from jaxdr._core.loop.states import Problem
 from jaxdr._core.runtime.contexts import Function, at_full_precision
 from jaxdr._core.runtime.kinds import to_jax
+from jaxdr._core.runtime.manual_axes import on_each_device
 from jaxdr._core.runtime.precision import in_precision
 from jaxdr._core.runtime.progress import show_progress, showing, stage
 from jaxdr._core.values.names import named
@@ -89,6 +90,7 @@ def piece(function: Function) -> Function:
     @showing()
     @functools.partial(in_precision, is_part=True)
     @at_full_precision
+    @on_each_device
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:
         return function(*map(to_jax, args), **{name: to_jax(kwargs[name]) for name in kwargs})

@@ -48,12 +48,17 @@ def on_each_device(function: Function) -> Function:
         if not (axes := frozenset().union(*map(_varying_axes, traced))):
             return function(*args, **kwargs)
 
-        def of_leaves(leaves: list[Array]) -> PyTree:
+        def of_leaves(leaves: list[Array]) -> list[Array]:
+            nonlocal as_result
             args, kwargs = rebuilt(leaves)
-            return function(*args, **kwargs)
+            arrays, as_result = taken_out(function(*args, **kwargs), lambda a: isinstance(a, Array))
+            return arrays
+
+        as_result: Any = None  # a problem holds sizes and functions too, which stay as they are
 
         # One program, since an eager shard_map would take the untyped values for equal ones.
-        return jax.jit(functools.partial(_untyped_call, of_leaves, axes))(traced)
+        arrays = jax.jit(functools.partial(_untyped_call, of_leaves, axes))(traced)
+        return as_result(arrays)
 
     return cast(Function, call)
 
@@ -72,17 +77,18 @@ def taken_out(
     return [leaves[place] for place in places], rebuilt
 
 
-def _untyped_call(function: Callable[..., PyTree], axes: _Axes, traced: list[Array]) -> PyTree:
+def _untyped_call(
+    function: Callable[..., list[Array]], axes: _Axes, traced: list[Array]
+) -> list[Array]:
     untyped = [_untyped(leaf, axes) for leaf in traced]
-    program, results = jax.make_jaxpr(function, return_shape=True)(untyped)
+    program = jax.make_jaxpr(function)(untyped)
     if any(map(_varying_axes, program.consts)):  # a user's function has closed over typed values
         return function(traced)
     constants = [
         _untyped(each, axes) if isinstance(each, Tracer) else each for each in program.consts
     ]
     leaves = jax.core.eval_jaxpr(program.jaxpr, constants, *untyped)
-    typed = [_retype.bind(leaf, before=frozenset(), after=axes) for leaf in leaves]
-    return jax.tree.unflatten(jax.tree.structure(results), typed)
+    return [_retype.bind(leaf, before=frozenset(), after=axes) for leaf in leaves]
 
 
 def _untyped(leaf: Array, axes: _Axes) -> Array:

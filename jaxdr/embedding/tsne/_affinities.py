@@ -82,6 +82,7 @@ def joint_probabilities(
             "A traced perplexity cannot set the number of neighbours. Pass n_neighbors."
         )
     k = k or min(math.ceil(3 * np.asarray(perplexity)), len(data.x) - 1, int(most))
+    inputs.needs_rows(perplexity + 1)
     found, nodes = fitted_neighbors(inputs, data, k)
     if keeps_duplicates:
         found, nodes = with_copies_linked(found, nodes)

@@ -163,6 +163,7 @@ def fit(
     recall: float | None = None,
     graph: Neighbors | None = None,
     affinities: ArrayLike | Graph | None = None,
+    where: ArrayLike | None = None,
     kernel: Callable[[Array], Array] | None = None,
     dof: float | Array = 1.0,
     early_exaggeration: float | Array = 12.0,
@@ -200,6 +201,7 @@ def fit(
         graph: Precomputed `Neighbors` of these rows, with at least `perplexity` for each.
         affinities: P itself, which need not be normalised: a symmetric SciPy matrix, or a
             `toolkit.Graph`.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get zeros.
         kernel: A JAX function of a squared distance s in the map, which is positive and falls with
             s; by default 1 / (1 + s). Its derivative comes from autodiff.
         dof: Gives the kernel (1 + s / dof) ** -dof (Kobak et al. 2019). Under 1, its heavier
@@ -237,6 +239,7 @@ def fit(
         recall=recall,
         graph=graph,
         affinities=affinities,
+        where=where,
         kernel=kernel,
         dof=dof,
         early_exaggeration=early_exaggeration,
@@ -275,6 +278,7 @@ def prepare(
     recall: float | None = None,
     graph: Neighbors | None = None,
     affinities: ArrayLike | Graph | None = None,
+    where: ArrayLike | None = None,
     kernel: Callable[[Array], Array] | None = None,
     dof: float | Array = 1.0,
     early_exaggeration: float | Array = 12.0,
@@ -285,7 +289,7 @@ def prepare(
     penalty: Callable[..., Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs(Work.PAIRS, optimizer, penalty)
+    inputs = loop.inputs(Work.PAIRS, optimizer, penalty, where=where)
     data = graph_inputs(
         inputs,
         x,

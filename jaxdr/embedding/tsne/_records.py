@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxdr._core import Metric, Named, Rows, Status, per_row, record, static
+from jaxdr._core import Metric, Named, RowMask, Rows, Status, per_row, record, static
 from jaxdr.embedding.tsne._kernel import MapKernel
 
 
@@ -29,3 +29,4 @@ class TSNE(Named):
     _metric: Metric
     _kernel: MapKernel
     _mesh_size: int | None = static()
+    _mask: RowMask | None = None

@@ -16,7 +16,7 @@ _PERPLEXITY, _N_NEIGHBORS = 5.0, 15
 _N_STEPS = 60
 
 
-@checks.public
+@checks.layer
 def transform(model: TSNE, x: ArrayLike) -> Array:
     """Embed new rows (m, D) on the map, which stays as it is.
 
@@ -29,7 +29,8 @@ def transform(model: TSNE, x: ArrayLike) -> Array:
 
 
 def _transform(model: TSNE, x: Rows) -> Array:
-    given = model.embedding, model._kernel, *nearest_training_rows(model, x, _N_NEIGHBORS)
+    near = nearest_training_rows(model, x, _N_NEIGHBORS)
+    given = model.embedding, checks.n_training_rows(model), model._kernel, *near
     if model._mesh_size is None:
         return _placed(*given, None)
     sizes = model._mesh_size, 2 * model._mesh_size
@@ -49,6 +50,7 @@ def _n_too_coarse(y: Array, kernel: MapKernel, sizes: tuple[int, ...]) -> Array:
 @compiled
 def _placed(
     embedding: Array,
+    n_kept: Array | None,
     kernel: MapKernel,
     indices: Array,
     distances: Array,
@@ -56,8 +58,9 @@ def _placed(
     size: int | None,
 ) -> Array:
     (n, d), k = embedding.shape, indices.shape[1]
-    p = conditionals(distances, min(_PERPLEXITY, (k + 2) / 3))
-    field = ops.field_of(kernel, embedding, size)
+    most = min(_PERPLEXITY, (k + 2) / 3)
+    p = conditionals(distances, most if n_kept is None else jnp.minimum(most, (n_kept + 2) / 3))
+    field = ops.field_of(kernel, embedding, size, n_kept)
 
     def settle(block: tuple[Array, Array]) -> Array:
         p, anchors = block[0], arrays.take(embedding, block[1])

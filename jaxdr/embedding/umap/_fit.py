@@ -155,6 +155,7 @@ def fit(
     recall: float | None = None,
     graph: Neighbors | None = None,
     affinities: ArrayLike | Graph | None = None,
+    where: ArrayLike | None = None,
     max_iter: int | None = None,
     learning_rate: float | Array = 1.0,
     optimizer: optax.GradientTransformation | None = None,
@@ -186,6 +187,7 @@ def fit(
         recall: Of the neighbour search: by default 1 up to 32,768 rows, and 0.98 past that.
         graph: Ready `Neighbors` of these rows.
         affinities: W itself: a symmetric SciPy matrix, or a `toolkit.Graph`.
+        where: (n,) booleans, which may be traced. The other rows are ignored, and get zeros.
         max_iter: The number of epochs; by default 500, and past 10,000 rows 250.
         learning_rate: A factor on the default optimiser's rate.
         optimizer: An optax optimiser; by default Adam, at a rate that falls to 0.
@@ -219,6 +221,7 @@ def fit(
         recall=recall,
         graph=graph,
         affinities=affinities,
+        where=where,
         max_iter=max_iter,
         learning_rate=learning_rate,
         optimizer=optimizer,
@@ -254,13 +257,14 @@ def prepare(
     recall: float | None = None,
     graph: Neighbors | None = None,
     affinities: ArrayLike | Graph | None = None,
+    where: ArrayLike | None = None,
     max_iter: int | None = None,
     learning_rate: float | Array = 1.0,
     optimizer: optax.GradientTransformation | None = None,
     penalty: Callable[..., Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
-    inputs = loop.inputs(Work.EDGES, optimizer, penalty)
+    inputs = loop.inputs(Work.EDGES, optimizer, penalty, where=where)
     data = graph_inputs(
         inputs,
         x,

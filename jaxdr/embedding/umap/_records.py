@@ -5,6 +5,7 @@ from jax import Array
 from jaxdr._core import (
     Metric,
     Named,
+    RowMask,
     Rows,
     Status,
     per_row,
@@ -38,3 +39,4 @@ class UMAP(Named):
     _curve: Curve
     _n_neighbors: int = static()
     _index: LeafIndex | None = None
+    _mask: RowMask | None = None

@@ -13,7 +13,7 @@ _SOFTNESS = 0.1
 """Stands in for the repulsion, without which a row would fall onto one neighbour."""
 
 
-@checks.public
+@checks.layer
 def transform(model: UMAP, x: ArrayLike) -> Array:
     """Place new rows (m, D) on the map, which stays as it is.
 
