@@ -48,13 +48,13 @@ def on_each_device(function: Function) -> Function:
         if not (axes := frozenset().union(*map(_varying_axes, traced))):
             return function(*args, **kwargs)
 
+        as_result: Any = None  # a problem holds sizes and functions too, which stay as they are
+
         def of_leaves(leaves: list[Array]) -> list[Array]:
             nonlocal as_result
             args, kwargs = rebuilt(leaves)
             arrays, as_result = taken_out(function(*args, **kwargs), lambda a: isinstance(a, Array))
             return arrays
-
-        as_result: Any = None  # a problem holds sizes and functions too, which stay as they are
 
         # One program, since an eager shard_map would take the untyped values for equal ones.
         arrays = jax.jit(functools.partial(_untyped_call, of_leaves, axes))(traced)
