@@ -11,6 +11,8 @@ from jax import Array, lax
 from jaxdr._core.arrays.derivatives import refuse_derivative
 from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.call import Inputs
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.masks import unmasked
 from jaxdr._core.checks.padding import unpadded
 from jaxdr._core.checks.settings import as_function
 from jaxdr._core.checks.sizes import Work
@@ -18,6 +20,7 @@ from jaxdr._core.loop.driver import Callback, Chunks, run
 from jaxdr._core.loop.states import Problem
 from jaxdr._core.runtime.contexts import Function, at_full_precision
 from jaxdr._core.runtime.kinds import to_jax
+from jaxdr._core.runtime.manual_axes import on_each_device
 from jaxdr._core.runtime.precision import in_precision
 from jaxdr._core.runtime.progress import show_progress, showing, stage
 from jaxdr._core.values.names import named
@@ -72,10 +75,13 @@ def fit(
     return finish(problem, state)
 
 
-def inputs(work: Work | None = None, *functions: object) -> Inputs:
+def inputs(work: Work | None = None, *functions: object, where: ArrayLike | None = None) -> Inputs:
     """For `prepare`, whose states the user's `functions` will see, unless they are None."""
-    is_unseen = _IS_UNSEEN.get() and all(each is None for each in functions)
-    return Inputs(work=work if is_unseen else None)
+    has_functions = any(each is not None for each in functions)
+    made = Inputs(work=work if _IS_UNSEEN.get() and not has_functions else None, where=where)
+    if has_functions:
+        made.refuse_traced_mask("a penalty or an optimizer, which would see the padding")
+    return made
 
 
 def piece(function: Function) -> Function:
@@ -84,6 +90,7 @@ def piece(function: Function) -> Function:
     @showing()
     @functools.partial(in_precision, is_part=True)
     @at_full_precision
+    @on_each_device
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:
         return function(*map(to_jax, args), **{name: to_jax(kwargs[name]) for name in kwargs})
@@ -96,5 +103,6 @@ def conclude(
 ) -> Model:
     """The model without padding, and with the input's flags and names. It raises or warns."""
     sizes = {"rows": problem.n, "columns": problem.n_columns, "components": n_components}
-    model = with_flags(unpadded(model, sizes, **lengths), problem.status)
+    model = unmasked(unpadded(model, sizes, **lengths), problem.row_mask)
+    model = with_flags(model, problem.status)
     return checked(named(model, problem.feature_names))
