@@ -21,6 +21,7 @@ WITHOUT_DATA = (
     "tables",
     "reading",
     "aligned",
+    "many_sets",
     "scripts",
     "command",
     "growth",

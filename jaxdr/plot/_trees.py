@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxdr._core import ArrayLike
+from jaxdr._core.checks.masks import without_masked_rows
 from jaxdr._core.checks.settings import as_count
 from jaxdr.clustering.auto_clustering import AutoClustering
 from jaxdr.clustering.hdbscan import HDBSCAN
@@ -37,6 +38,7 @@ def dendrogram(
     from matplotlib.collections import LineCollection
 
     check_model(model, Hierarchical, "hierarchical")
+    model = without_masked_rows(model, "model")
     merges, n = model.to_scipy(), len(model.labels)
     names = list(range(n) if names is None else names)
     if len(names) != n:
@@ -82,6 +84,7 @@ def condensed_tree(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
     from matplotlib.collections import LineCollection, PolyCollection
 
     check_model(model, HDBSCAN, "hdbscan")
+    model = without_masked_rows(model, "model")
     tree, n = condensed(model._tree, model._min_cluster_size), len(model.labels)
     parents, births = (np.array(part)[: int(tree.n_clusters)] for part in tree[:2])
     owners, exits, weights = (
@@ -155,6 +158,7 @@ def levels(model: AutoClustering, *, ax: Axes | None = None) -> Axes:
         ax: The axes to draw on; by default those of a new figure.
     """
     check_model(model, AutoClustering, "auto_clustering")
+    model = without_masked_rows(model, "model")
     labels, n = np.asarray(model.labels), len(model.labels)
     bands = list({len(np.unique(each)): each for each in np.asarray(model.levels)}.items())
     order, colors = (

@@ -18,6 +18,7 @@ from jaxdr import (
     datasets,
     encode,
     explain,
+    hierarchical,
     kmeans,
     lasso,
     lda,
@@ -62,6 +63,7 @@ def refreshed_analysis():
 
 OTHERS = {
     "analysis": refreshed_analysis,
+    "masked": lambda: hierarchical.fit(*table(0), 3, where=np.arange(60) % 5 > 0),
     "separation": lambda: quality.separation(*table(0), np.arange(60) % 3),
     "corpus": lambda: corpus.fit(["žluťoučký kůň", "kůň Straße"]),
     "neighbors": lambda: neighbors.search(*table(0), 5),
