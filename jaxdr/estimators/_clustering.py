@@ -18,8 +18,7 @@ from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import NOT_CONVERGED, all_clear
 from jaxdr.clustering import auto_clustering
-from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS
-from jaxdr.clustering.kmeans._stream import Stream
+from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, Stream
 from jaxdr.estimators._base import (
     Iterative,
     Labelled,
@@ -154,19 +153,20 @@ class MiniBatchKMeans(_Centers):
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Move the centres by one more batch. `labels_` and `inertia_` are then that batch's."""
-        if sample_weight is not None:
-            raise ValueError("partial_fit takes no sample_weight. Repeat those rows, or call fit.")
         is_first = not self.__sklearn_is_fitted__()
         x, given = self._rows(X, reset=is_first), self._settings()
         if is_first:
             own = {name: given[name] for name in ("key", "metric")}
+            own["sample_weight"] = sample_weight
             self._stream = kmeans.init_stream(x, self.n_clusters, **own, **self._start(x))
         else:
-            self._stream = kmeans.update(self._continued_stream(), x)
+            self._stream = kmeans.update(self._continued_stream(), x, sample_weight=sample_weight)
         with unwarned(EMPTY_CLUSTERS):  # later batches may fill them
             model = kmeans.finish_stream(self._stream)
         self._keep(replace(model, labels=kmeans.predict(model, x)))
-        self.inertia_, self.n_steps_ = float(_costs(model, x).sum()), int(model.n_iter)
+        costs = _costs(model, x)
+        costs = costs if sample_weight is None else costs * _weights(sample_weight, len(costs))
+        self.inertia_, self.n_steps_ = float(costs.sum()), int(model.n_iter)
         return self
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
@@ -194,7 +194,7 @@ class MiniBatchKMeans(_Centers):
 
 def _stream_at(model: kmeans.KMeans, sizes: ArrayLike) -> Stream:
     counts: Any = np.array(sizes, model.centers.dtype)
-    state = model.centers, model.n_iter, all_clear(), counts, model.loss, model._metric
+    state = model.centers, counts, model.n_iter, all_clear(), counts, model.loss, model._metric
     return Stream(*state, feature_names=model.feature_names)
 
 

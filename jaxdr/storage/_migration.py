@@ -20,7 +20,8 @@ def migrated(node: object, version: int, arrays: dict[str, np.ndarray]) -> objec
 def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
     """A PCA stream gained rows for its strongest directions, and k-means split a run's memory.
 
-    An encoding's decimal marks and `strptime` formats became conventions.
+    An encoding's decimal marks and `strptime` formats became conventions. A k-means stream gained
+    its counts, and a flag for skipped rows.
     """
     if isinstance(node, list):
         return [_to_version_4(item, arrays) for item in node]
@@ -40,11 +41,26 @@ def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
                 "centers": fields["centers"],
                 "sizes": memory["fields"]["peak_sizes"],
             }
+    if _is_record(node) and node["record"] == "kmeans.Stream":
+        node["fields"]["counts"] = node["fields"]["_sizes"]
+        _add_stream_flags(node["fields"]["status"]["fields"], node["fields"]["n_iter"], arrays)
     if _is_record(node) and node["record"] == "encode.Encoding":
         node["fields"]["_gap_shares"] = None
     if _is_record(node) and node["record"] == "encode.Numbers":
         node["fields"]["convention"] = _convention(node["fields"].pop("form") or "")
     return {key: _to_version_4(item, arrays) for key, item in node.items()}
+
+
+def _add_stream_flags(
+    status: dict[str, Any], n_iter: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> None:
+    """An update must add no flag, or the stream could not be the carry of a scan."""
+    message = "Rows that hold NaN or infinity were left out of the stream. Check the batches."
+    like = arrays[n_iter.get("array") or n_iter["numpy"]]
+    arrays[added := f"a{len(arrays)}"] = np.zeros(like.shape, bool)
+    is_numpy = n_iter.get("as_numpy", "numpy" in n_iter)
+    status["flags"]["dict"]["skipped_rows"] = {"array": added, "as_numpy": is_numpy}
+    status["_troubles"]["tuple"].append({"trouble": ["skipped_rows", message, False]})
 
 
 def _convention(form: str) -> dict[str, object]:

@@ -54,7 +54,7 @@ def are_empty(problem: Problem, labels: Array) -> Array:
 
 
 def refill(problem: Problem, centers: Array, labels: Array, is_empty: Array) -> tuple[Array, Array]:
-    """Move the empty clusters' centres to the costliest rows, and say whether any moved."""
+    """Move the empty clusters' centres to the costliest rows, and say which have moved."""
 
     def move() -> tuple[Array, Array]:
         n_most = min(len(centers), len(labels))
@@ -62,9 +62,9 @@ def refill(problem: Problem, centers: Array, labels: Array, is_empty: Array) -> 
         turn = jnp.cumsum(is_empty) - 1
         moves = is_empty & (arrays.take(costs, turn, "fill", 0) > _least_cost(problem))
         targets = centers_at(problem.metric, problem.x, arrays.take(rows, turn, "clip"))
-        return jnp.where(moves[:, None], targets, centers), moves.any()
+        return jnp.where(moves[:, None], targets, centers), moves
 
-    return lax.cond(is_empty.any(), move, lambda: (centers, jnp.array(False)))
+    return lax.cond(is_empty.any(), move, lambda: (centers, jnp.zeros_like(is_empty)))
 
 
 def _least_cost(problem: Problem) -> Array | float:

@@ -74,7 +74,7 @@ def lloyd_step(problem: Problem, run: Run) -> Run:
     is_empty = are_empty(problem, labels) & ~run.converged
     centers, is_refilled = refill(problem, centers, labels, is_empty)
     centers = jnp.where(run.converged, run.centers, centers)
-    converged = (_is_settled(problem, run, labels, centers) & ~is_refilled) | jnp.isnan(
+    converged = (_is_settled(problem, run, labels, centers) & ~is_refilled.any()) | jnp.isnan(
         centers
     ).any()
     return Run(centers, labels, converged, key, bounds)

@@ -11,6 +11,7 @@ from jaxdr._core import (
     Metric,
     Role,
     Rows,
+    Status,
     arrays,
     checks,
     compiled,
@@ -31,7 +32,13 @@ def checked_rows(
     n_columns: int | None = None,
 ) -> Any:
     """The rows of a fit, or with `n_columns`, more rows for a model or a stream."""
-    x = inputs.by_name(x, name)
+    return inputs.noted(*rows_and_status(inputs.by_name(x, name), metric, name, n_columns))
+
+
+def rows_and_status(
+    x: ArrayLike, metric: Metric, name: str, n_columns: int | None
+) -> tuple[Any, Status]:
+    """`checked_rows`, for columns that are in order, and the flags that traced rows may set."""
     takes_sparse = uses_means(metric) and not metric.is_centered
     if is_sparse(x) and not (takes_sparse or checks.is_frame(x) or metric.name == "precomputed"):
         raise ValueError(
@@ -43,7 +50,7 @@ def checked_rows(
     )
     if is_sparse(x) and metric.name == "euclidean":
         status = checks.refuse_failure(status_of({}, status, checks.status_for_squares(x)))
-    return inputs.noted(x, status)
+    return x, status
 
 
 def as_initialization(

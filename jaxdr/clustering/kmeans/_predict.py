@@ -8,15 +8,25 @@ from jax import Array
 from jaxdr._core import ArrayLike, Rows, arrays, checks, compiled, is_sparse, ops
 from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, cheapest_centers
 from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows
-from jaxdr.clustering.kmeans._records import KMeans
+from jaxdr.clustering.kmeans._records import KMeans, Stream
 
 
 @checks.layer
-def predict(model: KMeans, x: ArrayLike) -> Array:
+def predict(model: KMeans | Stream, x: ArrayLike) -> Array:
     """The nearest centre (m,) of each new row (m, D); -1 for all, if traced rows are invalid."""
+    model = _as_model(model)
     inputs = checks.Inputs(model, KMeans)
     x = checked_rows(inputs, x, model._metric, n_columns=model._n_columns)
     return inputs.by_row(_labels, model, x, unused=["labels"])
+
+
+def _as_model(model: KMeans | Stream) -> KMeans:
+    """A stream as a model that has only what new rows need."""
+    if not isinstance(model, Stream):
+        return model
+    unused: Any = None
+    fields = unused, model.params, unused, unused, unused, model.status, model._metric
+    return KMeans(*fields, feature_names=model.feature_names)
 
 
 @compiled
@@ -27,8 +37,9 @@ def _labels(model: KMeans, x: Any) -> Array:
 
 
 @checks.layer
-def transform(model: KMeans, x: ArrayLike) -> Array:
+def transform(model: KMeans | Stream, x: ArrayLike) -> Array:
     """The distances (m, k), never squared, from new rows (m, D) to the centres."""
+    model = _as_model(model)
     inputs = checks.Inputs(model, KMeans)
     x = checked_rows(inputs, x, model._metric, n_columns=model._n_columns)
     n_bytes = len(x) * len(model.centers) * x.dtype.itemsize

@@ -1,4 +1,4 @@
-"""The problem, one restart, and the fitted model."""
+"""The problem, one restart, the fitted model, and the state of a stream."""
 
 from typing import Any
 
@@ -85,3 +85,32 @@ class KMeans(Named):
     @property
     def _n_columns(self) -> int:
         return self.centers.shape[1]
+
+
+@record(saved_as="kmeans.Stream")
+class Stream(Named):
+    """What `update` has learned from the batches so far. `predict` and `transform` accept it.
+
+    Attributes:
+        params: (k, D) the centres.
+        counts: (k,) the weight of the rows that each centre has been given, less what has decayed.
+        n_iter: The number of batches.
+        status: What went wrong in any batch, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
+
+    params: Array
+    counts: Array
+    n_iter: Array
+    status: Status
+    _sizes: Array
+    """The weight behind each mean since its restart; under the cosine, the length of the sum."""
+    _loss: Array
+    _metric: Metric
+    _decay: Array | None = None
+    _min_share: Array | None = None
+    """None to restart the centres that have never had a row."""
+
+    @property
+    def _n_columns(self) -> int:
+        return self.params.shape[1]
