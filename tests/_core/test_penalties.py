@@ -7,7 +7,7 @@ import optax
 import pytest
 from jax.tree_util import Partial
 
-from jaxdr import toolkit, tsne, umap
+from jaxdr import autoencoder, parametric, sammon, toolkit, tsne, umap
 from tests.oracles import rows_for
 
 KEY, X = jax.random.key(0), rows_for("euclidean", 90)
@@ -46,3 +46,33 @@ def test_a_map_feels_a_penalty_from_the_step_at_which_it_sets_in(method):
         return model.embedding[:, 0].mean()
 
     assert centre(10) < centre(19) < centre(20) == centre(1000)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.filterwarnings("ignore:The network rebuilds")
+@pytest.mark.parametrize("method", [autoencoder, parametric], ids=["autoencoder", "parametric"])
+def test_a_networks_penalty_gets_each_steps_number(method):
+    def fitted(penalty):
+        settings = {"pretrain": False} if method is autoencoder else {}
+        return method.fit(X, key=KEY, max_iter=5, penalty=penalty, **settings)
+
+    def late(first, params, step):
+        return (step >= first) * 0.01 * optax.tree.sum(params)
+
+    def total(model):
+        return optax.tree.sum(model.params)
+
+    early, last, never = (fitted(Partial(late, np.int32(first))) for first in (2, 5, 6))
+    assert total(early) < total(last) == total(never)
+    np.testing.assert_allclose(last.loss - never.loss, 0.01 * total(last), atol=1e-5)
+
+
+@pytest.mark.exhaustive
+def test_sammon_does_not_settle_before_its_penalty_sets_in():
+    def pull(y, step):
+        return (step >= 150) * (jnp.square(y.mean(axis=0) - 3).sum() + 20)
+
+    plain, pulled = sammon.fit(X), sammon.fit(X, penalty=pull, max_iter=400)
+    assert plain.n_iter < 150 < pulled.n_iter
+    np.testing.assert_allclose(pulled.embedding.mean(axis=0), 3, atol=0.02)
+    np.testing.assert_allclose(pulled.loss, plain.loss + 20, atol=1e-3)

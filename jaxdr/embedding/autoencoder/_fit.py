@@ -69,7 +69,9 @@ class Problem(loop.Problem):
 def loss(problem: Problem, params: Network) -> Array:
     """The mean error of a rebuilt entry, plus the penalty if there is one."""
     Problem.check(problem)
-    return _rebuild_all(problem, params)[1] + loop.penalty_at(problem.penalty, params)
+    return _rebuild_all(problem, params)[1] + loop.penalty_at(
+        problem.penalty, params, problem.max_iter
+    )
 
 
 @compiled(Role.TRAINING)
@@ -82,7 +84,7 @@ def step(problem: Problem, state: State) -> State:
 
     def objective(network: Network) -> Array:
         errors = _rebuild(problem, network, noisy, rows)[1]
-        return errors.mean() + loop.penalty_at(problem.penalty, network)
+        return errors.mean() + loop.penalty_at(problem.penalty, network, state.n_iter)
 
     value, gradient = jax.value_and_grad(objective)(state.params)
     updates, opt_state = _optimizer(problem).update(
@@ -120,7 +122,7 @@ def fit(
     batch_size: int = 128,
     max_iter: int = 2000,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[Network], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -147,7 +149,8 @@ def fit(
         batch_size: Rows in one step, drawn with replacement.
         max_iter: The number of steps.
         optimizer: An optax optimiser; by default AdamW, with a warm-up and a cosine decay.
-        penalty: A function of `params` that is added to the loss.
+        penalty: A function of `params` that is added to the loss. If it needs a second
+            argument, that is the number of the step.
         max_time: Stop after this many seconds of fine-tuning.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -203,7 +206,7 @@ def prepare(
     batch_size: int = 128,
     max_iter: int = 2000,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[Network], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
     inputs = loop.inputs()
@@ -272,7 +275,7 @@ def _optimizer(problem: Problem) -> loop.Optimizer:
 @compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> Autoencoder:
     codes, error = _rebuild_all(problem, state.params)
-    value = error + loop.penalty_at(problem.penalty, state.params)
+    value = error + loop.penalty_at(problem.penalty, state.params, problem.max_iter)
     is_trained = state.converged & (state.n_iter > 0) & problem.scaling.scale.any()
     flags = {
         # Sigmoids saturate, so a run can blow up and stay finite. The mean's loss is at most 1.

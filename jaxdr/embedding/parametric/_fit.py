@@ -100,7 +100,7 @@ def loss(problem: Problem, params: PyTree) -> Array:
     """The mean cost of an edge, weighted by W, plus the penalty if there is one."""
     Problem.check(problem)
     y = all_coordinates(problem.network, params, problem.x)
-    return _mean_cost(problem, y) + loop.penalty_at(problem.penalty, params)
+    return _mean_cost(problem, y) + loop.penalty_at(problem.penalty, params, problem.max_iter)
 
 
 def _mean_cost(problem: Problem, y: Array) -> Array:
@@ -113,7 +113,7 @@ def _mean_cost(problem: Problem, y: Array) -> Array:
 
 
 def sampled_loss(problem: Problem, params: PyTree, key: Array) -> Array:
-    """An estimate of `loss` from a batch of edges, whose heads are also the negative samples."""
+    """The mean cost, estimated from a batch of edges, whose heads are also the negative samples."""
     size, sampler = problem.batch_size, problem.sampler
     heads, tails, weights = sampler.edges(key, size)
     y = coordinates(problem.network, params, dense_rows(problem.x, jnp.r_[heads, tails]))
@@ -125,7 +125,7 @@ def sampled_loss(problem: Problem, params: PyTree, key: Array) -> Array:
     means = costs.sum(axis=1) / (n_negatives - (jnp.arange(size) < n_negatives))
 
     terms = weights * edge_cost(problem, ops.squared_distance(y_heads, y_tails), means)
-    return terms.sum() / sampler.degrees.sum() + loop.penalty_at(problem.penalty, params)
+    return terms.sum() / sampler.degrees.sum()
 
 
 @compiled(Role.TRAINING)
@@ -134,7 +134,8 @@ def step(problem: Problem, state: State) -> State:
     Problem.check(problem, state)
 
     def objective(params: PyTree) -> Array:
-        return sampled_loss(problem, params, state.key)
+        cost = sampled_loss(problem, params, state.key)
+        return cost + loop.penalty_at(problem.penalty, params, state.n_iter)
 
     value, gradient = jax.value_and_grad(objective)(state.params)
     updates, opt_state = _optimizer(problem).update(
@@ -178,7 +179,7 @@ def fit(
     batch_size: int = 512,
     max_iter: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[PyTree], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -211,7 +212,8 @@ def fit(
         batch_size: Edges in one step.
         max_iter: The number of steps; by default from 500 to 3,000, by the number of rows.
         optimizer: An optax optimiser; by default Muon, and for your own network AdamW.
-        penalty: A function of `params` that is added to the loss.
+        penalty: A function of `params` that is added to the loss. If it needs a second
+            argument, that is the number of the step.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -279,7 +281,7 @@ def prepare(
     batch_size: int = 512,
     max_iter: int | None = None,
     optimizer: optax.GradientTransformation | None = None,
-    penalty: Callable[[PyTree], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
     if x is None or (isinstance(metric, str) and metric == "precomputed"):
@@ -352,7 +354,9 @@ def _optimizer(problem: Problem) -> loop.Optimizer:
 @compiled(Role.MINOR_KERNEL)
 def _model(problem: Problem, state: State) -> Parametric:
     y = all_coordinates(problem.network, state.params, problem.x)
-    value = _mean_cost(problem, y) + loop.penalty_at(problem.penalty, state.params)
+    value = _mean_cost(problem, y) + loop.penalty_at(
+        problem.penalty, state.params, problem.max_iter
+    )
     flags = {
         checks.DIVERGED: checks.any_non_finite(state.params, y, value),
         _COLLAPSED: state.converged & (state.n_iter > 0) & (jnp.ptp(y, axis=0).max() < 1e-3),

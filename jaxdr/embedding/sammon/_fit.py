@@ -12,7 +12,7 @@ import optax
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxdr._core import ArrayLike, MetricLike, Role, arrays, checks, compiled, loop, ops
+from jaxdr._core import ArrayLike, Count, MetricLike, Role, arrays, checks, compiled, loop, ops
 from jaxdr.embedding.sammon._initialization import classical_init
 from jaxdr.embedding.sammon._optimum import at_optimum
 from jaxdr.embedding.sammon._pairs import pairs_of, weights_of
@@ -29,12 +29,12 @@ def pair_cost(pairs: Pairs, d: Array, s: Array) -> Array:
     return weights_of(pairs.weight, pairs.unit, d) * (d - arrays.safe_sqrt(s)) ** 2
 
 
-def objective(pairs: Pairs, penalty: Partial | None, y: Array) -> Array:
+def objective(pairs: Pairs, penalty: Partial | None, y: Array, n_iter: Count) -> Array:
     """The loss of a map in `pairs.unit`, times n / 4: its curvature is then near 1 for any data."""
     stress = arrays.safe_divide(
         ops.table_sum(partial(pair_cost, pairs), pairs.tiles, y), pairs.total
     )
-    return (stress + loop.penalty_at(penalty, y * pairs.unit)) * (len(y) / 4)
+    return (stress + loop.penalty_at(penalty, y * pairs.unit, n_iter)) * (len(y) / 4)
 
 
 @compiled
@@ -42,7 +42,8 @@ def loss(problem: Problem, params: Array) -> Array:
     """The stress of the (n, d) map `params`, plus the penalty if there is one."""
     Problem.check(problem)
     y = checks.with_shape(params, "params", (len(problem.pairs.duplicates), problem.n_components))
-    return objective(problem.pairs, problem.penalty, y / problem.pairs.unit) / (len(y) / 4)
+    value = objective(problem.pairs, problem.penalty, y / problem.pairs.unit, problem.max_iter)
+    return value / (len(y) / 4)
 
 
 def gradient_step(problem: Problem, state: State) -> State:
@@ -51,10 +52,10 @@ def gradient_step(problem: Problem, state: State) -> State:
     y = state.params / pairs.unit
 
     def value_fn(y: Array) -> Array:
-        return objective(pairs, problem.penalty, arrays.take(y, pairs.duplicates))
+        return objective(pairs, problem.penalty, arrays.take(y, pairs.duplicates), state.n_iter)
 
     if problem.optimizer is None:  # L-BFGS's line search has already called jax.grad at y
-        searched = optimizer.unpacked(state.opt_state, y)
+        searched = _unless_stale(problem, state, optimizer.unpacked(state.opt_state, y))
         value, gradient = optax.value_and_grad_from_state(value_fn)(y, state=searched)
     else:
         value, gradient = jax.value_and_grad(value_fn)(y)
@@ -62,7 +63,8 @@ def gradient_step(problem: Problem, state: State) -> State:
         gradient, state.opt_state, y, value=value, value_fn=value_fn
     )
     y = pairs.unit * arrays.take(optax.apply_updates(y, updates), pairs.duplicates)
-    return loop.next_state(problem, state, y, opt_state, opt_state.has_settled)
+    is_final = ~_penalty_differs(problem, y, state.n_iter, problem.max_iter)
+    return loop.next_state(problem, state, y, opt_state, opt_state.has_settled & is_final)
 
 
 @compiled
@@ -100,7 +102,7 @@ def fit(
     init: str | ArrayLike = "classical_scaling",
     weight: Callable[[Array], Array] | None = None,
     optimizer: optax.GradientTransformation | str | None = None,
-    penalty: Callable[[Array], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
     max_iter: int = 2000,
     tol: float | Array | None = None,
     max_bytes: float = checks.DEFAULT_MAX_BYTES,
@@ -125,7 +127,8 @@ def fit(
         optimizer: An optax optimiser, or `"pseudo_newton"` for Sammon's own step; by default
             `optax.lbfgs()`. It sees the map in units of a typical distance, and the loss times
             n / 4, so one learning rate suits any data.
-        penalty: A function of the (n, d) map that is added to the loss.
+        penalty: A function of the (n, d) map that is added to the loss. If it needs a second
+            argument, that is the number of the step.
         max_iter: The maximum number of steps.
         tol: Stop once that gradient's root mean square is below this; by default 1e-6 in float32
             and 2e-15 in float64. The run also stops when only rounding changes the loss.
@@ -175,7 +178,7 @@ def prepare(
     init: str | ArrayLike = "classical_scaling",
     weight: Callable[[Array], Array] | None = None,
     optimizer: optax.GradientTransformation | str | None = None,
-    penalty: Callable[[Array], Array] | None = None,
+    penalty: Callable[..., Array] | None = None,
     max_iter: int = 2000,
     tol: float | Array | None = None,
     max_bytes: float = checks.DEFAULT_MAX_BYTES,
@@ -224,6 +227,25 @@ def _at_the_optimum(problem: Problem, state: State) -> Array:
     return at_optimum(objective, problem, state.params, state.converged)
 
 
+def _penalty_differs(problem: Problem, y: Array, one: Count, other: Count) -> Array:
+    """Whether the penalty has a schedule that tells these two steps apart."""
+    at_one, at_other = (loop.penalty_at(problem.penalty, y, each) for each in (one, other))
+    return jnp.less(at_one, at_other) | jnp.greater(at_one, at_other)
+
+
+def _unless_stale(problem: Problem, state: State, searched: optax.OptState) -> optax.OptState:
+    """The last line search's value, unless it was for another penalty or its step was not taken."""
+    if problem.penalty is None:
+        return searched
+    is_stale = _penalty_differs(
+        problem, state.params, jnp.maximum(state.n_iter - 1, 0), state.n_iter
+    )
+    value = optax.tree.get(searched, "value")
+    return optax.tree.set(
+        searched, value=jnp.where(is_stale | state.opt_state.has_settled, jnp.inf, value)
+    )
+
+
 def _optimizer(problem: Problem) -> loop.Optimizer:
     is_named = isinstance(problem.optimizer, str)
     chosen = _pseudo_newton(problem.pairs) if is_named else problem.optimizer or optax.lbfgs()
@@ -248,7 +270,8 @@ def _pseudo_newton(pairs: Pairs) -> optax.GradientTransformation:
 def _model(problem: Problem, state: State) -> Sammon:
     y, value = state.params, loss(problem, state.params)
     # All rows in one place have a stress of 1, so a rise of 10 is no passing overshoot.
-    has_risen = value > state.opt_state.first_value / (len(y) / 4) + 10
+    first, last = (loop.penalty_at(problem.penalty, y, each) for each in (0, problem.max_iter))
+    has_risen = value - (last - first) > state.opt_state.first_value / (len(y) / 4) + 10
     return Sammon(
         embedding=y,
         loss=value,

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +35,7 @@ def _shift(
     """The gradient g stays 0, so H dy = -dg: solved off the rigid motions, along which H is 0."""
     unit, eps = problem.pairs.unit, float(jnp.finfo(embedding.dtype).eps)
     y, given = embedding / unit, (problem.pairs, problem.penalty)
-    gradient = jax.grad(objective, argnums=2)
+    gradient = jax.grad(partial(objective, n_iter=problem.max_iter), argnums=2)
 
     def hessian(v: Array) -> Array:
         return jax.jvp(lambda y: gradient(*given, y), (y,), (v.reshape(y.shape),))[1].ravel()
