@@ -12,7 +12,7 @@ from jaxdr._core.arrays.derivatives import refuse_derivative
 from jaxdr._core.checks.boundary import with_flags
 from jaxdr._core.checks.call import Inputs
 from jaxdr._core.checks.inputs import ArrayLike
-from jaxdr._core.checks.masks import refuse_mask, unmasked
+from jaxdr._core.checks.masks import unmasked
 from jaxdr._core.checks.padding import unpadded
 from jaxdr._core.checks.settings import as_function
 from jaxdr._core.checks.sizes import Work
@@ -20,6 +20,7 @@ from jaxdr._core.loop.driver import Callback, Chunks, run
 from jaxdr._core.loop.states import Problem
 from jaxdr._core.runtime.contexts import Function, at_full_precision
 from jaxdr._core.runtime.kinds import to_jax
+from jaxdr._core.runtime.manual_axes import on_each_device
 from jaxdr._core.runtime.precision import in_precision
 from jaxdr._core.runtime.progress import show_progress, showing, stage
 from jaxdr._core.values.names import named
@@ -78,9 +79,8 @@ def inputs(work: Work | None = None, *functions: object, where: ArrayLike | None
     """For `prepare`, whose states the user's `functions` will see, unless they are None."""
     has_functions = any(each is not None for each in functions)
     made = Inputs(work=work if _IS_UNSEEN.get() and not has_functions else None, where=where)
-    if has_functions and made.n_kept is not None:
-        what = "a function that sees the parameters, while the mask is traced"
-        refuse_mask(made.mask, what, "Pass a NumPy mask, or drop the penalty or the optimizer")
+    if has_functions:
+        made.refuse_traced_mask("a penalty or an optimizer, which would see the padding")
     return made
 
 
@@ -90,6 +90,7 @@ def piece(function: Function) -> Function:
     @showing()
     @functools.partial(in_precision, is_part=True)
     @at_full_precision
+    @on_each_device
     @functools.wraps(function)
     def call(*args: object, **kwargs: object) -> object:
         return function(*map(to_jax, args), **{name: to_jax(kwargs[name]) for name in kwargs})
