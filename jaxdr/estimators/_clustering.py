@@ -121,6 +121,7 @@ class KMeans(_Centers):
     tol: float = 1e-4
     copy_x: bool = True
     algorithm: str = "lloyd"
+    balanced: bool = False
 
     _solver_only = "copy_x", "algorithm"
 

@@ -21,6 +21,7 @@ from jaxdr._core import (
     loop,
     ops,
 )
+from jaxdr.clustering.kmeans._balance import labels_at
 from jaxdr.clustering.kmeans._centers import (
     are_empty,
     best_centers,
@@ -30,12 +31,12 @@ from jaxdr.clustering.kmeans._centers import (
 )
 from jaxdr.clustering.kmeans._costs import (
     as_clustered,
-    nearest_centers,
     scaled_costs,
     summed_costs,
     uses_means,
 )
 from jaxdr.clustering.kmeans._inputs import (
+    as_balanced,
     as_initialization,
     as_n_init,
     check_room_for,
@@ -51,10 +52,10 @@ State: TypeAlias = loop.State[Array, Run]
 
 @compiled
 def loss(problem: Problem, params: Array) -> Array:
-    """Σ_x w(x) min_c f(x, c), for the (k, D) centres `params`."""
+    """Σ_x w(x) min_c f(x, c), for the (k, D) centres `params`. Balanced, it uses even labels."""
     Problem.check(problem)
     centers = checks.with_shape(params, "params", (problem.capacity, problem.x.shape[1]))
-    return summed_costs(problem, centers, nearest_centers(problem, centers))[0]
+    return summed_costs(problem, centers, labels_at(problem, centers))[0]
 
 
 @compiled
@@ -62,7 +63,7 @@ def lloyd_step(problem: Problem, run: Run) -> Run:
     """Give each row to its nearest centre, then move each centre to the middle of its rows."""
     key, trial_key = (None, None) if run.key is None else jax.random.split(run.key)
     if run.bounds is None:
-        labels = nearest_centers(problem, run.centers)
+        labels = labels_at(problem, run.centers, run.labels)
         centers, bounds = best_centers(problem, run.centers, labels, trial_key), None
     else:  # the same, but it skips the rows that cannot have changed their cluster
         rows = problem.x, problem.sample_weight
@@ -110,7 +111,8 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
         )
         if not uses_means(fixed.metric):
             return Run(centers, labels, jnp.array(False), jax.random.fold_in(key, 1), None)
-        bounds = None if is_sparse(fixed.x) else ops.Bounds.if_they_help(fixed.x, centers)
+        can_skip = not (is_sparse(fixed.x) or fixed.is_balanced)
+        bounds = ops.Bounds.if_they_help(fixed.x, centers) if can_skip else None
         return Run(centers, labels, jnp.array(False), None, bounds)
 
     n_init = problem.n_init
@@ -132,6 +134,7 @@ def fit(
     tol: float | Array = 1e-4,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    balanced: bool = False,
     max_time: float | None = None,
     callback: loop.Callback | None = None,
     progress: bool | None = None,
@@ -157,6 +160,8 @@ def fit(
             variance. With 0, run until no label changes.
         sample_weight: (n,) non-negative weights.
         where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
+        balanced: Keep every cluster within 5% of n / k rows, or at n / k rounded up or down. It
+            takes O(nk) memory, and no `sample_weight`. `predict` still gives the nearest centre.
         max_time: Stop after this many seconds of steps.
         callback: Sees the state after each step, and stops the run by returning true.
         progress: Show a bar; by default on a terminal or in a notebook, after two seconds.
@@ -179,6 +184,7 @@ def fit(
         tol=tol,
         sample_weight=sample_weight,
         where=where,
+        balanced=balanced,
     )
     return loop.fit(
         problem,
@@ -205,6 +211,7 @@ def prepare(
     tol: float | Array = 1e-4,
     sample_weight: ArrayLike | None = None,
     where: ArrayLike | None = None,
+    balanced: bool = False,
 ) -> Problem:
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
     inputs, measure = loop.inputs(Work.CENTERS, where=where), checks.as_metric(metric)
@@ -214,6 +221,7 @@ def prepare(
     init, start = as_initialization(inputs, init, x, measure, k)
     n_init, weights = as_n_init(n_init, init), inputs.weights(sample_weight)
     check_room_for(x, k, n_init)
+    is_balanced = as_balanced(balanced, sample_weight, x, k)
 
     x, n = inputs.laid_out(x, measure, k * n_init)
     x = compiled(as_clustered)(measure, x) if measure.name == "cosine" else x
@@ -229,6 +237,7 @@ def prepare(
         start=inputs.per_component(start),
         init=init,
         n_init=n_init,
+        is_balanced=is_balanced,
         max_iter=checks.as_max_iter(max_iter),
         tol=inputs.number(tol, "tol"),
     )
@@ -267,7 +276,7 @@ def _best_of(problem: Problem, runs: Run) -> tuple[Array, Array]:
         return runs.centers, runs.labels
 
     def scaled_loss(centers: Array) -> Array:
-        return scaled_costs(problem, centers, nearest_centers(problem, centers)).sum()
+        return scaled_costs(problem, centers, labels_at(problem, centers)).sum()
 
     best = lax.map(scaled_loss, runs.centers).argmin()
     return runs.centers[best], runs.labels[best]
@@ -285,7 +294,10 @@ def _is_settled(problem: Problem, run: Run, labels: Array, centers: Array) -> Ar
 
 @compiled(Role.STAGE)
 def _model(problem: Problem, state: State) -> KMeans:
-    labels = nearest_centers(problem, state.params)
+    earlier = (
+        _best_of(lax.stop_gradient(problem), state.opt_state)[1] if problem.is_balanced else None
+    )
+    labels = labels_at(problem, state.params, earlier)
     centers = following_the_data(problem, state.params, labels)
     value, scaled = summed_costs(problem, centers, labels)
     not_finite = checks.BAD_METRIC if problem.metric.name == "function" else checks.OVERFLOW

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxdr._core import (
@@ -72,6 +73,21 @@ def as_n_init(n_init: int | str, init: str) -> int:
         checks.as_choice(n_init, "n_init", ["auto"])
         return 10 if "random" in init else 1
     return checks.as_count(n_init, "n_init", 1, 1 if init == "given" else None, "init is given")
+
+
+def as_balanced(balanced: bool, sample_weight: ArrayLike | None, x: Rows, k: int) -> bool:
+    """The checked `balanced`, for which a few n x k tables must fit in memory."""
+    if not isinstance(balanced, bool | np.bool_):
+        raise TypeError(f"balanced must be True or False, and not traced, but is {balanced!r}.")
+    if balanced and sample_weight is not None:
+        raise ValueError(
+            "balanced=True counts rows, so it takes no sample_weight. Repeat rows in place of "
+            "weights, or leave rows out with where."
+        )
+    if balanced:
+        n_bytes = 3 * len(x) * k * x.dtype.itemsize
+        checks.check_room(n_bytes, "Balanced k-means", "Lower n_clusters, or fit fewer rows")
+    return bool(balanced)
 
 
 @compiled(Role.STAGE)

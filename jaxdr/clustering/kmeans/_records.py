@@ -44,6 +44,7 @@ class Problem(loop.Problem):
     start: Array | None = None
     init: str = static(default="given")
     n_init: int = static(default=1)
+    is_balanced: bool = static(default=False)
 
 
 @record(saved_as="kmeans.Run")
@@ -65,9 +66,9 @@ class KMeans(Named):
     """The result of `fit`.
 
     Attributes:
-        labels: (n,) each row's nearest centre.
+        labels: (n,) each row's nearest centre, or in a balanced fit, the centre it was given.
         centers: (k, D). For precomputed distances, (k, n), with a 1 in the column of each medoid.
-        loss: The weighted sum of each row's cost at its nearest centre.
+        loss: The weighted sum of each row's cost at the centre that its label names.
         n_iter: The steps taken.
         converged: Whether the stopping criterion was met.
         status: What went wrong, if anything.

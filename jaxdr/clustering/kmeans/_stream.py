@@ -180,7 +180,8 @@ def _weights(
     sample_weight: ArrayLike | None, is_finite: Any, batch: Any, status: Status
 ) -> tuple[Array | None, Status]:
     """The rows' weights, or None if all are 1, and the batch's status with their flags."""
-    weights, flags = None, {_SKIPPED_ROWS: np.False_}
+    weights = None
+    flags: dict[Flag, Any] = {_SKIPPED_ROWS: np.False_}
     if sample_weight is not None:
         weights = checks.as_vector(sample_weight, "sample_weight", len(batch))
         is_finite = jnp.isfinite(weights) & (True if is_finite is None else is_finite)
