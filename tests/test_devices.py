@@ -65,6 +65,12 @@ def test_layers_keep_their_sharding_and_fits_run_on_shards(jobs):
     assert exit_codes(process) == [0]
 
 
+@pytest.mark.exhaustive
+def test_four_devices_keep_one_devices_codebook():
+    process = python("-m", "tests.codebook_on_four_devices", JAX_NUM_CPU_DEVICES="4")
+    assert exit_codes(process) == [0]
+
+
 SECOND_DEVICE = """
 import sys, jax, numpy as np
 from jaxdr._core.runtime import platforms, programs
