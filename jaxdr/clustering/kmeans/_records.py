@@ -1,4 +1,4 @@
-"""The problem, one restart, and the fitted model."""
+"""The problem, one restart, the fitted model, and the state of a stream."""
 
 from typing import Any
 
@@ -44,6 +44,7 @@ class Problem(loop.Problem):
     start: Array | None = None
     init: str = static(default="given")
     n_init: int = static(default=1)
+    is_balanced: bool = static(default=False)
 
 
 @record(saved_as="kmeans.Run")
@@ -65,9 +66,9 @@ class KMeans(Named):
     """The result of `fit`.
 
     Attributes:
-        labels: (n,) each row's nearest centre.
+        labels: (n,) each row's nearest centre, or in a balanced fit, the centre it was given.
         centers: (k, D). For precomputed distances, (k, n), with a 1 in the column of each medoid.
-        loss: The weighted sum of each row's cost at its nearest centre.
+        loss: The weighted sum of each row's cost at the centre that its label names.
         n_iter: The steps taken.
         converged: Whether the stopping criterion was met.
         status: What went wrong, if anything.
@@ -85,3 +86,32 @@ class KMeans(Named):
     @property
     def _n_columns(self) -> int:
         return self.centers.shape[1]
+
+
+@record(saved_as="kmeans.Stream")
+class Stream(Named):
+    """What `update` has learned from the batches so far. `predict` and `transform` accept it.
+
+    Attributes:
+        params: (k, D) the centres.
+        counts: (k,) the weight of the rows that each centre has been given, less what has decayed.
+        n_iter: The number of batches.
+        status: What went wrong in any batch, if anything.
+        feature_names: The columns' names, if the rows came as a frame; otherwise None.
+    """
+
+    params: Array
+    counts: Array
+    n_iter: Array
+    status: Status
+    _sizes: Array
+    """The weight behind each mean since its restart; under the cosine, the length of the sum."""
+    _loss: Array
+    _metric: Metric
+    _decay: Array | None = None
+    _min_share: Array | None = None
+    """None to restart the centres that have never had a row."""
+
+    @property
+    def _n_columns(self) -> int:
+        return self.params.shape[1]
