@@ -9,8 +9,15 @@ import jaxdr
 from tests.method import for_methods
 
 PACKAGE = Path(jaxdr.__file__).parent
-LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "storage": 3, "estimators": 3}
-LEVELS |= {"single_cell": 3, "analysis": 3, "plot": 4, "_command": 5, "__main__": 5}
+LEVELS = {"_core": 0, "neighbors": 1, "compare": 3, "storage": 3}
+LEVELS |= {
+    "single_cell": 3,
+    "analysis": 3,
+    "plot": 4,
+    "estimators": 4,
+    "_command": 5,
+    "__main__": 5,
+}
 FAMILIES = {"embedding", "clustering", "text", "selection"}
 GROUPS = ["values", "runtime", "arrays", "sparse", "checks", "ops", "loop"]
 OPS = ["linalg", "geometry", "graph", "pairs", "radius"]

@@ -22,7 +22,7 @@ from jaxdr._core.arrays.loops import (
     static_if_known,
 )
 from jaxdr._core.arrays.medians import label_medians
-from jaxdr._core.arrays.rows import map_rows, numbers_for_each
+from jaxdr._core.arrays.rows import map_rows, numbers_for_each, of_all_devices
 from jaxdr._core.arrays.samples import sample_by_label
 from jaxdr._core.arrays.sums import (
     column_deviation,

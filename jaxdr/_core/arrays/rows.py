@@ -1,12 +1,12 @@
 """A function of one row, run in blocks of rows whose size follows from what it allocates."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxdr._core.arrays.blocks import block_rows, map_blocks, sum_blocks
@@ -98,3 +98,10 @@ def vmapped_as(of_block: Callable[..., Array]) -> Callable[..., Array]:
     of_row = custom_vmap(lambda row, *shared: of_block(row[None], *shared)[0])
     of_row.def_vmap(lambda size, is_batched, rows, *shared: (of_block(rows, *shared), True))
     return of_row
+
+
+def of_all_devices(parts: PyTree, axis_name: Hashable) -> PyTree:
+    """Stacked, by a sum, whose result `jax.shard_map` knows to be the same on every device."""
+    is_own = jnp.arange(lax.axis_size(axis_name)) == lax.axis_index(axis_name)
+    stacked = jax.tree.map(lambda part: jnp.where(is_own, part.T[..., None], 0).T, parts)
+    return lax.psum(stacked, axis_name)

@@ -76,7 +76,7 @@ def _restarted(
 
     def from_all_devices() -> tuple[Array, Array]:
         offer = _on_own_rows(_costliest)(batch, centers, labels)
-        x, weights, own = (_gathered(part, axis_name) for part in offer)
+        x, weights, own = map(jnp.concatenate, arrays.of_all_devices(tuple(offer), axis_name))
         return refill(replace(batch, x=x, sample_weight=weights), centers, own, is_dead)
 
     return lax.cond(is_dead.any(), from_all_devices, lambda: (centers, is_dead))
@@ -85,12 +85,6 @@ def _restarted(
 def _costliest(batch: Problem, centers: Array, labels: Array) -> tuple[Array, Array, Array]:
     rows = arrays.top_k(scaled_costs(batch, centers, labels), min(len(centers), len(labels)))[1]
     return centers_at(batch.metric, batch.x, rows), batch.sample_weight[rows], labels[rows]
-
-
-def _gathered(part: Array, axis_name: Hashable) -> Array:
-    """Every device's rows, by a sum, which `jax.shard_map` knows to be the same on all of them."""
-    slots = jnp.zeros((lax.axis_size(axis_name), *part.shape), part.dtype)
-    return jnp.concatenate(lax.psum(slots.at[lax.axis_index(axis_name)].set(part), axis_name))
 
 
 def _on_own_rows(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arrays.blocks import block_rows, map_blocks, materialize, sum_blocks
+from jaxdr._core.arrays.rows import of_all_devices
 from jaxdr._core.arrays.sums import column_mean
 from jaxdr._core.checks.detail import keep_batch
 from jaxdr._core.runtime.manual_axes import on_each_device
@@ -185,7 +186,7 @@ def with_batch(
     moments = on_each_device(_of_batch)(x, n, k, standardize, True, weights)
     if before is not None and axis_name is not None:
         moments = on_each_device(_with_parts)(
-            before, _of_all_devices(moments, axis_name), standardize
+            before, of_all_devices(moments, axis_name), standardize
         )
     elif before is not None:
         moments = (_merged if weights is None else _with_part)(before, moments, standardize)
@@ -207,13 +208,6 @@ def _with_part(before: Moments, part: Moments, standardize: bool) -> Moments:
 @compiled
 def _with_parts(before: Moments, parts: Moments, standardize: bool) -> Moments:
     return lax.scan(lambda a, b: (_with_part(a, b, standardize), None), before, parts)[0]
-
-
-def _of_all_devices(moments: Moments, axis_name: Hashable) -> Moments:
-    """Stacked, by a sum, whose result `jax.shard_map` knows to be the same on every device."""
-    is_own = jnp.arange(lax.axis_size(axis_name)) == lax.axis_index(axis_name)
-    stacked = jax.tree.map(lambda part: jnp.where(is_own, part.T[..., None], 0).T, moments)
-    return lax.psum(stacked, axis_name)
 
 
 def _keep_strong_axes(moments: Moments, k: int) -> None:
