@@ -51,7 +51,7 @@ REQUESTS = {
 
 @pytest.mark.parametrize("name", REQUESTS)
 def test_a_request_for_more_memory_than_there_is_gets_a_refusal(name, monkeypatch):
-    monkeypatch.setattr(memory, "_room", lambda: 10**6)
+    monkeypatch.setattr(memory, "_room", lambda **_: 10**6)
     with pytest.raises(ValueError, match="but only 1,000,000 can be had"):
         REQUESTS[name]()
 

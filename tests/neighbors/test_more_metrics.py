@@ -65,7 +65,7 @@ def test_too_many_pairs_are_refused_before_the_long_searches(monkeypatch):
         assert k <= 64
         return _search.find(metric, x, queries, k)
 
-    monkeypatch.setattr("jaxdr._core.runtime.memory._room", lambda: 4 * 10**9)
+    monkeypatch.setattr("jaxdr._core.runtime.memory._room", lambda **_: 4 * 10**9)
     monkeypatch.setattr("jaxdr.neighbors._radius.find", find)
     with pytest.raises(ValueError, match=r"1,600,000,000 pairs.* can be had here"):
         neighbors.within_radius(np.random.default_rng(0).random((40_000, 2)), 2.0)
