@@ -1,6 +1,6 @@
 """`python -m jaxdr`, and the command `jaxdr`."""
 
-from jaxdr._command import main
+from jaxdr._command import run
 
 if __name__ == "__main__":
-    main()
+    run()

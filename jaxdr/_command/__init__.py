@@ -1,6 +1,7 @@
 """The command: read a table, analyse it, say what was found, and write the files."""
 
 import argparse
+import gc
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,6 +21,14 @@ from jaxdr.storage import load, save
 from jaxdr.tables._read import read_table
 
 _MOST_COLUMNS_ON_THE_PAGE = 100
+
+
+def run() -> None:
+    """`main` in a process of its own, which need not search its modules for garbage."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+    main()
+    gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -60,12 +69,10 @@ def _run(arguments: argparse.Namespace) -> str:
     earlier = None if arguments.model is None else _loaded(arguments.model)
     stage("Reading")
     table, title = _read(arguments)
-    shown = table.iloc[:, :_MOST_COLUMNS_ON_THE_PAGE]
 
     result: analysis.Analysis | analysis.Prediction
     if earlier is not None and is_assigning:
         model, result = earlier, analysis.predict(earlier, table)
-        description = _analysis.description_of_new_rows(model, result, shown, title)
         report = _assignment(model, result)
     else:
         model = result = analysis.fit(
@@ -78,10 +85,14 @@ def _run(arguments: argparse.Namespace) -> str:
             like=earlier,
             numbers=arguments.numbers,
         )
-        description = _analysis.description_of(model, shown, title)
         report = model.summary(_row_names(table, model))
 
     stage("Writing")
+    shown = table.iloc[:, :_MOST_COLUMNS_ON_THE_PAGE]
+    if isinstance(result, analysis.Prediction):
+        description = _analysis.description_of_new_rows(model, result, shown, title)
+    else:
+        description = _analysis.description_of(model, shown, title)
     added = {
         "cluster": result.labels,
         "cluster_name": np.array([*model.names, ""], object)[result.labels],
