@@ -167,7 +167,8 @@ def fit(
     # Modularity cannot see groups that are a tiny share of the graph, so many rows need it higher.
     resolution = ((inputs.counted(n) / 8000) ** 1.3).clip(2, 100).astype(inputs.dtype)
     resolution = jax.device_put(resolution)
-    pieces, n_found, _ = communities(weights, nodes, resolution, key, np.asarray(2, np.int32))
+    n_passes = np.asarray(1 if n > 2**18 else 2, np.int32)  # a second one only tidies the pieces
+    pieces, n_found, _ = communities(weights, nodes, resolution, key, n_passes)
     capacity = arrays.bucket(max(int(n_found), 64), 1) if checks.is_concrete(n_found) else n
     capacity = min(capacity, MOST_PIECES)
     pieces, is_crowded = _at_most(pieces, found.distances, nodes, capacity)
