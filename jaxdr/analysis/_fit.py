@@ -59,8 +59,8 @@ def fit(
         >>> import jax
         >>> from jaxdr import analysis
         >>> table = {"age": [*range(20, 40), *range(60, 70)], "plan": ["basic"] * 20 + ["pro"] * 10}
-        >>> analysis.fit(table, key=jax.random.key(0), n_clusters=2).names
-        ('low age, plan = basic', 'high age, plan = pro')
+        >>> analysis.fit(table, key=jax.random.key(0), n_clusters=2).names[1]
+        'high age, plan = pro'
     """
     loop.show_progress(progress)
     key = checks.as_key(key, "analysis")

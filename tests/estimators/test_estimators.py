@@ -126,7 +126,7 @@ def test_a_class_without_a_peer_has_the_settings_and_defaults_of_fit(name):
     ours, theirs = CLASSES[name]().get_params(), defaults_of(name)
     if "key" in theirs:
         theirs["random_state"] = theirs.pop("key")
-    for data in "x", "graph", "affinities", "labels":
+    for data in "x", "graph", "affinities", "labels", "where":
         theirs.pop(data, None)
     required = {key: ours[key] for key in theirs if theirs[key] is inspect.Parameter.empty}
     assert ours == theirs | required

@@ -129,11 +129,12 @@ def _errors_of_near_pairs(sample: HostRows, dtype: np.dtype) -> np.ndarray:
 
     Rows that are so close follow each other along nearly any direction.
     """
-    direction = np.cos(np.arange(sample.shape[1]) ** 2.0)
+    columns, sample = _used_columns(sample)
+    direction = np.cos(columns**2.0)
     if isinstance(sample, np.ndarray):  # a product would wake the threads of BLAS
         ordered = sample[np.einsum("ij,j", sample, direction).argsort()]
     else:
-        ordered = sample.tocsr()[(sample @ direction).argsort()]
+        ordered = sample[(sample @ direction).argsort()]
     gaps = ordered[1:] - ordered[:-1]
     # A column in which two rows agree is rounded alike in both.
     gaps, sizes = _lengths(gaps), _lengths(ordered[1:] * (gaps != 0))
@@ -161,11 +162,20 @@ def _dense(values: HostRows) -> np.ndarray:
 
 def _dense_columns(sample: HostRows) -> tuple[np.ndarray, np.ndarray]:
     """The columns to test, and their values. Of sparse rows, those are the fullest."""
+    columns, sample = _used_columns(sample)
+    if isinstance(sample, np.ndarray):
+        return columns, sample
+    fullest = np.sort(np.argsort(-np.bincount(sample.indices))[:_MOST_SPARSE_COLUMNS])
+    return columns[fullest], sample[:, fullest].toarray()
+
+
+def _used_columns(sample: HostRows) -> tuple[np.ndarray, HostRows]:
+    """Sparse rows lose their empty columns, of which hashed features have hundreds of millions."""
     if isinstance(sample, np.ndarray):
         return np.arange(sample.shape[1]), sample
-    used, counts = np.unique(sample.indices, return_counts=True)
-    columns = np.sort(used[np.argsort(-counts)[:_MOST_SPARSE_COLUMNS]])
-    return columns, sample[:, columns].toarray()
+    sample = sample.tocsr()
+    used, indices = np.unique(sample.indices, return_inverse=True)
+    return used, type(sample)((sample.data, indices, sample.indptr), (sample.shape[0], len(used)))
 
 
 def _stacked(parts: list[HostRows]) -> HostRows:
