@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import tracemalloc
 
 import jax
 import numpy as np
@@ -107,8 +108,13 @@ TOO_LARGE = {
 @pytest.mark.parametrize("name", TOO_LARGE)
 def test_what_cannot_fit_in_a_container_is_refused(name, monkeypatch):
     monkeypatch.setattr(memory, "memory_limits", lambda: [8 * 2**30])
-    with pytest.raises(ValueError, match="can be had here"):
-        TOO_LARGE[name]()
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="can be had here"):
+            TOO_LARGE[name]()
+        assert tracemalloc.get_traced_memory()[1] < 2**29  # the refusal comes before the work
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.exhaustive

@@ -25,7 +25,7 @@ def top_axes(
     x: Rows, n: Count, k: Count, capacity: int, *, center: bool = True, standardize: bool = False
 ) -> PrincipalAxes:
     """The top k axes of the first n rows, dense or sparse. Those up to the `capacity` are 0."""
-    transposed = sparse.transpose(x) if is_sparse(x) else None
+    transposed = _transposed(x)
     axes = _sharp_axes(x, transposed, n, k, capacity, _Scaling(center, standardize))
     keep_axes(axes.components, axes.deviations, axes.scale, k)
     return axes
@@ -38,7 +38,7 @@ def axes_for_share(
 
     A dense solver finds all axes at once. A matrix-free one is asked for ever more.
     """
-    transposed = sparse.transpose(x) if is_sparse(x) else None
+    transposed = _transposed(x)
     k = most if most <= (64 if is_sparse(x) else MOST_DENSE) else 64
     while True:
         axes = _sharp_axes(x, transposed, n, k, k, _Scaling(center, standardize))
@@ -49,6 +49,13 @@ def axes_for_share(
     axes = axes.first(max(int(np.sum((np.cumsum(shares) - shares <= share) & (shares > 0))), 1))
     keep_axes(axes.components, axes.deviations, axes.scale)
     return axes
+
+
+def _transposed(x: Rows) -> Rows | None:
+    if not is_sparse(x):
+        return None
+    _check_room(x, 1)  # first, since the transpose of very wide rows is large itself
+    return sparse.transpose(x)
 
 
 def _check_room(x: Rows, k: int) -> None:
