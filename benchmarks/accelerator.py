@@ -44,6 +44,7 @@ CHECKS = {
     "dbscan": ("labels", 0, 2_000_000),
     "hdbscan": ("labels", 1e-3, 500_000),
     "leiden": ("modularity", 0.01, 200_000),
+    "auto_clustering": ("labels", 0.02, 200_000),
     "gaussian_mixture": ("loss", 1e-3, 1_000_000),
     "nmf": ("loss", 1e-3, 200_000),
     "lda": ("loss", 1e-3, 50_000),

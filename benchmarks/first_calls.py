@@ -38,6 +38,7 @@ FITS = {
     "hdbscan": "x",
     "hierarchical": "x, 10",
     "leiden": "x, key=key",
+    "auto_clustering": "x, key=key",
     "spectral_clustering": "x, 10, key=key",
     "gaussian_mixture": "x, 10, key=key",
     "nmf": "x, 10",

@@ -22,6 +22,13 @@ def square(n, rng):
     return (np.float32(rng.random((n, 2)) * n**0.5),)
 
 
+def islands(n, rng):
+    """Of unequal sizes, so that their order is clear."""
+    return (
+        np.float32(rng.normal(size=(n, 8)) + 20 * np.eye(8)[rng.choice(3, n, p=[0.5, 0.3, 0.2])]),
+    )
+
+
 def documents(n, rng):
     words = (rng.integers(10, size=(n, 1)) * 200 + rng.geometric(0.01, (n, 60))) % 2000
     rows = np.repeat(np.arange(n), 60)
@@ -55,6 +62,7 @@ JOBS = {
     "hdbscan": (square, 50_000, {}),
     "hierarchical": (sheet, 3000, {}),
     "leiden": (square, 20_000, {"key": KEY}),
+    "auto_clustering": (islands, 20_000, {"key": KEY}),
     "spectral_clustering": (sheet, 5000, {"n_clusters": 5, "key": KEY}),
     "gaussian_mixture": (
         sheet,

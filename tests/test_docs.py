@@ -29,7 +29,8 @@ def with_its_method(page):
 def test_the_manuals_code_runs(page, tmp_path):
     if "from bertopic" in text_of(page):
         pytest.importorskip("bertopic")  # no test extra, since it asks for PyTorch
-    calls_optax = "optimizer.update(" in text_of(page)  # whose Adam needs the standard rules
+    calls_optax = "optax.apply_updates(" in text_of(page) or "optimizer.update(" in text_of(page)
+    # optax's Adam needs the standard rules
     with jax.numpy_dtype_promotion("standard" if calls_optax else "strict"):
         run(page, tmp_path)
 

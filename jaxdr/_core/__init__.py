@@ -12,6 +12,7 @@ from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.names import Named
 from jaxdr._core.values.numerics import Boolean, Count, Scalar, Valid
+from jaxdr._core.values.printing import unicode_pattern
 from jaxdr._core.values.records import (
     along,
     aside,

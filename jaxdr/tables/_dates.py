@@ -4,12 +4,13 @@ dateutil reads the dates. It takes too long for a million texts, so the digits o
 out first, which leaves few distinct ones.
 """
 
+import functools
 import re
 from collections.abc import Sequence
 from datetime import date, datetime
+from typing import Any
 
 import numpy as np
-from dateutil import parser
 
 from jaxdr.tables._columns import local_days
 from jaxdr.tables._text import NINES, Clues, Convention, Reading, as_lines, factorized
@@ -37,12 +38,15 @@ _NO_CENTURY = 400
 """Added to a year of two digits until the column's century is known. It keeps the leap years."""
 
 
-class _Calendar(parser.parserinfo):
-    def convertyear(self, year: int, century_specified: bool = False) -> int:
-        return year if century_specified or year > 99 else year + _NO_CENTURY
+@functools.cache
+def _parser() -> Any:
+    from dateutil import parser  # here, to keep `import jaxdr` quick
 
+    class Calendar(parser.parserinfo):
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            return year if century_specified or year > 99 else year + _NO_CENTURY
 
-_CALENDAR = _Calendar()
+    return parser.parser(Calendar())
 
 
 def read_dates(texts: Sequence[str], clues: Clues) -> Reading:
@@ -130,13 +134,12 @@ def _moment(text: str, fields: re.Match[str] | None, order: str | None) -> datet
     order = "ymd" if fields and len(fields[1]) == 4 else order if fields else None
     if fields and len(fields[1] if order == "ymd" else fields[4]) == 1:
         return None
-    has_month = any(map(_CALENDAR.month, re.findall("[A-Za-z]+", text)))
+    has_month = any(map(_parser().info.month, re.findall("[A-Za-z]+", text)))
     if not (fields or has_month or _WITHOUT_FIELDS.fullmatch(text)):
         return None
     try:
-        moment = parser.parse(
+        moment = _parser().parse(
             text,
-            _CALENDAR,
             default=datetime(4, 1, 1),
             dayfirst=order == "dmy",
             yearfirst=order == "ymd",

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import regex
 
+from jaxdr._core.values.printing import unicode_pattern
 from jaxdr.tables._text import NINES, Clues, Convention, Reading, as_lines, factorized
 
 _MONEY = (
@@ -14,12 +15,12 @@ _MONEY = (
     r"|PLN|RUB|SEK|SGD|TRY|USD|ZAR|Fr|kr|Rp|Rs)\.?|[A-Z]{3}(?= -?\d+[.,'])"
 )
 _UNIT = r"(?![AaPp][Mm]$)[\p{L}°][\p{L}°/²³]{0,7}"
-_AMOUNT = regex.compile(
+_AMOUNT = (
     rf"(?<sign>[-+(])? ?(?<money>{_MONEY})? ?(?<sign>[-+(])? ?"
     r"(?<number>(?<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?)(?:[eE][-+]?\d+)?)(?<close>\))?"
     rf" ?(?:(?<money>{_MONEY}|%)|(?<unit>{_UNIT})\.?)? ?(?<close>[-)])?"
 )
-_MEASURE = regex.compile(r"-?\p{Sc}?\d[\d.,]*( (?![ap]m)[a-z]{1,3}|[kKM]|bn)|\p{Sc}[\d.,]+[mB]")
+_MEASURE = r"-?\p{Sc}?\d[\d.,]*( (?![ap]m)[a-z]{1,3}|[kKM]|bn)|\p{Sc}[\d.,]+[mB]"
 """A column of these is one of numbers, even if its units differ."""
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 _DIGITS = {
@@ -34,7 +35,7 @@ def read_numbers(texts: Sequence[str], clues: Clues) -> Reading:
     lines = as_lines(texts)
     shapes, codes = factorized(_LEADING_ZERO.sub("\1", lines).translate(NINES).split("\n"))
     counts, given = np.bincount(codes), clues.given
-    amounts = [_AMOUNT.fullmatch(shape) for shape in shapes]
+    amounts = [unicode_pattern(_AMOUNT).fullmatch(shape) for shape in shapes]
     signs = np.array([_sign_of(each) for each in amounts])
     fits = {
         mark: np.array([bool(each and form.fullmatch(each["digits"])) for each in amounts])
@@ -50,7 +51,7 @@ def read_numbers(texts: Sequence[str], clues: Clues) -> Reading:
         is_usual = (np.array(units) == unit) & np.isin(moneys, ["", money])
     else:
         unit, is_usual = given.unit, np.isin(units, ["", given.unit])
-    is_measure = [bool(_MEASURE.fullmatch(shape)) for shape in shapes]
+    is_measure = [bool(unicode_pattern(_MEASURE).fullmatch(shape)) for shape in shapes]
     n_alike = counts @ (is_amount & np.isin(units, ["", unit]) | is_measure)
     n_fitting = {mark: counts @ (each & is_amount & is_usual) for mark, each in fits.items()}
     mark, doubt = given.decimal or max(n_fitting, key=n_fitting.__getitem__), None
@@ -71,7 +72,7 @@ def read_numbers(texts: Sequence[str], clues: Clues) -> Reading:
     return Reading("number", values, n_alike, Convention(decimal, unit), doubt)
 
 
-def _sign_of(amount: regex.Match | None) -> float:
+def _sign_of(amount: Any) -> float:
     signs = amount and "".join(amount.captures("sign") + amount.captures("close"))
     return np.nan if signs is None else _SIGNS.get(signs, np.nan)
 

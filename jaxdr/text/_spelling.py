@@ -1,11 +1,9 @@
 """What a word is, and which spellings are one word."""
 
-import functools
 import re
 import unicodedata
-from typing import Any
 
-from jaxdr._core import record, static
+from jaxdr._core import record, static, unicode_pattern
 
 _ASCII_WORD = re.compile(r"\w\w+", re.ASCII)
 _FOLLOWS = r"""
@@ -45,9 +43,10 @@ class Spelling:
         if text.isascii():
             return _ASCII_WORD.findall(text)
         if self.is_version_1:
-            return _pattern(r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}]+").findall(text)
+            return unicode_pattern(r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}]+").findall(text)
         words = (
-            word if word.isascii() else self.word(word) for word in _pattern(_WORD).findall(text)
+            word if word.isascii() else self.word(word)
+            for word in unicode_pattern(_WORD).findall(text)
         )
         return [word for word in words if word[1:] or not word.isascii()]
 
@@ -55,8 +54,10 @@ class Spelling:
         """Without ligatures, wide forms, or characters that are never seen."""
         if token.isascii() or self.is_version_1:
             return self.plain(token)
-        token = _pattern(_FOLDED).sub(lambda run: unicodedata.normalize("NFKC", run[0]), token)
-        return self.plain(_pattern(_UNSEEN).sub("", token)).translate(_SAME_MARKS)
+        token = unicode_pattern(_FOLDED).sub(
+            lambda run: unicodedata.normalize("NFKC", run[0]), token
+        )
+        return self.plain(unicode_pattern(_UNSEEN).sub("", token)).translate(_SAME_MARKS)
 
     def key(self, word: str) -> str:
         """What the words that differ only by case share, such as Straße and STRASSE."""
@@ -71,10 +72,3 @@ def as_spelling(lowercase: object, language: object) -> Spelling:
             f'language must be a code of two letters, such as "tr", but is {language!r}.'
         )
     return Spelling(bool(lowercase), language and language.lower())
-
-
-@functools.cache
-def _pattern(source: str) -> Any:
-    import regex  # here, to keep `import jaxdr` quick
-
-    return regex.compile(source)

@@ -1,6 +1,8 @@
 """Users' text, made safe to show in a table or a picture."""
 
+import functools
 import unicodedata
+from typing import Any
 
 # Controls, lone surrogates and line breaks. Other format characters, such as joiners, are spelling.
 _UNSHOWN_CATEGORIES = "Cc", "Cs", "Zl", "Zp"
@@ -23,3 +25,11 @@ def _is_control(character: str) -> bool:
         unicodedata.category(character) in _UNSHOWN_CATEGORIES
         or unicodedata.bidirectional(character) in _DIRECTION_CONTROLS
     )
+
+
+@functools.cache
+def unicode_pattern(source: str) -> Any:
+    """A regular expression that may use Unicode's properties."""
+    import regex  # here, to keep `import jaxdr` quick
+
+    return regex.compile(source)
