@@ -1,6 +1,5 @@
 """The main job, as a composition of the library's methods: encode, cluster, map and explain."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +14,13 @@ from jaxdr._core.values.status import warn
 from jaxdr.analysis._describing import described
 from jaxdr.analysis._outcome import outcome_of
 from jaxdr.analysis._records import Analysis, Prediction
-from jaxdr.analysis._source import source_of
+from jaxdr.analysis._source import selected, source_of
 from jaxdr.analysis._space import Placed, Space, fitted_space, placed, words_of
 from jaxdr.clustering import auto_clustering, kmeans
 from jaxdr.embedding import umap
+from jaxdr.neighbors._search import default_recall
 
-_FEWEST_ROWS, _MOST_SEARCHED_EXACTLY = 10, 2**15
+_FEWEST_ROWS = 10
 
 
 @showing()
@@ -154,19 +154,15 @@ def predict(model: Analysis, table: Any) -> Prediction:
 
 
 def _search_settings(x: Any) -> dict[str, Any]:
-    return {} if len(x) <= _MOST_SEARCHED_EXACTLY else {"exact": False, "recall": 0.98}
+    recall = default_recall(len(x))
+    return {} if recall == 1 else {"exact": False, "recall": recall}
 
 
 def _used_columns(features: Any, space: Space) -> Any:
     """Only what has shaped the clusters may name them."""
     if space.encoding is None:
         return features
-    names = list(space.encoding.feature_names or ())
-    return (
-        {name: features[name] for name in names}
-        if isinstance(features, Mapping)
-        else features[names]
-    )
+    return selected(features, list(space.encoding.feature_names or ()))
 
 
 def _with_n_clusters(

@@ -26,7 +26,7 @@ def source_of(table: Any, outcome: Any = None, text: Any = None, drop: Any = ())
     """`outcome` and `text` each name a column, or hold a value for each row."""
     shape: Any = () if checks.is_frame(table) else np.shape(table)
     n_unnamed = shape[1] if len(shape) == 2 else None
-    table = table if is_sparse(table) and not checks.is_frame(table) else _with_columns(table)
+    table = table if is_sparse_matrix(table) else _with_columns(table)
     names = list(table) if isinstance(table, Mapping) else list(checks.names_of(table) or ())
     if isinstance(table, Mapping):
         n_rows = len(next(iter(table.values()), ()))
@@ -46,11 +46,7 @@ def source_of(table: Any, outcome: Any = None, text: Any = None, drop: Any = ())
         return given
 
     kept = [name for name in names if name not in unused]
-    features = table
-    if unused:
-        features = (
-            {name: table[name] for name in kept} if isinstance(table, Mapping) else table[kept]
-        )
+    features = selected(table, kept) if unused else table
     documents = values_of(text, "text")
     texts = (
         None
@@ -68,6 +64,15 @@ def source_of(table: Any, outcome: Any = None, text: Any = None, drop: Any = ())
         n_rows,
         n_unnamed,
     )
+
+
+def selected(table: Any, names: list[Hashable]) -> Any:
+    """These columns of a frame or of a dict."""
+    return {name: table[name] for name in names} if isinstance(table, Mapping) else table[names]
+
+
+def is_sparse_matrix(table: Any) -> bool:
+    return is_sparse(table) and not checks.is_frame(table)
 
 
 def _is_name(given: Any) -> bool:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdr._core import checks, is_sparse, record, static
+from jaxdr._core import is_sparse, record, static
 from jaxdr._core.values.status import FitWarning, listing
-from jaxdr.analysis._source import Source
+from jaxdr.analysis._source import Source, is_sparse_matrix
 from jaxdr.embedding import pca
 from jaxdr.tables import encode
 from jaxdr.tables._drift import Profile, compared, profiles_of
@@ -60,7 +60,7 @@ def fitted_space(source: Source, words: corpus.Corpus | None, numbers: str) -> t
             replace(words, counts=words.counts[:1]),
             replace(weighting, weights=x[:1]),
         )
-    elif _is_sparse_matrix(source.features):
+    elif is_sparse_matrix(source.features):
         x, words = source.features, None
     else:
         encoding, words = encode.fit(source.features, numbers=numbers), None
@@ -101,10 +101,6 @@ def placed(space: Space, source: Source) -> Placed:
     with warnings.catch_warnings():  # the drift says it all
         warnings.simplefilter("ignore", FitWarning)
         return _placed(space, encode.transform(space.encoding, source.features), n_unknown, drift)
-
-
-def _is_sparse_matrix(features: Any) -> bool:
-    return is_sparse(features) and not checks.is_frame(features)
 
 
 def _placed(space: Space, x: Any, n_unknown: np.ndarray, drift: dict[Hashable, str]) -> Placed:
