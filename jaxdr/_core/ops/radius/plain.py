@@ -108,7 +108,7 @@ class Measured:
         return map_blocks(
             lambda block: counted(count, metric, distances, self.eps, block, weights),
             queries,
-            self.ruler.block_size,
+            self._batch_size,
         )
 
     def connect(self, is_core: Array) -> Array:
