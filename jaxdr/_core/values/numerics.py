@@ -1,5 +1,6 @@
 """Arithmetic that stays right in float32, and quick on a CPU."""
 
+import functools
 import math
 from collections.abc import Callable, Sized
 from typing import TypeAlias
@@ -22,7 +23,12 @@ Valid: TypeAlias = Count | None
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b` at full precision: GPUs and TPUs round the factors by default."""
-    return jnp.matmul(a, b, precision="highest")
+    exact = functools.partial(jnp.matmul, precision="highest")
+    if min(np.ndim(a), np.ndim(b)) > 1 and a.shape[-2] != 1 and b.shape[-1] != 1:
+        return exact(a, b)
+    # A CPU never rounds them. At "highest", jax 0.12 multiplies by a vector ten times as slowly.
+    quick = functools.partial(jnp.matmul, precision="default")
+    return lax.platform_dependent(a, b, cpu=quick, default=exact)
 
 
 @jax.jit(static_argnames=("mode", "fill_value"), inline=True)
