@@ -195,8 +195,8 @@ class MiniBatchKMeans(_Centers):
 
 def _stream_at(model: kmeans.KMeans, sizes: ArrayLike) -> Stream:
     counts: Any = np.array(sizes, model.centers.dtype)
-    state = model.centers, counts, model.n_iter, all_clear(), counts, model.loss, model._metric
-    return Stream(*state, feature_names=model.feature_names)
+    state = model.centers, counts, model.n_iter, all_clear(), counts, 0 * counts, model.loss
+    return Stream(*state, model._metric, feature_names=model.feature_names)
 
 
 @settings

@@ -43,6 +43,7 @@ def _to_version_4(node: object, arrays: dict[str, np.ndarray]) -> Any:
             }
     if _is_record(node) and node["record"] == "kmeans.Stream":
         node["fields"]["counts"] = node["fields"]["_sizes"]
+        node["fields"]["_missed"] = _zeros_like(node["fields"]["_sizes"], arrays)
         _add_stream_flags(node["fields"]["status"]["fields"], node["fields"]["n_iter"], arrays)
     if _is_record(node) and node["record"] == "encode.Encoding":
         node["fields"]["_gap_shares"] = None
@@ -56,11 +57,17 @@ def _add_stream_flags(
 ) -> None:
     """An update must add no flag, or the stream could not be the carry of a scan."""
     message = "Rows that hold NaN or infinity were left out of the stream. Check the batches."
-    like = arrays[n_iter.get("array") or n_iter["numpy"]]
-    arrays[added := f"a{len(arrays)}"] = np.zeros(like.shape, bool)
-    is_numpy = n_iter.get("as_numpy", "numpy" in n_iter)
-    status["flags"]["dict"]["skipped_rows"] = {"array": added, "as_numpy": is_numpy}
+    status["flags"]["dict"]["skipped_rows"] = _zeros_like(n_iter, arrays, bool)
     status["_troubles"]["tuple"].append({"trouble": ["skipped_rows", message, False]})
+
+
+def _zeros_like(
+    node: dict[str, Any], arrays: dict[str, np.ndarray], dtype: type | None = None
+) -> dict[str, Any]:
+    """The node of a new array."""
+    like = arrays[node.get("array") or node["numpy"]]
+    arrays[added := f"a{len(arrays)}"] = np.zeros_like(like, dtype)
+    return {"array": added, "as_numpy": node.get("as_numpy", "numpy" in node)}
 
 
 def _convention(form: str) -> dict[str, object]:

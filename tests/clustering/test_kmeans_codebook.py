@@ -58,6 +58,15 @@ def test_a_drifting_stream_keeps_its_centres_in_use():
     assert len(np.unique(kmeans.predict(scanned(first, batches), batches[-1]))) >= 14
 
 
+@pytest.mark.parametrize("decay", [None, *exhaustive(0.8)])
+def test_a_stream_that_leaves_its_centres_behind_says_so(decay):
+    steady = np.float32(RNG.normal(size=(100, 256, 2)))
+    first = kmeans.init_stream(steady[0], 16, key=jax.random.key(0), decay=decay)
+    assert kmeans.finish_stream(scanned(first, steady)).status.ok
+    with pytest.warns(FitWarning, match="no longer get rows"):
+        kmeans.finish_stream(scanned(first, steady + np.float32(np.arange(100)[:, None, None] / 5)))
+
+
 @pytest.mark.parametrize("is_traced", [True, *exhaustive(False)])
 def test_non_finite_rows_are_skipped_and_flagged(is_traced):
     spoiled = BATCHES.copy()

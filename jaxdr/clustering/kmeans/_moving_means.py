@@ -29,7 +29,9 @@ def with_batch(
     weights = arrays.valid_mask(x, n, centers.dtype) if weights is None else weights
     tally = _tally if axis_name is None else _on_own_rows(_tally)
     x, spread, labels, arrivals, shifts, loss = tally(metric, x, n, weights, centers)
+    n_rows = (weights > 0).sum(dtype=centers.dtype)
     if axis_name is not None:
+        n_rows = lax.psum(n_rows, axis_name)
         sums, arrivals, loss = lax.psum((arrivals[:, None] * shifts, arrivals, loss), axis_name)
         shifts = arrays.safe_divide(sums, arrivals[:, None])
         spread = lax.pmax(spread, axis_name)
@@ -47,12 +49,14 @@ def with_batch(
     centers, is_new = _restarted(batch, centers, labels, is_dead, axis_name)
     # A restarted centre forgets its rows. Twice the least count gives it time to gather new ones.
     counts = jnp.where(is_new, jnp.minimum(2 * share * counts.mean(), counts.mean()), counts)
+    missed = state._missed + n_rows * arrays.safe_divide(counts, counts.sum())
     return replace(
         state,
         params=centers,
         counts=counts,
         n_iter=state.n_iter + 1,
         _sizes=jnp.where(is_new, 0, sizes),
+        _missed=jnp.where(is_new | (arrivals > 0), 0, missed),
         _loss=state._loss + loss,
     )
 

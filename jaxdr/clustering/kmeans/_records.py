@@ -106,6 +106,8 @@ class Stream(Named):
     status: Status
     _sizes: Array
     """The weight behind each mean since its restart; under the cosine, the length of the sum."""
+    _missed: Array
+    """The rows that each centre's share would have given it since it last got one."""
     _loss: Array
     _metric: Metric
     _decay: Array | None = None

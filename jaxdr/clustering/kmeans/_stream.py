@@ -20,9 +20,12 @@ _SKIPPED_ROWS = Flag(
 )
 _DEAD_CENTERS = Flag(
     "dead_centers",
-    "Some centres no longer get rows: their counts are under a thousandth of the mean count. Pass "
-    "min_share to init_stream, which restarts such centres.",
+    "Some centres no longer get rows, so the stream has drifted away from them. Shuffle the rows, "
+    "or pass init_stream a decay, which forgets, and a min_share, which restarts such centres.",
 )
+
+_MOST_MISSED = 100
+"""Without a drift, a centre misses so many rows in a run with a probability of e^-100."""
 
 
 @loop.piece
@@ -93,6 +96,7 @@ def init_stream(
         n_iter=jnp.zeros((), jnp.int32),
         status=problem.status,
         _sizes=jnp.zeros_like(zeros),  # no two leaves share memory, so that a step can donate them
+        _missed=jnp.zeros_like(zeros),
         _loss=jnp.zeros((), zeros.dtype),
         _metric=problem.metric,
         _decay=None if kept is None else jnp.copy(kept),
@@ -146,7 +150,8 @@ def finish_stream(state: Stream) -> KMeans:
 
 @compiled
 def _model(state: Stream) -> KMeans:
-    flags = {EMPTY_CLUSTERS: (state.counts == 0).any()}
+    has_drifted = (state._missed > _MOST_MISSED).mean() > 0.5
+    flags = {EMPTY_CLUSTERS: (state.counts == 0).any(), _DEAD_CENTERS: has_drifted}
     if state._decay is not None:
         flags = {_DEAD_CENTERS: (state.counts <= 1e-3 * state.counts.mean()).any()}
     results = jnp.zeros(0, jnp.int32), state.params, state._loss, state.n_iter, jnp.array(True)
