@@ -15,7 +15,7 @@ from jax import Array, lax
 from jaxdr._core.arrays.blocks import materialize
 from jaxdr._core.arrays.cores import fold_on_cores
 from jaxdr._core.arrays.counting_sort import Lists
-from jaxdr._core.ops.geometry.distances import expansion_error
+from jaxdr._core.ops.geometry.screening import expansion_error
 from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, matmul, take
 from jaxdr._core.values.tracing import ceil_div

@@ -12,10 +12,10 @@ from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     as_points,
-    expansion_error,
     squared_distance,
 )
 from jaxdr._core.ops.geometry.index import Index, index_of
+from jaxdr._core.ops.geometry.screening import expansion_error, screening_error
 from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, matmul, safe_divide, take
 from jaxdr._core.values.records import record
@@ -82,11 +82,11 @@ def lower_bounds(tile: Tiles, data: Tiles, reach: Array) -> Array:
     return gaps - reach - rounding - matmul(tile.points - tile.centers, directions.T)
 
 
-def screening_error(tile: Tiles, radius: Array) -> Array:
-    """How wrong a screened squared distance can be, for a row within `radius` of each query."""
+def error_within(tile: Tiles, radius: Array) -> Array:
+    """The `screening_error` of each query, for rows within its `radius`."""
     is_expanded = tile.points.shape[1] > FEW_COLUMNS
-    offsets = jnp.sqrt(squared_distance(tile.points, tile.centers)) if is_expanded else 0
-    return expansion_error(tile.points) * (2 * offsets + radius) ** 2
+    own = squared_distance(tile.points, tile.centers) if is_expanded else 0
+    return screening_error(tile.points, own, radius**2)
 
 
 def screen(
@@ -144,7 +144,7 @@ def screen(
         is_wanted = state.is_wanted.at[tiles].set(False, mode="drop")
         if bounds is not None:
             squared = jnp.maximum(-closeness[:, k - 1], 0)
-            radius = jnp.sqrt(squared + 2 * screening_error(tile, jnp.sqrt(squared)))
+            radius = jnp.sqrt(squared + 2 * error_within(tile, jnp.sqrt(squared)))
             is_wanted &= (bounds <= radius[:, None] + 16 * jnp.finfo(radius.dtype).eps).any(axis=0)
         return Screening(closeness, groups, is_wanted, jnp.array(False))
 

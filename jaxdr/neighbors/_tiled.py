@@ -27,10 +27,10 @@ from jaxdr.neighbors._measuring import collected, nearest_in_groups
 from jaxdr.neighbors._screening import (
     SPARE_GROUPS,
     Tiles,
+    error_within,
     lower_bounds,
     reach_of,
     screen,
-    screening_error,
     tiled,
 )
 
@@ -107,5 +107,5 @@ def _search_tile(
         index.metric, rows, data.index.positions, n, queries, screened.groups, k
     )
     radius = longest_chord(index.metric, distances[:, -1])
-    is_unsettled = -screened.closeness[:, -1] <= radius**2 + screening_error(tile, radius)
+    is_unsettled = -screened.closeness[:, -1] <= radius**2 + error_within(tile, radius)
     return indices, distances, is_unsettled

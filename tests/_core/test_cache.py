@@ -153,7 +153,7 @@ CHANGES = {
     ),
     "optax": lambda patch: patch.setattr(optax, "__version__", "9.9"),
     "flags": lambda patch: patch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true"),
-    "processor": lambda patch: patch.setattr(cache_keys, "_processor", lambda: ["flags: sse2"]),
+    "processor": lambda patch: patch.setattr(cache_keys, "processor", lambda: ["flags: sse2"]),
     "cores": lambda patch: patch.setattr(cache_keys, "n_visible_cores", lambda: 96),
 }
 
@@ -186,8 +186,8 @@ def test_other_settings_are_a_miss_in_memory_too(setting):
 
 def test_the_processor_is_told_by_its_instruction_sets_and_not_by_its_clock():
     if Path("/proc/cpuinfo").exists():
-        assert any(line.startswith(("flags", "Features")) for line in cache_keys._processor())
-    assert not any("MHz" in line.split(":")[0] for line in cache_keys._processor())
+        assert any(line.startswith(("flags", "Features")) for line in cache_keys.processor())
+    assert not any("MHz" in line.split(":")[0] for line in cache_keys.processor())
 
 
 def distances_by(metric, expected):

@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 import pytest
 
-from jaxdr._core.runtime import cache_keys, devices, disk, memory, roles
+from jaxdr._core.runtime import cache_keys, devices, disk, machine, memory, roles
 
 
 @pytest.fixture
@@ -30,9 +30,9 @@ def test_a_laptops_key_follows_its_processor_and_not_its_network(system, monkeyp
         monkeypatch.setattr(platform, "node", lambda: name)
         monkeypatch.setattr(platform, "processor", lambda: chip if system == "win32" else "arm")
         monkeypatch.setattr(subprocess, "check_output", lambda *_, **__: chip)
-        return cache_keys._processor.__wrapped__()
+        return cache_keys.processor.__wrapped__()
 
-    monkeypatch.setattr(cache_keys, "sys", SimpleNamespace(platform=system))
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform=system))
     assert described("home", "M1") == described("office", "M1") != described("home", "M3")
 
 

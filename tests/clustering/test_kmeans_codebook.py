@@ -44,7 +44,7 @@ def test_a_centre_without_rows_restarts_at_the_costliest_row_only_if_asked():
     x, start = BATCHES[0], np.r_[START[:3], np.full((1, 3), 99, np.float32)]
     kept = kmeans.update(kmeans.init_stream(None, 4, init=start, decay=0.7), x)
     np.testing.assert_array_equal(kept.params[3], start[3])
-    with pytest.warns(FitWarning, match="Pass min_share"):
+    with pytest.warns(FitWarning, match="no longer get rows"):
         kmeans.finish_stream(kept)
     moved = kmeans.update(kmeans.init_stream(None, 4, init=start, decay=0.7, min_share=0.1), x)
     costs = np.square(x - kept.params[distances(x, start, "euclidean").argmin(axis=1)]).sum(axis=1)

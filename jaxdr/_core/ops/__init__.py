@@ -7,7 +7,6 @@ from jaxdr._core.ops.geometry.distances import (
     common_unit,
     distance_table,
     distances_to_within,
-    expansion_error,
     on_sphere,
     paired,
     squared_distance,
@@ -18,8 +17,10 @@ from jaxdr._core.ops.geometry.index import index_of
 from jaxdr._core.ops.geometry.kernels import Kernel, KernelLike, kernel_block, log_gaussian
 from jaxdr._core.ops.geometry.nearest import at_their_means, nearest_centers, where_defined
 from jaxdr._core.ops.geometry.rulers import ruler_for
-from jaxdr._core.ops.geometry.seeds import plus_plus
+from jaxdr._core.ops.geometry.screening import expansion_error
+from jaxdr._core.ops.geometry.seeds import many_seeds, plus_plus
 from jaxdr._core.ops.geometry.sparse_centers import SparseCenters
+from jaxdr._core.ops.geometry.vicinities import Vicinities
 from jaxdr._core.ops.graph.bridges import nearest_joined, shortest_bridges
 from jaxdr._core.ops.graph.components import connected_components
 from jaxdr._core.ops.graph.dendrogram import Dendrogram, dendrogram_of

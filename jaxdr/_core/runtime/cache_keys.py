@@ -5,13 +5,9 @@ import dataclasses
 import enum
 import functools
 import hashlib
-import itertools
 import os
-import platform
 import re
-import subprocess
 import sys
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -22,7 +18,7 @@ import optax
 from jax.tree_util import Partial, PyTreeDef
 from jaxlib import xla_client
 
-from jaxdr._core.runtime.machine import n_visible_cores
+from jaxdr._core.runtime.machine import n_visible_cores, processor
 from jaxdr._core.runtime.platforms import Device, tuning
 from jaxdr._core.runtime.source import is_as_imported, place_in_source, source_digest
 
@@ -42,7 +38,7 @@ def key_of(description: object, device: Device) -> str:
     settings = [each for each in jax.config.values.items() if not _CHANGES_NO_CODE.search(each[0])]
     variables = _AT_IMPORT, [os.environ.get(name) for name in _VARIABLES]
     target = device.id, device.device_kind, device.client.platform_version, tuning()
-    machine = target, _topology(device), _processor(), n_visible_cores()
+    machine = target, _topology(device), processor(), n_visible_cores()
     everything = description, source_digest(), versions, sorted(settings), variables, machine
     return hashlib.sha256(repr(everything).encode()).hexdigest()
 
@@ -104,17 +100,3 @@ def _topology(device: Device) -> object:
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # not every backend can tell
             return xla_client.get_topology_for_devices([device]).fingerprint()
     return [getattr(device, name, None) for name in ("compute_capability", "core_count")]
-
-
-@functools.cache
-def _processor() -> list[str]:
-    """Its model and its instruction sets, since the unlike nodes of a cluster share a home."""
-    if sys.platform == "darwin":
-        command = "/usr/sbin/sysctl", "-i", "machdep.cpu.brand_string", "hw.optional"
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            return subprocess.check_output(command, text=True).splitlines()
-    if sys.platform != "linux" or not (listing := Path("/proc/cpuinfo")).exists():
-        return [platform.machine(), platform.processor()]
-    with listing.open() as lines:
-        first = itertools.takewhile(str.strip, lines)
-        return [line for line in first if re.match("model|cpu family|flags|Features|CPU|isa", line)]

@@ -2,8 +2,13 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import os
+import platform
+import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +23,25 @@ def n_visible_cores() -> int:
 def n_threads() -> int:
     """How many threads can run at once. A container may see far more cores than it gets time on."""
     return min([n_visible_cores(), *map(math.ceil, cpu_quotas())])
+
+
+@functools.cache
+def processor() -> list[str]:
+    """Its model and its instruction sets, since the unlike nodes of a cluster share a home."""
+    if sys.platform == "darwin":
+        command = "/usr/sbin/sysctl", "-i", "machdep.cpu.brand_string", "hw.optional"
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            return subprocess.check_output(command, text=True).splitlines()
+    if sys.platform != "linux" or not (listing := Path("/proc/cpuinfo")).exists():
+        return [platform.machine(), platform.processor()]
+    with listing.open() as lines:
+        first = itertools.takewhile(str.strip, lines)
+        return [line for line in first if re.match("model|cpu family|flags|Features|CPU|isa", line)]
+
+
+def multiplies_bfloat16() -> bool:
+    """Whether the processor has the instructions for that which XLA uses."""
+    return sys.platform == "linux" and any("avx512_bf16" in line for line in processor())
 
 
 @functools.cache

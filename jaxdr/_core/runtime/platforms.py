@@ -1,8 +1,11 @@
 """The sizes that depend on the hardware. They change the speed, and results only by rounding."""
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
+
+from jaxdr._core.runtime.machine import multiplies_bfloat16
 
 Device: TypeAlias = Any
 """`jax.Device`, which has no type that mypy can read."""
@@ -23,6 +26,8 @@ class Tuning(NamedTuple):
     """Whether scatters and long loops of small steps are cheap, and sorts dear."""
     has_exact_root: bool
     """Whether a square root is the nearest float to the true one."""
+    bfloat16_columns: float
+    """From this width on, a product is quicker with its factors in bfloat16."""
     plain_work: float
     """Up to this much arithmetic, every operation takes its plain form."""
     steps_per_test: int
@@ -39,6 +44,7 @@ CPU = Tuning(
     density_tile=32,
     is_cpu=True,
     has_exact_root=True,
+    bfloat16_columns=128 if multiplies_bfloat16() else math.inf,
     plain_work=0,
     steps_per_test=1,
 )
@@ -50,6 +56,7 @@ ACCELERATOR = Tuning(
     density_tile=128,
     is_cpu=False,
     has_exact_root=False,
+    bfloat16_columns=16,
     plain_work=2e13,
     steps_per_test=10,
 )

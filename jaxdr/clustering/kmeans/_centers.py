@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core import PyTree, arrays, checks, is_sparse, ops, sparse
-from jaxdr.clustering.kmeans._costs import centers_at, scaled_costs, uses_means
+from jaxdr.clustering.kmeans._costs import centers_at, own_costs, scaled_costs, uses_means
 from jaxdr.clustering.kmeans._records import Problem
 
 _N_MEDOID_TRIALS, _N_DESCENT_STEPS = 8, 12
@@ -65,6 +65,21 @@ def refill(problem: Problem, centers: Array, labels: Array, is_empty: Array) -> 
         return jnp.where(moves[:, None], targets, centers), moves
 
     return lax.cond(is_empty.any(), move, lambda: (centers, jnp.zeros_like(is_empty)))
+
+
+def without_empty(problem: Problem, centers: Array, labels: Array) -> tuple[Array, Array]:
+    """`refill`, and the nearest centres after it, for `labels` that were the nearest before."""
+    centers, is_new = refill(problem, centers, labels, are_empty(problem, labels))
+
+    def with_center(labels: Array, batch: Array) -> Array:
+        new = jnp.broadcast_to(batch, labels.shape)
+        theirs, own = (
+            own_costs(problem.metric, problem.x, centers, at, unit) for at in (new, labels)
+        )
+        return jnp.where((theirs < own) | ((theirs == own) & (new < labels)), new, labels)
+
+    unit = arrays.power_of_two(problem.spread)
+    return centers, arrays.over_selected(is_new, 1, with_center, labels)
 
 
 def _least_cost(problem: Problem) -> Array | float:

@@ -28,6 +28,7 @@ from jaxdr.clustering.kmeans._centers import (
     following_the_data,
     on_metric,
     refill,
+    without_empty,
 )
 from jaxdr.clustering.kmeans._costs import (
     as_clustered,
@@ -36,6 +37,7 @@ from jaxdr.clustering.kmeans._costs import (
     uses_means,
 )
 from jaxdr.clustering.kmeans._inputs import (
+    are_many_centers,
     as_balanced,
     as_initialization,
     as_n_init,
@@ -65,7 +67,7 @@ def lloyd_step(problem: Problem, run: Run) -> Run:
     if run.bounds is None:
         labels = labels_at(problem, run.centers, run.labels)
         centers, bounds = best_centers(problem, run.centers, labels, trial_key), None
-    else:  # the same, but it skips the rows that cannot have changed their cluster
+    else:  # the same, but it skips the rows that cannot have moved, or distant centres
         rows = problem.x, problem.sample_weight
         labels, means, bounds = run.bounds.lloyd(
             *rows, run.centers, problem.n_clusters, run.labels, run.converged
@@ -75,9 +77,9 @@ def lloyd_step(problem: Problem, run: Run) -> Run:
     is_empty = are_empty(problem, labels) & ~run.converged
     centers, is_refilled = refill(problem, centers, labels, is_empty)
     centers = jnp.where(run.converged, run.centers, centers)
-    converged = (_is_settled(problem, run, labels, centers) & ~is_refilled.any()) | jnp.isnan(
-        centers
-    ).any()
+    converged = (
+        _is_settled(problem, run, labels, centers, bounds) & ~is_refilled.any()
+    ) | jnp.isnan(centers).any()
     return Run(centers, labels, converged, key, bounds)
 
 
@@ -111,6 +113,8 @@ def init(problem: Problem, *, key: Array | None = None) -> State:
         )
         if not uses_means(fixed.metric):
             return Run(centers, labels, jnp.array(False), jax.random.fold_in(key, 1), None)
+        if fixed.has_many_centers:
+            return Run(centers, labels, jnp.array(False), None, ops.Vicinities.of(centers))
         can_skip = not (is_sparse(fixed.x) or fixed.is_balanced)
         bounds = ops.Bounds.if_they_help(fixed.x, centers) if can_skip else None
         return Run(centers, labels, jnp.array(False), None, bounds)
@@ -238,6 +242,7 @@ def prepare(
         init=init,
         n_init=n_init,
         is_balanced=is_balanced,
+        has_many_centers=start is None and not is_balanced and are_many_centers(x, measure, k),
         max_iter=checks.as_max_iter(max_iter),
         tol=inputs.number(tol, "tol"),
     )
@@ -282,10 +287,12 @@ def _best_of(problem: Problem, runs: Run) -> tuple[Array, Array]:
     return runs.centers[best], runs.labels[best]
 
 
-def _is_settled(problem: Problem, run: Run, labels: Array, centers: Array) -> Array:
+def _is_settled(problem: Problem, run: Run, labels: Array, centers: Array, bounds: object) -> Array:
     """Whether the labels or the centres have stopped changing."""
     shift = arrays.lengths((centers - run.centers).ravel())
     is_still = shift <= jnp.sqrt(cast(Array, problem.tol)) * problem.spread
+    if isinstance(bounds, ops.Vicinities):  # among so many centres, some are always moving
+        is_still |= bounds.gain <= cast(Array, problem.tol)
     is_same = ((labels == run.labels) | (problem.sample_weight == 0)).all()
     # A descent can go on improving the centres of settled clusters.
     is_descent = problem.metric.name == "function" or problem.metric.is_spherical
@@ -297,8 +304,10 @@ def _model(problem: Problem, state: State) -> KMeans:
     earlier = (
         _best_of(lax.stop_gradient(problem), state.opt_state)[1] if problem.is_balanced else None
     )
-    labels = labels_at(problem, state.params, earlier)
-    centers = following_the_data(problem, state.params, labels)
+    centers, labels = state.params, labels_at(problem, state.params, earlier)
+    if problem.has_many_centers:  # once rows see all the centres, one can lose its last row
+        centers, labels = without_empty(*lax.stop_gradient((problem, centers, labels)))
+    centers = following_the_data(problem, centers, labels)
     value, scaled = summed_costs(problem, centers, labels)
     not_finite = checks.BAD_METRIC if problem.metric.name == "function" else checks.OVERFLOW
     flags = {

@@ -22,7 +22,7 @@ from jaxdr._core import (
 )
 from jaxdr.clustering.kmeans._costs import uses_means
 
-_N_SAMPLED = 8192
+_N_SAMPLED, _MANY_CENTERS = 8192, 512
 
 
 def checked_rows(
@@ -88,6 +88,10 @@ def as_balanced(balanced: bool, sample_weight: ArrayLike | None, x: Rows, k: int
         n_bytes = 3 * len(x) * k * x.dtype.itemsize
         checks.check_room(n_bytes, "Balanced k-means", "Lower n_clusters, or fit fewer rows")
     return bool(balanced)
+
+
+def are_many_centers(x: Rows, metric: Metric, k: int) -> bool:
+    return k >= _MANY_CENTERS and uses_means(metric) and not is_sparse(x)
 
 
 @compiled(Role.STAGE)

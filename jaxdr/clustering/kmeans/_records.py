@@ -45,6 +45,8 @@ class Problem(loop.Problem):
     init: str = static(default="given")
     n_init: int = static(default=1)
     is_balanced: bool = static(default=False)
+    has_many_centers: bool = static(default=False)
+    """Whether seeds are drawn in batches, and a step tests only the centres near a row's own."""
 
 
 @record(saved_as="kmeans.Run")
@@ -57,8 +59,8 @@ class Run:
     converged: Array
     key: Array | None
     """For a centre that is found by trials."""
-    bounds: ops.Bounds | None
-    """On a large table, the bounds on distances that let a step skip most rows."""
+    bounds: ops.Bounds | ops.Vicinities | None
+    """On a large table, what lets a step skip most rows, or most centres."""
 
 
 @record(saved_as="kmeans.KMeans")

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxdr._core.arrays.blocks import block_rows, fused_rows, map_blocks, materialize
@@ -16,6 +15,7 @@ from jaxdr._core.checks.detail import keep_distances
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import EARTH_RADIUS_KM, Metric, MetricLike
 from jaxdr._core.ops.geometry.roots import nearest_root
+from jaxdr._core.ops.geometry.screening import screening_error
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, unit_rows
 
@@ -102,26 +102,21 @@ def distances_to_within(
     points, others, is_cosine = as_points(metric, a), as_points(metric, b), metric.name == "cosine"
     squares = squared_distance_table(points, others)
     quick = squares / 2 if is_cosine else nearest_root(squares)
-    error = 4 * expansion_error(a) * squared_distance(points, rough_center(others))
-    is_blurred = error > 1e-3 * (2 * scale_of(quick) if is_cosine else scale_of(quick) ** 2)
+    error = screening_error(a, squared_distance(points, rough_center(others)), 0)
+    is_blurred = error > 2e-3 * (2 * scale_of(quick) if is_cosine else scale_of(quick) ** 2)
     return lax.cond(is_blurred.any(), lambda: distance_table(metric, a, b), lambda: quick)
 
 
 def squared_distance_table(a: Array, b: Array) -> Array:
     """|a_i - b_j|². Past `FEW_COLUMNS` the square is expanded about the centre of `b`.
 
-    The error is then `expansion_error` times the rows' squared distance from that centre.
+    The error is then `screening_error`, with that centre as the origin.
     """
     if a.shape[1] <= FEW_COLUMNS:
         return squared_distance(a[:, None], b)
     center = rough_center(b)
     a, b = a - center, b - center
     return jnp.maximum((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * matmul(a, b.T), 0)
-
-
-def expansion_error(x: Array | np.ndarray) -> float:
-    """A bound on the rounding of |a|² + |b|² - 2a·b, as a share of (|a| + |b|)²."""
-    return (math.sqrt(x.shape[-1]) + 4) * float(jnp.finfo(x.dtype).eps) / 2
 
 
 def squared_distance(a: Array, b: Array) -> Array:

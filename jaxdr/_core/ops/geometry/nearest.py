@@ -1,7 +1,7 @@
 """Each row's nearest centre.
 
 The plain form measures every pair. The fast form screens by a matrix product, and measures only
-where its rounding could tell.
+where its rounding could tell. Among thousands of wide centres, a first product runs in bfloat16.
 """
 
 from typing import NamedTuple
@@ -9,15 +9,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxdr._core.arrays.blocks import arg_min, block_rows, map_blocks, over_selected
+from jaxdr._core.arrays.blocks import arg_min, block_rows, map_blocks, materialize, over_selected
 from jaxdr._core.arrays.sums import label_totals
+from jaxdr._core.arrays.top_k import top_few
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
 from jaxdr._core.ops.geometry.distances import (
     FEW_COLUMNS,
     distance_table,
-    expansion_error,
     squared_distance,
 )
+from jaxdr._core.ops.geometry.screening import quick_format, screening_error, screening_product
 from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.values.numerics import (
     Count,
@@ -31,7 +32,7 @@ from jaxdr._core.values.numerics import (
     valid_mask,
 )
 
-_MOST_TAGS = 1024
+_MOST_TAGS, _N_FINALISTS = 1024, 6
 
 
 class Screen(NamedTuple):
@@ -58,30 +59,55 @@ class Screened(NamedTuple):
 def nearest_centers(metric: Metric, x: Array, centers: Array, k: Count | None = None) -> Array:
     """Each row's nearest among the first k centres; the first, if several are equally near."""
     x, centers = lax.stop_gradient((x, centers))
-    size = block_rows(max(len(centers), x.shape[1]))
     if metric.name not in ("euclidean", "cosine"):
 
         def nearest(rows: Array) -> Array:
             return arg_min(distance_table(metric, rows, centers) + absent(centers, k))[1]
 
-        return map_blocks(nearest, x, size)
+        return map_blocks(nearest, x, block_rows(max(centers.shape)))
     located = unit_rows if metric.name == "cosine" else jnp.asarray
     if takes_plain_form(x.size * len(centers), 2**22):
         centers = located(centers)
         size = block_rows(centers.size // 8)
         return map_blocks(lambda rows: _nearest_by_subtracting(located(rows), centers, k), x, size)
     screen = screen_of(located(centers), k)
+    if len(centers) > _MOST_TAGS and quick_format(x) != x.dtype:
+        factors = materialize(screen.factors.astype(quick_format(x)))
+        size = max(block_rows(len(centers)), 512)  # each block reads all the centres
+        return map_blocks(lambda rows: _among_finalists(screen, factors, located(rows)), x, size)
+    size = max(block_rows(max(centers.shape)), min(len(centers) // 8, 256))
     return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
+
+
+def _among_finalists(screen: Screen, factors: Array, x: Array) -> Array:
+    """A product in the short format of the `factors` leaves a few centres to be measured."""
+    inverse = 1 / screen.unit
+    offsets = materialize((x - screen.origin) * inverse)
+    products = materialize(screening_product(offsets, factors, factors.dtype))
+    scores, finalists = top_few(-screen.squares - products, _N_FINALISTS)
+    others = materialize(take(screen.centers, finalists) * inverse)
+    squares = squared_distance(x[:, None] * inverse, others) + take(screen.absent, finalists)
+    least, own = squares.min(axis=1), (offsets * offsets).sum(axis=1)
+    is_close = squares <= (least + screening_error(x, 0, least))[:, None]
+    is_sure = own - scores[:, -1] > least + screening_error(x, own, least, factors.dtype)
+
+    def settle(labels: Array, batch: Array) -> Array:
+        return labels.at[batch].set(screened(screen, x, batch).labels, mode="drop")
+
+    labels = jnp.where(is_close, finalists, 0).max(axis=1)
+    is_unsure = ~is_sure | (is_close.sum(axis=1) != 1)
+    return over_selected(is_unsure, tuning().min_block_rows, settle, labels)
 
 
 def _nearest_by_subtracting(x: Array, centers: Array, k: Valid) -> Array:
     """The plain form: subtract, square, and take the least."""
-    inverse = 1 / _unit_for(centers - centers[0])
+    inverse = 1 / unit_for(centers - centers[0])
     squares = squared_distance(x[:, None] * inverse, centers * inverse)
     return arg_min(squares + absent(centers, k))[1]
 
 
-def _unit_for(offsets: Array) -> Array:
+def unit_for(offsets: Array) -> Array:
+    """A power of two in which the squares of such offsets stay in range."""
     return jnp.maximum(power_of_two(jnp.abs(offsets).max()) / 2**20, 2.0**-126)
 
 
@@ -102,10 +128,11 @@ def absent(centers: Array, k: Count | None) -> Array:
 def screen_of(centers: Array, k: Count | None = None) -> Screen:
     """Squares are expanded about the most central centre, which no outlier can drag away."""
     origin = centers[jnp.abs(centers - centers.mean(axis=0)).sum(axis=1).argmin()]
-    unit = _unit_for(centers - origin)
+    unit = unit_for(centers - origin)
     offsets = (centers - origin) / unit
     squares, far = (offsets * offsets).sum(axis=1), absent(centers, k)
-    return Screen(centers, origin, unit, -2 * offsets.T, squares + far, far)
+    factors = materialize(-2 * offsets.T) if len(centers) > _MOST_TAGS else -2 * offsets.T
+    return Screen(centers, origin, unit, factors, squares + far, far)
 
 
 def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
@@ -127,10 +154,10 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
     least, labels, others, blur = (_tagged_least if is_tagged else _least)(squares)
     others = jnp.pad(others, ((0, 0), (0, -k % n_groups)), constant_values=jnp.inf)
     others = others.reshape(len(rows), -1, n_groups).min(axis=1)
-    # A centre at distance r lies within |offset| + r of the origin, which bounds its rounding.
-    share = 2 * expansion_error(rows)
-    upper = (jnp.maximum(least, 0) * (1 + blur) + 4 * share * own[:, 0]) * (1 + 2 * share)
-    lower = jnp.maximum(others * (1 - blur) - 4 * share * own, 0) * (1 - 2 * share)
+    least = jnp.maximum(least, 0) * (1 + blur)
+    others = jnp.minimum(others * (1 - blur), jnp.finfo(others.dtype).max / 4)
+    upper = least + screening_error(rows, own[:, 0], least)
+    lower = jnp.maximum(others - screening_error(rows, own, others), 0)
     lower = lax.optimization_barrier(lower)
     is_unsure = lower.min(axis=1) <= upper
 

@@ -14,8 +14,9 @@ from jax import Array
 
 from jaxdr._core.arrays.blocks import map_blocks, materialize, over_selected
 from jaxdr._core.arrays.rows import vmapped_as
-from jaxdr._core.ops.geometry.distances import expansion_error, longest_chord, squared_distance
+from jaxdr._core.ops.geometry.distances import longest_chord, squared_distance
 from jaxdr._core.ops.geometry.roots import largest_square_within
+from jaxdr._core.ops.geometry.screening import screening_error
 from jaxdr._core.ops.geometry.sweep import Tiles, of_tiles
 from jaxdr._core.ops.radius.labels import Nearest, attached, connected
 from jaxdr._core.ops.radius.plain import Counter
@@ -168,7 +169,7 @@ def _squares(
     own, norms = materialize((matmul(u * u, ones), matmul(ones, v * v)))
     squares = materialize(own[:, None] + (norms + far) - 2 * materialize(matmul(u, v)))
     excess = squares - jnp.reshape(limit, (-1, 1))
-    error = 2 * expansion_error(queries) * (own + norms.max())
+    error = screening_error(queries, own, jnp.maximum(limit, 0))
     is_unsure = materialize(excess if needs_sizes else jnp.abs(excess)).min(axis=1) <= error
 
     def settle(squares: Array, batch: Array) -> Array:
