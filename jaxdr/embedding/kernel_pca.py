@@ -184,7 +184,9 @@ def _flags(kernel: ops.Kernel, gram: Array, n: int) -> dict[Flag, Array]:
     if kernel.name == "gaussian":
         flags[_TOO_NARROW] = gram.sum(axis=1).max() + (n if len(gram) == n else 0) < 1 + 1e-3
     if kernel.name in ("precomputed", "function"):
-        flags[_NOT_SYMMETRIC] = jnp.abs(gram - gram.T).max() > 1e-3 * jnp.abs(gram).max()
+        flags[_NOT_SYMMETRIC] = arrays.largest_size(gram - gram.T) > 1e-3 * arrays.largest_size(
+            gram
+        )
     return flags | {_BAD_KERNEL: ~jnp.isfinite(gram.sum(axis=1)).all()}
 
 
@@ -194,7 +196,7 @@ def _values(kernel: ops.Kernel, rows: Array, landmarks: Array, n: int) -> Array:
 
 def _whitening(gram: Array) -> Array:
     """W for which k(x, landmarks) W are features whose inner products approximate the kernel."""
-    unit = arrays.power_of_two(jnp.abs(gram).max())
+    unit = arrays.power_of_two(arrays.largest_size(gram))
     pairs = ops.top_eigenpairs(gram / unit, len(gram))
     rounding = 4 * jnp.finfo(gram.dtype).eps * pairs.values[0]
     return ops.square_roots(pairs, rounding)[1] / jnp.sqrt(unit)
@@ -212,7 +214,7 @@ def _nystrom(kernel: ops.Kernel, x: Array, landmarks: Array, gram: Array, d: int
     total, products = arrays.sum_blocks(block_sums, x, ops.kernel_block(len(gram)))
     center = arrays.matmul(total / n, whitening)
     pairs = ops.top_eigenpairs(products - n * jnp.outer(center, center), d)
-    size = jnp.maximum(16 * pairs.values[0], n * jnp.finfo(x.dtype).eps * jnp.abs(gram).max())
+    size = jnp.maximum(16 * pairs.values[0], n * jnp.finfo(x.dtype).eps * arrays.largest_size(gram))
     is_real = pairs.values > jnp.finfo(x.dtype).eps * size
     unsigned = ops.Projection(origin + total / n, arrays.matmul(whitening, pairs.vectors * is_real))
     embedding = _placed(kernel, landmarks, unsigned, x, n)

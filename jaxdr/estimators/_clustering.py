@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
+import jax
+import narwhals
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
@@ -11,13 +13,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.utils import check_random_state
 
 from jaxdr import hierarchical, kmeans, leiden
+from jaxdr._core.checks.frames import is_frame
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.metrics import Metric, MetricLike, as_metric
+from jaxdr._core.checks.settings import as_count
 from jaxdr._core.checks.weights import as_weights
 from jaxdr._core.runtime.memory import DEFAULT_MAX_BYTES
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import NOT_CONVERGED, all_clear
 from jaxdr.clustering import auto_clustering
+from jaxdr.clustering.kmeans._predict import labels_and_distances
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, Stream
 from jaxdr.estimators._base import (
     Iterative,
@@ -31,11 +36,18 @@ from jaxdr.estimators._base import (
 )
 from jaxdr.estimators._precision import least_gap, with_floats
 
+_ROWS_FOR_A_CENTER, _LAST_STEPS = 160, 6
 
-def _costs(model: kmeans.KMeans, x: Any) -> np.ndarray:
-    """Each row's cost at its nearest centre."""
-    nearest = np.asarray(kmeans.transform(model, x)).min(axis=1).astype(float)
-    return nearest**2 if model._metric.name == "euclidean" else nearest
+
+def _rows_at(x: Any, rows: np.ndarray) -> Any:
+    rows = np.sort(rows)
+    return narwhals.from_native(x)[rows].to_native() if is_frame(x) else x[rows]
+
+
+def _assigned(model: kmeans.KMeans, x: Any) -> tuple[Any, np.ndarray]:
+    """Each row's nearest centre, and its cost there."""
+    labels, distances = labels_and_distances(model, x)
+    return labels, np.asarray(distances, float) ** (2 if model._metric.name == "euclidean" else 1)
 
 
 def _weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:
@@ -76,7 +88,7 @@ class _Centers(ClassNamePrefixFeaturesOutMixin, ClusterMixin, Weighted, Transfor
         self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Minus the loss of these rows under the fitted centres, so that more is better."""
-        costs = _costs(self.model_, self._rows(X, reset=False))
+        costs = _assigned(self.model_, self._rows(X, reset=False))[1]
         return -float(_weights(sample_weight, len(costs)) @ costs)
 
     def _edited(self, model: Any, edits: set[str]) -> Any:
@@ -130,7 +142,8 @@ class KMeans(_Centers):
 class MiniBatchKMeans(_Centers):
     """scikit-learn's `MiniBatchKMeans`, whose `partial_fit` is `kmeans`' stream.
 
-    `fit` has all the rows at hand, so it takes whole Lloyd steps, which reach a lower loss.
+    `fit` takes whole Lloyd steps on a sample of 160 rows for each cluster, and at least 16 batches.
+    It then labels all rows. If those are under twice as many, it is `kmeans.fit` of them all.
     """
 
     _: KW_ONLY
@@ -164,20 +177,43 @@ class MiniBatchKMeans(_Centers):
             self._stream = kmeans.update(self._continued_stream(), x, sample_weight=sample_weight)
         with unwarned(EMPTY_CLUSTERS):  # later batches may fill them
             model = kmeans.finish_stream(self._stream)
-        self._keep(replace(model, labels=kmeans.predict(model, x)))
-        costs = _costs(model, x)
+        labels, costs = _assigned(model, x)
+        self._keep(replace(model, labels=labels))
         costs = costs if sample_weight is None else costs * _weights(sample_weight, len(costs))
         self.inertia_, self.n_steps_ = float(costs.sum()), int(model.n_iter)
         return self
 
     def _fitted(self, x: Any, given: dict[str, Any]) -> Any:
-        model = super()._fitted(x, given | {"tol": self.tol or 1e-4})
-        self.n_steps_ = int(model.n_iter) * -(-x.shape[0] // self.batch_size)
-        weights = _weights(given["sample_weight"], x.shape[0])
+        given, (n, k) = given | {"tol": self.tol or 1e-4}, (x.shape[0], self.n_clusters)
+        weights = _weights(given["sample_weight"], n)
+        size = max(_ROWS_FOR_A_CENTER * as_count(k, "n_clusters"), 16 * self.batch_size)
+        if n < 2 * size or self.metric == "precomputed":
+            model, size = super()._fitted(x, given), n
+        else:
+            model = self._of_a_sample(x, given, weights, size)
+        self.n_steps_ = int(model.n_iter) * -(-size // self.batch_size)
         if model._metric.name == "cosine":  # the stream counts by the length of the rows' sum
-            weights = weights * (1 - _costs(model, x))
+            weights = weights * (1 - _assigned(model, x)[1])
         self._stream = _stream_at(model, np.bincount(model.labels, weights, self.n_clusters))
         return model
+
+    def _of_a_sample(self, x: Any, given: dict[str, Any], weights: np.ndarray, size: int) -> Any:
+        """The centres settle on a fifth of the sample, and then take a few steps on all of it."""
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(given["key"])))
+        odds = None if given["sample_weight"] is None else weights / weights.sum()
+        rows = rng.choice(len(weights), size, replace=odds is not None, p=odds)
+        given = given | {"sample_weight": None}
+        last = {"n_init": 1, "max_iter": min(self.max_iter, _LAST_STEPS)}
+        try:
+            with unwarned(EMPTY_CLUSTERS):
+                centers = super()._fitted(_rows_at(x, rows[: size // 5]), given).centers
+            with unwarned(NOT_CONVERGED):
+                model = kmeans.fit(_rows_at(x, rows), **given | last | {"init": centers})
+        except ValueError:
+            kmeans.prepare(x, self.n_clusters, metric=given["metric"])  # names the caller's rows
+            raise
+        labels, costs = _assigned(model, x)
+        return replace(model, labels=labels, loss=model.loss.dtype.type(weights @ costs))
 
     def _continued_stream(self) -> Stream:
         """The stream at `cluster_centers_`. If their number has changed, the nearest go on."""

@@ -112,15 +112,31 @@ class _Centered(_Axes):
 
     def get_covariance(self) -> np.ndarray:
         """(D, D): the covariance that the components and the noise stand for."""
-        model = self.model_
-        axes, noise = np.asarray(model.components, float), self._values("noise_variance_")
-        excess = np.maximum(self._values("explained_variance_", len(axes)) - noise, 0)
-        scaled = axes.T * excess @ axes + noise * np.eye(axes.shape[1])
-        return scaled * np.outer(model.scale, model.scale)
+        factors, noise, scale = self._covariance_parts()
+        return (factors.T @ factors + noise * np.eye(len(scale))) * np.outer(scale, scale)
 
     def get_precision(self) -> np.ndarray:
         """The inverse of `get_covariance`."""
-        return np.linalg.pinv(self.get_covariance(), hermitian=True)
+        factors, noise, scale = self._covariance_parts()
+        if noise <= 0 or not scale.all():
+            return np.linalg.pinv(self.get_covariance(), hermitian=True)
+        removed = _woodbury(factors, noise)[0]
+        return (np.eye(len(scale)) - removed.T @ removed) / (noise * np.outer(scale, scale))
+
+    def _covariance_parts(self) -> tuple[np.ndarray, float, np.ndarray]:
+        """F, s and the columns' scale. The scaled columns have the covariance F'F + sI."""
+        model = self.model_
+        axes, noise = np.asarray(model.components, float), float(self._values("noise_variance_"))
+        excess = np.maximum(self._values("explained_variance_", len(axes)) - noise, 0)
+        return np.sqrt(excess)[:, None] * axes, noise, np.asarray(model.scale, float)
+
+
+def _woodbury(factors: np.ndarray, noise: float) -> tuple[np.ndarray, float]:
+    """R, for which (F'F + sI)⁻¹ = (I - R'R) / s, and ln |F'F + sI|. It forms no D x D matrix."""
+    d, width = factors.shape
+    root = np.linalg.cholesky(factors @ factors.T + noise * np.eye(d))
+    log_volume = (width - d) * np.log(noise) + 2 * np.log(root.diagonal()).sum()
+    return np.linalg.solve(root, factors), log_volume
 
 
 @settings
@@ -151,10 +167,25 @@ class PCA(_Centered, Direct, WithProgress):
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Each row's log density under probabilistic PCA (Tipping and Bishop 1999)."""
-        precision, x = self.get_precision(), self._rows(X, reset=False)
-        offsets = np.asarray(densified(x), float) - self.model_.mean
-        level = np.linalg.slogdet(precision)[1] - len(precision) * np.log(2 * np.pi)
-        return (level - (offsets @ precision * offsets).sum(axis=1)) / 2
+        (factors, noise, scale), x = self._covariance_parts(), self._rows(X, reset=False)
+        mean, has_noise = np.asarray(self.model_.mean, float), noise > 0 and scale.all()
+        if has_noise:
+            removed, log_volume = _woodbury(factors, noise)
+            log_volume += 2 * np.log(np.abs(scale)).sum()
+        else:
+            log_volume = -np.linalg.slogdet(precision := self.get_precision())[1]
+
+        def squares_of(rows: Any) -> np.ndarray:
+            offsets = np.asarray(densified(rows), float) - mean
+            if not has_noise:
+                return np.vecdot(offsets @ precision, offsets)
+            along = (offsets := offsets / scale) @ removed.T
+            return (np.vecdot(offsets, offsets) - np.vecdot(along, along)) / noise
+
+        rows = as_scipy(x, "X").tocsr() if is_sparse(x) else np.asarray(x)
+        batches = gen_batches(x.shape[0], max(2**17 // len(mean), 64))
+        squares = np.concatenate([squares_of(rows[each]) for each in batches])
+        return -(squares + log_volume + len(mean) * np.log(2 * np.pi)) / 2
 
     def score(self, X: ArrayLike, y: ArrayLike | None = None) -> float:
         """The mean of `score_samples`."""

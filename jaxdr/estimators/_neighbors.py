@@ -10,7 +10,7 @@ import scipy.sparse
 from sklearn.utils.validation import check_is_fitted
 
 from jaxdr import neighbors
-from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike, trusting
 from jaxdr._core.checks.metrics import MetricLike, as_metric
 from jaxdr._core.checks.settings import as_choice
 from jaxdr._core.checks.sparse_metrics import as_any_rows
@@ -67,7 +67,10 @@ class NearestNeighbors(Estimator):
         """The distances (m, k) and indices (m, k) of the nearest fitted rows, nearest first."""
         queries, k = self._queries(X), self.n_neighbors if n_neighbors is None else n_neighbors
         effort: dict[str, Any] = {"exact": self.exact, "recall": self.recall}
-        found = neighbors.search(self._searched, k, queries=queries, metric=self._metric, **effort)
+        with trusting(*[self._searched] * isinstance(self._searched, jax.Array)):
+            found = neighbors.search(
+                self._searched, k, queries=queries, metric=self._metric, **effort
+            )
         indices = np.array(found.indices, np.intp)
         return (on_host(found.distances), indices) if return_distance else indices
 

@@ -24,6 +24,7 @@ from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.numerics import Boolean, Count, take
 from jaxdr._core.values.tracing import is_concrete
+from jaxdr.neighbors._direct import in_pieces
 from jaxdr.neighbors._leaves import (
     Cells,
     Leaders,
@@ -40,7 +41,6 @@ from jaxdr.neighbors._scanning import (
     ABSENT,
     Scan,
     best_of,
-    in_pieces,
     scanned,
     squares_of,
 )

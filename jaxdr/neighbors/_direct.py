@@ -38,9 +38,7 @@ def long_direct_search(
 ) -> list[Array]:
     """`direct_search` in pieces, which go to all cores and show their progress."""
     queries, size = x if queries is None else queries, 2 * tuning().min_block_rows
-    pieces = jax.device_put(
-        np.resize(np.arange(len(queries), dtype=np.int32), (ceil_div(len(queries), size), size))
-    )
+    pieces = in_pieces(len(queries), size)
     found = map_on_cores(_search_piece, (metric, x, queries, n), pieces, k, name="Neighbours")
     return joined(found, len(queries))
 
@@ -51,6 +49,12 @@ def _search_piece(shared: tuple, chosen: Array, k: int) -> tuple[Array, Array]:
 
 
 @compiled
-def joined(found: tuple[Array, Array], m: int) -> list[Array]:
+def joined(found: tuple[Array, ...], m: int) -> list[Array]:
     """The first m lists of all pieces."""
-    return [part.reshape(-1, part.shape[-1])[:m] for part in found]
+    return [part.reshape(-1, *part.shape[2:])[:m] for part in found]
+
+
+def in_pieces(m: int, size: int) -> Array:
+    """(pieces, size): the numbers of m rows, the last of them repeated."""
+    rows = np.arange(size * ceil_div(m, size), dtype=np.int32)
+    return jax.device_put(np.minimum(rows, m - 1).reshape(-1, size))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxdr._core.arrays.blocks import over_selected
-from jaxdr._core.arrays.top_k import top_k
+from jaxdr._core.arrays.top_k import nearly_least, top_k
 from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.ops.geometry.index import Index
@@ -36,7 +36,7 @@ def nearest_in_groups(
     distances = lax.map(measure, (queries, groups), batch_size=batch_size)
     members = take(positions.reshape(rows.shape[:2]), groups, "fill", positions.size)
     indices = members.reshape(distances.shape)
-    return _least(indices, jnp.where(indices < n, distances, jnp.inf), k)
+    return least_distances(indices, jnp.where(indices < n, distances, jnp.inf), k)
 
 
 @compiled
@@ -70,18 +70,20 @@ def with_the_unsettled(
     return over_selected(is_unsettled, tuning().min_block_rows // 4, settle, lists)
 
 
-def _least(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:
+def least_distances(indices: Array, distances: Array, k: int) -> tuple[Array, Array]:
     """The `k` least distances of each row; among equals, the lowest indices."""
-    closeness, positions = top_k(-distances, k + 1)
-    least = -closeness[:, :k]
+    positions, levels = nearly_least(distances, k + 1)
 
-    def break_ties(chosen: Array, batch: Array) -> Array:
-        own, lengths, last = (take(a, batch, "clip") for a in (indices, distances, least[:, -1:]))
+    def break_ties(lists: list[Array], batch: Array) -> list[Array]:
+        own, lengths = (take(a, batch, "clip") for a in (indices, distances))
+        last = -top_k(-lengths, k)[0][:, -1:]
         priority = jnp.where(lengths == last, -own.astype(jnp.float32), (last - lengths) * jnp.inf)
         positions = top_k(priority, k)[1]
         kept = [jnp.take_along_axis(a, positions, axis=1) for a in (lengths, own)]
-        return chosen.at[batch].set(lax.sort(kept, num_keys=2)[1], mode="drop")
+        pairs = zip(lists, lax.sort(kept, num_keys=2), strict=True)
+        return [old.at[batch].set(new, mode="drop") for old, new in pairs]
 
-    chosen = jnp.take_along_axis(indices, positions[:, :k], axis=1)
-    has_ties = (closeness[:, 1:] == closeness[:, :-1]).any(axis=1)
-    return over_selected(has_ties, tuning().min_block_rows // 8, break_ties, chosen), least
+    lists = [jnp.take_along_axis(a, positions[:, :k], 1, mode="clip") for a in (distances, indices)]
+    has_ties = (levels[:, 1:] == levels[:, :-1]).any(axis=1)
+    least, chosen = over_selected(has_ties, tuning().min_block_rows // 8, break_ties, lists)
+    return chosen, least

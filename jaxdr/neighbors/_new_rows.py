@@ -75,7 +75,9 @@ def nearest_training_rows(
     """The indices and distances (m, k) for new rows, and which of them have no neighbour."""
     rows = training_rows(model)
     if index is None or is_sparse(x):
-        near = find(model._metric, rows, x, min(k, len(rows)), n_training_rows(model))
+        near = find(
+            model._metric, rows, x, min(k, len(rows)), n_training_rows(model), is_model=True
+        )
     else:
         near = find_in(index, model._metric, rows, x, k)
     if model._metric.name == "function":

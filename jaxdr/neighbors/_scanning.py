@@ -15,6 +15,7 @@ from jax import Array, lax
 from jaxdr._core.arrays.blocks import materialize
 from jaxdr._core.arrays.cores import fold_on_cores
 from jaxdr._core.arrays.counting_sort import Lists
+from jaxdr._core.arrays.top_k import least_keys
 from jaxdr._core.ops.geometry.screening import expansion_error
 from jaxdr._core.runtime.platforms import tuning
 from jaxdr._core.values.numerics import Count, matmul, take
@@ -54,12 +55,6 @@ def best_of(tables: list[Array], is_once: bool = False) -> tuple[Array, Array]:
         table = lax.scan(lambda a, b: (_merged(a, b), None), first, jnp.stack(others))[0].T
     keys, rows = jnp.split(table, 2, axis=1)
     return jnp.where(rows < ABSENT, keys.view(jnp.float32), jnp.inf), rows
-
-
-def in_pieces(m: int, size: int) -> Array:
-    """(pieces, size): the numbers of m rows, the last of them repeated."""
-    rows = np.arange(size * ceil_div(m, size), dtype=np.int32)
-    return jnp.asarray(np.minimum(rows, m - 1).reshape(-1, size))
 
 
 def _with_list(table: Array, scan: Scan, which: Array, size: int, is_once: bool) -> Array:
@@ -104,7 +99,7 @@ def _nearest_in_list(scan: Scan, which: Array, queries: Array, k: int) -> Array:
         return first, second
 
     nothing = jnp.full((n_lanes, len(queries)), ABSENT, jnp.int32)
-    least = _least(jnp.vstack(lax.fori_loop(0, n_chunks, with_chunk, (nothing, nothing))), k)
+    least = least_keys(jnp.vstack(lax.fori_loop(0, n_chunks, with_chunk, (nothing, nothing))), k)
     return _untagged(least, tag_mask, scan.listed.at(which, least & tag_mask, ABSENT))
 
 
@@ -119,7 +114,7 @@ def _merged(old: Array, new: Array) -> Array:
     keys = old[:k].at[twins, columns].min(new[:k], mode="drop", wrap_negative_indices=False)
     keys, rows = jnp.vstack([keys, jnp.where(twins < k, ABSENT, new[:k])]), jnp.r_[old[k:], new[k:]]
     tag_mask = 2 ** (2 * k).bit_length() - 1
-    least = _least(keys & ~tag_mask | lax.broadcasted_iota(jnp.int32, keys.shape, 0), k)
+    least = least_keys(keys & ~tag_mask | lax.broadcasted_iota(jnp.int32, keys.shape, 0), k)
     return _untagged(least, tag_mask, take(rows, (least & tag_mask, columns), "clip"))
 
 
@@ -128,22 +123,6 @@ def _untagged(least: Array, tag_mask: Count, rows: Array) -> Array:
     return materialize(
         jnp.where(jnp.r_[is_found, is_found], jnp.r_[least & ~tag_mask, rows], ABSENT)
     )
-
-
-def _least(keys: Array, k: int) -> Array:
-    """The k least in each column of keys that differ from each other."""
-    keys, size = materialize(keys), ceil_div(len(keys), 8)
-    starts = [min(start, len(keys) - size) for start in range(0, len(keys), size)]
-
-    def next_least(last: Array, _: None) -> tuple[Array, Array]:
-        # Written out in two stages, since a CPU would store all that a reduction reads.
-        parts = [keys[start : start + size] for start in starts]
-        few = functools.reduce(
-            jnp.minimum, [jnp.where(part > last, part, ABSENT) for part in parts]
-        )
-        return (materialize(functools.reduce(jnp.minimum, list(materialize(few)))),) * 2
-
-    return lax.scan(next_least, jnp.full(keys.shape[1], -1, jnp.int32), length=k)[1]
 
 
 def squares_of(offsets: Array) -> Array:

@@ -13,7 +13,7 @@ from jaxdr._core.arrays.blocks import block_rows, map_blocks
 from jaxdr._core.arrays.derivatives import in_own_rule
 from jaxdr._core.checks.boundary import public
 from jaxdr._core.checks.call import Inputs
-from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike, is_trusted
 from jaxdr._core.checks.masks import RowMask, put_back
 from jaxdr._core.checks.metrics import BAD_METRIC, EUCLIDEAN, Metric, MetricLike
 from jaxdr._core.checks.padding import (
@@ -23,6 +23,7 @@ from jaxdr._core.checks.padding import (
     widened,
     with_columns,
 )
+from jaxdr._core.checks.row_metrics import hellinger_points
 from jaxdr._core.checks.settings import as_count, as_number
 from jaxdr._core.checks.sizes import Work, is_small_table
 from jaxdr._core.checks.sparse_input import is_sparse
@@ -36,6 +37,8 @@ from jaxdr._core.values.numerics import Valid, take, unit_rows
 from jaxdr._core.values.status import status_of
 from jaxdr._core.values.tracing import is_concrete
 from jaxdr.neighbors._approximate import approximate_search, is_worth_leaves, search_in
+from jaxdr.neighbors._bits import bit_search, is_worth_packing
+from jaxdr.neighbors._by_tree import is_worth_a_tree, tree_search
 from jaxdr.neighbors._direct import direct_search, long_direct_search
 from jaxdr.neighbors._leaves import LeafIndex
 from jaxdr.neighbors._lists import Neighbors
@@ -104,7 +107,7 @@ def search(
     show_progress(progress)
     inputs.needs_rows(k + is_self)
     recall = as_recall(recall) or (1 if exact else _RECALL)
-    found = find(measure, x, queries, k, inputs.n_kept, recall=recall)
+    found = find(measure, x, queries, k, inputs.n_kept, recall=recall, is_model=is_trusted(x))
     found = replace(found, _metric=measure, _n_searched=len(x), _index=None)
     return inputs.fitted(_among_all_rows(found, inputs.mask, is_self) if inputs.mask else found)
 
@@ -119,40 +122,66 @@ def _among_all_rows(found: Neighbors, mask: RowMask, is_self: bool) -> Neighbors
 
 
 def find(
-    metric: Metric, x: Any, queries: Any, k: int, n: Any = None, *, recall: float = 1
+    metric: Metric,
+    x: Any,
+    queries: Any,
+    k: int,
+    n: Any = None,
+    *,
+    recall: float = 1,
+    is_model: bool = False,
 ) -> Neighbors:
-    """`search` without the checks. With `n`, the caller has padded the rows, and n are real."""
+    """`search` without the checks. With `n`, the caller has padded the rows, and n are real.
+
+    The rows of a model keep their shape from call to call, so one query does not pad them.
+    """
     m = len(x if queries is None else queries)
     check_room_for_lists(m, k, x.dtype)
     stage("Neighbours")
-    is_dense = not (is_sparse(x) or is_sparse(queries))
+    is_dense, n_listed = not (is_sparse(x) or is_sparse(queries)), k + (queries is None)
     if recall < 1 and is_dense and is_worth_leaves(metric, x, queries, k):
         _, rows, asked, unit = _located(metric, x, queries)  # without padding, which would show
-        n_listed = k + (queries is None)
         if near := approximate_search(rows, asked, n_listed, len(x) if n is None else n, recall):
             return replace(_as_neighbors(metric, x, queries, *near[:2], unit), _index=near[2])
-    is_coarse = is_dense and metric.name in ("euclidean", "cosine")  # their tiles skip the padding
-    if n is None and not can_pad(metric, queries):
-        n = len(x)
-    elif n is None:
-        x, n = padded(x, Work.EDGES, metric.name)
-        queries = None if queries is None else padded(queries, Work.EDGES, metric.name)[0]
-    if is_coarse and can_pad(x, queries) and is_small_table(max(len(x), m), x.shape[1]):
-        x = widened(x)
-        queries = with_columns(queries, x.shape[1])
+    if is_model and m == 1:
+        n = len(x) if n is None else n
+    else:
+        x, queries, n = _padded(metric, x, queries, n, is_dense)
     if metric.name == "precomputed" and queries is not None:
         x, is_dense = np.zeros((len(x), 0), x.dtype), not is_sparse(queries)
     if not is_dense:
         return trimmed(sparse_search(metric, x, n, queries, k), indices=m, distances=m)
-    if metric.has_chords and is_worth_tiling(x, queries, k + (queries is None)):
-        found = _found(tiled_search, metric, x, queries, k, (n, n if queries is None else m))
-    elif is_worth_products(metric, x, m, k + (queries is None)):
+    sizes = n, n if queries is None else m
+    has_chords = metric.has_chords or metric.own_function == "hellinger"
+    if is_worth_a_tree(metric, x, m, n_listed):
+        found = _found(tree_search, metric, x, queries, k, sizes)
+    elif has_chords and m > 1 and is_worth_tiling(x, queries, n_listed):
+        found = _found(tiled_search, metric, x, queries, k, sizes)
+    elif is_worth_products(metric, x, m, n_listed):
         found = _found(product_search, metric, x, queries, k, n)
+    elif is_worth_packing(metric, x, queries):
+        found = _found(bit_search, metric, x, queries, k, n)
     elif m * len(x) >= 2**27 and tuning().is_cpu and metric.name != "precomputed":
         found = _found(long_direct_search, metric, x, queries, k, n)
     else:  # a short search is one program, which compiles sooner
         found = compiled(_found)(direct_search, metric, x, queries, k, n)
     return trimmed(found, indices=m, distances=m)
+
+
+def _padded(metric: Metric, x: Any, queries: Any, n: Any, is_dense: bool) -> tuple[Any, Any, Any]:
+    """The rows and the queries in shapes that other searches share, and how many rows are real."""
+    m = len(x if queries is None else queries)
+    if n is None and not can_pad(metric, queries):
+        n = len(x)
+    elif n is None:
+        x, n = padded(x, Work.EDGES, metric.name)
+        if queries is not None and (m > 1 or not is_dense):
+            queries = padded(queries, Work.EDGES, metric.name)[0]
+    is_coarse = is_dense and metric.name in ("euclidean", "cosine")  # their tiles skip the padding
+    if is_coarse and can_pad(x, queries) and is_small_table(max(len(x), m), x.shape[1]):
+        x = widened(x)
+        queries = with_columns(queries, x.shape[1])
+    return x, queries, n
 
 
 def check_room_for_lists(n_rows: int, k: int, dtype: np.dtype) -> None:
@@ -181,11 +210,13 @@ def _found(
 
 @compiled
 def _located(metric: Metric, x: Array, queries: Array | None) -> tuple[Metric, Array, Any, Array]:
-    """Rows in a safe unit, and for the cosine as directions, which rank by Euclidean distance."""
+    """Rows in a safe unit. For the cosine and Hellinger's, as points with Euclidean distances."""
     metric, x, queries = lax.stop_gradient((metric, x, queries))
     queries = None if queries is None else queries.astype(x.dtype)
     if metric.name == "cosine":
         metric, (x, queries) = EUCLIDEAN, jax.tree.map(unit_rows, (x, queries))
+    if metric.own_function == "hellinger":
+        metric, (x, queries) = EUCLIDEAN, jax.tree.map(hellinger_points, (x, queries))
     unit = common_unit(metric, x)
     return metric, x / unit, None if queries is None else queries / unit, unit
 
@@ -200,6 +231,8 @@ def _as_neighbors(
     indices, asked = jnp.minimum(indices, len(x) - 1), x if queries is None else queries
     distances = _differentiable_distances(distances, metric, x, asked.astype(x.dtype), indices)
     is_bad = np.False_ if metric.name == "euclidean" else jnp.isnan(distances).any()
+    if metric.own_function == "hellinger":
+        is_bad |= jnp.minimum(x.min(), asked.min()) < 0
     return Neighbors(indices, distances, status_of({BAD_METRIC: is_bad}))
 
 

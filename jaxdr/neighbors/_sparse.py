@@ -58,7 +58,10 @@ def _search_block(
     def of_others(distances: Array) -> Array:
         return jnp.where((rows >= n) | ((rows == chosen[:, None]) & is_self), jnp.inf, distances)
 
-    distances = ruler.distances(chosen, lambda quick: of_others(quick).min(axis=1))
+    def nearest_but_copies(quick: Array) -> Array:
+        return jnp.where(quick == 0, jnp.inf, of_others(quick)).min(axis=1)
+
+    distances = ruler.distances(chosen, nearest_but_copies)
     closeness, indices = top_k(-of_others(distances), k)
     return indices, -closeness * ruler.unit
 

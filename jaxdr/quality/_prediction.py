@@ -79,13 +79,12 @@ def _r2(y: Array, n: Count, target: Array, k: int) -> Array:
     target = (target - target.mean(where=is_row)) * is_row
 
     def predict(fold: Array) -> Array:
-        # To keep one shape for all folds, a fold's own rows are moved beyond every other row.
-        is_held_out = (jnp.arange(len(y)) % _N_FOLDS == fold)[:, None]
-        training = jnp.where(
-            is_held_out, y.max(axis=0) + 2 * arrays.lengths(jnp.ptp(y, axis=0)) + 1e-30, y
-        )
+        turns, places = jnp.divmod(jnp.arange((_N_FOLDS - 1) * size), _N_FOLDS - 1)
+        others = jnp.minimum(_N_FOLDS * turns + places + (places >= fold), len(y) - 1)
+        n_others = (n - arrays.ceil_div(n - fold, _N_FOLDS)).astype(jnp.int32)
         queries = arrays.take(y, fold + _N_FOLDS * jnp.arange(size), "clip")
-        return target[find(checks.EUCLIDEAN, training, queries, k, n).indices].mean(axis=1)
+        found = find(checks.EUCLIDEAN, y[others], queries, k, n_others)
+        return target[others][found.indices].mean(axis=1)
 
     predicted = lax.map(predict, jnp.arange(_N_FOLDS)).T.ravel()[: len(y)] * is_row
     return 1 - (arrays.lengths(target - predicted) / arrays.lengths(target)) ** 2

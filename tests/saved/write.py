@@ -82,6 +82,7 @@ OTHERS = {
     "pca-stream": lambda: pca.init_stream(*table(0), 2),
     "kmeans-stream": lambda: kmeans.init_stream(*table(0), 3, key=KEY),
     "kmeans-bounded-state": lambda: kmeans.init(kmeans.prepare(MANY_ROWS, 3), key=KEY),
+    "kmeans-many-state": lambda: kmeans.init(kmeans.prepare(MANY_ROWS[:512], 512), key=KEY),
     "lda-stream": lambda: lda.init_stream(*counts(0), 3, key=KEY, n_documents=120),
     "lasso-path": lambda: lasso.path(*regression(0), 5),
     "lasso-folds": lambda: lasso.cross_validate(*regression(0), 5, cv=3),

@@ -41,6 +41,7 @@ from jaxdr._core.values.numerics import (
     derivative,
     fixed_noise,
     heaviest_row,
+    largest_size,
     lengths,
     matmul,
     n_valid,

@@ -7,8 +7,9 @@ from jax import Array, lax
 
 from jaxdr._core.arrays.blocks import materialize
 from jaxdr._core.runtime.platforms import tuning
+from jaxdr._core.values.tracing import ceil_div
 
-_WIDEST_SORT = 1024
+_WIDEST_SORT, _MOST_PASSES = 1024, 48
 _MOST_FOR_KERNEL = 16
 """For up to so many of float32, a GPU has a kernel. For more, XLA sorts each row in full."""
 
@@ -55,3 +56,38 @@ def _by_groups(values: Array, k: int, size: int, is_interleaved: bool) -> tuple[
     along = functools.partial(jnp.take_along_axis, axis=-1, mode="promise_in_bounds")
     largest, positions = top_k(along(values, members), k)
     return largest, along(members, positions)
+
+
+def nearly_least(values: Array, k: int) -> tuple[Array, Array]:
+    """The positions of each row's `k` least values, none negative, and the levels of those.
+
+    A level is its value, perhaps rounded down. Values on one level may be chosen in any order.
+    """
+    if not (tuning().is_cpu and values.dtype == jnp.float32 and k <= _MOST_PASSES):
+        levels, positions = top_k(-values, k)
+        return positions, -levels
+    # Each value carries its position in its last bits.
+    tag_mask = 2 ** (values.shape[1] - 1).bit_length() - 1
+    tags = lax.broadcasted_iota(jnp.int32, values.shape, 1)
+    keys = materialize(jnp.abs(values).view(jnp.int32) & ~tag_mask | tags)
+    least = least_keys(keys.T, k).T
+    return least & tag_mask, (least & ~tag_mask).view(jnp.float32)
+
+
+def least_keys(keys: Array, k: int) -> Array:
+    """The k least in each column of keys that differ from each other, and are not negative.
+
+    It makes k passes of elementwise minima, which a CPU takes in vector steps, unlike `top_k`.
+    """
+    keys, size = materialize(keys), ceil_div(len(keys), 8)
+    starts = [min(start, len(keys) - size) for start in range(0, len(keys), size)]
+
+    def next_least(last: Array, _: None) -> tuple[Array, Array]:
+        # Written out in two stages, since a CPU would store all that a reduction reads.
+        parts = [keys[start : start + size] for start in starts]
+        few = functools.reduce(
+            jnp.minimum, [jnp.where(part > last, part, 2**31 - 1) for part in parts]
+        )
+        return (materialize(functools.reduce(jnp.minimum, list(materialize(few)))),) * 2
+
+    return lax.scan(next_least, jnp.full(keys.shape[1], -1, jnp.int32), length=k)[1]

@@ -45,7 +45,7 @@ def as_matrix(
     Concrete NaN raises here, before any work. Traced NaN is for the caller's status.
     """
     values, columns = _as_table(x, name, min_rows, n_columns)
-    if any(x is each for each in _TRUSTED.get()):
+    if is_trusted(x):
         return values
     return _as_float(values, name, columns, allow_missing, n_columns is not None)
 
@@ -91,6 +91,10 @@ def trusting(*matrices: object) -> Iterator[None]:
         yield
     finally:
         _TRUSTED.reset(token)
+
+
+def is_trusted(x: object) -> bool:
+    return any(x is each for each in _TRUSTED.get())
 
 
 def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int | None) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
-from jaxdr._core.checks.padding import can_pad, placed_as, resized
+from jaxdr._core.checks.padding import can_pad, joined, placed_as, resized
 from jaxdr._core.sparse import SparseRows, entries, with_n_rows
 from jaxdr._core.values.numerics import Count
 from jaxdr._core.values.tracing import PyTree, bucket, is_on_host
@@ -33,11 +34,13 @@ def _size_for(n: int) -> int:
 def _dense(apply: Callable[[Array], PyTree], x: Array) -> PyTree:
     longest = max(size for size in _SIZES if size * x.shape[1] <= _MOST_NUMBERS or size <= 256)
     if len(x) <= longest or not is_on_host(x):
-        return resized(apply(resized(x, _size_for(len(x)))), len(x))
+        return jax.tree.map(
+            lambda part: resized(part, len(x)), apply(resized(x, _size_for(len(x))))
+        )
     rows = np.asarray(x)
     blocks = (placed_as(rows[start : start + longest], x) for start in range(0, len(x), longest))
     results = [apply(resized(block, longest)) for block in blocks]
-    return placed_as(np.concatenate(results)[: len(x)], x)
+    return jax.tree.map(lambda *parts: joined(parts, len(x), x), *results)
 
 
 def sparse_block(x: SparseRows) -> tuple[SparseRows, Count]:
@@ -54,4 +57,4 @@ def _sparse(apply: Callable[[SparseRows], PyTree], x: SparseRows) -> PyTree:
     result = apply(sparse_block(x)[0])
     if isinstance(result, SparseRows):
         return with_n_rows(result, len(x), len(entries(x)[2]))
-    return resized(result, len(x))
+    return jax.tree.map(lambda part: resized(part, len(x)), result)

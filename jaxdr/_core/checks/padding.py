@@ -6,7 +6,7 @@ weight. Sparse rows are padded with empty ones. Further columns are zeros, which
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -86,6 +86,14 @@ def resized(x: Any, size: int, fill: float | None = None) -> Any:
         longer[n:size] = rows[np.arange(size - n) % n] if fill is None else fill
         rows = longer
     return placed_as(rows[:size], x)
+
+
+def joined(blocks: Sequence[Array], n: int, like: Array) -> Array:
+    """The first n rows of blocks as long as the first, copied once, on the device of `like`."""
+    rows, size = _aligned((n, *blocks[0].shape[1:]), blocks[0].dtype), len(blocks[0])
+    for start, block in zip(range(0, n, size), blocks, strict=True):
+        rows[start : start + size] = np.asarray(block)[: n - start]
+    return placed_as(rows, like)
 
 
 def with_room(shape: tuple[int, ...], dtype: np.dtype, fill: Callable[[np.ndarray], None]) -> Array:

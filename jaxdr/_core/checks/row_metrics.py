@@ -34,4 +34,10 @@ def hellinger(a: Array, b: Array) -> Array:
     return jnp.where(jnp.minimum(a, b).min() < 0, jnp.nan, distance)
 
 
+def hellinger_points(x: Array) -> Array:
+    """Points whose Euclidean distances are Hellinger's. Rows of zeros get an axis of their own."""
+    shares = jnp.c_[safe_divide(x, x.sum(axis=1, keepdims=True)), ~x.any(axis=1)]
+    return jnp.where(x.min(axis=1, keepdims=True) < 0, jnp.nan, safe_sqrt(shares / 2))
+
+
 BY_NAME = {"chebyshev": chebyshev, "hamming": hamming, "jaccard": jaccard, "hellinger": hellinger}

@@ -18,7 +18,7 @@ from jaxdr._core.ops.geometry.kernels import Kernel, KernelLike, kernel_block, l
 from jaxdr._core.ops.geometry.nearest import at_their_means, nearest_centers, where_defined
 from jaxdr._core.ops.geometry.rulers import ruler_for
 from jaxdr._core.ops.geometry.screening import expansion_error
-from jaxdr._core.ops.geometry.seeds import many_seeds, plus_plus
+from jaxdr._core.ops.geometry.seeds import plus_plus
 from jaxdr._core.ops.geometry.sparse_centers import SparseCenters
 from jaxdr._core.ops.geometry.vicinities import Vicinities
 from jaxdr._core.ops.graph.bridges import nearest_joined, shortest_bridges

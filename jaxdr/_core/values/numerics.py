@@ -82,6 +82,13 @@ def power_of_two(size: Array) -> Array:
     return jnp.where(size > 0, 2 * floor, 1)
 
 
+def largest_size(x: Array) -> Array:
+    """max |x|. On a CPU, jax 0.12 takes ten times as long for one maximum over a large matrix."""
+    if x.ndim < 2 or x.shape[-1] <= 8 or x.size < 2**19:
+        return jnp.abs(x).max()
+    return lax.optimization_barrier(jnp.abs(x).max(axis=-1)).max()
+
+
 def heaviest_row(x: Array, weights: Array) -> Array:
     """Without the barrier, the compiler would search constant weights itself, for minutes."""
     return x[lax.optimization_barrier(lax.stop_gradient(weights)).argmax()]

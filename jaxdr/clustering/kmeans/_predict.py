@@ -6,7 +6,7 @@ from typing import Any
 from jax import Array
 
 from jaxdr._core import ArrayLike, Rows, arrays, checks, compiled, is_sparse, ops
-from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, cheapest_centers
+from jaxdr.clustering.kmeans._costs import all_costs, as_clustered, cheapest_centers, own_costs
 from jaxdr.clustering.kmeans._inputs import check_room_for, checked_rows
 from jaxdr.clustering.kmeans._records import KMeans, Stream
 
@@ -34,6 +34,22 @@ def _labels(model: KMeans, x: Any) -> Array:
     check_room_for(x, len(model.centers))
     labels = cheapest_centers(model._metric, as_clustered(model._metric, x), model.centers)
     return ops.where_defined(labels, model._metric, x, model.centers)
+
+
+@checks.public
+def labels_and_distances(model: KMeans, x: ArrayLike) -> tuple[Array, Array]:
+    """`predict`, and each row's distance from that centre."""
+    inputs = checks.Inputs(model, KMeans)
+    x = checked_rows(inputs, x, model._metric, n_columns=model._n_columns)
+    return inputs.by_row(_labels_and_distances, model, x, unused=["labels"])
+
+
+@compiled
+def _labels_and_distances(model: KMeans, x: Any) -> tuple[Array, Array]:
+    metric, labels = model._metric, _labels(model, x)
+    unit = ops.common_unit(metric, model.centers, 20)
+    costs = own_costs(metric, as_clustered(metric, x), model.centers, labels, unit)
+    return labels, arrays.safe_sqrt(costs) * unit if metric.name == "euclidean" else costs
 
 
 @checks.layer

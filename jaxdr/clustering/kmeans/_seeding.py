@@ -18,7 +18,8 @@ def first_centers(problem: Problem, key: Array) -> Array:
     if problem.start is not None:
         return problem.start
     if problem.init == "k-means++" and problem.has_many_centers:
-        return arrays.take(x, ops.many_seeds(x, problem.sample_weight, problem.n_clusters, k, key))
+        rows = ops.Vicinities.seeds(x, problem.sample_weight, problem.n_clusters, k, key)
+        return arrays.take(x, rows)
     if problem.init == "k-means++":
         sizes = problem.n, problem.n_clusters, k
         rows = ops.plus_plus(_cost_function(problem), problem.sample_weight, *sizes, key)

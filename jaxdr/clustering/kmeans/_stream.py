@@ -1,6 +1,7 @@
 """Mini-batch k-means, for rows that arrive a batch at a time: the calls and their checks."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -136,7 +137,8 @@ def update(
     checks.keep_batch()
     check_room_for(batch, len(state.params))
     x, n = inputs.laid_out(inputs.noted(batch, checks.checked(status)))
-    return inputs.result(with_batch(state, x, n, inputs.per_row(weights, fill=0), axis_name))
+    bare = replace(state, status=checks.all_clear())  # so that new flags need no new program
+    return inputs.result(with_batch(bare, x, n, inputs.per_row(weights, fill=0), axis_name))
 
 
 @checks.public

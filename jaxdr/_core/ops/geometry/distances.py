@@ -17,7 +17,14 @@ from jaxdr._core.checks.metrics import EARTH_RADIUS_KM, Metric, MetricLike
 from jaxdr._core.ops.geometry.roots import nearest_root
 from jaxdr._core.ops.geometry.screening import screening_error
 from jaxdr._core.runtime.programs import compiled
-from jaxdr._core.values.numerics import matmul, power_of_two, rough_center, safe_sqrt, unit_rows
+from jaxdr._core.values.numerics import (
+    largest_size,
+    matmul,
+    power_of_two,
+    rough_center,
+    safe_sqrt,
+    unit_rows,
+)
 
 FEW_COLUMNS = 8
 """Up to this width, subtracting first is as quick as a matrix product."""
@@ -59,6 +66,9 @@ def paired(metric: Metric, a: Array, b: Array) -> Array:
         return squared_distance(unit_rows(a), unit_rows(b)) / 2
     if metric.name == "manhattan":
         return _sum_over_columns(lambda gap: gap * lax.stop_gradient(jnp.sign(gap)), a, b)
+    if metric.own_function == "chebyshev" and a.shape[-1] <= _MOST_UNROLLED:
+        gaps = [jnp.abs(a[..., i] - b[..., i]) for i in range(a.shape[-1])]
+        return functools.reduce(jnp.maximum, gaps)
     if metric.is_spherical:
         sine = safe_sqrt(haversine(metric, a, b))
         cosine = safe_sqrt(haversine(metric, a, b, antipode=True))
@@ -129,7 +139,7 @@ def common_unit(metric: Metric, x: Array, n_bits: int = 45) -> Array:
     if metric.name != "euclidean":
         return jnp.ones((), x.dtype)
     # By default near the top of the range, which leaves the most room for detail beside an outlier.
-    return jnp.maximum(power_of_two(jnp.abs(x).max()) / 2.0**n_bits, jnp.finfo(x.dtype).tiny)
+    return jnp.maximum(power_of_two(largest_size(x)) / 2.0**n_bits, jnp.finfo(x.dtype).tiny)
 
 
 def as_points(metric: Metric, x: Array) -> Array:

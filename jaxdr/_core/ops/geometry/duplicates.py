@@ -15,6 +15,13 @@ from jaxdr._core.values.numerics import Count, Valid, scrambled, take, valid_mas
 
 def sorted_by_hash(x: Rows, n: Valid, ignores_columns: bool = False) -> tuple[Array, Array]:
     """An order that the rows' values decide, with padding last; and where the value changes."""
+    rows = jnp.arange(len(x), dtype=jnp.int32)
+    *keys, order = lax.sort((~valid_mask(x, n), *hashes_of(x, ignores_columns), rows), num_keys=3)
+    return order, jnp.stack([key != jnp.roll(key, 1) for key in keys]).any(axis=0) | (rows == 0)
+
+
+def hashes_of(x: Rows, ignores_columns: bool = False) -> list[Array]:
+    """Two for each row, of 32 bits each."""
     values, columns = sparse.entries(x)[:2] if is_sparse(x) else (x, jnp.arange(x.shape[1]))
 
     def bits_of(values: Array) -> Array:
@@ -25,11 +32,7 @@ def sorted_by_hash(x: Rows, n: Valid, ignores_columns: bool = False) -> tuple[Ar
         bits += bits_of(values - lax.reduce_precision(values, 8, 23))
     salts = 2 * scrambled(columns.astype(jnp.uint32) * (not ignores_columns)) + 1
     hashes = [scrambled(bits * salts * odd).sum(axis=1, dtype=jnp.uint32) for odd in (1, 7)]
-    if is_sparse(x):
-        hashes = [sparse.sum_chunks(x, each) for each in hashes]
-    rows = jnp.arange(len(x), dtype=jnp.int32)
-    *keys, order = lax.sort((~valid_mask(x, n), *hashes, rows), num_keys=3)
-    return order, jnp.stack([key != jnp.roll(key, 1) for key in keys]).any(axis=0) | (rows == 0)
+    return [sparse.sum_chunks(x, each) for each in hashes] if is_sparse(x) else hashes
 
 
 def first_copies(metric: Metric, x: Any, n: Count) -> Array:

@@ -138,7 +138,7 @@ def screen_of(centers: Array, k: Count | None = None) -> Screen:
 def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
     """Label a block of rows, `x[chosen]` or all of `x`, by Euclidean distance."""
     k, inverse = len(screen.centers), 1 / screen.unit
-    rows = x if chosen is None else take(x, chosen, "clip")
+    rows = x if chosen is None else materialize(take(x, chosen, "clip"))
 
     def direct(rows: Array) -> Array:
         return squared_distance(rows[:, None] * inverse, screen.centers * inverse) + screen.absent

@@ -14,6 +14,7 @@ from jaxdr._core.checks.metrics import Metric
 from jaxdr._core.checks.sparse_input import from_dense, is_sparse
 from jaxdr._core.checks.sparse_metrics import distances_in
 from jaxdr._core.ops.geometry.distances import common_unit, distance_table, distances_to_within
+from jaxdr._core.ops.geometry.duplicates import hashes_of
 from jaxdr._core.ops.geometry.roots import nearest_root
 from jaxdr._core.ops.geometry.sparse_gaps import gap_of, quantum_for, stored_parts, whole_parts
 from jaxdr._core.runtime.platforms import tuning
@@ -59,6 +60,7 @@ class SparseRuler(Ruler):
     """Of each of `queries`: the sum of its squares, or of its absolute values."""
     levels: Array | None
     """For the correlation, their means, times the root of the number of columns."""
+    hashes: list[Array]
     first: int = static()
 
     @property
@@ -70,6 +72,9 @@ class SparseRuler(Ruler):
         if scale_of is None or self.metric.name == "manhattan":
             return self._finished(chosen, self._gaps(chosen))
         quick = self._finished(chosen, self._expanded(chosen))
+        a, b = (take(each, chosen)[:, None] == each[: len(self.rows)] for each in self.hashes)
+        # Only copies are at exactly 0, so that `scale_of` may leave them out.
+        quick = jnp.where(a & b, 0, jnp.maximum(quick, jnp.finfo(quick.dtype).tiny))
         scale = 2 * scale_of(quick) if self.metric.name == "cosine" else scale_of(quick) ** 2
         is_blurred = 32 * jnp.finfo(quick.dtype).eps * take(self.sizes, chosen) > 1e-3 * scale
 
@@ -88,8 +93,7 @@ class SparseRuler(Ruler):
 
         none = jnp.zeros((len(self.rows), len(chosen)), self.sizes.dtype)
         products = sparse.over_used_columns(self.queries, chosen, add, none)
-        squares = take(self.sizes, chosen)[:, None] + self.sizes[: len(self.rows)] - 2 * products.T
-        return jnp.where(chosen[:, None] == jnp.arange(len(self.rows)), 0, squares)
+        return take(self.sizes, chosen)[:, None] + self.sizes[: len(self.rows)] - 2 * products.T
 
     def _gaps(self, chosen: Array) -> Array:
         """Σ f(a - b), by subtracting first."""
@@ -164,7 +168,9 @@ def _sparse_ruler(metric: Metric, x: SparseRows, *queries: SparseRows) -> Sparse
     values, columns, owners = (part[: len(sparse.entries(x)[2])] for part in sparse.entries(both))
     rows = SparseRows(values, columns, owners, (len(x), both.shape[1]))
     levels = levels if metric.is_centered else None
-    return SparseRuler(metric, unit, rows, both, sizes, levels, len(x) * len(queries))
+    return SparseRuler(
+        metric, unit, rows, both, sizes, levels, hashes_of(both), len(x) * len(queries)
+    )
 
 
 def _term_of(metric: Metric) -> Callable[[Array], Array]:

@@ -17,6 +17,7 @@ from jaxdr._core.arrays.top_k import top_few, top_k
 from jaxdr._core.checks.metrics import EUCLIDEAN
 from jaxdr._core.ops.geometry.distances import FEW_COLUMNS, squared_distance_table
 from jaxdr._core.ops.geometry.nearest import absent, nearest_centers, unit_for
+from jaxdr._core.ops.geometry.seeds import many_seeds
 from jaxdr._core.values.numerics import Count, matmul, safe_divide, take, valid_mask
 from jaxdr._core.values.records import record
 from jaxdr._core.values.tracing import ceil_div
@@ -31,6 +32,8 @@ class Vicinities:
     n_steps: Array
     gain: Array
     """The share of the loss that the last move of the centres has saved."""
+
+    seeds = staticmethod(many_seeds)
 
     @staticmethod
     def of(centers: Array) -> "Vicinities":
