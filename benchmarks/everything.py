@@ -26,6 +26,9 @@ WITHOUT_DATA = (
     "command",
     "growth",
     "large",
+    "searches",
+    "many_clusters",
+    "sweep",
 )
 WITH_DATA = (
     "answers",

@@ -1,6 +1,6 @@
 """Mixtures and NMF: the time to reach scikit-learn's final objective, from the same start.
 
-python benchmarks/mixtures.py --data FOLDER [full] [diagonal] [text] [images]
+python benchmarks/mixtures.py --data FOLDER [full] [diagonal] [text] [images] [whole]
 
 FOLDER holds 20newsgroups.jsonl.gz (Lang 1995), with a `text` in each line. scikit-learn stops by
 its own defaults. jaxdr takes the fewest steps that do as well, to within float32's rounding.
@@ -16,7 +16,7 @@ from harness import fashion_mnist, race, run_jobs
 from sklearn import decomposition, mixture
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from jaxdr import gaussian_mixture, nmf
+from jaxdr import estimators, gaussian_mixture, nmf
 
 
 def race_to(title, fit, loss_of, peer, name):
@@ -103,7 +103,23 @@ def text(arguments):
         race_nmf(x, 20, loss, solver)
 
 
+def whole(arguments):
+    """Each library from its own start, with scikit-learn's default rule for stopping."""
+    x = decomposition.PCA(50).fit_transform(fashion_mnist(arguments.images)[0])
+    kinds = {"jaxdr": estimators.GaussianMixture, "scikit-learn": mixture.GaussianMixture}
+    race(
+        "Three whole mixture fits, 70,000 x 50, 10 full",
+        {
+            name: lambda kind=kind: [kind(10, random_state=seed).fit(x) for seed in range(3)]
+            for name, kind in kinds.items()
+        },
+        lambda _, models: {"loss": -np.mean([model.score(x) for model in models])},
+        repeats=1,
+    )
+
+
 JOBS = {
+    "whole": whole,
     "full": lambda arguments: race_mixture(
         decomposition.PCA(50).fit_transform(fashion_mnist(arguments.images)[0]), 10, "full"
     ),

@@ -1,7 +1,7 @@
 """HDBSCAN, Leiden, Ward and spectral clustering beside their peers.
 
 python benchmarks/modern_clustering.py --data FOLDER [hdbscan] [places] [leiden] [ward] [spectral]
-    [flat]
+    [flat] [hdbscan-70k]
 
 FOLDER holds geonames_cities.npz (`latlon` of GeoNames' 234,908 places, in degrees), and
 clustering_shapes.npz, as for shapes.py.
@@ -35,12 +35,12 @@ def alone(title, run):
         print(f"{title}, {call} call: {seconds:.3g} s, {peak:.2f} GB", flush=True)
 
 
-def race_hdbscan(title, x, name, peer):
+def race_hdbscan(title, x, name=None, peer=None):
     import fast_hdbscan
 
     contenders = {
         "jaxdr": lambda: hdbscan.fit(x, 15).labels,
-        name: lambda: peer.fit(x).labels_,
+        **({name: lambda: peer.fit(x).labels_} if peer else {}),
         "fast_hdbscan": lambda: (
             fast_hdbscan.HDBSCAN(min_cluster_size=15, min_samples=14).fit(x).labels_
         ),
@@ -169,6 +169,7 @@ JOBS = {
     "places": places,
     "ward": ward,
     "hdbscan": wide,
+    "hdbscan-70k": lambda arguments: race_hdbscan("70,000 x 50", images(arguments.images)[0]),
     "leiden": communities,
     "spectral": spectral,
     "flat": flat,

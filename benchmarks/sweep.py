@@ -16,6 +16,7 @@ import statistics
 import sys
 import time
 import warnings
+import weakref
 
 import harness  # noqa: F401  It gives the run a cache of its own.
 import jax
@@ -94,19 +95,27 @@ def jobs_of(method):
         model = fitted(fitting, make, x)
         if not hasattr(model, name):
             return None
-        rows = model.transform(x) if name == "inverse_transform" else x
+        if name == "inverse_transform" and not getattr(model, "fit_inverse_transform", True):
+            model = make(**method.settings, fit_inverse_transform=True).fit(x)
+        rows = model.transform(x) if name == "inverse_transform" else new_rows(x)
         given = data(x) if name == "score" else (rows,)
         return lambda: getattr(model, name)(*given)
 
     def function_use(name, x):
         module, model = getattr(jaxdr, method.module), fitted(function_fit, x)
-        rows = module.transform(model, x) if name == "inverse_transform" else x
+        rows = module.transform(model, x) if name == "inverse_transform" else new_rows(x)
         return lambda: getattr(module, name)(model, rows)
 
-    def theirs(name, x):
+    def peers_calls(name, x):
         if name == "fit":
             return [fitting(make, x) for make in method.peers]
-        return [estimator_use(make, PEERS_NAME.get(name, name), x) for make in method.peers]
+        return [estimator_use(make, name, x) for make in method.peers]
+
+    def theirs(name, x):
+        """The same calls for the estimator and the module, so that they are timed once."""
+        return peers.setdefault((name := PEERS_NAME.get(name, name), id(x)), peers_calls(name, x))
+
+    peers = {}
 
     def through_estimator(name, x):
         return [
@@ -126,7 +135,12 @@ def jobs_of(method):
                 yield f"{prefix}.{name}", "", method.inputs, functools.partial(calls, name)
 
 
-_FITTED = {}
+def new_rows(x):
+    """In another order, since a peer may know its training rows and return their result."""
+    return np.ascontiguousarray(x[::-1]) if isinstance(x, np.ndarray) else x[::-1]
+
+
+_FITTED, _PEERS_SECONDS = {}, weakref.WeakKeyDictionary()
 
 
 def fitted(fit_of, *arguments):
@@ -153,7 +167,9 @@ def measured(calls, x):
     seconds, times = warm_seconds(ours), []
     for call in filter(None, peers):
         with contextlib.suppress(TypeError, ValueError):
-            times.append(warm_seconds(call))
+            if call not in _PEERS_SECONDS:
+                _PEERS_SECONDS[call] = warm_seconds(call)
+            times.append(_PEERS_SECONDS[call])
     return seconds, min(times, default=np.nan)
 
 

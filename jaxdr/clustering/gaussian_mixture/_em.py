@@ -16,7 +16,7 @@ _ROUNDING = 64
 
 
 def block_size(x: Array) -> int:
-    return arrays.block_rows(4 * max(x.shape[1], 16))
+    return arrays.block_rows(2 * max(x.shape[1], 32))
 
 
 def in_units(mixture: Components, units: Array) -> Array:

@@ -7,8 +7,9 @@ from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jax import Array
+from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxdr._core import (
@@ -339,7 +340,9 @@ def prepare(
 def finish(problem: Problem, state: State) -> TSNE:
     """The model at this state."""
     Problem.check(problem, state)
-    embedding, kernel, value, status = _outcome(_with_accurate_repulsion(problem, state), state)
+    embedding, kernel, value, status = _outcome(
+        _with_accurate_repulsion(problem, state), state, np.asarray(True)
+    )
     model = TSNE(
         embedding=embedding,
         loss=value,
@@ -394,24 +397,30 @@ def _with_accurate_repulsion(problem: Problem, state: State) -> Problem:
     """The problem with a finer mesh or a tree, once the map has outgrown the one in use."""
 
     def is_too_coarse(repulsion: ops.Summations) -> Array:
-        status = _outcome(replace(problem, repulsion=repulsion), state)[-1]
+        status = _outcome(replace(problem, repulsion=repulsion), state, np.asarray(False))[-1]
         return status.coarse_mesh or status.coarse_tree
 
     return replace(problem, repulsion=problem.repulsion.first_accurate(is_too_coarse))
 
 
 @compiled(Role.STAGE)
-def _outcome(problem: Problem, state: State) -> tuple[Array, MapKernel, Array, Status]:
-    """The map, the kernel in its units, its loss, and what went wrong."""
+def _outcome(
+    problem: Problem, state: State, is_last: np.ndarray
+) -> tuple[Array, MapKernel, Array, Status]:
+    """The map, the kernel in its units, its loss if this state `is_last`, and what went wrong."""
     y, kernel, repulsion = state.params, problem.kernel, problem.repulsion
-    value = loss(problem, y)
+    value, has_underflow = lax.cond(
+        is_last,
+        lambda: (loss(problem, y).astype(y.dtype), jnp.asarray(underflows(kernel, problem.p, y))),
+        lambda: (jnp.zeros((), y.dtype), jnp.array(False)),
+    )
     is_coarse = repulsion.is_inaccurate(kernel, y, problem.nodes.valid)
     is_on_mesh = repulsion.in_use[-1].mesh_size is not None
     flags = {
         checks.DIVERGED: checks.any_non_finite(y, value),
         _COARSE_MESH: is_coarse & is_on_mesh,
         _COARSE_TREE: is_coarse & (not is_on_mesh),
-        _UNDERFLOW: underflows(kernel, problem.p, y),
+        _UNDERFLOW: has_underflow,
     }
     if problem.alignment is not None:
         y, kernel = problem.alignment.aligned(y), kernel.zoomed(problem.alignment.zoom(y))

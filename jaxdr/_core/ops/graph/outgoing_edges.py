@@ -1,8 +1,10 @@
 """The search in a round of `spanning_tree`: a row's shortest edge to a row of another component."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,6 +20,7 @@ from jaxdr._core.ops.geometry.distances import (
     reduced_radius,
 )
 from jaxdr._core.ops.geometry.rulers import ruler_for
+from jaxdr._core.ops.geometry.screening import screening_error
 from jaxdr._core.ops.geometry.sweep import (
     EVERYWHERE,
     FEW_ROWS,
@@ -29,7 +32,9 @@ from jaxdr._core.ops.geometry.sweep import (
 )
 from jaxdr._core.ops.graph.forests import min_at
 from jaxdr._core.runtime.platforms import takes_plain_form, tuning
-from jaxdr._core.values.numerics import take, unit_rows
+from jaxdr._core.values.numerics import matmul, rough_center, take, unit_rows
+
+_MANY_ROWS, _CHUNK, _GROUP = 2**15, 2048, 32
 
 
 class Edges(NamedTuple):
@@ -52,6 +57,9 @@ def searcher_for(metric: Metric, x: Any, cores: Array) -> Search:
     work = len(x) ** 2 * FEW_COLUMNS
     is_large = not takes_plain_form(work, FEW_ROWS**2 * FEW_COLUMNS)
     is_tiled = has_boxes and x.shape[1] <= FEW_COLUMNS and is_large
+    is_flat = has_boxes and metric.name in ("euclidean", "cosine")
+    if is_flat and not is_tiled and is_large and len(x) >= _MANY_ROWS:
+        return _by_products(metric, x, cores)
     return (_by_tiles if is_tiled else _directly)(metric, x, cores)
 
 
@@ -87,6 +95,60 @@ def _directly(metric: Metric, x: Any, cores: Array) -> Search:
         edges = over_selected(
             is_asked, ruler.block_size, visit, Edges(roots, jnp.full_like(cores, jnp.inf))
         )
+        return edges, edges.lengths
+
+    return search
+
+
+def _by_products(metric: Metric, x: Array, cores: Array) -> Search:
+    """`_directly`, for so many rows that the distances to all of them would outgrow the cache."""
+    unit, directly = common_unit(metric, x), _directly(metric, x, cores)
+    points = as_points(metric, x / unit)
+    points, sizes = (
+        points - rough_center(points),
+        2 * cores if metric.name == "cosine" else (cores / unit) ** 2,
+    )
+    norms = (points * points).sum(axis=1)
+
+    def in_chunks(values: Array, fill: float) -> Array:
+        spare = [(0, -len(x) % _CHUNK)] + [(0, 0)] * (values.ndim - 1)
+        return jnp.pad(values, spare, constant_values=fill).reshape(-1, _CHUNK, *values.shape[1:])
+
+    others = materialize((in_chunks(points, 0), in_chunks(norms, 0), in_chunks(sizes, jnp.inf)))
+
+    def search(roots: Array, is_asked: Array, *rest: Array) -> tuple[Edges, Array]:
+        components = roots.astype(jnp.float32)
+        chunks = *others, materialize(in_chunks(components, 0))
+
+        def visit(found: tuple[Edges, Array], batch: Array) -> tuple[Edges, Array]:
+            rows = jnp.minimum(batch, len(x) - 1)
+            factors, own, ours = materialize(
+                (-2 * take(points, rows).T, take(norms, rows), take(components, rows))
+            )
+
+            def least_in_groups(chunk: tuple[Array, ...]) -> Array:
+                norms, sizes, theirs = (part[:, None] for part in chunk[1:])
+                squares = jnp.maximum(materialize(matmul(chunk[0], factors)) + norms + own, sizes)
+                squares = jnp.where(theirs == ours, jnp.inf, squares).reshape(-1, _GROUP, len(rows))
+                return functools.reduce(jnp.minimum, list(squares.swapaxes(0, 1)))
+
+            least, groups, _ = arg_min(lax.map(least_in_groups, chunks).reshape(-1, len(rows)).T)
+            members = groups[:, None] * _GROUP + jnp.arange(_GROUP, dtype=jnp.int32)
+            members = jnp.minimum(members, len(x) - 1)
+            distances = paired(metric, take(x, rows)[:, None] / unit, take(x, members) / unit)
+            lengths = jnp.maximum(distances * unit, take(cores, members))
+            length, best, _ = arg_min(
+                jnp.where(take(components, members) == ours[:, None], jnp.inf, lengths)
+            )
+            targets = jnp.take_along_axis(members, best[:, None], axis=1)[:, 0]
+            is_blurred = ~(screening_error(x, own, 0) <= 2e-3 * least)  # as in the direct search
+            fresh = Edges(targets, jnp.maximum(length, take(cores, rows))), is_blurred
+            return jax.tree.map(lambda a, b: a.at[batch].set(b, mode="drop"), found, fresh)
+
+        start = Edges(roots, jnp.full_like(cores, jnp.inf)), jnp.zeros_like(is_asked)
+        quick, is_blurred = over_selected(is_asked, tuning().search_tile, visit, start)
+        careful = directly(roots, is_blurred, *rest)[0]
+        edges = jax.tree.map(functools.partial(jnp.where, is_blurred), careful, quick)
         return edges, edges.lengths
 
     return search
