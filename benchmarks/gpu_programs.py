@@ -6,7 +6,8 @@ It needs no GPU, but NVIDIA's `ptxas` must be on the path. Each fit is compiled 
 `jax.jit`, for rows of 50 columns. A loop is open if its number of trips depends on values: the host
 then waits for the device on each trip, as it does at each branch.
 
-The exit status is 1 if a fit is past one of its limits.
+The exit status is 1 if a fit is past one of its limits, or if a screening product is not made in
+bfloat16, which the tensor cores take.
 """
 
 import argparse
@@ -41,6 +42,7 @@ FITS = {
     "dbscan": ({"eps": 1.0}, USUAL, 1_000_000),
     "hdbscan": ({}, USUAL, 1_000_000),
     "leiden": ({"key": KEY}, USUAL, 1_000_000),
+    "auto_clustering": ({"key": KEY}, USUAL, 1_000_000),
     "standardize": ({}, USUAL, HUGE),
     "gaussian_mixture": ({"n_components": 10, "key": KEY}, USUAL, HUGE),
     "hierarchical": ({}, USUAL, 1_000_000),
@@ -72,6 +74,7 @@ LIMITS = {
 }
 """At the usual size. At either size, every fit must fit in the card's memory."""
 MOST_GB = 80
+SCREENED = {"neighbors": (1_000_000, {}), "kmeans": (1_000_000, {"n_clusters": 4096})}
 
 
 class Program(NamedTuple):
@@ -109,7 +112,7 @@ def arguments_of(name, n):
     return [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
 
 
-def compiled_for_h100(name, n):
+def compiled_for_h100(name, n, **settings):
     target = Path(__file__).with_name("h100.textproto").read_text()
     card = topologies.get_topology_desc(platform="cuda", target_config=target, topology="1x1x1")
     place = jax.sharding.make_single_device_sharding(card.devices[0])
@@ -117,7 +120,11 @@ def compiled_for_h100(name, n):
         lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=place), arguments_of(name, n)
     )
     with platforms.tuned_as(platforms.ACCELERATOR):
-        return jax.jit(lambda *data: fit_of(name)(*data, **FITS[name][0])).lower(*given).compile()
+        return (
+            jax.jit(lambda *data: fit_of(name)(*data, **FITS[name][0] | settings))
+            .lower(*given)
+            .compile()
+        )
 
 
 def program_of(name, n):
@@ -126,6 +133,14 @@ def program_of(name, n):
     seconds, memory = time.perf_counter() - started, program.memory_analysis()
     held = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
     return surveyed(program.as_text(), seconds, held)
+
+
+def n_products_in_bfloat16(text):
+    """Those of XLA's own kernels, and those that it hands to cuBLAS."""
+    types = dict(re.findall(r"(%[\w.-]+) = (\w+)\[", text))
+    products = re.findall(r" dot\((%[\w.-]+)", text)
+    products += re.findall(r" custom-call\((%[\w.-]+).*__cublas", text)
+    return sum(types.get(factor) == "bf16" for factor in products)
 
 
 def excesses(program, limits):
@@ -149,6 +164,11 @@ def main(methods, sizes):
                 flush=True,
             )
             n_failures += len(excesses(program, limits))
+    for name in sorted(SCREENED.keys() & set(methods)):
+        n, settings = SCREENED[name]
+        count = n_products_in_bfloat16(compiled_for_h100(name, n, **settings).as_text())
+        print(f"\n{name} of {n:,} rows makes {count} of its products in bfloat16.")
+        n_failures += count == 0
     return int(n_failures > 0)
 
 

@@ -142,7 +142,8 @@ def fit(
     """
     loop.show_progress(progress)
     inputs = checks.Inputs(work=Work.COLUMNS, where=where)
-    x = inputs.rows(x, min_rows=2, sparse=True)
+    narrow = inputs.narrow_rows(x) if sample_weight is None else None
+    x = inputs.rows(x, min_rows=2, sparse=True) if narrow is None else narrow
     most, scaling = min(x.shape), {"center": bool(center), "standardize": bool(standardize)}
     d = checks.as_count_or_share(n_components, "n_components", most, "the shorter side of x")
     loop.stage("Principal axes")

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import linkage
 
 from jaxdr import dbscan, hdbscan, hierarchical, kmeans, neighbors, toolkit
 from jaxdr._core import compiled, ops
@@ -99,3 +100,16 @@ def test_convolutions_on_a_mesh(f, scale):
     (fast, fast_gradient), (plain, plain_gradient) = in_both_forms(job, scale * rows(3000, 2))
     assert float(fast) == pytest.approx(float(plain), rel=2e-3)
     assert np.linalg.norm(fast_gradient - plain_gradient) < 0.02 * np.linalg.norm(plain_gradient)
+
+
+@pytest.mark.parametrize(("metric", "shift"), [("euclidean", 0), ("euclidean", 3e3), ("cosine", 0)])
+def test_spanning_trees_of_many_wide_rows(metric, shift, monkeypatch):
+    monkeypatch.setattr("jaxdr._core.ops.graph.outgoing_edges._MANY_ROWS", 0)
+    x = rows(4500, 12) + np.float32(shift) * np.float32(np.arange(4500) % 9 < 3)[:, None]
+    heights = hierarchical.fit(x, linkage="single", metric=metric).merges[:, 2]
+    np.testing.assert_allclose(heights, linkage(np.float64(x), "single", metric)[:, 2], rtol=2e-3)
+
+
+def test_wards_merges_of_few_wide_rows():
+    x = rows(400, 200)
+    np.testing.assert_allclose(hierarchical.fit(x).merges, linkage(x, "ward"), rtol=1e-4)

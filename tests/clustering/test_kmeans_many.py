@@ -74,3 +74,31 @@ def test_mini_batches_of_many_rows_reach_the_peers_loss_and_label_every_row():
     assert fitted.inertia_ == pytest.approx(squares.min(axis=1).sum(), rel=1e-4)
     peers = [cluster.MiniBatchKMeans(20, random_state=seed).fit(x).inertia_ for seed in range(5)]
     assert fitted.inertia_ < 1.02 * np.mean(peers)
+
+
+def test_mini_batches_follow_the_weights_and_name_the_callers_bad_row():
+    x = uneven_groups(40_000)
+    weights = np.float32(x[:, 0] > 0)
+    fitted = estimators.MiniBatchKMeans(20, random_state=0).fit(x, sample_weight=weights)
+    assert (fitted.cluster_centers_[:, 0] > 0).all()
+    assert fitted.inertia_ == pytest.approx(-fitted.score(x[weights > 0]), rel=1e-4)
+    x[30_000:, 2] = np.nan
+    with pytest.raises(ValueError, match="first in row 30000"):
+        estimators.MiniBatchKMeans(20).fit(x)
+
+
+def test_mini_batches_of_a_frame_and_of_sparse_rows_equal_those_of_the_array():
+    import pandas as pd
+    import polars as pl
+    from scipy.sparse import csr_array
+
+    x, names = uneven_groups(40_000), list("abcdefghijkl")
+    tables = (
+        x,
+        pd.DataFrame(x, np.arange(len(x))[::-1], names),
+        pl.DataFrame(x, names),
+        csr_array(x),
+    )
+    first, *others = (estimators.MiniBatchKMeans(20, random_state=0).fit(each) for each in tables)
+    assert [each.inertia_ for each in others] == pytest.approx([first.inertia_] * 3, rel=1e-3)
+    assert others[0].model_.feature_names == tuple(names)

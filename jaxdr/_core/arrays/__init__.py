@@ -38,8 +38,10 @@ from jaxdr._core.runtime.contexts import at_full_precision
 from jaxdr._core.runtime.devices import on_every_device
 from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.values.numerics import (
+    as_floats,
     derivative,
     fixed_noise,
+    float_for,
     heaviest_row,
     largest_size,
     lengths,

@@ -31,6 +31,7 @@ from jaxdr._core.checks.metrics import (
     as_rows,
     probe_metric,
 )
+from jaxdr._core.checks.narrow import as_narrow_rows, is_large_and_narrow
 from jaxdr._core.checks.new_rows import in_blocks
 from jaxdr._core.checks.padding import blanked, can_pad, padded, resized, unpadded, with_columns
 from jaxdr._core.checks.settings import (
@@ -47,7 +48,7 @@ from jaxdr._core.checks.weights import as_weights
 from jaxdr._core.sparse import SparseRows
 from jaxdr._core.sparse._rows import Rows
 from jaxdr._core.values.names import named
-from jaxdr._core.values.numerics import Count, valid_mask
+from jaxdr._core.values.numerics import Count, float_for, valid_mask
 from jaxdr._core.values.records import with_fields
 from jaxdr._core.values.status import (
     Flag,
@@ -183,7 +184,8 @@ class Inputs:
 
     def as_data(self, x: Data, status: Status | None = None) -> Data:
         """Take checked rows for those that later weights, numbers and padding go by."""
-        self.dtype, self.n, self._shape = x.dtype, x.shape[0], x.shape  # jax.export has no len
+        self.dtype = x.dtype if x.dtype.itemsize >= 4 else float_for(x.dtype)
+        self.n, self._shape = x.shape[0], x.shape  # jax.export has no len
         self.n_rows = x.shape[0]
         self.needs_rows(1)
         return self.noted(x, status or all_clear())
@@ -208,6 +210,12 @@ class Inputs:
                 "rows into one, and pass their counts as sample_weight if the method accepts it."
             )
         return self.as_data(x, status)
+
+    def narrow_rows(self, x: ArrayLike) -> Array | None:
+        """`rows` in their own 8-bit or 16-bit type, if they have one and are many, or None."""
+        if self.mask or not is_large_and_narrow(x):
+            return None
+        return self.as_data(*as_narrow_rows(x, "x"))
 
     def metric(self, metric: Metric, x: Rows, *, symmetric: bool = False) -> Metric:
         """A user's function, once it has been tried on the rows. Other metrics as they are."""

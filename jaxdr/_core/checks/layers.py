@@ -12,16 +12,15 @@ from jax.core import Tracer
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxdr._core.checks.boundary import at_boundary, on_devices
-from jaxdr._core.checks.padding import joined
+from jaxdr._core.checks.narrow import in_pieces, is_large_and_narrow
 from jaxdr._core.runtime.contexts import Function
 from jaxdr._core.runtime.devices import mesh_of, over_devices
 from jaxdr._core.runtime.manual_axes import taken_out
-from jaxdr._core.runtime.memory import check_room
 from jaxdr._core.values.numerics import take
 from jaxdr._core.values.tracing import PyTree, ceil_div, is_traced
 
 _ROW_ARGUMENTS = "x", "embedding", "data", "counts"
-_SYMBOLIC_BLOCK, _PIECE_ENTRIES = 128, 2**23
+_SYMBOLIC_BLOCK = 128
 
 _OfRows = Callable[[PyTree, list[Any]], Any]
 """From a model and a list of the rows and any mask of theirs, to a result for each row."""
@@ -35,8 +34,9 @@ def layer(function: Function) -> Function:
     def call(model: Any, *args: Any, **kwargs: Any) -> Any:
         name = next((name for name in _ROW_ARGUMENTS if name in kwargs), "")
         x = args[0] if args else kwargs.get(name)
-        if len(args) == 1 and not kwargs and _is_large_and_narrow(x):
-            return _in_pieces(functools.partial(of_matrix, model), cast(np.ndarray, x))
+        is_plain = len(args) == 1 and not kwargs and isinstance(x, np.ndarray)
+        if is_plain and is_large_and_narrow(x) and not is_traced():
+            return in_pieces(functools.partial(of_matrix, model), args[0])
         if not _is_more_than_matrix(x):
             return of_matrix(model, *args, **kwargs)
         x, mask = cast(Array, x), kwargs.get("mask")
@@ -52,30 +52,6 @@ def layer(function: Function) -> Function:
         return _keeping_sharding(functools.partial(_over_batch_axes, of_rows), model, rows)
 
     return at_boundary(cast(Function, call))
-
-
-def _is_large_and_narrow(x: object) -> bool:
-    """Whether a copy of these rows in float32 would be several times as large as they are."""
-    if type(x) not in (np.ndarray, np.memmap) or is_traced():
-        return False
-    rows = cast(np.ndarray, x)
-    return rows.ndim == 2 and rows.itemsize < 4 and rows.size > 2 * _PIECE_ENTRIES
-
-
-def _in_pieces(function: Callable[[np.ndarray], Any], x: np.ndarray) -> Any:
-    """`function(x)`, which then widens only some of the rows at a time."""
-    size = 2 ** max(_PIECE_ENTRIES // x.shape[1], 256).bit_length() // 2
-    try:
-        if not isinstance(first := function(x[:size]), Array):
-            return function(x)
-        check_room(2 * first.nbytes * len(x) // size, "This result", "Pass the rows in batches")
-        return joined(
-            [first, *(function(x[at : at + size]) for at in range(size, len(x), size))],
-            len(x),
-            first,
-        )
-    except ValueError:
-        return function(x)  # whose error names the caller's rows
 
 
 def _is_more_than_matrix(x: object) -> bool:

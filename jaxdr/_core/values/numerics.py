@@ -97,7 +97,7 @@ def heaviest_row(x: Array, weights: Array) -> Array:
 def rough_center(x: Array, weights: Array | None = None) -> Array:
     """A point amid the rows that have weight, to subtract first. Exact in a constant column."""
     x, some = lax.stop_gradient(x), slice(None, None, max(len(x) // 256, 1))
-    sample = x[some]
+    sample = as_floats(x[some])
     if weights is not None:
         sample = jnp.where(weights[some, None] > 0, sample, heaviest_row(x, weights))
     is_constant = (sample == sample[0]).all(axis=0)
@@ -139,6 +139,11 @@ def float_for(dtype: np.dtype) -> np.dtype:
     """The type that values of `dtype` are worked in."""
     is_double = dtype.kind == "f" and dtype.itemsize >= 8
     return jax.dtypes.canonicalize_dtype(np.float64 if is_double else np.float32)
+
+
+def as_floats(x: Array) -> Array:
+    """Rows in the type that they are worked in. A large table may be stored in a narrower one."""
+    return x.astype(float_for(x.dtype))
 
 
 def valid_mask(rows: Sized, n: Valid, dtype: DTypeLike = bool) -> Array:

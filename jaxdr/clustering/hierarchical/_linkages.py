@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxdr._core import Metric, PyTree, arrays, checks, ops
 
-FEW_SLOTS = 2048
-"""Up to here, screening saves less time than it takes to compile."""
+FEW_SLOTS, _NARROW = 2048, 128
+"""Up to so many rows and columns, screening saves less time than it takes to compile."""
 _CHUNK = 256
 """Clusters that are measured at once. Those that have merged away then cost nothing."""
 _GROUP, _KEPT_GROUPS = 16, 3
@@ -105,7 +105,8 @@ class Ward:
 
         if arrays.takes_plain_form(n * n * 64, _CHUNK**2 * 64):
             return lambda own: among(own, everyone)
-        size = _CHUNK if n <= FEW_SLOTS else min(arrays.block_rows(512), n) // _GROUP * _GROUP
+        is_small = n <= FEW_SLOTS and self.rows.shape[1] <= _NARROW
+        size = _CHUNK if is_small else min(arrays.block_rows(512), n) // _GROUP * _GROUP
         living, n_living = arrays.positions_of(sizes > 0)
         living = jnp.pad(living, (0, -n % size), constant_values=n).reshape(-1, size)
 
@@ -145,7 +146,7 @@ class Ward:
 
             return arrays.over_selected(-floors[:, -1] <= _or_tied(found[1]), 2, settle, found)
 
-        return by_chunks if n <= FEW_SLOTS else nearest
+        return by_chunks if is_small else nearest
 
     def _squares(self, a: Array, b: Array) -> Array:
         """Between the centres of slots that broadcast together."""

@@ -28,7 +28,9 @@ def centers_at(metric: Metric, x: Any, indices: Array) -> Array:
     """Centres that sit on the given rows."""
     if metric.name == "precomputed":
         return jax.nn.one_hot(indices, len(x), dtype=x.dtype)
-    return sparse.dense_rows(x, indices) if is_sparse(x) else arrays.take(x, indices)
+    return (
+        sparse.dense_rows(x, indices) if is_sparse(x) else arrays.as_floats(arrays.take(x, indices))
+    )
 
 
 def all_costs(metric: Metric, x: Any, centers: Array, how: ops.SparseCenters = _CAREFUL) -> Array:
@@ -63,7 +65,7 @@ def own_costs(metric: Metric, x: Any, centers: Array, labels: Array, unit: Scala
         return jnp.take_along_axis(all_costs(metric, x, centers), labels[:, None], axis=1)[:, 0]
 
     def block_costs(block: tuple[Array, Array]) -> Array:
-        rows, own = block[0], arrays.take(centers, block[1], "clip")
+        rows, own = arrays.as_floats(block[0]), arrays.take(centers, block[1], "clip")
         if metric.name == "euclidean":
             return ops.squared_distance(rows * (1 / unit), own * (1 / unit))
         return ops.paired(metric, rows, own)

@@ -42,7 +42,7 @@ from jaxdr.clustering.kmeans._inputs import (
     as_initialization,
     as_n_init,
     check_room_for,
-    checked_rows,
+    fitted_rows,
     spread_of,
 )
 from jaxdr.clustering.kmeans._records import EMPTY_CLUSTERS, KMeans, Problem, Run
@@ -149,7 +149,8 @@ def fit(
     the mean, the normalised mean for `"cosine"`, the median for `"manhattan"`, the medoid for
     `"precomputed"`, and for other metrics the result of a descent that never increases the loss. A
     step takes at most O(nkD) time for each restart, and memory is O(nD). `jax.grad` holds the
-    labels fixed.
+    labels fixed. From 512 clusters on, a row tests only the centres near its own, unless `init`
+    gives them. The last assignment tests them all.
 
     Args:
         x: (n, D) rows; they may be sparse for `"euclidean"` and `"cosine"`.
@@ -161,7 +162,8 @@ def fit(
             initialisations, and otherwise 1.
         max_iter: The maximum number of steps.
         tol: Stop once the centres' summed squared shift is under this share of the columns' mean
-            variance. With 0, run until no label changes.
+            variance; from 512 clusters on, also once a step saves under this share of the loss.
+            With 0, run until no label changes.
         sample_weight: (n,) non-negative weights.
         where: (n,) booleans, which may be traced. The other rows are ignored, and get the label -1.
         balanced: Keep every cluster within 5% of n / k rows, or at n / k rounded up or down. It
@@ -220,7 +222,7 @@ def prepare(
     """The data and the settings of a fit, as a pytree. The arguments are those of `fit`."""
     inputs, measure = loop.inputs(Work.CENTERS, where=where), checks.as_metric(metric)
     checks.refuse_discrete(measure, "k-means")
-    x = inputs.as_data(checked_rows(inputs, inputs.kept_data(x, measure), measure))
+    x = fitted_rows(inputs, x, measure, is_plain=balanced is False)
     measure, k = inputs.metric(measure, x), inputs.count_up_to_rows(n_clusters, "n_clusters", x)
     init, start = as_initialization(inputs, init, x, measure, k)
     n_init, weights = as_n_init(n_init, init), inputs.weights(sample_weight)

@@ -36,6 +36,13 @@ def checked_rows(
     return inputs.noted(*rows_and_status(inputs.by_name(x, name), metric, name, n_columns))
 
 
+def fitted_rows(inputs: checks.Inputs, x: ArrayLike, metric: Metric, is_plain: bool) -> Any:
+    """The data set. Euclidean steps read a block at a time, so it may keep a narrow type."""
+    if is_plain and metric.name == "euclidean" and (narrow := inputs.narrow_rows(x)) is not None:
+        return narrow
+    return inputs.as_data(checked_rows(inputs, inputs.kept_data(x, metric), metric))
+
+
 def rows_and_status(
     x: ArrayLike, metric: Metric, name: str, n_columns: int | None
 ) -> tuple[Any, Status]:
@@ -63,7 +70,7 @@ def as_initialization(
     centers = checked_rows(inputs, init, metric, "init", x.shape[1])
     if len(centers) != k:
         raise ValueError(f"init holds {len(centers)} centres, but n_clusters is {k}.")
-    centers = (centers.todense() if is_sparse(centers) else centers).astype(x.dtype)
+    centers = (centers.todense() if is_sparse(centers) else centers).astype(inputs.dtype)
     return "given", compiled(arrays.unit_rows)(centers) if metric.name == "cosine" else centers
 
 
@@ -101,8 +108,8 @@ def spread_of(
     """The root of the columns' mean variance; 0 for distances, where centres move in jumps."""
     if metric.name == "precomputed":
         return jnp.zeros((), x.dtype)
-    counted = (weights > 0).astype(x.dtype)
-    width = jnp.asarray(x.shape[1] if n_columns is None else n_columns, x.dtype)
+    counted = (weights > 0).astype(weights.dtype)
+    width = jnp.asarray(x.shape[1] if n_columns is None else n_columns, weights.dtype)
     if is_sparse(x):
         deviations = lax.stop_gradient(sparse.column_moments(x, counted)[1])
         return arrays.lengths(deviations) / jnp.sqrt(width)
@@ -110,7 +117,7 @@ def spread_of(
         rows = jnp.arange(_N_SAMPLED, dtype=jnp.int32) * jnp.maximum(2 * n // _N_SAMPLED, 1)
         x, counted = arrays.take(x, jnp.minimum(rows, n - 1)), arrays.take(counted, rows, "fill", 0)
         counted = jnp.where(counted.any(), counted, 1)
-    x = lax.stop_gradient(x)
+    x = lax.stop_gradient(arrays.as_floats(x))
     gaps = jnp.where(counted[:, None] > 0, x - x[counted.argmax()], 0)
     unit = arrays.power_of_two(jnp.maximum(gaps.max(), -gaps.min()))
     gaps, count = gaps * (1 / unit), counted.sum()
@@ -121,6 +128,6 @@ def spread_of(
 def check_room_for(x: Any, k: int, n_init: int = 1) -> None:
     """Sparse rows meet all the centres at once."""
     n_costs = k * (len(x) + len(sparse.entries(x)[2])) if is_sparse(x) else 0
-    n_bytes = (2 * n_init * (k * x.shape[1] + len(x)) + n_costs) * x.dtype.itemsize
+    n_bytes = (2 * n_init * (k * x.shape[1] + len(x)) + n_costs) * max(x.dtype.itemsize, 4)
     remedy = "Lower n_clusters or n_init, or go a batch at a time with kmeans.init_stream"
     checks.check_room(n_bytes, f"k-means of {k:,} clusters", remedy)

@@ -19,13 +19,15 @@ def first_centers(problem: Problem, key: Array) -> Array:
         return problem.start
     if problem.init == "k-means++" and problem.has_many_centers:
         rows = ops.Vicinities.seeds(x, problem.sample_weight, problem.n_clusters, k, key)
-        return arrays.take(x, rows)
+        return centers_at(problem.metric, x, rows)
     if problem.init == "k-means++":
         sizes = problem.n, problem.n_clusters, k
         rows = ops.plus_plus(_cost_function(problem), problem.sample_weight, *sizes, key)
         return centers_at(problem.metric, x, rows)
     rows_key, labels_key, update_key = jax.random.split(key, 3)
-    lottery = jnp.log(problem.sample_weight) + jax.random.gumbel(rows_key, (len(x),), x.dtype)
+    lottery = jnp.log(problem.sample_weight) + jax.random.gumbel(
+        rows_key, (len(x),), problem.spread.dtype
+    )
     centers = centers_at(problem.metric, x, arrays.top_k(lottery, k)[1])
     if problem.init == "random":
         return centers
@@ -44,7 +46,8 @@ def _cost_function(problem: Problem) -> Callable[[Array], Array]:
     # |x - c|² = |x - o|² + |c - o|² - 2 (x - o)·(c - o), with the last term's o moved outside so
     # that each seed is one product with x itself. That costs digits, which odds can spare.
     middle, weights = problem.n // 2, problem.sample_weight
-    origin = x[jnp.where(weights[middle] > 0, middle, weights.argmax())]
+    origin = arrays.as_floats(x[jnp.where(weights[middle] > 0, middle, weights.argmax())])
+    size = len(x) if x.dtype == origin.dtype else arrays.block_rows(x.shape[1])
     squares = arrays.map_blocks(
         lambda rows: ops.squared_distance(rows * inverse, origin * inverse),
         x,
@@ -53,7 +56,8 @@ def _cost_function(problem: Problem) -> Callable[[Array], Array]:
 
     def costs_to(trials: Array) -> Array:
         offsets = (x[trials] - origin) * inverse
-        products = arrays.matmul(x, offsets.T).T - arrays.matmul(offsets, origin)[:, None]
+        products = arrays.map_blocks(lambda rows: arrays.matmul(rows, offsets.T), x, size)
+        products = products.T - arrays.matmul(offsets, origin)[:, None]
         return jnp.maximum(squares + squares[trials][:, None] - 2 * inverse * products, 0)
 
     return costs_to

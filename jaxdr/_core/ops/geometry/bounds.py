@@ -41,7 +41,7 @@ class Bounds:
     @staticmethod
     def if_they_help(x: Array, centers: Array) -> "Bounds | None":
         """Bounds that rule nothing out yet. Among few rows, one batch measures them all anyway."""
-        (n, width), k, dtype = x.shape, len(centers), x.dtype
+        (n, width), k, dtype = x.shape, len(centers), centers.dtype
         if takes_plain_form(x.size * k, 1024 * width * k):
             return None
         # In few dimensions, reading a bound costs as much as computing a distance.

@@ -24,6 +24,7 @@ from jaxdr._core.values.numerics import (
     Count,
     Scalar,
     Valid,
+    as_floats,
     matmul,
     power_of_two,
     safe_divide,
@@ -32,7 +33,7 @@ from jaxdr._core.values.numerics import (
     valid_mask,
 )
 
-_MOST_TAGS, _N_FINALISTS = 1024, 6
+_MOST_TAGS, _N_FINALISTS, _LEAST_WORK = 1024, 6, 2**22
 
 
 class Screen(NamedTuple):
@@ -65,14 +66,16 @@ def nearest_centers(metric: Metric, x: Array, centers: Array, k: Count | None = 
             return arg_min(distance_table(metric, rows, centers) + absent(centers, k))[1]
 
         return map_blocks(nearest, x, block_rows(max(centers.shape)))
-    located = unit_rows if metric.name == "cosine" else jnp.asarray
-    if takes_plain_form(x.size * len(centers), 2**22):
+    located = unit_rows if metric.name == "cosine" else as_floats
+    work, are_many = x.size * len(centers), len(centers) > _MOST_TAGS
+    is_rounded = are_many and work > _LEAST_WORK and quick_format(centers) != centers.dtype
+    if takes_plain_form(work, _LEAST_WORK) and not is_rounded:
         centers = located(centers)
         size = block_rows(centers.size // 8)
         return map_blocks(lambda rows: _nearest_by_subtracting(located(rows), centers, k), x, size)
     screen = screen_of(located(centers), k)
-    if len(centers) > _MOST_TAGS and quick_format(x) != x.dtype:
-        factors = materialize(screen.factors.astype(quick_format(x)))
+    if is_rounded:
+        factors = materialize(screen.factors.astype(quick_format(centers)))
         size = max(block_rows(len(centers)), 512)  # each block reads all the centres
         return map_blocks(lambda rows: _among_finalists(screen, factors, located(rows)), x, size)
     size = max(block_rows(max(centers.shape)), min(len(centers) // 8, 256))
@@ -138,7 +141,7 @@ def screen_of(centers: Array, k: Count | None = None) -> Screen:
 def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
     """Label a block of rows, `x[chosen]` or all of `x`, by Euclidean distance."""
     k, inverse = len(screen.centers), 1 / screen.unit
-    rows = x if chosen is None else materialize(take(x, chosen, "clip"))
+    rows = x if chosen is None else materialize(as_floats(take(x, chosen, "clip")))
 
     def direct(rows: Array) -> Array:
         return squared_distance(rows[:, None] * inverse, screen.centers * inverse) + screen.absent

@@ -80,7 +80,7 @@ def many_seeds(x: Array, weights: Array, k: Count, n_slots: int, key: Array) -> 
     def pick_batch(batch: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         odds = weights * state[0]
         uniform = jax.random.uniform(
-            jax.random.fold_in(key, batch), (2, _BATCH * _N_TRIALS), x.dtype
+            jax.random.fold_in(key, batch), (2, _BATCH * _N_TRIALS), odds.dtype
         )
         trials = _draw(jnp.where(odds.any(), odds, weights), len(rows), uniform)
         products = materialize(screening_product(take(points, trials), columns, format))
@@ -114,7 +114,7 @@ def _far_sample(x: Array, weights: Array, size: int, key: Array) -> tuple[Array,
     costs = jnp.where(weights > 0, weights * jnp.square(distances / unit), 0)
     odds = weights / weights.sum() + safe_divide(costs, costs.sum())
     ends = jnp.cumsum(odds)
-    marks = (jnp.arange(size, dtype=x.dtype) + jax.random.uniform(key, (), x.dtype)) / size
+    marks = (jnp.arange(size, dtype=ends.dtype) + jax.random.uniform(key, (), ends.dtype)) / size
     rows = jnp.searchsorted(ends, marks * ends[-1]).astype(jnp.int32)
     rows = jnp.where(take(weights, rows, "fill", 0) > 0, rows, weights.argmax().astype(jnp.int32))
     return (

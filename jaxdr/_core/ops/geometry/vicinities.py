@@ -104,7 +104,7 @@ def _nearest_two(x: Array, labels: Array, centers: Array, near: Array, inverse: 
         return jax.tree.map(lambda old, new: old.at[batch].set(new, mode="drop"), found, fresh)
 
     size = block_rows(_TILE * max(x.shape[1], _TILE))
-    blank = _Nearest(*[tiles, tiles.astype(x.dtype)] * 2)
+    blank = _Nearest(*[tiles, tiles.astype(centers.dtype)] * 2)
     found = over_selected(owners < len(centers), size, visit, blank)
     return _Nearest(*(take(part.ravel(), places) for part in found))
 
@@ -148,7 +148,7 @@ def _halves(
         return ((block[0] - take(centers, block[1])) * inverse * take(axes, block[1])).sum(axis=1)
 
     height = map_blocks(heights, (x, labels), block_rows(x.shape[1]))
-    level = label_means(height[:, None], weights, labels, jnp.zeros((n_slots, 1), x.dtype))[:, 0]
+    level = label_means(height[:, None], weights, labels, jnp.zeros_like(centers[:, :1]))[:, 0]
     is_beyond = height > take(0.9 * level + 0.1 * (axes * axes).sum(axis=1), labels)
     halves = labels + n_slots * is_beyond
     a, b = jnp.split(label_means(x, weights, halves, jnp.r_[centers, centers]), 2)

@@ -12,7 +12,7 @@ from jaxdr._core.runtime.memory import check_room
 from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.runtime.roles import Role
 from jaxdr._core.sparse._rows import Rows
-from jaxdr._core.values.numerics import Count
+from jaxdr._core.values.numerics import Count, float_for
 from jaxdr._core.values.tracing import is_traced
 
 
@@ -61,7 +61,7 @@ def _transposed(x: Rows) -> Rows | None:
 def _check_room(x: Rows, k: int) -> None:
     n_numbers = 2 * sum(x.shape) * k + 10 * x.shape[1]
     remedy = "Lower n_components, or drop the columns that are unused"
-    check_room(n_numbers * x.dtype.itemsize, "This PCA", remedy)
+    check_room(n_numbers * float_for(x.dtype).itemsize, "This PCA", remedy)
 
 
 def _sharp_axes(

@@ -21,7 +21,9 @@ from jaxdr._core.runtime.programs import compiled
 from jaxdr._core.values.numerics import (
     Count,
     Valid,
+    as_floats,
     fixed_noise,
+    float_for,
     matmul,
     power_of_two,
     rough_center,
@@ -80,13 +82,13 @@ class Moments:
 
 def moments_of(x: Array, n: Valid = None, center: bool = True) -> Moments:
     """The moments of the first n rows, summed in blocks. Without `center`, the mean is 0."""
-    origin = rough_center(x) if center else jnp.zeros_like(x[0])
+    origin = rough_center(x) if center else jnp.zeros_like(as_floats(x[0]))
     unit = power_of_two(_extent(x, origin))
     origin, inverse = materialize((origin, 1 / unit))
-    rows = x, valid_mask(x, n, x.dtype)[:, None]
+    rows = x, valid_mask(x, n, unit.dtype)[:, None]
     sums, products = sums_and_products(lambda b: (b[0] - origin) * inverse * b[1], rows, x.shape[1])
-    count = jnp.asarray(len(x) if n is None else n, x.dtype)
-    return Moments(origin, unit, count, sums * center, products, x[:0])
+    count = jnp.asarray(len(x) if n is None else n, unit.dtype)
+    return Moments(origin, unit, count, sums * center, products, products[:0])
 
 
 def careful_moments(
@@ -96,7 +98,7 @@ def careful_moments(
 
     `weights` take the place of n, and may all be 0.
     """
-    is_row = roots = valid_mask(x, n, x.dtype)
+    is_row = roots = valid_mask(x, n, float_for(x.dtype))
     count = divisor = is_row.sum()
     origin = lax.stop_gradient(column_mean(x, is_row)) * center
     if weights is not None:

@@ -26,6 +26,7 @@ from jaxdr._core.values.numerics import (
     Boolean,
     Count,
     Valid,
+    float_for,
     matmul,
     power_of_two,
     safe_divide,
@@ -90,7 +91,7 @@ def principal_axes(
 
     Of a small covariance, the axes after the first `n_wanted` are 0.
     """
-    width, is_row = x.shape[1], valid_mask(x, n, x.dtype)
+    width, is_row = x.shape[1], valid_mask(x, n, float_for(x.dtype))
     if width <= min(len(x), max(MOST_DENSE, 20 * k)):
         quick = _quick_axes(moments_of(x, n, center), k, standardize, n_wanted)
         if not is_careful:
@@ -109,7 +110,7 @@ def principal_axes(
         pairs = top_eigenpairs(matmul(z, z.T) / (n - 1), k)
         axes = unit_rows(matmul(pairs.vectors.T, z)).T
     else:
-        pairs = operator_eigenpairs(covariance, width, k, x.dtype)
+        pairs = operator_eigenpairs(covariance, width, k, mean.dtype)
         axes = pairs.vectors
     again = covariance if is_careful else None
     return _of_one_solve(mean, spread, standardize, pairs, axes, n.astype(int) - center, again)
