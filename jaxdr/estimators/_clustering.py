@@ -203,7 +203,7 @@ class MiniBatchKMeans(_Centers):
         odds = None if given["sample_weight"] is None else weights / weights.sum()
         rows = rng.choice(len(weights), size, replace=odds is not None, p=odds)
         given = given | {"sample_weight": None}
-        last = {"n_init": 1, "max_iter": min(self.max_iter, _LAST_STEPS)}
+        last: dict[str, Any] = {"n_init": 1, "max_iter": min(self.max_iter, _LAST_STEPS)}
         try:
             with unwarned(EMPTY_CLUSTERS):
                 centers = super()._fitted(_rows_at(x, rows[: size // 5]), given).centers

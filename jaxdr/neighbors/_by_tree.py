@@ -105,9 +105,8 @@ def _nearest(searched: _Searched, chosen: Array, k: int, widening: int) -> tuple
     distances = jnp.where(
         members < searched.n, paired(metric, queries[:, None, None], rows.mT), jnp.inf
     )
-    indices, distances = least_distances(
-        *(a.reshape(len(chosen), -1) for a in (members, distances)), k
-    )
+    flat = len(chosen), -1
+    indices, distances = least_distances(members.reshape(flat), distances.reshape(flat), k)
     radius = longest_chord(metric, distances[:, -1]) * (1 + 1e-6)
     return indices, distances, ~(floors > (radius**2 if metric.has_chords else radius))
 

@@ -64,6 +64,7 @@ def loss(problem: Problem, params: Array) -> Array:
 def lloyd_step(problem: Problem, run: Run) -> Run:
     """Give each row to its nearest centre, then move each centre to the middle of its rows."""
     key, trial_key = (None, None) if run.key is None else jax.random.split(run.key)
+    bounds: ops.Bounds | ops.Vicinities | None
     if run.bounds is None:
         labels = labels_at(problem, run.centers, run.labels)
         centers, bounds = best_centers(problem, run.centers, labels, trial_key), None

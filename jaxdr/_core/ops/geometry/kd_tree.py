@@ -53,7 +53,8 @@ def kd_tree(points: Array, n: Count) -> KDTree:
     start = jnp.arange(n_leaves * LEAF_ROWS, dtype=jnp.int32).reshape(n_leaves, LEAF_ROWS)
     positions = lax.scan(halve, start, jnp.arange(depth, 0, -1, dtype=jnp.int32))[0]
     _, low, high = corners(positions)
-    level, boxes = jnp.stack([low, -high]), []
+    level = jnp.stack([low, -high])
+    boxes: list[Array] = []
     while not boxes or level.shape[2] > 1:
         spare = [(0, 0), (0, 0), (0, -level.shape[2] % FAN)]
         level = jnp.pad(level, spare, constant_values=jnp.inf).reshape(2, len(low), -1, FAN)

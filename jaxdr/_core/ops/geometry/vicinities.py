@@ -53,7 +53,7 @@ class Vicinities:
         is_due = self.n_steps & (self.n_steps - 1) == 0
         near = lax.cond(is_due, lambda: _near(centers * inverse, k, self.near), lambda: self.near)
         found = map_blocks(
-            lambda rows: _nearest_two(*rows, centers, near, inverse), (x, labels), len(x)
+            lambda rows: _nearest_two(rows[0], rows[1], centers, near, inverse), (x, labels), len(x)
         )
         costs = jnp.where(weights > 0, weights * found.squares, 0)
         is_relocating = (self.n_steps + 1) & self.n_steps == 0  # before the next renewal
