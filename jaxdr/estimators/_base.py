@@ -73,6 +73,12 @@ def on_host(value: object) -> Any:
     return array if array.ndim else array.item()
 
 
+def handed_over(result: object) -> Any:
+    """`on_host` for what a function has just returned, which may be the caller's own already."""
+    is_own = isinstance(result, np.ndarray) and result.flags.writeable and result.ndim > 0
+    return result if is_own else on_host(result)
+
+
 def as_configured(matrix: Any) -> Any:
     """A SciPy matrix or a SciPy array, whichever scikit-learn is set to give."""
     wants_array = get_config().get("sparse_interface") == "sparray"
@@ -319,7 +325,7 @@ class Estimator(BaseEstimator):
         return ValueError(f"jaxdr's {type(self).__name__} has no {name}={value}. {remedy}")
 
     def _apply(self, function: Callable[..., Any], X: ArrayLike) -> Any:
-        return on_host(function(self.model_, self._rows(X, reset=False)))
+        return handed_over(function(self.model_, self._rows(X, reset=False)))
 
     def _rows(self, X: ArrayLike, *, reset: bool) -> Any:
         """`X`, after its columns are recorded (`reset`) or compared with the record."""
@@ -410,7 +416,7 @@ class Invertible(Transformer):
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The method's `inverse_transform`: rows in the original columns and units."""
-        return on_host(self._method.inverse_transform(self.model_, X))
+        return handed_over(self._method.inverse_transform(self.model_, X))
 
 
 class Predictor(Estimator):

@@ -12,7 +12,7 @@ from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import all_clear
-from jaxdr.estimators._base import Invertible, given_only, on_host, settings
+from jaxdr.estimators._base import Invertible, given_only, handed_over, on_host, settings
 from jaxdr.estimators._precision import with_floats
 
 
@@ -123,7 +123,7 @@ class StandardScaler(_Scaler):
 
     def inverse_transform(self, X: ArrayLike, copy: bool | None = None) -> Any:
         """The rows in their original units."""
-        return on_host(standardize.inverse_transform(_for(self.model_, X), X))
+        return handed_over(standardize.inverse_transform(_for(self.model_, X), X))
 
     def _of_batch(self, x: Any, weights: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         """The model, and each column's count and mean."""

@@ -240,3 +240,18 @@ def test_a_stream_takes_weights_and_a_traced_negative_one_spoils_it():
     np.testing.assert_allclose(model.explained_variance, peer.explained_variance_, 1e-4)
     with pytest.raises(ValueError, match="NaN"):
         pca.finish_stream(jax.jit(pca.update)(state, x[10:], sample_weight=counts[10:] - 0.5))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("strength", [1, 1e5])
+def test_a_stream_of_many_columns_gives_the_float64_axes(strength):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3)) * [9 * strength, 6, 3] @ rng.normal(size=(3, 1100))
+    x = np.float32(x + rng.normal(size=x.shape))
+
+    def variances(scale):
+        return pca.finish_stream(pca.init_stream(scale * x, 3)).explained_variance
+
+    expected = peer_of(x, 3).explained_variance_
+    np.testing.assert_allclose(variances(1), expected, rtol=1e-3)
+    assert jax.grad(lambda scale: variances(scale)[0])(1.0) == pytest.approx(2 * expected[0], 1e-3)

@@ -54,9 +54,13 @@ def top_eigenpairs(matrix: ArrayLike, k: int) -> Eigenpairs:
     return _top(matrix, as_count(k, "k", 1, len(matrix), "the rows of the matrix"))
 
 
+def is_worth_iterating(n: int, k: int) -> bool:
+    return n > max(_MOST_DENSE_ROWS, 2 * basis_size(k))
+
+
 @compiled
 def _top(matrix: Array, k: int) -> Eigenpairs:
-    if len(matrix) <= max(_MOST_DENSE_ROWS, 2 * basis_size(k)):
+    if not is_worth_iterating(len(matrix), k):
         return dense_eigenpairs(matrix, k)
     return _iterative(Partial(matmul, matrix), len(matrix), k, matrix.dtype)
 

@@ -15,6 +15,7 @@ from jaxdr._core.ops.linalg.deflation import are_blurred, by_deflation
 from jaxdr._core.ops.linalg.eigen import (
     LEAST_RESOLVED,
     dense_eigenpairs,
+    is_worth_iterating,
     operator_eigenpairs,
     top_eigenpairs,
 )
@@ -98,7 +99,7 @@ def principal_axes(
             return quick
         return lax.cond(
             most_in_batch(quick.is_blurred),
-            lambda: axes_of_moments(careful_moments(x, n, k, standardize, center), k, standardize),
+            lambda: _graded_axes(careful_moments(x, n, k, standardize, center), k, standardize),
             lambda: quick,
         )
     mean, n = column_mean(x, is_row) * center, is_row.sum()
@@ -118,6 +119,22 @@ def principal_axes(
 
 def axes_of_moments(moments: Moments, k: int, standardize: bool) -> PrincipalAxes:
     """The top `k` axes of the rows that careful `moments` sum up."""
+    if not is_worth_iterating(len(moments.origin), k):
+        return _graded_axes(moments, k, standardize)
+    covariance, spread, weights = _weighted(moments, standardize)
+    pairs, sizes = top_eigenpairs(covariance, k), (spread, moments.mean)
+    rounding = rounding_along(pairs.vectors, *(each / moments.unit * weights for each in sizes))
+    least = LEAST_RESOLVED * jnp.finfo(spread.dtype).eps * pairs.values[0]
+    is_real = pairs.values > jnp.maximum(least, rounding**2)
+    return lax.cond(
+        most_in_batch(~(is_real.all() & pairs.converged)),
+        lambda: _graded_axes(moments, k, standardize),
+        lambda: _axes(moments.mean, spread, standardize, pairs, pairs.vectors, is_real),
+    )
+
+
+def _graded_axes(moments: Moments, k: int, standardize: bool) -> PrincipalAxes:
+    """From several full decompositions, each of which resolves fainter axes."""
     covariance, spread, weights = _weighted(moments, standardize)
     fixed, weights = lax.stop_gradient((moments, weights))
     root = jnp.hstack([fixed.strong.T, square_root(fixed.weak)]) * weights[:, None]
