@@ -11,6 +11,7 @@ from jaxdr._core.checks import inputs
 pytestmark = pytest.mark.exhaustive
 
 KEY = jax.random.key(0)
+IS_NEW_JAX = jax.__version_info__ >= (0, 12)  # 0.10 widens bfloat16 itself on a CPU
 for_types = pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float16, jnp.bfloat16])
 
 
@@ -76,7 +77,7 @@ def test_a_stream_starts_from_narrow_rows():
     )
 
 
-@pytest.mark.parametrize("dtype", [np.int8, jnp.bfloat16])
+@pytest.mark.parametrize("dtype", [np.int8, jnp.bfloat16 if IS_NEW_JAX else np.float16])
 @pytest.mark.parametrize(
     "fit",
     [pca.fit, lambda x: kmeans.fit(x, 10, key=KEY), lambda x: kmeans.fit(x, 1100, key=KEY)],

@@ -27,7 +27,7 @@ def test_no_screened_square_is_further_off_than_the_bound(format, width):
     @jax.jit
     def screened(x):
         own = (x * x).sum(axis=1)
-        return own[:, None] + own - 2 * screening_product(x, x.T, format)
+        return own[:, None] + own[None] - 2 * screening_product(x, x.T, format)
 
     shares = []
     for seed in range(10):

@@ -31,7 +31,7 @@ class Vicinities:
     """(k, m): each centre, and then those near it."""
     n_steps: Array
     gain: Array
-    """The share of the loss that the last move of the centres has saved."""
+    """The share of the loss that the centres last saved by moving. Infinite after a refill."""
 
     seeds = staticmethod(many_seeds)
 
@@ -50,7 +50,7 @@ class Vicinities:
             is_first, lambda: nearest_centers(EUCLIDEAN, x, centers, k), lambda: labels
         )
         # The centres move less and less, so their vicinities are renewed ever more seldom.
-        is_due = self.n_steps & (self.n_steps - 1) == 0
+        is_due = (self.n_steps & (self.n_steps - 1) == 0) | jnp.isinf(self.gain)
         near = lax.cond(is_due, lambda: _near(centers * inverse, k, self.near), lambda: self.near)
         found = map_blocks(
             lambda rows: _nearest_two(rows[0], rows[1], centers, near, inverse), (x, labels), len(x)
@@ -62,11 +62,15 @@ class Vicinities:
             lambda: _relocated(x, weights, centers, k, near, inverse, found),
             lambda: found.labels,
         )
-        labels = _with_empty_refilled(labels, costs, weights, centers, k)
+        labels, is_refilled = _with_empty_refilled(labels, costs, weights, centers, k)
         means = label_means(x, weights, labels, centers)
         shifts = jnp.square((means - centers) * inverse).sum(axis=1)
         gain = safe_divide(matmul(label_totals(weights, labels, len(centers)), shifts), costs.sum())
-        return labels, means, Vicinities(near, self.n_steps + 1, gain)
+        return (
+            labels,
+            means,
+            Vicinities(near, self.n_steps + 1, jnp.where(is_refilled, jnp.inf, gain)),
+        )
 
 
 class _Nearest(NamedTuple):
@@ -138,10 +142,9 @@ def _halves(
 ) -> tuple[Array, Array]:
     """Which rows lie on the side of their cluster's farthest row, and the gain of that split."""
     labels, n_slots = found.labels, len(centers)
-    squares = jnp.where(weights > 0, found.squares, -1)
-    is_farthest = squares == take(jax.ops.segment_max(squares, labels, n_slots), labels)
-    rows = jnp.where(is_farthest, jnp.arange(len(x), dtype=jnp.int32), 0)
-    farthest = take(x, jnp.zeros(n_slots, jnp.int32).at[labels].max(rows))
+    farthest = take(
+        x, _highest_in_each(jnp.where(weights > 0, found.squares, -1), labels, n_slots)[1]
+    )
     axes = (farthest - centers) * inverse
 
     def heights(block: tuple[Array, Array]) -> Array:
@@ -156,6 +159,13 @@ def _halves(
     return is_beyond, m * safe_divide(n, m + n) * jnp.square((a - b) * inverse).sum(axis=1)
 
 
+def _highest_in_each(values: Array, labels: Array, n_slots: int) -> tuple[Array, Array]:
+    """Each cluster's highest value, and a row that has it."""
+    highest = jax.ops.segment_max(values, labels, n_slots)
+    rows = jnp.where(values == take(highest, labels), jnp.arange(len(labels), dtype=jnp.int32), 0)
+    return highest, jnp.zeros(n_slots, jnp.int32).at[labels].max(rows)
+
+
 def _tiles_of(labels: Array, k: int) -> tuple[Array, Array, Array]:
     """The rows in tiles of one cluster each; each tile's cluster, or k; and each row's place."""
     rows, n_tiles = jnp.arange(len(labels), dtype=jnp.int32), len(labels) // _TILE + k
@@ -168,15 +178,21 @@ def _tiles_of(labels: Array, k: int) -> tuple[Array, Array, Array]:
 
 def _with_empty_refilled(
     labels: Array, costs: Array, weights: Array, centers: Array, k: Count
-) -> Array:
-    """Each empty cluster takes one of the costliest rows, whose vicinity may not list it."""
-    is_empty = (label_totals(weights, labels, len(centers)) == 0) & valid_mask(centers, k)
+) -> tuple[Array, Array]:
+    """Each empty cluster takes a costly row, whose vicinity may not list it. Says if any did.
 
-    def refilled() -> Array:
-        highest, rows = top_k(jnp.where(weights > 0, costs, 0), min(len(centers), len(labels)))
+    No cluster gives two rows, since they might be copies, and twin centres would never part.
+    """
+    n_slots = len(centers)
+    is_empty = (label_totals(weights, labels, n_slots) == 0) & valid_mask(centers, k)
+
+    def refilled() -> tuple[Array, Array]:
+        highest, rows = _highest_in_each(costs, labels, n_slots)
+        highest, givers = top_k(highest, n_slots)
         turn = jnp.cumsum(is_empty) - 1
         moves = is_empty & (take(highest, turn, "fill", 0) > 0)
-        rows = jnp.where(moves, take(rows, turn, "clip"), len(labels))
-        return labels.at[rows].set(jnp.arange(len(centers), dtype=jnp.int32), mode="drop")
+        rows = jnp.where(moves, take(rows, take(givers, turn, "clip")), len(labels))
+        numbers = jnp.arange(n_slots, dtype=jnp.int32)
+        return labels.at[rows].set(numbers, mode="drop"), moves.any()
 
-    return lax.cond(is_empty.any(), refilled, lambda: labels)
+    return lax.cond(is_empty.any(), refilled, lambda: (labels, jnp.array(False)))
