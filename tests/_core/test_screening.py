@@ -46,7 +46,8 @@ def test_the_nearest_of_thousands_of_centres_is_exact_after_a_product_in_bfloat1
     centers[-5:] = centers[-10:-5]
     centers = np.float32(centers)
     x = np.float32(centers[rng.integers(1100, size=2000)] + rng.normal(size=(2000, 20)))
-    with platforms.tuned_as(platforms.CPU._replace(bfloat16_columns=16)):
+    tuned = platforms.tuned_as(platforms.CPU._replace(bfloat16_columns=16))
+    with tuned, jax.numpy_rank_promotion("allow"):
         program = jax.jit(lambda *both: ops.nearest_centers(EUCLIDEAN, *both)).lower(x, centers)
     assert "bf16" in program.as_text()
     np.testing.assert_array_equal(program.compile()(x, centers), cdist(x, centers).argmin(axis=1))
