@@ -1,6 +1,6 @@
 """k-means with thousands of clusters, and `MiniBatchKMeans`, each by its default call.
 
-python benchmarks/many_clusters.py [thousands] [million] [batches]
+python benchmarks/many_clusters.py [batches] [thousands] [million]
 """
 
 import jax
@@ -60,4 +60,5 @@ def batches(arguments):
 
 
 if __name__ == "__main__":
-    run_jobs({"thousands": thousands, "million": million, "batches": batches}, __doc__)
+    # Once SuperKMeans has run, scikit-learn's threads are many times slower.
+    run_jobs({"batches": batches, "thousands": thousands, "million": million}, __doc__)

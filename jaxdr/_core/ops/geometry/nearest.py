@@ -4,6 +4,7 @@ The plain form measures every pair. The fast form screens by a matrix product, a
 where its rounding could tell. Among thousands of wide centres, a first product runs in bfloat16.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -33,13 +34,14 @@ from jaxdr._core.values.numerics import (
     valid_mask,
 )
 
-_MOST_TAGS, _N_FINALISTS, _LEAST_WORK = 1024, 6, 2**22
+_MOST_TAGS, _LEAST_WORK = 1024, 2**22
 
 
 class Screen(NamedTuple):
     """Centres, made ready once for many blocks of rows."""
 
     centers: Array
+    """Divided by the `unit`."""
     origin: Array
     unit: Array
     factors: Array
@@ -75,31 +77,39 @@ def nearest_centers(metric: Metric, x: Array, centers: Array, k: Count | None = 
         return map_blocks(lambda rows: _nearest_by_subtracting(located(rows), centers, k), x, size)
     screen = screen_of(located(centers), k)
     if is_rounded:
-        factors = materialize(screen.factors.astype(quick_format(centers)))
-        size = max(block_rows(len(centers)), 512)  # each block reads all the centres
-        return map_blocks(lambda rows: _among_finalists(screen, factors, located(rows)), x, size)
+        return map_blocks(lambda rows: _in_two_formats(screen, rows, located), x, len(x))
     size = max(block_rows(max(centers.shape)), min(len(centers) // 8, 256))
     return map_blocks(lambda rows: screened(screen, located(rows)).labels, x, size)
 
 
-def _among_finalists(screen: Screen, factors: Array, x: Array) -> Array:
-    """A product in the short format of the `factors` leaves a few centres to be measured."""
+def _in_two_formats(screen: Screen, x: Array, located: Callable[[Array], Array]) -> Array:
+    """The rows that a product in the quick format leaves in doubt get one in their own."""
+    factors = materialize(screen.factors.astype(quick_format(screen.centers)))
+    size = max(block_rows(len(screen.centers)), 512)  # each block reads all the centres
+    labels, is_unsure = map_blocks(
+        lambda rows: _among_finalists(screen, factors, located(rows)), x, size
+    )
+
+    def settle(labels: Array, batch: Array) -> Array:
+        rows = materialize(located(take(x, batch, "clip")))
+        return labels.at[batch].set(screened(screen, rows).labels, mode="drop")
+
+    return over_selected(is_unsure, size // 2, settle, labels)
+
+
+def _among_finalists(screen: Screen, factors: Array, x: Array) -> tuple[Array, Array]:
+    """The nearest of a few centres that a product with the `factors` picks, and if it is unsure."""
     inverse = 1 / screen.unit
     offsets = materialize((x - screen.origin) * inverse)
     products = materialize(screening_product(offsets, factors, factors.dtype))
-    scores, finalists = top_few(-screen.squares - products, _N_FINALISTS)
-    others = materialize(take(screen.centers, finalists) * inverse)
+    n_finalists = min(4 + len(screen.centers) // 2048, 16)  # more centres leave more near ties
+    scores, finalists = top_few(-screen.squares - products, n_finalists)
+    others = materialize(take(screen.centers, finalists))
     squares = squared_distance(x[:, None] * inverse, others) + take(screen.absent, finalists)
     least, own = squares.min(axis=1), (offsets * offsets).sum(axis=1)
     is_close = squares <= (least + screening_error(x, 0, least))[:, None]
     is_sure = own - scores[:, -1] > least + screening_error(x, own, least, factors.dtype)
-
-    def settle(labels: Array, batch: Array) -> Array:
-        return labels.at[batch].set(screened(screen, x, batch).labels, mode="drop")
-
-    labels = jnp.where(is_close, finalists, 0).max(axis=1)
-    is_unsure = ~is_sure | (is_close.sum(axis=1) != 1)
-    return over_selected(is_unsure, tuning().min_block_rows, settle, labels)
+    return jnp.where(is_close, finalists, 0).max(axis=1), ~is_sure | (is_close.sum(axis=1) != 1)
 
 
 def _nearest_by_subtracting(x: Array, centers: Array, k: Valid) -> Array:
@@ -134,8 +144,9 @@ def screen_of(centers: Array, k: Count | None = None) -> Screen:
     unit = unit_for(centers - origin)
     offsets = (centers - origin) / unit
     squares, far = (offsets * offsets).sum(axis=1), absent(centers, k)
-    factors = materialize(-2 * offsets.T) if len(centers) > _MOST_TAGS else -2 * offsets.T
-    return Screen(centers, origin, unit, factors, squares + far, far)
+    both = centers * (1 / unit), -2 * offsets.T
+    scaled, factors = materialize(both) if len(centers) > _MOST_TAGS else both
+    return Screen(scaled, origin, unit, factors, squares + far, far)
 
 
 def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: int = 1) -> Screened:
@@ -144,7 +155,7 @@ def screened(screen: Screen, x: Array, chosen: Array | None = None, n_groups: in
     rows = x if chosen is None else materialize(as_floats(take(x, chosen, "clip")))
 
     def direct(rows: Array) -> Array:
-        return squared_distance(rows[:, None] * inverse, screen.centers * inverse) + screen.absent
+        return squared_distance(rows[:, None] * inverse, screen.centers) + screen.absent
 
     is_expanded = rows.shape[1] > FEW_COLUMNS
     if is_expanded:
