@@ -1,14 +1,16 @@
 """The k-means stream as a codebook, and balanced k-means, beside what they replace.
 
-    python benchmarks/codebooks.py [codebook] [balanced] --images mnist5k.npz
+    python benchmarks/codebooks.py [codebook] [balanced] --data FOLDER
 
-`codebook` trains a vector-quantised autoencoder on 4 x 4 patches of the images in `X`, an array of
-28 x 28 grey values, and scores it on held-out images. `balanced` needs k-means-constrained, which
-gets the same first centres and the same limits on sizes.
+`codebook` trains a vector-quantised autoencoder on 4 x 4 patches of the images in `X` of
+`mnist5k.npz`, which are 28 x 28 grey values of MNIST (LeCun, Cortes and Burges). It is scored on
+held-out images. `balanced` needs k-means-constrained, which gets the same first centres and the
+same limits on sizes.
 """
 
 import argparse
 import time
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -87,7 +89,8 @@ def trained(make_codebook, patches, held_out, seed):
 
 
 def codebook(arguments):
-    images = np.random.default_rng(0).permutation(np.load(arguments.images)["X"]) / np.float32(255)
+    images = np.load(arguments.data / "mnist5k.npz")["X"]
+    images = np.random.default_rng(0).permutation(images) / np.float32(255)
     patches = images.reshape(-1, 7, 4, 7, 4).swapaxes(2, 3).reshape(-1, 16)
     held_out, patches = jnp.split(patches, [len(patches) // 5])
     print(f"| Codebook | Codes in use, of {N_CODES} | Error |\n|---|---|---|")
@@ -136,7 +139,7 @@ if __name__ == "__main__":
     jobs = {"codebook": codebook, "balanced": balanced}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", default=list(jobs), help=" or ".join(jobs))
-    parser.add_argument("--images", default="mnist5k.npz")
+    parser.add_argument("--data", type=Path, default=Path())
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     for job in arguments.jobs:

@@ -40,6 +40,7 @@ WITH_DATA = (
     "mixtures",
     "text",
     "selection",
+    "codebooks",
 )
 
 if __name__ == "__main__":

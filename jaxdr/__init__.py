@@ -14,6 +14,8 @@ from jaxdr import (
     standardize,
     toolkit,
 )
+from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.loop.states import State
 from jaxdr._core.runtime.disk import cache_on_disk
 from jaxdr._core.runtime.source import remember_source as _remember_source
 from jaxdr._core.sparse import SparseRows
@@ -95,6 +97,8 @@ __all__ = [
     "load",
     "cache_on_disk",
     "check",
+    "ArrayLike",
+    "State",
     "Status",
     "FitWarning",
     "SparseRows",

@@ -1,6 +1,6 @@
 """What every method imports: `checks`, `loop` and `ops`, and the types that pass among them."""
 
-from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike, TableLike
 from jaxdr._core.checks.masks import RowMask
 from jaxdr._core.checks.metrics import Metric, MetricLike
 from jaxdr._core.checks.sizes import Work

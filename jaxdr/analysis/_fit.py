@@ -1,5 +1,6 @@
 """The main job, as a composition of the library's methods: encode, cluster, map and explain."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from jax import Array
 
 from jaxdr import neighbors, quality
 from jaxdr._core import checks, loop
+from jaxdr._core.checks.inputs import ArrayLike, TableLike
 from jaxdr._core.runtime.progress import showing
 from jaxdr._core.values.printing import printable
 from jaxdr._core.values.status import warn
@@ -25,12 +27,12 @@ _FEWEST_ROWS = 10
 
 @showing()
 def fit(
-    table: Any,
+    table: TableLike,
     *,
     key: Array | None = None,
-    outcome: Any = None,
-    text: Any = None,
-    drop: Any = (),
+    outcome: Hashable | ArrayLike = None,
+    text: Hashable | ArrayLike = None,
+    drop: Hashable | Iterable[Hashable] = (),
     n_clusters: int | None = None,
     like: Analysis | None = None,
     numbers: str = "auto",
@@ -135,7 +137,7 @@ def fit(
 
 
 @showing()
-def predict(model: Analysis, table: Any) -> Prediction:
+def predict(model: Analysis, table: TableLike) -> Prediction:
     """Label and place new rows, score how unusual each is, and check them for drift.
 
     Columns are matched by name, and further ones are ignored. If any has changed, it gives a

@@ -1,6 +1,7 @@
 """UMAP's weights W of the neighbour graph, which parametric maps share."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +49,7 @@ def _first_copies(indices: Array, distances: Array) -> Array:
     return jnp.where(distances[:, 0] == 0, jnp.minimum(indices[:, 0], rows), rows)
 
 
-def _as_classes(labels: ArrayLike, n: int) -> Array:
+def _as_classes(labels: Any, n: int) -> Array:
     """Codes, with -1 where the class is unknown."""
     codes, classes = checks.as_labels(labels, "labels", n, allow_missing=True)
     if classes is None:

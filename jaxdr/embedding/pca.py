@@ -31,6 +31,7 @@ from jaxdr._core import (
 
 __all__ = [
     "PCA",
+    "Stream",
     "fit",
     "transform",
     "inverse_transform",

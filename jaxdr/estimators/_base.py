@@ -350,7 +350,7 @@ class Estimator(BaseEstimator):
             ensure_min_samples=self._min_rows if reset else 1,
         )
 
-    def _is_as_fitted(self, X: ArrayLike) -> bool:
+    def _is_as_fitted(self, X: Any) -> bool:
         """Whether scikit-learn's checks, which outlast one row's work, would let `X` pass."""
         is_matrix = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size > 0
         return is_matrix and X.shape[1] == self._n_inputs and not hasattr(self, "feature_names_in_")

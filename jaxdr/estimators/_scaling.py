@@ -127,7 +127,7 @@ class StandardScaler(_Scaler):
 
     def _of_batch(self, x: Any, weights: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         """The model, and each column's count and mean."""
-        given = {"robust": self.robust, "fill_missing": self.fill_missing}
+        given: dict[str, Any] = {"robust": self.robust, "fill_missing": self.fill_missing}
         has_gaps = not (is_sparse(x) or self.fill_missing) and _has_gaps(x)
         model = standardize.fit(x, keep_missing=has_gaps, sample_weight=weights, **given)
         weights = np.ones(x.shape[0], int) if weights is None else np.asarray(weights, float)

@@ -224,7 +224,7 @@ class Lasso(RegressorMixin, _Lasso):
     def fit(
         self,
         X: ArrayLike,
-        y: ArrayLike = None,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         check_input: bool = True,
     ) -> Self:
@@ -295,7 +295,7 @@ class LassoClassifier(ClassifierMixin, _Lasso):
     _followed: ClassVar = _Lasso._followed | {"classes_": None}
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike = None, sample_weight: ArrayLike | None = None
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Fit the class labels `y`, and keep the model as `model_`."""
         y = _flat(y)
@@ -333,7 +333,7 @@ def _each(model: Any) -> list[Any]:
     return model if isinstance(model, list) else [model]
 
 
-def _flat(y: ArrayLike) -> ArrayLike:
+def _flat(y: Any) -> Any:
     """A list is left alone, since NumPy would turn the NaN in ["a", nan] into text."""
     return (
         y

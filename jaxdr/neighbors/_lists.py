@@ -138,8 +138,8 @@ def from_arrays(
     _refuse_faults(faults)
     if not (k := order.shape[1] - is_own.any()):
         raise ValueError("The graph lists only the rows themselves. Ask for more neighbours.")
-    indices, lengths = jax.device_put((indices[:, :k], lengths[:, :k]))
-    return Neighbors(indices, lengths, status, as_metric(metric), len(rows))
+    nearest, lengths = jax.device_put((indices[:, :k], lengths[:, :k]))
+    return Neighbors(nearest, lengths, status, as_metric(metric), len(rows))
 
 
 def _refuse_faults(faults: dict[str, np.ndarray]) -> None:

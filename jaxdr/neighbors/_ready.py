@@ -64,7 +64,7 @@ class GraphInputs(NamedTuple):
 
 def graph_inputs(
     inputs: Inputs,
-    x: ArrayLike,
+    x: Any,
     *,
     n_neighbors: int | None,
     metric: MetricLike = "euclidean",
@@ -210,9 +210,7 @@ def _differs(metric: Metric, x: Any, indices: Array, distances: Array) -> Array:
     return ((jnp.abs(measured - claimed[rows]) > slack) & (n_listed[rows] > 0)).any()
 
 
-def _affinities(
-    inputs: Inputs, matrix: ArrayLike, x: Rows | None, graph: Neighbors | None
-) -> Graph:
+def _affinities(inputs: Inputs, matrix: Any, x: Rows | None, graph: Neighbors | None) -> Graph:
     if graph is not None:
         raise ValueError("graph and affinities both say which rows are neighbours. Pass one.")
     if isinstance(matrix, Neighbors):

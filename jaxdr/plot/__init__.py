@@ -6,6 +6,7 @@ from jaxdr.plot._dots import dots
 from jaxdr.plot._embedding import comparison, embedding, features
 from jaxdr.plot._interactive import interactive
 from jaxdr.plot._loss import loss_curve
+from jaxdr.plot._page import Page
 from jaxdr.plot._selection import coefficient_path, selection_loss
 from jaxdr.plot._shepard import shepard
 from jaxdr.plot._som import component_planes, hits, u_matrix
@@ -34,4 +35,5 @@ __all__ = [
     "topics",
     "coefficient_path",
     "selection_loss",
+    "Page",
 ]

@@ -57,7 +57,7 @@ def by_values(
 
 
 def by_labels(
-    labels: ArrayLike, n_rows: int, palette: Any = None, earlier: tuple[Entry, ...] = ()
+    labels: Any, n_rows: int, palette: Any = None, earlier: tuple[Entry, ...] = ()
 ) -> Coloring:
     """Noise and missing labels are grey. A class that was drawn `earlier` keeps its colour."""
     if _loses_values_in_numpy(labels):

@@ -3,7 +3,7 @@
 import dataclasses
 import textwrap
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from matplotlib.colors import Colormap
@@ -51,8 +51,15 @@ _WITHOUT_UNITS = "TSNE", "UMAP", "LLE", "SpectralEmbedding"
 _MOST_PANELS = 36
 
 
+class Embedded(Protocol):
+    """Any model that has placed its rows."""
+
+    @property
+    def embedding(self) -> ArrayLike: ...
+
+
 def embedding(
-    embedding: ArrayLike,
+    embedding: ArrayLike | Embedded,
     labels: ArrayLike | None = None,
     *,
     values: ArrayLike | None = None,
@@ -125,7 +132,7 @@ def embedding(
 
 
 def features(
-    embedding: ArrayLike,
+    embedding: ArrayLike | Embedded,
     x: ArrayLike,
     columns: Sequence[Hashable] | None = None,
     *,
@@ -235,7 +242,7 @@ def comparison(
     return panels
 
 
-def points_of(embedding: ArrayLike) -> np.ndarray:
+def points_of(embedding: Any) -> np.ndarray:
     """The (n, d) rows, given as such or as a model."""
     is_model = hasattr(embedding, "status") and not hasattr(embedding, "columns")
     if is_model and not hasattr(embedding, "embedding"):
@@ -247,8 +254,8 @@ def points_of(embedding: ArrayLike) -> np.ndarray:
 
 
 def _coloring(
-    labels: ArrayLike,
-    values: ArrayLike,
+    labels: ArrayLike | None,
+    values: ArrayLike | None,
     n: int,
     palette: Any = None,
     earlier: tuple[Entry, ...] = (),

@@ -4,12 +4,12 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from jaxdr._core.checks.frames import refuse_container
-from jaxdr._core.checks.inputs import ArrayLike
+from jaxdr._core.checks.inputs import ArrayLike, TableLike
 from jaxdr._core.checks.labels import check_row_order
 from jaxdr._core.values.records import is_record
 from jaxdr._core.values.status import refuse_failure
@@ -18,15 +18,22 @@ from jaxdr.plot._analysis import description_of
 from jaxdr.plot._cells import as_column, cells_of, is_table
 from jaxdr.plot._colors import distinct_colors, starts_with_noise
 from jaxdr.plot._description import Card, Description, Level
-from jaxdr.plot._embedding import points_of
+from jaxdr.plot._embedding import Embedded, points_of
 from jaxdr.plot._page import Page, page_of
 
 
+class Labelled(Protocol):
+    """Any model that has clustered its rows."""
+
+    @property
+    def labels(self) -> ArrayLike: ...
+
+
 def interactive(
-    model: Any,
-    labels: ArrayLike | None = None,
+    model: ArrayLike | Embedded,
+    labels: ArrayLike | Labelled | None = None,
     *,
-    hover: Any = None,
+    hover: TableLike | None = None,
     scores: Mapping[str, ArrayLike] | None = None,
     title: str = "Map",
     path: str | os.PathLike[str] | None = None,

@@ -29,7 +29,7 @@ def draw(
     points: np.ndarray,
     colors: Coloring,
     *,
-    size: ArrayLike = None,
+    size: Any = None,
     alpha: float | None = None,
     is_on_grid: bool = False,
     highest_on_top: bool = False,
@@ -85,7 +85,7 @@ def _density(ax: Axes, points: np.ndarray, colors: Coloring, alpha: float) -> An
     shape = np.maximum(_PIXELS * spans / spans.max(), _PIXELS / 3).astype(int)
     column, line = np.minimum((points - low) / spans * shape, shape - 1).astype(int).T
 
-    def total(weights: ArrayLike = 1) -> np.ndarray:
+    def total(weights: np.ndarray | float = 1) -> np.ndarray:
         return np.bincount(line * shape[0] + column, np.zeros(len(points)) + weights, shape.prod())
 
     counts, is_known = total(), ~np.broadcast_to(colors.is_grey, len(points))

@@ -12,12 +12,12 @@ from jaxdr._core.checks.settings import as_count
 from jaxdr._core.ops.geometry.distances import paired
 from jaxdr._core.runtime.programs import compiled
 from jaxdr.plot._axes import Axes, axes
-from jaxdr.plot._embedding import points_of
+from jaxdr.plot._embedding import Embedded, points_of
 
 
 def shepard(
     x: ArrayLike,
-    embedding: ArrayLike,
+    embedding: ArrayLike | Embedded,
     *,
     metric: MetricLike = "euclidean",
     n_pairs: int = 20_000,

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from jaxdr._core.checks.inputs import ArrayLike
 from jaxdr._core.checks.settings import as_count
@@ -71,7 +72,7 @@ def component_planes(
     return panels
 
 
-def _draw(ax: Axes, model: som.SOM, values: ArrayLike, colormap: str) -> Any:
+def _draw(ax: Axes, model: som.SOM, values: Array | np.ndarray, colormap: str) -> Any:
     from matplotlib.collections import PolyCollection  # here, after `_axes` has named the extra
 
     units, positions = np.arange(len(model.positions)), np.asarray(model.positions, float)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxdr._core import ArrayLike
 from jaxdr._core.checks.masks import without_masked_rows
 from jaxdr._core.checks.settings import as_count
 from jaxdr.clustering.auto_clustering import AutoClustering
@@ -127,7 +126,7 @@ def condensed_tree(model: HDBSCAN, *, ax: Axes | None = None) -> Axes:
 
 
 def _icicle(
-    middle: float, size: float, birth: float, end: float, exits: np.ndarray, weights: ArrayLike
+    middle: float, size: float, birth: float, end: float, exits: np.ndarray, weights: np.ndarray
 ) -> Any:
     """The outline of a cluster that loses these rows, down to where it splits or is empty."""
     levels = np.r_[birth, exits, min(end, exits.min(initial=end))]

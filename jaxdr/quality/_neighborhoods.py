@@ -94,7 +94,7 @@ def continuity(
 @checks.public
 @checks.no_derivative("A score made of ranks")
 def neighbor_recall(
-    x: ArrayLike,
+    x: ArrayLike | None,
     embedding: ArrayLike,
     n_neighbors: int = 12,
     *,
@@ -134,7 +134,7 @@ def neighbor_recall(
 
 def _spaces(
     inputs: checks.Inputs,
-    x: ArrayLike,
+    x: Any,
     embedding: ArrayLike,
     metric: MetricLike,
     max_rows: int | None,

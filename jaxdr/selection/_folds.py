@@ -31,7 +31,7 @@ class Folds:
 
 
 def as_folds(
-    inputs: checks.Inputs, cv: object, groups: Any, key: Array | None, x: Rows, target: Target
+    inputs: checks.Inputs, cv: Any, groups: Any, key: Array | None, x: Rows, target: Target
 ) -> Folds:
     """The folds of the rows `x`. The target may be longer, by padding."""
     cv = list(cv) if isinstance(cv, Iterator) else cv

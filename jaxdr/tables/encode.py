@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxdr._core import Named, Status, checks, record, static
+from jaxdr._core import Named, Status, TableLike, checks, record, static
 from jaxdr._core.values.status import listing, warn
 from jaxdr.tables._blocks import Categories, Numbers, as_digit, categories_block, numbers_block
 from jaxdr.tables._columns import Column, of_texts, raw_columns
@@ -51,7 +51,7 @@ class Encoding(Named):
         return tuple(name for name, block in blocks for _ in block.names(name))
 
 
-def fit(frame: Any, *, numbers: str = "auto") -> Encoding:
+def fit(frame: TableLike, *, numbers: str = "auto") -> Encoding:
     """Encode numbers, dates, categories and booleans, with their gaps.
 
     Identifiers, free text, constant or nearly empty columns, and columns that repeat another are
@@ -99,7 +99,7 @@ def fit(frame: Any, *, numbers: str = "auto") -> Encoding:
     )
 
 
-def transform(model: Encoding, frame: Any) -> np.ndarray:
+def transform(model: Encoding, frame: TableLike) -> np.ndarray:
     """Encode new rows: a frame, one record as a dict, or a list of those. Columns go by name.
 
     It gives a `FitWarning` if most of a column's values are unseen, or are newly missing.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxdr._core import ArrayLike, checks, is_sparse, record, static
+from jaxdr._core import ArrayLike, TableLike, checks, is_sparse, record, static
 from jaxdr._core.checks.frames import as_plain
 from jaxdr._core.checks.sparse_input import as_host_sparse, as_scipy
 from jaxdr._core.values.printing import printable
@@ -154,7 +154,7 @@ class _Flags(NamedTuple):
 
 
 def clusters(
-    x: ArrayLike, labels: ArrayLike, *, names: Sequence[Hashable] | None = None
+    x: TableLike, labels: ArrayLike, *, names: Sequence[Hashable] | None = None
 ) -> Explanation:
     """Compare each cluster with all other rows, in every column.
 

@@ -128,11 +128,11 @@ class Inputs:
         self.names = self.names or names_of(x)
         return x
 
-    def kept(self, values: ArrayLike, name: str = "x") -> ArrayLike:
+    def kept(self, values: Any, name: str = "x") -> Any:
         """An unchecked argument with an entry for each row, for the rows that `where` keeps."""
         return kept_rows_of(self.mask, values, name)
 
-    def kept_data(self, x: ArrayLike, metric: Metric = EUCLIDEAN, name: str = "x") -> ArrayLike:
+    def kept_data(self, x: Any, metric: Metric = EUCLIDEAN, name: str = "x") -> Any:
         """The unchecked data set, `by_name` and `kept`."""
         if metric.name == "precomputed":
             self.refuse_mask('metric="precomputed"', "Pass the rows, or x[where][:, where]")
@@ -248,7 +248,7 @@ class Inputs:
         y = self.noted(*as_rows(self.by_name(y, name), metric, name, n_columns=x.shape[1]))
         return y.astype(x.dtype)
 
-    def queries(self, y: ArrayLike, name: str, x: Rows, metric: Metric) -> Any:
+    def queries(self, y: Any, name: str, x: Rows, metric: Metric) -> Any:
         """Dense or sparse rows, whose distances to the data set `x` are the result."""
         y = self.noted(*as_any_rows(self.by_name(y, name), metric, name, n_columns=x.shape[1]))
         detail.keep_distances(metric)
@@ -256,7 +256,7 @@ class Inputs:
 
     def new_rows(
         self,
-        x: ArrayLike,
+        x: Any,
         width: int | None,
         metric: Metric | None = None,
         *,

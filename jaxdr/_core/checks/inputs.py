@@ -3,8 +3,8 @@
 import contextlib
 import contextvars
 import numbers
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,19 @@ from jaxdr._core.values.status import any_non_finite, listing
 from jaxdr._core.values.tracing import is_concrete, is_on_host
 from jaxdr._core.values.transfer import to_device
 
-ArrayLike: TypeAlias = Any
-"""A JAX or NumPy array, nested lists, or a pandas or polars frame."""
+
+class Shaped(Protocol):
+    """An array, a sparse matrix, or a pandas or polars frame or series, without importing those."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+ArrayLike: TypeAlias = Shaped | list[Any] | tuple[Any, ...] | range
+"""Data as users bring it: anything with a shape, or nested lists."""
+
+TableLike: TypeAlias = ArrayLike | Mapping[Any, Any]
+"""A frame or a matrix, records as dicts, or a dict of columns."""
 
 Column = TypeVar("Column", np.ndarray, Array)
 
@@ -111,7 +122,7 @@ def check_shape(shape: tuple[int, ...], name: str, min_rows: int, n_columns: int
         )
 
 
-def check_symmetric(matrix: ArrayLike, name: str) -> None:
+def check_symmetric(matrix: Any, name: str) -> None:
     """Refuse a NumPy or SciPy matrix that differs from its transpose by more than rounding."""
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be square, but has shape {matrix.shape}.")
@@ -145,7 +156,7 @@ def one_per_row(array: Column, name: str, length: int | None) -> Column:
     return array
 
 
-def as_array(x: ArrayLike, name: str) -> tuple[Any, list[Any] | None]:
+def as_array(x: Any, name: str) -> tuple[Any, list[Any] | None]:
     """A real array, and its columns' names if it has any."""
     refuse_container(x, name)
     if hasattr(x, "todense"):
@@ -186,7 +197,7 @@ def _refuse_ambiguous(parts: list[Any], name: str, columns: list[Hashable] | Non
             return name if positions else None
         return f"{name}, in columns {listing([columns[place] for place in positions], most=50)},"
 
-    def has_gaps(part: ArrayLike) -> bool:
+    def has_gaps(part: Any) -> bool:
         fill = getattr(getattr(part, "dtype", None), "fill_value", 0)
         return is_missing_value(fill) and bool(part.isna().any())
 
@@ -251,7 +262,7 @@ def _reads_as_number(value: Any) -> bool:
 
 
 def _as_float(
-    values: ArrayLike,
+    values: Any,
     name: str,
     columns: list[Hashable] | None,
     allow_missing: bool,
@@ -279,7 +290,7 @@ def _as_float(
 
 
 def _as_host_float(
-    values: ArrayLike, name: str, columns: list[Hashable] | None, allow_missing: bool
+    values: Array | np.ndarray, name: str, columns: list[Hashable] | None, allow_missing: bool
 ) -> np.ndarray:
     floats = np.asarray(values, np.float32 if values.dtype == np.float32 else np.float64)
     table = floats.reshape(len(floats), -1)

@@ -32,7 +32,7 @@ def as_labels(
 
 
 def _coded(
-    labels: ArrayLike, name: str, length: int | None, allow_missing: bool
+    labels: Any, name: str, length: int | None, allow_missing: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     # As objects, so that NumPy does not turn the NaN in ["a", nan] into the text "nan".
     raw = np.asarray(labels, object if isinstance(labels, list | tuple) else None)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxdr._core.checks.inputs import ArrayLike, as_matrix
+from jaxdr._core.checks.inputs import as_matrix
 from jaxdr._core.checks.padding import joined, with_room
 from jaxdr._core.runtime.devices import without_explicit_split
 from jaxdr._core.runtime.memory import check_room
@@ -29,7 +29,7 @@ def is_large_and_narrow(x: Any) -> bool:
     return len(x) > 256 and x.size > 2 * _PIECE_ENTRIES and working_type(x.dtype) == np.float32
 
 
-def as_narrow_rows(x: ArrayLike, name: str) -> tuple[Array, Status]:
+def as_narrow_rows(x: Any, name: str) -> tuple[Array, Status]:
     """`as_rows` in their own type, for a method that widens each block as it reads that."""
     if isinstance(x, Array):
         rows = without_explicit_split(x)

@@ -41,7 +41,7 @@ def as_weights(sample_weight: ArrayLike | None, n: int, dtype: np.dtype) -> tupl
     return weights, refuse_failure(status_of(flags))
 
 
-def are_bad(weights: ArrayLike) -> Boolean:
+def are_bad(weights: Array | np.ndarray) -> Boolean:
     """The flag of `BAD_WEIGHTS`."""
     return (weights.min() < 0) | ~weights.any()
 

@@ -16,7 +16,7 @@ from jaxdr._core.values.status import DIVERGED, Flag, any_non_finite
 
 @dataclasses.dataclass(eq=False)
 class GradientMethod(IterativeMethod):
-    """An `IterativeMethod` whose `_step` is the objective that one step descends."""
+    """What `gradient_method` returns: an `IterativeMethod` whose steps descend an objective."""
 
     _default_optimizer: optax.GradientTransformation | Callable
 

@@ -1,7 +1,7 @@
 """Gaussian mixtures: soft clusters, and a density."""
 
 from jaxdr.clustering.gaussian_mixture._fit import finish, fit, init, loss, prepare, step
-from jaxdr.clustering.gaussian_mixture._records import GaussianMixture
+from jaxdr.clustering.gaussian_mixture._records import Components, GaussianMixture, Problem
 from jaxdr.clustering.gaussian_mixture._use import (
     aic,
     bic,
@@ -13,6 +13,8 @@ from jaxdr.clustering.gaussian_mixture._use import (
 
 __all__ = [
     "GaussianMixture",
+    "Problem",
+    "Components",
     "fit",
     "predict",
     "predict_proba",

@@ -89,7 +89,7 @@ def aic(model: GaussianMixture, x: ArrayLike, *, sample_weight: ArrayLike | None
 
 
 def _criterion(
-    model: GaussianMixture, x: ArrayLike, weights: ArrayLike, is_bayesian: bool
+    model: GaussianMixture, x: ArrayLike, weights: ArrayLike | None, is_bayesian: bool
 ) -> Array:
     inputs = checks.Inputs(model, GaussianMixture, work=Work.COMPONENTS)
     x, weights = inputs.new_rows(x, model._n_columns), inputs.weights(weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -71,7 +71,7 @@ def init_stream(
     checks.as_choice(metric, "metric", ("euclidean", "cosine"))
     if batch is None and (isinstance(init, str) or sample_weight is not None):
         raise ValueError("Without a batch, pass (k, D) centres as init, and no sample_weight.")
-    rows = init if batch is None else batch
+    rows = cast(ArrayLike, init) if batch is None else batch
     problem = checks.refuse_derivative(
         prepare(
             rows, n_clusters, metric=metric, init=init, n_init=n_init, sample_weight=sample_weight
@@ -160,7 +160,7 @@ def _model(state: Stream) -> KMeans:
     return KMeans(*results, status_of(flags), state._metric)
 
 
-def _with_finite_rows(batch: ArrayLike, centers: Array) -> tuple[ArrayLike, Any]:
+def _with_finite_rows(batch: Any, centers: Array) -> tuple[ArrayLike, Any]:
     """An array with a centre in place of each non-finite row, and which rows were finite.
 
     Anything else, and an array that is known to be finite, comes back as it is, with None.

@@ -8,10 +8,11 @@ from jaxdr.embedding.som._inspect import (
     transform,
     u_matrix,
 )
-from jaxdr.embedding.som._records import SOM
+from jaxdr.embedding.som._records import SOM, Problem
 
 __all__ = [
     "SOM",
+    "Problem",
     "fit",
     "transform",
     "predict",

@@ -1,6 +1,7 @@
 """The checks that the LASSO's functions share."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -39,7 +40,7 @@ def as_problem(
 def as_alphas(
     inputs: checks.Inputs,
     problem: Problem,
-    alphas: ArrayLike,
+    alphas: Any,
     min_ratio: float | Array | None,
     n_paths: int = 1,
 ) -> Array:

@@ -2,12 +2,16 @@
 
 from jaxdr.text.lda._fit import finish, fit, init, loss, prepare, step
 from jaxdr.text.lda._inspect import coherence, perplexity, top_words, transform
-from jaxdr.text.lda._records import LDA
+from jaxdr.text.lda._records import LDA, Params, Problem, State
 from jaxdr.text.lda._sample import sample
-from jaxdr.text.lda._stream import finish_stream, init_stream, update
+from jaxdr.text.lda._stream import Stream, finish_stream, init_stream, update
 
 __all__ = [
     "LDA",
+    "Problem",
+    "State",
+    "Params",
+    "Stream",
     "fit",
     "transform",
     "perplexity",

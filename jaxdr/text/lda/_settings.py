@@ -1,7 +1,7 @@
 """The settings that a fit and a stream share."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +48,7 @@ def chosen_method(method: str, counts: SparseRows, n_topics: int, max_bytes: flo
     return method
 
 
-def _as_alpha(inputs: checks.Inputs, alpha: float | ArrayLike, k: int) -> Array:
+def _as_alpha(inputs: checks.Inputs, alpha: Any, k: int) -> Array:
     if not (isinstance(alpha, list | tuple) or np.ndim(alpha)):
         one = inputs.number(alpha, "alpha", positive=True)
         return jax.device_put(np.full(k, one)) if checks.is_concrete(one) else jnp.full(k, one)

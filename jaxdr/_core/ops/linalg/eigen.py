@@ -1,5 +1,7 @@
 """The top eigenpairs of a symmetric matrix."""
 
+from typing import cast
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -51,7 +53,8 @@ def top_eigenpairs(matrix: ArrayLike, k: int) -> Eigenpairs:
     """
     if is_concrete(matrix):
         check_symmetric(np.asarray(matrix := as_matrix(matrix, "matrix")), "matrix")
-    return _top(matrix, as_count(k, "k", 1, len(matrix), "the rows of the matrix"))
+    square = cast(Array, matrix)
+    return _top(square, as_count(k, "k", 1, len(square), "the rows of the matrix"))
 
 
 def is_worth_iterating(n: int, k: int) -> bool:
