@@ -42,8 +42,7 @@ class Bounds:
     def if_they_help(x: Array, centers: Array) -> "Bounds | None":
         """Bounds that rule nothing out yet. Among few rows, one batch measures them all anyway."""
         (n, width), k, dtype = x.shape, len(centers), centers.dtype
-        are_distances_cheap = width <= 4 and takes_plain_form(width * k, 128)
-        if are_distances_cheap or takes_plain_form(x.size * k, 1024 * width * k):
+        if takes_plain_form(x.size * k, 1024 * width * k):
             return None
         # In few dimensions, reading a bound costs as much as computing a distance.
         n_groups = 1 if width < 32 else min(k, width // 4)
