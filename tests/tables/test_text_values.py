@@ -84,7 +84,7 @@ def test_times_of_day(read, cells):
 
 @pytest.mark.parametrize("cells", [["26:00:00", "0:30:00"], ["1 days 02:00:00", "0 days 00:30:00"]])
 def test_durations(read, cells):
-    assert read(cells).tolist() == [pd.Timedelta(hours=26), pd.Timedelta(minutes=30)]
+    assert read(cells).tolist() == [datetime.timedelta(hours=26), datetime.timedelta(minutes=30)]
 
 
 def test_no_two_neighbouring_years_are_a_century_apart(read):
