@@ -1,7 +1,7 @@
 """Pictures of clusterings, and those that help to choose their settings."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Sized
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def k_distances(distances: ArrayLike, *, eps: float | None = None, ax: Axes | No
         eps: A radius to mark.
         ax: The axes to draw on; by default those of a new figure.
     """
-    ordered = np.sort(as_host_vector(distances, "distances", len(np.asarray(distances))))
+    ordered = np.sort(as_host_vector(distances, "distances", len(cast(Sized, distances))))
     ax = axes(ax)
     ax.plot(100 * np.arange(1, len(ordered) + 1) / len(ordered), ordered)
     if ordered[-1] > 30 * np.median(ordered) > 0:

@@ -34,7 +34,7 @@ def _of_class(cls, title):
     is_estimator = title.startswith("estimators.")  # a model's constructor is no promise
     found = {title: parameters_of(cls) if is_estimator else None}
     if title.endswith(".Problem"):
-        return found  # its fields are the method's own
+        return found | {f"{title}.max_iter": None}  # its other fields are the method's own
     if dataclasses.is_dataclass(cls) and not is_estimator:
         found |= {f"{title}.{f.name}": None for f in dataclasses.fields(cls) if f.name[0] != "_"}
     own = [base for base in cls.__mro__ if base.__module__.startswith("jaxdr.")]
