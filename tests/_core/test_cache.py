@@ -108,6 +108,12 @@ def test_so_does_that_of_every_method(method):
     check_second_run(method)
 
 
+def test_a_loaded_program_gives_arrays_that_compile_nothing_anew():
+    rows, own = jnp.asarray(X), jax.jit(lambda x: x + 1)
+    own(standardize.fit(rows).data)
+    assert another_run(lambda: own(standardize.fit(rows).data))[1] == 0
+
+
 def test_a_trace_leaves_pythons_collector_as_it_was():
     with pytest.raises(ValueError, match="key"):
         kmeans.init(kmeans.prepare(X, 2))

@@ -1,6 +1,7 @@
 """Machine code as an entry of the cache on disk, and back."""
 
 import contextlib
+import copyreg
 import functools
 import io
 import pickle
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import jax
 from jax import Array
 from jax.experimental import serialize_executable
+from jax.experimental.layout import Layout
 from jax.stages import Compiled, Lowered
 from jax.tree_util import PyTreeDef
 
@@ -25,6 +27,10 @@ from jaxdr._core.runtime.platforms import Device
 from jaxdr._core.runtime.prefetch import prefetched
 from jaxdr._core.runtime.process import awaited, compiled_from
 from jaxdr._core.values.tracing import PyTree
+
+# jax 0.12 would unpickle a copy of this marker, which it compares by identity. The results of each
+# loaded program would then have types of their own, and whatever takes them would compile again.
+copyreg.pickle(type(Layout.AUTO), lambda _: (getattr, (Layout, "AUTO")))
 
 
 class Executable(NamedTuple):
