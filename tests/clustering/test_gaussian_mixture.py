@@ -152,6 +152,23 @@ def test_the_gradient_is_that_of_the_fixed_point(covariance, float64):
     assert_derivative(value, np.c_[x, np.ones(60)], step=1e-3, rtol=1e-3)
 
 
+@pytest.mark.exhaustive
+def test_the_gradient_is_the_optimums_where_the_fit_stops_far_from_it(float64):
+    x = np.random.default_rng(0).normal(size=(150, 2)) + np.outer(np.arange(150) % 2, [2, 0])
+    move = np.random.default_rng(1).normal(size=x.shape)
+    model = mixture.fit(x, 2, init=x[:2])
+
+    def optimum(x):
+        start = {"means_init": model.means, "weights_init": model.weights}
+        start["precisions_init"] = np.linalg.inv(model.covariances)
+        return GaussianMixture(2, reg_covar=0, tol=0, max_iter=3000, **start).fit(x).means_[0, 0]
+
+    assert abs(model.means[0, 0] - optimum(x)) > 0.01
+    slope = jax.jvp(lambda x: mixture.fit(x, 2, init=x[:2]).means[0, 0], (x,), (move,))[1]
+    expected = (optimum(x + 1e-5 * move) - optimum(x - 1e-5 * move)) / 2e-5
+    np.testing.assert_allclose(slope, expected, rtol=1e-3)
+
+
 def test_a_thin_slanted_component_keeps_its_width():
     turn = np.linalg.qr(np.random.default_rng(1).normal(size=(5, 5)))[0]
     x = overlapping(gap=9)

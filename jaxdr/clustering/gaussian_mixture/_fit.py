@@ -18,6 +18,8 @@ State: TypeAlias = loop.State[Components, Run]
 """Its `params` are those of the best restart, and it carries all the restarts."""
 
 _COVARIANCES = "full", "diagonal", "diag", "tied", "spherical"
+_STEPS_FOR_DERIVATIVE = 10_000
+"""Where components overlap, the loss levels off hundreds of steps before the parameters do."""
 _COLLAPSED = Flag(
     "collapsed",
     "A component is empty, or so thin that the ridge sets its width, which inflates its density. "
@@ -82,7 +84,7 @@ def fit(
     """Fit p(x) = Σ π_c N(x; μ_c, Σ_c) by expectation-maximisation (Dempster, Laird and Rubin 1977).
 
     A step takes O(nkD²) time for full or tied covariances, and O(nkD) for the others. Memory is
-    O(nD + kD²). `jax.grad` passes through the fit at its fixed point, so lower `tol` for it.
+    O(nD + kD²). `jax.grad` gives the derivative of the optimum that the steps approach.
 
     Args:
         x: (n, D) rows.
@@ -238,7 +240,12 @@ def _at_the_optimum(problem: Problem, state: State) -> Components:
         units[:, None] if state.params.factors.ndim == 3 else units,
     )
     return loop.at_fixed_point(
-        lambda *both: em_step(*both)[0], problem, state.params, sizes, state.converged
+        lambda *both: em_step(*both)[0],
+        _STEPS_FOR_DERIVATIVE,
+        problem,
+        state.params,
+        sizes,
+        state.converged,
     )
 
 

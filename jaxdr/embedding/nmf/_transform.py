@@ -42,7 +42,7 @@ def best_amounts(terms: Terms, x: Rows, mask: Rows | None, h: Array) -> Array:
         lambda state: ~state[3].all() & (state[4] < n_most * h.itemsize // 4), advance, start
     )[0]
     return loop.at_fixed_point(
-        lambda given, w: _updater(given)(w), given, w, jnp.ones((), w.dtype), jnp.array(True)
+        lambda given, w: _updater(given)(w), 0, given, w, jnp.ones((), w.dtype), jnp.array(True)
     )
 
 
