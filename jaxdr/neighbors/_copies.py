@@ -70,7 +70,7 @@ def among_distinct(
     elif len(distinct := np.unique(firsts)) < len(x):
         order, n_distinct = placed_as(distinct, firsts), placed_as(np.array(len(distinct)), firsts)
         rows = _rows_at(x, distinct, metric)
-        found = neighbors_of(rows, metric, min(k, len(distinct) - 1), recall)
+        found = neighbors_of(rows, metric, max(1, min(k, len(distinct) - 1)), recall)
     else:
         found, firsts = ready or neighbors_of(x, metric, k, recall), None
     status = refuse_failure(status_of({_CROWDED: np.False_}, found.status))
@@ -134,7 +134,7 @@ def _firsts(metric: Metric, x: Rows, n: Count, k: int, may_be_short: bool) -> Ar
         gains = (n_distinct >= FEWEST_DISTINCT) | (2 * n_distinct <= n)
     else:  # lists of all the distinct rows unroll nothing, but are better than lists of copies
         gains = (n_distinct >= max(FEWEST_DISTINCT, k + 1)) | (n_copies.max() >= k)
-    return jnp.where(_crowd_lists(n_copies, k, n) & gains & (n_distinct > 1), firsts, rows)
+    return jnp.where(_crowd_lists(n_copies, k, n) & gains, firsts, rows)
 
 
 def copy_counts(firsts: Array) -> Array:
