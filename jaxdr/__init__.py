@@ -51,7 +51,7 @@ from jaxdr.storage import load, save
 from jaxdr.tables._read import read_table
 from jaxdr.text import corpus, lda, tfidf
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _remember_source()
 

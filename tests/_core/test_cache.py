@@ -108,10 +108,10 @@ def test_so_does_that_of_every_method(method):
     check_second_run(method)
 
 
-def test_a_loaded_program_gives_arrays_that_compile_nothing_anew():
-    rows, own = jnp.asarray(X), jax.jit(lambda x: x + 1)
-    own(standardize.fit(rows).data)
-    assert another_run(lambda: own(standardize.fit(rows).data))[1] == 0
+def test_a_loaded_program_gives_the_same_types_so_that_nothing_compiles_anew():
+    problem = kmeans.prepare(X, 2, init=X[:2])
+    first, second = (another_run(lambda: kmeans.init(problem))[0] for _ in range(2))
+    assert jax.typeof(first.params) == jax.typeof(second.params)
 
 
 def test_a_trace_leaves_pythons_collector_as_it_was():
