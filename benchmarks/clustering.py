@@ -8,10 +8,10 @@ clustering_shapes.npz (`<name>_X` for 18 sets from Gagolewski's 2022 clustering 
 
 import warnings
 
-import faiss
 import numpy as np
 from dbscan import DBSCAN as grid_dbscan
 from harness import fashion_mnist, measure, race, run_jobs
+from late_faiss import faiss
 from sklearn import cluster, decomposition, metrics
 
 from jaxdr import dbscan, kmeans

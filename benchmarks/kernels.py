@@ -5,12 +5,12 @@ python benchmarks/kernels.py [pca] [neighbors] [tsne] [tsne-20k] [tsne-3d] [own-
 
 import argparse
 
-import faiss
 import jax
 import jax.numpy as jnp
 import numpy as np
 import openTSNE
 from harness import FASHION_MNIST, fashion_mnist, race
+from late_faiss import faiss
 from sklearn import decomposition, manifold
 from sklearn.neighbors import KNeighborsClassifier
 

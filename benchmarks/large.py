@@ -14,11 +14,11 @@ import tempfile
 import threading
 from pathlib import Path
 
-import faiss
 import jax
 import numpy as np
 import scipy.sparse
 from harness import FASHION_MNIST, fashion_mnist, measure, race
+from late_faiss import faiss
 from sklearn import decomposition, metrics, preprocessing
 
 from jaxdr import kmeans, leiden, neighbors, pca, plot, quality, tsne, umap

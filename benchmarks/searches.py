@@ -3,9 +3,9 @@
 python benchmarks/searches.py [bits] [points] [one]
 """
 
-import faiss
 import numpy as np
 from harness import fashion_mnist, race, run_jobs
+from late_faiss import faiss
 from scipy.spatial import cKDTree
 from sklearn import decomposition
 from sklearn.neighbors import NearestNeighbors
