@@ -53,7 +53,7 @@ def scikit_search(x, queries=None, **settings):
 
 
 def faiss_search(x, queries):
-    import faiss
+    from late_faiss import faiss
 
     index = faiss.IndexFlatL2(x.shape[1])
     index.add(x)
@@ -86,7 +86,7 @@ def _(x):
 
 @job("neighbors.search", "bits", "hamming")
 def _(x):
-    import faiss
+    from late_faiss import faiss
 
     def packed():
         index = faiss.IndexBinaryFlat(8 * (rows := np.packbits(x, axis=1)).shape[1])
