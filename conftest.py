@@ -32,6 +32,8 @@ gc.set_threshold(50_000, 50, 100)
 def pytest_collection_modifyitems(items):
     """One worker takes a method's tests and doctests, so that they share compiled code."""
     for item in items:
+        if isinstance(item, pytest.DoctestItem):  # each compiles for its own few rows
+            item.add_marker(pytest.mark.exhaustive)
         if not item.get_closest_marker("xdist_group"):
             path = item.path
             name = path.parent.name if path.name.startswith("_") else path.stem

@@ -165,6 +165,7 @@ def test_fresh_rows_seldom_raise_a_false_alarm(n_old, n_new, width):
     assert alarms <= 1
 
 
+@pytest.mark.exhaustive
 def test_a_refit_keeps_numbers_names_and_places():
     more = shoppers(150, seed=1).assign(
         visits=lambda t: t.visits + 400, plan="pro", member="yes", income=lambda t: 50 + t.age

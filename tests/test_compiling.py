@@ -112,6 +112,7 @@ def test_padding_changes_no_result_and_nearby_rows_compile_nothing(name):
     assert n_compiled(lambda n: CALLS[name](X[:n], LABELS[:n]), 89, 77) == 0
 
 
+@pytest.mark.exhaustive
 def test_sparse_rows_of_nearby_numbers_share_their_code(kept_sparse):
     rows = scipy.sparse.csr_array(X * (X > 0.5))
 
@@ -125,7 +126,8 @@ def test_sparse_rows_of_nearby_numbers_share_their_code(kept_sparse):
     assert n_compiled(analyse, 55) == 0
 
 
-@pytest.mark.parametrize("has_ties", [False, *exhaustive(True)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("has_ties", [False, True])
 def test_a_script_on_another_small_table_compiles_nothing(has_ties):
     def analyse(size):
         n, width, d, k = size
@@ -183,6 +185,7 @@ def test_a_large_graphs_size_does_not_depend_on_its_values_and_its_spare_chunks_
     assert len(shapes) == 1
 
 
+@pytest.mark.exhaustive
 def test_an_optimizer_that_is_built_again_compiles_nothing():
     def fit(rate):
         return tsne.fit(X, perplexity=5.0, max_iter=2, optimizer=optax.adam(rate)).embedding
@@ -206,6 +209,7 @@ def test_only_optimizers_with_the_same_settings_are_taken_for_one(build):
     assert own[0] is not own[1]
 
 
+@pytest.mark.exhaustive
 def test_code_that_falls_out_of_use_is_freed(monkeypatch):
     def n_live():
         gc.collect()

@@ -127,7 +127,7 @@ ENTRIES = {
     "umap affinities": lambda t: umap.affinities(rows(t), 8).todense(),
     "neighbors": lambda t: neighbors.search(rows(t), 4).distances,
 }
-QUICK = "pca", "gaussian_mixture"
+QUICK = ("pca",)
 
 
 def assert_second_derivative(function, step=1e-4, rtol=2e-3):

@@ -129,6 +129,7 @@ def either_form(request):
         yield
 
 
+@pytest.mark.exhaustive
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="every other test then does this")
 def test_the_accelerators_kernels_are_right_on_a_cpu(either_form):
     x = rows_for("euclidean", 4111)
@@ -236,6 +237,7 @@ def test_a_function_is_right_in_parts_of_any_size(n_numbers):
     np.testing.assert_allclose(got, distances(x[:11] @ W.T, x @ W.T), atol=1e-3)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.xdist_group("lda")
 def test_collapsed_lda_takes_the_same_steps_on_any_hardware():
     counts = np.random.default_rng(0).poisson(np.random.default_rng(1).gamma(0.3, 3, (300, 80)))
@@ -261,6 +263,7 @@ def test_roots_are_the_nearest_floats_on_any_hardware(rough_roots):
     np.testing.assert_array_equal(jax.jit(roots.nearest_root)(squares), np.sqrt(squares))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
 def test_a_pair_at_exactly_eps_is_near_on_any_hardware(rough_roots, kept_sparse, kind):
     x = np.float32(np.random.default_rng(0).integers(5, size=(60, 3)))

@@ -1,19 +1,33 @@
 import re
 
 import jax
+import numpy as np
 import pytest
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
 
 from tests.manual import PAGES, ROOT, code_of, run, text_of
 from tests.method import all_methods
 
-QUICK = {"index", "input", "jax", "scikit-learn", "compiling", "pca", "kmeans"}
+QUICK = {"index", "compiling", "pca"}
 """Every page compiles for its own data, so the others run with the exhaustive tests."""
 
 
-@pytest.mark.xdist_group("all digits")
-@pytest.mark.tuned("for its size")
-def test_the_readmes_code_runs(tmp_path):
+@pytest.mark.xdist_group("pca")
+def test_the_readmes_code_prints_what_the_readme_shows(tmp_path, capsys):
     run(PAGES[0], tmp_path)
+    printed = capsys.readouterr().out
+    assert f"```text\n{printed}```" in text_of(PAGES[0])
+
+    def share(rows):
+        return PCA(2).fit(rows).explained_variance_ratio_.sum()
+
+    x = scale(load_wine().data)
+    without = np.array([share(np.delete(x, row, axis=0)) for row in range(len(x))])
+    whole, error, wine = map(float, re.findall(r"[\d.]+", printed))
+    assert whole == round(share(x), 3) and wine == without.argmax()
+    assert error == pytest.approx(without.std() * np.sqrt(len(x) - 1), rel=0.15)  # the jackknife
 
 
 def with_its_method(page):

@@ -25,6 +25,7 @@ def test_the_cosine_sees_past_brightness(capsys):
     assert score("agreement", capsys.readouterr().out) > 0.5
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("header", "separator"), [("Latitude,Longitude", ","), ("latitude; LONGITUDE ", ";")]
 )

@@ -31,6 +31,7 @@ def test_repeated_names_must_keep_their_order():
         pca.transform(model, frame.iloc[:, ::-1])
 
 
+@pytest.mark.exhaustive
 def test_batches_queries_and_starts_are_matched_too():
     turned = FRAME.iloc[:, ::-1]
     model = pca.finish_stream(pca.update(pca.init_stream(FRAME), turned))
@@ -43,6 +44,7 @@ def test_batches_queries_and_starts_are_matched_too():
     np.testing.assert_array_equal(*(kmeans.update(stream, rows).params for rows in (turned, X)))
 
 
+@pytest.mark.exhaustive
 def test_selectors_loadings_and_pictures_show_names():
     model, axes = lasso.fit(FRAME, Y, 2.0), pca.fit(FRAME)
     assert model.selected == greedy.fit(FRAME, Y, 3).selected == ("a", "c", "e")

@@ -141,7 +141,7 @@ def test_an_own_loop_equals_fit(method):
     assert_close(method, module.loss(problem, state.params), model.loss)
 
 
-@for_methods(lambda method: method.is_iterative)
+@for_methods(lambda method: method.is_iterative, is_slow=True)
 def test_a_callback_can_stop_the_run(method):
     model = method.fit(*method.data(0), callback=lambda state: state.n_iter >= 1)
     assert model.n_iter == 1
@@ -266,7 +266,7 @@ DEGENERATE = {
 OVERFLOWS = {"pca", "classical_scaling", "isomap", "kmeans", "gaussian_mixture", "nmf"}
 
 
-@for_methods()
+@for_methods(is_slow=True)
 @pytest.mark.parametrize("kind", DEGENERATE)
 @pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
 def test_degenerate_rows_give_a_finite_result_unless_that_overflows(method, kind):
@@ -294,7 +294,10 @@ def assert_gradient(function, point):
 
 
 # A SOM's results for new rows are whole numbers, as labels are.
-@for_methods(lambda method: method.new_rows and method.name != "som" and method.result != "labels")
+@for_methods(
+    lambda method: method.new_rows and method.name != "som" and method.result != "labels",
+    is_slow=True,
+)
 def test_new_rows_have_the_right_gradient(method):
     model, rows = fitted(method.name), method.data(1)[0][:8]
     rows = rows + np.random.default_rng(0).uniform(0.1, 0.5, rows.shape) * (rows != 0)

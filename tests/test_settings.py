@@ -40,6 +40,7 @@ OWN_FUNCTIONS = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", OWN_FUNCTIONS)
 def test_ones_own_products_have_full_precision(name):
     with jax.default_matmul_precision("bfloat16"):
@@ -67,6 +68,7 @@ def test_threads_see_the_callers_settings():
         assert in_threads(seen, [0, 1], 2) == [chosen, chosen]
 
 
+@pytest.mark.exhaustive
 @for_methods(is_slow=True)
 def test_guards_and_nan_checks_change_no_result(method):
     data, key = jax.device_put(method.data(0)), method.keyed()
@@ -94,6 +96,7 @@ def test_keys_of_any_kind_give_one_stream_for_each_seed():
         assert draw(plain) == jax.random.bits(jax.random.key(1, impl="threefry2x32"))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.xdist_group("lda")
 def test_an_rbg_key_draws_documents():
     method, key = all_methods()["lda"], jax.random.key(0, impl="rbg")

@@ -139,12 +139,13 @@ def test_isomap_bridges_sparse_rows_as_dense_ones():
     np.testing.assert_allclose(*(model.eigenvalues for model in models), rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("metric", "eps"),
     [
         ("euclidean", 5.9),
         ("euclidean", 6.2),
-        pytest.param("cosine", 0.5, marks=pytest.mark.exhaustive),
+        ("cosine", 0.5),
     ],
 )
 def test_dbscan_matches_scikit_learn(metric, eps):
@@ -207,6 +208,7 @@ def test_pca_is_right_far_from_the_origin(is_scaled):
     np.testing.assert_allclose(abs(scores), abs(u[:, 0] * s[0]), atol=1e-3 * s[0])
 
 
+@pytest.mark.exhaustive
 def test_the_loss_of_k_means_is_right_far_from_the_origin():
     x = X + f4(1e4) * (np.arange(400) == CLASSES[:, None])
     model = kmeans.fit(sp.csr_array(x), 3, init=x[:3])
@@ -240,6 +242,7 @@ def test_k_means_far_from_the_origin_matches_float64(kind):
 TARGET = X[:, [3, 15, 30]] @ f4([2, -1, 3]) + f4(np.sin(np.arange(60)))
 
 
+@pytest.mark.exhaustive
 def test_the_lasso_matches_scikit_learn():
     x, y = np.c_[FAR[:, :-2], FAR[:, 3], FAR[:, -1]], TARGET + (FAR[:, 0] - FAR[0, 0]) / 1000
     model = lasso.fit(sp.csr_array(x), y, 0.3, standardize=True)

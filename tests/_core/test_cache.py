@@ -164,6 +164,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("change", CHANGES)
 def test_another_version_or_machine_is_a_miss(change, monkeypatch):
     assert n_compiled() == 1
@@ -219,6 +220,7 @@ def test_a_users_function_is_found_by_what_it_computes(monkeypatch):
     assert distances_by(weighted(), cdist(X, X, "cityblock", w=[5, 0, 1])) == 0
 
 
+@pytest.mark.exhaustive
 def test_an_optimizer_is_found_by_what_it_computes():
     def moved(rate):
         optimizer = optax.sgd(lambda count: rate)

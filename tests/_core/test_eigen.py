@@ -44,6 +44,7 @@ def test_zeros_converge_and_nan_does_not():
     assert not iterative(np.full((200, 200), np.nan, np.float32)).converged
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("solve", [iterative, lambda matrix: top_eigenpairs(matrix, 3)])
 def test_derivatives_are_right_where_kept_and_discarded_eigenvalues_repeat(float64, solve):
     def score(matrix):

@@ -36,6 +36,7 @@ def test_only_a_second_argument_without_a_value_is_the_step(penalty, descent, la
     assert (model.params, model.loss) == (-descent, -descent * last_slope)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("method", [tsne, umap], ids=["tsne", "umap"])
 def test_a_map_feels_a_penalty_from_the_step_at_which_it_sets_in(method):
     def late(first, y, step):

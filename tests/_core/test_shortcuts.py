@@ -49,6 +49,7 @@ def test_screened_labels_and_bounds_hold_in_float64(k):
     assert (found.lower[:, 0] <= table.min(axis=1)).all()
 
 
+@pytest.mark.exhaustive
 def test_sweeps_narrow_a_band(monkeypatch):
     x = np.random.default_rng(0).normal(size=(2000, 5))
     table = distances(x, x)

@@ -117,6 +117,7 @@ FORMS = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "form", ["graph alone", *exhaustive(*sorted(FORMS.keys() - {"graph alone"}))]
 )
@@ -163,6 +164,7 @@ def test_without_edges_the_tree_is_scipys_average_linkage_and_the_silhouette_sci
         )
 
 
+@pytest.mark.exhaustive
 def test_compare_knows_it_and_the_plot_has_a_bar_for_each_cluster():
     x, classes = blobs([500, 300, 100])
     assert "auto_clustering" in str(
@@ -179,6 +181,7 @@ def changes(**given):
     return {"kept": [], "split": {}, "merged": {}, "new": [], "gone": []} | given
 
 
+@pytest.mark.exhaustive
 def test_a_cluster_that_persists_keeps_its_number_and_no_number_is_used_twice():
     first = fit(blobs([300, 200, 100])[0])
     x, classes = blobs([100, 300, 0, 250], seed=1)

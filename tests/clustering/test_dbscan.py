@@ -37,9 +37,10 @@ def test_every_metric_matches_scikit_learn(metric):
         np.testing.assert_array_equal(dbscan.predict(model, x[:70]), model.labels[:70])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("width", "high", "eps"),
-    [(2, 100, 2), (2, 160, 5**0.5), pytest.param(12, 28, 2, marks=pytest.mark.exhaustive)],
+    [(2, 100, 2), (2, 160, 5**0.5), (12, 28, 2)],
 )
 @pytest.mark.tuned
 def test_whole_numbers_at_exactly_eps_match_in_any_row_order(width, high, eps):

@@ -65,6 +65,7 @@ def test_many_wide_rows_give_scikit_learns_mixture():
     np.testing.assert_allclose(model.covariances, peer.covariances_, atol=1e-3)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("covariance", ["full", "diag"])
 def test_a_columns_units_change_no_fit(covariance):
     x, units = overlapping(), np.float32([1e-9, 1, 1e9, 3, 1e4])
@@ -90,6 +91,7 @@ def test_a_weight_counts_as_that_many_rows():
     )
 
 
+@pytest.mark.exhaustive
 def test_the_loss_never_rises_and_every_field_is_the_best_restarts():
     x, losses = overlapping(gap=1), []
     problem = mixture.prepare(x, 3, n_init=4, reg=1e-3)
@@ -179,7 +181,8 @@ def test_a_thin_slanted_component_keeps_its_width():
     np.testing.assert_allclose(model.loss, np.log(2) - np.mean(logs), atol=1e-3)
 
 
-@pytest.mark.parametrize("covariance", ["full", *exhaustive("diagonal", "tied")])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("covariance", ["full", "diagonal", "tied"])
 def test_groups_that_differ_in_one_column_are_found_with_any_key_in_any_units(covariance):
     rng, groups = np.random.default_rng(0), np.arange(600) % 3
     x = rng.normal(size=(600, 10)) + 20 * np.outer(groups, np.arange(10) == 0)
@@ -190,7 +193,8 @@ def test_groups_that_differ_in_one_column_are_found_with_any_key_in_any_units(co
         assert len(set(zip(groups, labels, strict=True))) == len(set(labels)) == 3
 
 
-@pytest.mark.parametrize("covariance", ["spherical", *exhaustive("diagonal", "full")])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("covariance", ["spherical", "diagonal", "full"])
 def test_the_gap_between_groups_does_not_widen_them(covariance):
     x = np.random.default_rng(0).normal(0, 0.1**0.5, (400, 2)) + np.repeat([[0], [9999]], 200, 0)
     model = mixture.fit(x, 2, key=jax.random.key(0), covariance=covariance)

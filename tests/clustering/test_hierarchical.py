@@ -5,7 +5,6 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from jaxdr import FitWarning, hierarchical, neighbors
-from tests.method import exhaustive
 from tests.oracles import FIT_METRICS, assert_same_partition, distances, rows_for
 
 linkages = pytest.mark.parametrize("linkage", ["ward", "single", "average", "complete"])
@@ -60,7 +59,8 @@ def test_cuts_are_scipys_and_new_rows_join_their_nearest():
     np.testing.assert_array_equal(hierarchical.predict(model, new), expected)
 
 
-@pytest.mark.parametrize("d", [12, *exhaustive(2, 8)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("d", [12, 2, 8])
 def test_ward_of_many_rows_has_scipys_heights(d):
     x = noise(0, 2100, d)
     x[:700] += 3e3

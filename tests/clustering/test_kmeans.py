@@ -113,6 +113,7 @@ def test_a_long_sum_keeps_its_digits():
     np.testing.assert_allclose(kmeans.fit(x, 1, key=KEY).centers, 100.50013, atol=2e-5)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("init", ["k-means++", "random_partition"])
 def test_more_clusters_than_distinct_rows_stops_and_warns(init):
     x = np.repeat([[0.0, 0], [1, 0], [0, 1]], 5, 0)

@@ -58,7 +58,8 @@ def test_a_drifting_stream_keeps_its_centres_in_use():
     assert len(np.unique(kmeans.predict(scanned(first, batches), batches[-1]))) >= 14
 
 
-@pytest.mark.parametrize("decay", [None, *exhaustive(0.8)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("decay", [None, 0.8])
 def test_a_stream_that_leaves_its_centres_behind_says_so(decay):
     steady = np.float32(RNG.normal(size=(100, 256, 2)))
     first = kmeans.init_stream(steady[0], 16, key=jax.random.key(0), decay=decay)

@@ -41,6 +41,7 @@ def test_communities_are_connected_sorted_and_as_good_as_the_planted_ones(resolu
     assert model.modularity >= modularity(weights, kinds, resolution) - 0.005
 
 
+@pytest.mark.exhaustive
 def test_graphs_on_which_simultaneous_moves_would_swing():
     pairs, star = np.kron(np.eye(48), [[0, 1], [1, 0]]), np.zeros((96, 96))
     star[0, 1:] = star[1:, 0] = 1

@@ -41,6 +41,7 @@ def assert_as_good_as_fresh(method, y):
     assert trustworthiness(X, y) > trustworthiness(X, fresh(method, len(X)).embedding) - 0.01
 
 
+@pytest.mark.exhaustive
 @both
 def test_more_rows_in_another_order_keep_the_picture_in_half_the_steps(method):
     old = fresh(method)
@@ -62,6 +63,7 @@ def test_fewer_rows_keep_the_picture(method):
     assert movement(old.embedding[:N_OLD], new.embedding) < 0.1
 
 
+@pytest.mark.exhaustive
 @both
 def test_twenty_rows_keep_their_picture(method):
     fit = functools.partial(method.fit, **{"perplexity": 6.0} if method is tsne else {})
@@ -79,6 +81,7 @@ def test_a_new_kind_of_row_gets_a_place_of_its_own(method):
     assert movement(old.embedding, y[~is_new]) < 0.1
 
 
+@pytest.mark.exhaustive
 @both
 def test_a_chain_of_refits_neither_drifts_nor_grows(method):
     first = model = fresh(method)
@@ -88,6 +91,7 @@ def test_a_chain_of_refits_neither_drifts_nor_grows(method):
     assert radius(model.embedding[:N_OLD]) == pytest.approx(radius(first.embedding), rel=0.05)
 
 
+@pytest.mark.exhaustive
 @both
 @pytest.mark.parametrize("unit", [1, 0.01, 1000])
 def test_coordinates_in_any_unit_serve_the_same_rows_in_other_columns(method, unit):
@@ -111,6 +115,7 @@ def test_coordinates_in_one_place_still_give_a_map(method):
     assert trustworthiness(X, y) > 0.9
 
 
+@pytest.mark.exhaustive
 @both
 def test_a_loaded_model_and_a_ready_graph_give_the_same_map(method, tmp_path):
     old, graph = method.fit(X[:N_OLD], key=KEY, like=fresh(method)), neighbors.search(X, 90)
@@ -200,6 +205,7 @@ def test_a_bad_like_is_refused_with_its_cause(method):
         fit(None, graph=neighbors.search(X, 90), like=old)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", [np.asarray, lambda x: pd.DataFrame(x).add_prefix("pixel ")])
 def test_umap_update_appends_rows_and_keeps_the_picture(kind):
     estimator = estimators.UMAP(16, random_state=0, init="pca").fit(kind(X[:N_OLD]))

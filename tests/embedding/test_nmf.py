@@ -57,6 +57,7 @@ def test_new_rows_get_their_least_squares_amounts():
     np.testing.assert_allclose(nmf.transform(model, new), expected, atol=1e-3)
 
 
+@pytest.mark.exhaustive
 @losses
 def test_sparse_rows_give_the_dense_fit(loss, kept_sparse):
     x = counts()

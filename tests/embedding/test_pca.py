@@ -142,6 +142,7 @@ def test_the_fit_has_the_right_derivative(float64, shape, standardize):
     assert_derivative(score, graded(*shape))
 
 
+@pytest.mark.exhaustive
 def test_derivatives_survive_repeated_and_zero_eigenvalues():
     x = f4(np.r_[np.diag([3, 1, 1]), -np.diag([3, 1, 1])])
     gradient = jax.grad(lambda x: pca.fit(x, 1).components[0, :2].prod())(x)

@@ -79,7 +79,6 @@ def test_the_loss_is_its_formula_and_epochs_follow_its_gradient():
     assert np.linalg.norm(mean - gradient) < 0.05 * np.linalg.norm(gradient)
 
 
-@pytest.mark.xdist_group("all digits")
 @pytest.mark.tuned("for its size")
 def test_digits_stay_together_and_new_ones_land_among_their_class():
     x, digits = load_digits(return_X_y=True)
@@ -91,6 +90,7 @@ def test_digits_stay_together_and_new_ones_land_among_their_class():
     np.testing.assert_array_equal(umap.transform(model, x[::2]), model.embedding)
 
 
+@pytest.mark.exhaustive
 def test_more_copies_than_neighbours_land_together_and_parts_stay_apart():
     x = np.float32(X + 100 * np.eye(3)[CLASSES])
     x[:60:3] = x[0]
@@ -99,6 +99,7 @@ def test_more_copies_than_neighbours_land_together_and_parts_stay_apart():
     assert np.median(pdist(y[1::3])) > 0.3
 
 
+@pytest.mark.exhaustive
 def test_labels_part_what_the_rows_do_not_and_may_be_missing():
     halves = np.arange(90) % 2
     assert error_of(umap.fit(X, key=KEY).embedding, halves) > 0.2

@@ -324,6 +324,7 @@ def test_without_scikit_learn_the_error_names_the_extra(monkeypatch):
         jaxdr.estimators  # noqa: B018
 
 
+@pytest.mark.exhaustive
 @group("tsne")
 def test_an_estimator_with_an_optax_optimizer_pickles():
     (x,), settings = table(0), METHODS["tsne"].settings

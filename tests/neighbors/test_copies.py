@@ -181,14 +181,10 @@ def test_rows_that_are_all_equal_get_one_place_and_one_cluster(wrap):
         return [
             tsne.fit(x, max_iter=20).embedding,
             spectral_embedding.fit(x, 2).embedding,
+            lle.fit(x, 2).embedding,
             diffusion_map.fit(x, 2, n_neighbors=10).embedding,
             spectral_clustering.fit(x, 2, key=KEY).labels,
         ]
 
     for result in wrap(results)(np.ones((60, 4), np.float32)):
         assert np.isfinite(result).all() and (result == result[:1]).all()
-
-
-def test_lle_says_that_all_rows_are_equal():
-    with pytest.raises(ValueError, match="all rows are equal"):
-        lle.fit(np.ones((60, 4), np.float32), 2)

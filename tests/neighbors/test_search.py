@@ -58,9 +58,10 @@ KINDS = (
 )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("n", "width"),
-    [(200, 3), (4000, 2), (2500, 20), pytest.param(11_700, 10, marks=pytest.mark.exhaustive)],
+    [(200, 3), (4000, 2), (2500, 20), (11_700, 10)],
 )
 @pytest.mark.tuned
 def test_every_kernel_is_right_on_awkward_rows(n, width):

@@ -78,8 +78,9 @@ def test_rows_that_share_nothing_join_no_cluster(name, form):
     assert not np.isin(model.labels[300:], model.labels[:300]).any()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("form", ALL_FORMS)
-@pytest.mark.parametrize("name", ["umap", *exhaustive("tsne", "spectral_embedding")])
+@pytest.mark.parametrize("name", ["umap", "tsne", "spectral_embedding"])
 def test_rows_that_share_nothing_lie_outside_every_cluster(name, form):
     with pytest.warns(FitWarning, match="no neighbours"):
         y = MAPS[name](**FORMS[form](topics())).embedding
@@ -88,7 +89,8 @@ def test_rows_that_share_nothing_lie_outside_every_cluster(name, form):
     assert gaps[300:].min() > 5 * np.median(gaps[:300].min(axis=1))
 
 
-@pytest.mark.parametrize("name", ["leiden", *exhaustive("spectral_clustering", *MAPS)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["leiden", "spectral_clustering", *MAPS])
 def test_a_new_row_that_shares_nothing_joins_nothing(name):
     x = topics()
     model = (CLUSTERINGS | MAPS)[name](x[:300], metric="cosine")
@@ -192,7 +194,8 @@ def test_a_map_of_copies_shows_the_clusters_of_the_distinct_rows(name):
     assert (classes[np.argsort(gaps)[:, :5]] == classes[:, None]).mean() > 0.97
 
 
-@pytest.mark.parametrize("module", [isomap, *exhaustive(lle, diffusion_map)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("module", [isomap, lle, diffusion_map])
 def test_a_curve_of_copies_is_unrolled(module):
     angles = np.linspace(0, 5, 60)
     x = np.float32(np.c_[np.cos(angles), np.sin(angles)]).repeat(10, axis=0)
@@ -210,13 +213,15 @@ def test_survey_answers_fall_into_their_groups(name, seed):
     assert adjusted_rand_score(groups, CLUSTERINGS[name](x).labels) > 0.9
 
 
+@pytest.mark.exhaustive
 def test_a_graph_of_copies_without_its_rows_says_so():
     graph = neighbors.search(blobs()[0].repeat(20, axis=0), 15)
     with pytest.warns(FitWarning, match="little but copies"):
         leiden.fit(None, graph=graph, key=KEY)
 
 
-@pytest.mark.parametrize("name", ["leiden", *exhaustive("spectral_clustering", *MAPS)])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["leiden", "spectral_clustering", *MAPS])
 def test_absent_entries_of_a_list_are_no_edges(name):
     (x, classes), fit = blobs(distance=9), (CLUSTERINGS | MAPS)[name]
     found = neighbors.search(x, 15)

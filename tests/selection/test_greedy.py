@@ -9,7 +9,6 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 import jaxdr
 from jaxdr.selection import greedy
 from jaxdr.selection._target import as_target
-from tests.method import exhaustive
 from tests.selection.samples import assert_near, classification, folds_of, regression
 from tests.test_rules import compilations
 
@@ -45,7 +44,8 @@ def test_cross_validated_search_chooses_what_scikit_learn_does(direction):
         assert_like_scikit_learn(x, y, 3, cv=4, direction=direction)
 
 
-@pytest.mark.parametrize("direction", ["forward", *exhaustive("backward")])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_tol_stops_a_search_of_many_rows_where_scikit_learn_does(direction):
     x, y = regression(n_rows=200)
     model = assert_like_scikit_learn(x, y, None, cv=3, tol=0.02, direction=direction)
@@ -76,6 +76,7 @@ def test_separable_classes_are_found_and_named():
     np.testing.assert_array_equal(greedy.predict(model, x), x[:, 3] > 0)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 def test_constant_duplicate_and_collinear_columns_add_nothing(direction):
     for seed in range(4):
@@ -105,6 +106,7 @@ def test_wide_data_goes_forward_only_and_stops_at_an_exact_fit():
         greedy.fit(x, x[:, 0], 2, direction="backward")
 
 
+@pytest.mark.exhaustive
 def test_one_compile_serves_searches_of_any_length_and_traced_ones_are_padded():
     x, y = regression(n_rows=200)
     short = greedy.fit(x, y, cv=3, tol=0.3)

@@ -130,6 +130,7 @@ def test_cross_validation_matches_scikit_learn_in_any_order_of_alphas():
     assert_near(result.path.coef, [peer(x, y, alpha).coef_ for alpha in alphas])
 
 
+@pytest.mark.exhaustive
 def test_logistic_cross_validation_is_stratified_and_names_a_rare_class():
     x, y = classification(2)
     result = lasso.cross_validate(x, y, [0.03], cv=3, loss="logistic")
@@ -223,6 +224,7 @@ def test_derivatives_match_finite_differences_in_both_modes(n_classes, settings)
             assert float(jnp.vdot(gradient[name], directions[name][i])) == expected
 
 
+@pytest.mark.exhaustive
 def test_float32_gradients_batch_and_stay_finite_on_rank_deficient_data():
     x, y = regression()
     twins = x.copy()

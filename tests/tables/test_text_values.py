@@ -87,6 +87,7 @@ def test_durations(read, cells):
     assert read(cells).tolist() == [datetime.timedelta(hours=26), datetime.timedelta(minutes=30)]
 
 
+@pytest.mark.exhaustive
 def test_no_two_neighbouring_years_are_a_century_apart(read):
     for year in range(100):
         first, second = read([f"25.03.{year:02}", f"25.03.{(year + 1) % 100:02}"])

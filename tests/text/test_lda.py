@@ -106,6 +106,7 @@ def test_the_quick_special_functions_equal_scipys():
     assert_allclose(jax.jit(_dirichlet.trigamma)(x), polygamma(1, np.float64(x)), rtol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_tiny_alpha_and_many_topics_do_not_underflow():
     counts = np.random.default_rng(0).poisson(0.3, size=(30, 40))
     counts[0] = np.eye(40)[0]

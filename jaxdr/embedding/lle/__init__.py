@@ -55,11 +55,7 @@ _TINY_REG = Flag(
     "reg is so small that rounding can decide the weights, and so the axes. Raise it to 1e-5 or "
     "more, or pass float64 rows.",
 )
-_SINGULAR = Flag(
-    "singular_weights",
-    f"No weights rebuild the rows. Either all rows are equal, or {_TINY_REG.message}",
-    fatal=True,
-)
+_SINGULAR = _TINY_REG._replace(name="singular_weights", fatal=True)
 
 
 @record(saved_as="lle.LLE")

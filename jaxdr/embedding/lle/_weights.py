@@ -21,7 +21,8 @@ def mixture_weights(queries: Rows | None, x: Rows, indices: Array, reg: Array) -
         trace = jnp.trace(gram, axis1=1, axis2=2)[:, None, None]
         gram = gram / jnp.where(trace > 0, trace, 1) + reg * jnp.eye(k, dtype=x.dtype)
         weights = _solve_many(gram, is_listed.astype(gram.dtype))
-        return weights / weights.sum(axis=1, keepdims=True)
+        has_none = ~is_listed.any(axis=1, keepdims=True)  # where all rows are copies of one
+        return weights / jnp.where(has_none, 1, weights.sum(axis=1, keepdims=True))
 
     if is_sparse(x) or is_sparse(queries):
         ruler: Any = ops.ruler_for(checks.EUCLIDEAN, x, queries)

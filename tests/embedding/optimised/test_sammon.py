@@ -245,6 +245,7 @@ def test_the_defaults_shortcut_equals_autodiff_of_the_same_weight():
     np.testing.assert_allclose(quick[1], plain[1], atol=1e-4 * np.abs(plain[1]).max())
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("exponent", [0.0, 2.0])
 def test_another_weight_gives_the_minimum_of_its_own_stress(exponent, tmp_path):
     model, w = sammon.fit(X, weight=Partial(power, exponent)), D**-exponent

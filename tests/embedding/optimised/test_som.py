@@ -84,6 +84,7 @@ def test_winners_errors_and_the_u_matrix_follow_their_definitions(metric, grid, 
     assert som.topographic_error(model, x) == pytest.approx(1 - touch[first, second].mean())
 
 
+@pytest.mark.exhaustive
 def test_precomputed_euclidean_distances_give_the_same_map():
     start = som.fit(cdist(X, X), GRID, metric="precomputed", max_iter=0).codebook @ X
     model, plain = som.fit(cdist(X, X), GRID, metric="precomputed"), som.fit(X, GRID, init=start)

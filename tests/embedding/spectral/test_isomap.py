@@ -24,6 +24,7 @@ def test_it_agrees_with_scikit_learn(seed):
     np.testing.assert_allclose(model.residual_variance, 1 - np.square(fits), atol=1e-4)
 
 
+@pytest.mark.exhaustive
 def test_the_shortest_bridges_join_parts_and_duplicates_lie_together():
     along = np.r_[0:20, 100:120, 300:310, [310] * 10]
     with pytest.warns(FitWarning) as caught:

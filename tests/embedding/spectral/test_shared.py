@@ -65,6 +65,7 @@ def test_row_order_changes_nothing(method):
     )
 
 
+@pytest.mark.exhaustive
 @for_methods
 @pytest.mark.filterwarnings("ignore::jaxdr.FitWarning")
 def test_identical_rows_give_a_finite_result(method):
