@@ -46,7 +46,8 @@ def _jvp(
     sizes, unravel = ravel_pytree(jax.tree.map(lambda a, b: b * jnp.ones_like(a), point, units))
     solution = point
     if max_steps:
-        rest, is_cut = _rest_of_way(step, *lax.stop_gradient((given, point)), sizes, max_steps)
+        fixed = lax.stop_gradient((given, point))
+        rest, is_cut = _rest_of_way(step, *fixed, sizes, holds, max_steps)
         solution, holds = jax.tree.map(jnp.add, point, rest), holds & ~is_cut
     pushed = jax.jvp(lambda given: step(given, solution), (given,), tangents[:1])[1]
     linear = jax.linearize(lambda point: step(given, point), solution)[1]
@@ -63,6 +64,7 @@ def _rest_of_way(
     given: PyTree,
     point: PyTree,
     sizes: Array,
+    is_wanted: Array,
     max_steps: int,
 ) -> tuple[PyTree, Array]:
     """The solution less `point`, and whether `max_steps` were too few.
@@ -76,7 +78,7 @@ def _rest_of_way(
         allowed = _tolerance(new) * sizes + 4 * jnp.finfo(new.dtype).eps * jnp.abs(new)
         return new, (jnp.abs(new - state[0]) > allowed).any()
 
-    (end, _), is_cut = bounded_while(lambda s: s[1], advance, (start, jnp.array(True)), max_steps)
+    (end, _), is_cut = bounded_while(lambda s: s[1], advance, (start, is_wanted), max_steps)
     return unravel(end - start), is_cut
 
 
