@@ -69,7 +69,7 @@ def test_threads_see_the_callers_settings():
 
 
 @pytest.mark.exhaustive
-@for_methods(is_slow=True)
+@for_methods()
 def test_guards_and_nan_checks_change_no_result(method):
     data, key = jax.device_put(method.data(0)), method.keyed()
     fit = functools.partial(method.module.fit, *data, *method.size, **method.settings, **key)
