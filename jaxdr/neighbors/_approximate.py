@@ -16,7 +16,6 @@ from jaxdr._core.arrays.blocks import materialize
 from jaxdr._core.arrays.cores import map_on_cores
 from jaxdr._core.arrays.counting_sort import Lists
 from jaxdr._core.checks.metrics import EUCLIDEAN, Metric
-from jaxdr._core.ops.geometry.distances import FEW_COLUMNS
 from jaxdr._core.ops.geometry.roots import nearest_root
 from jaxdr._core.runtime.platforms import takes_plain_form, tuning
 from jaxdr._core.runtime.programs import compiled
@@ -45,6 +44,8 @@ from jaxdr.neighbors._scanning import (
     squares_of,
 )
 
+_MOST_EXACT_COLUMNS = 4
+"""In more, the exact search skips few tiles, and its time nears the square of the rows."""
 _N_SAMPLED = 512
 _LEAST_REACH = 1.03
 """At a high recall. A rare cluster that the sample misses is about as far from many leaders."""
@@ -58,7 +59,7 @@ def is_worth_leaves(metric: Metric, x: Rows, queries: Rows | None, k: int) -> bo
     if takes_plain_form(n * m * x.shape[1], (2**27 - 1) * x.shape[1], is_product=True):
         return False
     is_large = min(n, m) >= 2048 and max(64 * k, 4 * k * k) <= n < 2**24
-    return is_large and metric.has_chords and x.shape[1] > FEW_COLUMNS
+    return is_large and metric.has_chords and x.shape[1] > _MOST_EXACT_COLUMNS
 
 
 def approximate_search(

@@ -66,6 +66,15 @@ def test_the_default_recall_is_met_and_one_near_1_finds_all():
 
 
 @pytest.mark.exhaustive
+@pytest.mark.parametrize("n_columns", [4, 5])
+def test_the_search_is_approximate_from_five_columns(n_columns):
+    for kind in "noise", "uneven clusters", "outlier":
+        x = rows(kind)[:, :n_columns]
+        reached = recall_of(neighbors.search(x, K, recall=0.9), x)
+        assert reached >= 0.9 and (reached == 1) == (n_columns == 4)
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
 def test_queries_from_elsewhere_reach_the_recall(metric):
     x, queries = rows("uneven clusters"), 3 * rows("noise", 1)
