@@ -203,6 +203,11 @@ def test_one_long_text_cannot_name_a_cluster():
     assert explain.words(counts, HALVES, ["spam", "sale", "news"], 1) == [["sale"], ["news"]]
 
 
+def test_a_repeated_word_names_a_cluster_before_one_that_its_texts_use_in_passing():
+    counts = np.c_[1 - HALVES, np.arange(20) < 8, HALVES] * [1, 6, 1]
+    assert explain.words(counts, HALVES, ["thanks", "orbit", "news"], 1) == [["orbit"], ["news"]]
+
+
 @pytest.mark.parametrize(
     "function",
     [

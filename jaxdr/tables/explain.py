@@ -209,9 +209,9 @@ def words(
 ) -> list[list[str]]:
     """The words that name each cluster of documents, by class-based TF-IDF (Grootendorst 2022).
 
-    A word's weight is the number of the cluster's documents that have it, times ln(1 + A / f).
-    f is the number of all the documents that have it, and A is the sum of f over the words, for
-    each cluster. Clusters come sorted, or in the order of their categories, without noise.
+    A word's weight is the sum of ln(1 + count) over the cluster's documents, times ln(1 + A / f).
+    f is that sum over all the documents, and A is the sum of f over the words, for each cluster.
+    Clusters come sorted, or in the order of their categories, without noise.
 
     Examples:
         >>> from jaxdr import explain
@@ -224,7 +224,7 @@ def words(
     counts = as_host_sparse(counts, "counts")
     if counts.min() < 0:
         raise ValueError("counts has negative entries. Pass a corpus's .counts.")
-    counts = (counts > 0).astype(float)  # so that one long text cannot name a cluster
+    counts = counts.log1p()  # so that one long text has little say
     codes, classes = checks.as_clusters(labels, "labels", counts.shape[0])
     rows = np.flatnonzero(codes >= 0)
     shape = len(classes), len(codes)
