@@ -8,7 +8,7 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
 from jaxdr import standardize
-from jaxdr._core.checks.inputs import ArrayLike, with_nan_for_missing
+from jaxdr._core.checks.inputs import ArrayLike, as_host_matrix, with_nan_for_missing
 from jaxdr._core.checks.sparse_input import as_scipy, is_sparse
 from jaxdr._core.values.names import named
 from jaxdr._core.values.status import all_clear
@@ -77,7 +77,9 @@ class StandardScaler(_Scaler):
                 mean + share * gap,
                 share * old + (1 - share) * (variance + share * gap**2),
             )
-            scale = np.where(variance > 0, np.sqrt(variance), 1).astype(scale.dtype)
+            deviation = np.sqrt(variance)
+            varies = deviation > standardize._NOISE * np.abs(mean)
+            scale = np.where(varies, deviation, 1).astype(scale.dtype)
         self.n_samples_seen_ = counts[0] if (counts == counts[0]).all() else counts
         self.mean_ = mean if self.with_mean or self.with_std else None
         self.var_, self.scale_ = (variance, scale) if self.with_std else (None, None)
@@ -136,7 +138,13 @@ class StandardScaler(_Scaler):
             counts = weights @ ~np.isnan(np.asarray(model.data))
         if is_sparse(model.data):
             return model, counts, as_scipy(x, "X").T @ (weights / weights.sum())
-        return model, counts, np.asarray(model.center, float)
+        mean = np.array(model.center, float)
+        # Later batches may differ from a constant column by less than float32 has rounded it.
+        is_constant = (np.asarray(model._deviation) == 0) & (mean != 0) & (not self.robust)
+        if is_constant.any():
+            values = as_host_matrix(x, allow_missing=True)[np.ix_(weights > 0, is_constant)]
+            mean[is_constant] = np.nanmax(values, axis=0)
+        return model, counts, mean
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

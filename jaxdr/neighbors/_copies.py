@@ -69,7 +69,7 @@ def among_distinct(
         found = neighbors_of(rows, metric, k, recall, n_distinct)
     elif len(distinct := np.unique(firsts)) < len(x):
         order, n_distinct = placed_as(distinct, firsts), placed_as(np.array(len(distinct)), firsts)
-        rows = _rows_at(x, distinct, metric)
+        rows = _rows_at(x, np.resize(distinct, max(len(distinct), 2)), metric)  # a search needs 2
         found = neighbors_of(rows, metric, max(1, min(k, len(distinct) - 1)), recall)
     else:
         found, firsts = ready or neighbors_of(x, metric, k, recall), None

@@ -114,6 +114,16 @@ def test_the_scaler_passes_nan_through_and_learns_in_batches():
 
 
 @exhaustive
+def test_the_scaler_learns_timestamps_one_row_at_a_time():
+    x = np.c_[1.7e9 + 20 * np.float64(NOISE[:, 0]), np.resize([0.1 + 0.2, 0.3], len(NOISE))]
+    ours, peer = both("StandardScaler")
+    for row in x:
+        ours.partial_fit(row[None])
+    np.testing.assert_allclose(ours.scale_, peer.fit(x).scale_, rtol=1e-6)
+    assert_close(ours.transform(x), peer.transform(x))
+
+
+@exhaustive
 def test_pca_has_the_probabilistic_model():
     ours, peer = (each.fit(NOISE) for each in both("PCA", 2))
     assert_close(ours.get_covariance(), peer.get_covariance())

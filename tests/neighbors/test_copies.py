@@ -188,3 +188,11 @@ def test_rows_that_are_all_equal_get_one_place_and_one_cluster(wrap):
 
     for result in wrap(results)(np.ones((60, 4), np.float32)):
         assert np.isfinite(result).all() and (result == result[:1]).all()
+
+
+@may_warn
+@pytest.mark.exhaustive
+def test_distances_that_are_all_0_give_one_place_and_one_cluster():
+    distances = np.zeros((60, 60), np.float32)
+    assert not np.ptp(tsne.fit(distances, metric="precomputed", max_iter=20).embedding, 0).any()
+    assert not leiden.fit(distances, metric="precomputed", key=KEY).labels.any()
