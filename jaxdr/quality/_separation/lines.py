@@ -71,9 +71,10 @@ def _in_tube(rows: Array, members: Array, is_member: Array) -> tuple[Array, Arra
     n_columns = jnp.maximum((jnp.diag(covariance) > 0).sum(), 1).astype(rows.dtype)
     shrinkage = jnp.minimum(0.05 + n_columns / counts.sum(), 1)
     covariance = (1 - shrinkage) * arrays.safe_divide(covariance, jnp.trace(covariance) / n_columns)
-    axis = cg(
-        lambda v: arrays.matmul(covariance, v) + shrinkage * v, gap, tol=1e-3, maxiter=len(gap)
-    )[0]
+    # Three digits are enough, and `cg` reads the bits of its floats, which a TPU's float64 lacks.
+    matrix, ridge, target = (each.astype(jnp.float32) for each in (covariance, shrinkage, gap))
+    axis = cg(lambda v: arrays.matmul(matrix, v) + ridge * v, target, tol=1e-3, maxiter=len(gap))[0]
+    axis = axis.astype(rows.dtype)
 
     def along_and_across(offsets: Array) -> tuple[Array, Array]:
         places = arrays.matmul(offsets, axis) / (gap * axis).sum()
