@@ -73,7 +73,8 @@ def _in_tube(rows: Array, members: Array, is_member: Array) -> tuple[Array, Arra
     covariance = (1 - shrinkage) * arrays.safe_divide(covariance, jnp.trace(covariance) / n_columns)
     # Three digits are enough, and `cg` reads the bits of its floats, which a TPU's float64 lacks.
     matrix, ridge, target = (each.astype(jnp.float32) for each in (covariance, shrinkage, gap))
-    axis = cg(lambda v: arrays.matmul(matrix, v) + ridge * v, target, tol=1e-3, maxiter=len(gap))[0]
+    limits = {"tol": 1e-3, "atol": jnp.float32(0), "maxiter": len(gap)}
+    axis = cg(lambda v: arrays.matmul(matrix, v) + ridge * v, target, **limits)[0]
     axis = axis.astype(rows.dtype)
 
     def along_and_across(offsets: Array) -> tuple[Array, Array]:
